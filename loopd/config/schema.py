@@ -1,0 +1,168 @@
+"""Every key of loopd.toml. config.example.toml explains them."""
+
+import re
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+
+def _clean_url(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url)
+    # Reading .port raises on one that is not a number in range.
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError("must be a URL such as http://127.0.0.1:8000")
+    return url.rstrip("/")
+
+
+def _valid_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression ({error})") from None
+    return pattern
+
+
+Url = Annotated[str, AfterValidator(_clean_url)]
+Pattern = Annotated[str, AfterValidator(_valid_pattern)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+Count = Annotated[int, Field(gt=0)]
+Price = Annotated[float, Field(ge=0)]
+Rule = Literal["test-detection", "special-casing", "process", "eval", "new-host", "size", "weakening"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class TargetConfig(Section):
+    start: str | None = None
+    url: Url | None = None
+    ready: str | None = None
+    ready_timeout: Seconds = 30
+    disposable: bool = False
+    deploy: str | None = None
+    version: str | None = None
+    reload: bool = False
+    reload_wait: Seconds = 3
+    stop: str | None = None
+    logs: str | None = None
+    link: tuple[str, ...] = ()
+    copied: tuple[str, ...] = Field((), alias="copy")
+    setup: str | None = None
+    env: dict[str, str] = {}
+    pass_env: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _one_way_to_get_live(self) -> Self:
+        if sum(map(bool, (self.start, self.deploy, self.reload))) > 1:
+            raise ValueError("takes only one of start, deploy and reload")
+        if self.deploy and not self.disposable:
+            raise ValueError("deploy puts unproven patches on the URL, so it needs disposable = true")
+        if self.stop and not self.start:
+            raise ValueError("stop needs start")
+        return self
+
+
+class SuiteConfig(Section):
+    kind: Literal["pytest", "command", "testsprite"] = "pytest"
+    paths: tuple[str, ...] = ("invariants",)
+    hidden: tuple[str, ...] = ()
+    python: str | None = None
+    command: str | None = None
+    project: str | None = None
+    environment: str | None = None
+    timeout: Seconds = 120
+    rerun: bool = True
+    fail_on_flaky: bool = False
+    fix_timeouts: bool = False
+    infra_patterns: tuple[Pattern, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    ratchet: Literal["report", "fail"] = "report"
+
+    @model_validator(mode="after")
+    def _kind_has_what_it_needs(self) -> Self:
+        if self.kind == "command" and not self.command:
+            raise ValueError('kind = "command" needs a command')
+        if self.command and self.kind != "command":
+            raise ValueError('command needs kind = "command"')
+        return self
+
+
+class FixerConfig(Section):
+    order: tuple[str, ...] | None = None
+    search: Literal["off", "propose", "land"] = "off"
+    builtin_seconds: Seconds = 120
+    hint: str | None = None
+
+
+class ProviderConfig(Section):
+    """Overrides a preset of the same name, or describes a provider of its own."""
+
+    kind: Literal["openai", "anthropic"] | None = None
+    base_url: Url | None = None
+    model: str | None = None
+    api_key_env: str | None = None
+    timeout: Seconds = 180
+    max_prompt_chars: Annotated[int, Field(ge=2000)] = 48_000
+    max_output_tokens: Count = 8192
+    anchors: bool | None = None
+    input_price: Price | None = None
+    output_price: Price | None = None
+
+
+class GateConfig(Section):
+    protected: tuple[str, ...] = ()
+    critical: tuple[str, ...] = ()
+    allow: tuple[Rule, ...] = ()
+    max_changed_lines: Count = 80
+
+
+class CommandsConfig(Section):
+    before: str | None = None
+    recover: str | None = None
+    require: str | None = None
+    after: str | None = None
+    timeout: Seconds = 600
+
+
+class BudgetConfig(Section):
+    seconds: Seconds = 3600
+    suite_runs: Count = 100
+    tokens: Count = 1_000_000
+    money: Annotated[float, Field(gt=0)] | None = None
+
+
+class LoopConfig(Section):
+    max_iterations: Count = 4
+    trace: bool = True
+    commit_log: bool = True
+    git_timeout: Seconds = 60
+    state_dir: str | None = None
+    keep_runs: Count = 200
+
+
+class WatchConfig(Section):
+    saves: bool | None = None
+    settle: Seconds = 2
+    schedules: dict[str, str] = {}
+    fast_forward: bool = False
+    daily_tokens: Count = 2_000_000
+    daily_money: Annotated[float, Field(gt=0)] | None = None
+    webhook: str | None = None
+    webhook_format: Literal["json", "slack"] = "json"
+
+
+class Config(Section):
+    format: Literal[1] = 1
+    target: TargetConfig = Field(default_factory=TargetConfig)
+    suite: SuiteConfig = Field(default_factory=SuiteConfig)
+    fixer: FixerConfig = Field(default_factory=FixerConfig)
+    providers: dict[str, ProviderConfig] = {}
+    gate: GateConfig = Field(default_factory=GateConfig)
+    commands: CommandsConfig = Field(default_factory=CommandsConfig)
+    budget: BudgetConfig = Field(default_factory=BudgetConfig)
+    loop: LoopConfig = Field(default_factory=LoopConfig)
+    watch: WatchConfig = Field(default_factory=WatchConfig)

@@ -1,0 +1,1 @@
+"""Build the failure bundle: suspects, history and the failing tests."""

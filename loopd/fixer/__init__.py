@@ -1,0 +1,1 @@
+"""Ask providers for a patch."""

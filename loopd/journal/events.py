@@ -1,0 +1,156 @@
+"""The events of a run. They are stored, so a field may be added, with a default, but never changed."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from loopd.suite.results import Exchange, Verdict
+
+FORMAT = 1
+
+Outcome = Literal["green", "fixed", "red", "proposed", "error", "inconclusive", "busy", "interrupted"]
+PatchStatus = Literal["landed", "proposed", "reverted", "applied"]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Place(Value):
+    file: str
+    start_line: int
+    end_line: int
+    why: str
+
+
+class Finding(Value):
+    """One invariant's verdict."""
+
+    id: str
+    verdict: Verdict
+    message: str = ""
+    seconds: float = 0
+    blocking: bool = True
+    hidden: bool = False
+    file: str | None = None
+    line: int | None = None
+    pass_rate: tuple[int, int] | None = None
+    exchanges: tuple[Exchange, ...] = ()
+    suspects: tuple[Place, ...] = ()
+
+
+class Event(Value):
+    """Stored under its class's name."""
+
+    at: float = Field(default_factory=time.time)
+
+
+class RunStarted(Event):
+    format: int = FORMAT
+    run_id: str
+    command: str
+    trigger: str = "manual"
+    version: str = ""
+    head: str | None = None
+    branch: str | None = None
+    target: str = ""
+
+
+class Progress(Event):
+    """What is happening now. Shown, never stored."""
+
+    text: str
+
+
+class Noted(Event):
+    """Something that the reader should know. The topic is for programs."""
+
+    topic: str
+    text: str
+
+
+class Verified(Event):
+    stage: str
+    commit: str | None = None
+    seconds: float
+    findings: tuple[Finding, ...]
+
+
+class CulpritFound(Event):
+    invariants: tuple[str, ...]
+    commit: str | None  # None for uncommitted work
+    subject: str
+    diff: str
+    steps: int
+    seconds: float
+
+
+class BundleBuilt(Event):
+    iteration: int  # 0 when it is only explained
+    failures: tuple[Finding, ...]
+    path: str
+    seconds: float
+
+
+class ProviderTried(Event):
+    provider: str
+    model: str = ""
+    result: Literal["patch", "refused", "declined", "asked", "retry", "error", "nothing"]
+    reason: str = ""
+    seconds: float = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class GuardRan(Event):
+    guard: str
+    action: Literal["passed", "refused", "allowed"]
+    reason: str = ""
+
+
+class PatchTried(Event):
+    number: int
+    iteration: int
+    provider: str
+    strategy: str = ""
+    invariants: tuple[str, ...]
+    files: tuple[str, ...]
+    message: str
+    reasoning: str
+    diff: str
+    commit: str  # under refs/loopd/<run id>
+
+
+class PatchJudged(Event):
+    number: int
+    kept: bool
+    reason: str
+
+
+class PatchSettled(Event):
+    """The last of these for a patch gives its status."""
+
+    number: int
+    status: PatchStatus
+    commit: str | None = None
+    reason: str = ""
+    verified: bool = True
+    diff: str | None = None  # if a hook changed the patch
+
+
+class Ratcheted(Event):
+    id: str
+    change: Literal["missing", "skipped", "edited"]
+
+
+class RunEnded(Event):
+    outcome: Outcome
+    message: str = ""
+    findings: tuple[Finding, ...] = ()
+    branch: str | None = None
+
+
+Emit = Callable[[Event], None]

@@ -1,0 +1,1 @@
+"""A patch, and the gate that it must pass."""

@@ -1,0 +1,1 @@
+"""All git: snapshots, the scratch worktree, landing."""

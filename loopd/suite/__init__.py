@@ -1,0 +1,1 @@
+"""Run the invariants and give each a verdict."""

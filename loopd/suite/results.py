@@ -1,0 +1,83 @@
+"""What a suite is asked to do, and what it finds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+Verdict = Literal["passed", "failed", "flaky", "infra", "timeout", "skipped"]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One HTTP request that an invariant made."""
+
+    method: str
+    url: str
+    status: int | None = None
+    request_body: str = ""
+    response_body: str = ""
+    error: str = ""  # why there was no response
+    retry_after_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str  # from the repo's root
+    line: int
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    verdict: Verdict
+    message: str = ""  # the assertion with its values, or the reason for any other verdict
+    detail: str = ""  # the runner's whole account of the failure
+    location: Frame | None = None  # where the invariant is defined
+    frames: tuple[Frame, ...] = ()  # the failure's traceback inside the repo, outermost first
+    exchanges: tuple[Exchange, ...] = ()  # the last few
+    exchange_count: int = 0
+    log: str = ""  # what the service printed meanwhile
+    started: float = 0  # time.time()
+    ended: float = 0
+    blocking: bool = True
+    hidden: bool = False
+    source_hash: str = ""  # changes when the invariant or a helper that it calls is edited
+    pass_rate: tuple[int, int] | None = None  # passes and runs of a repeated invariant
+
+
+Results = tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which invariants the user asked for."""
+
+    paths: tuple[str, ...] = ()  # from the project's folder; empty means suite.paths
+    keyword: str | None = None
+    tier: str | None = None
+    changed: tuple[str, ...] | None = None  # --changed: the files that differ, from the project's folder
+
+
+@dataclass(frozen=True)
+class Job:
+    root: Path  # the tree to run in: the user's, or the scratch worktree
+    folder: Path  # the project's folder inside that tree
+    url: str
+    env: Mapping[str, str]  # complete, with TARGET_URL and without provider keys
+    # Blocks until the service answers, or raises. A runner may boot first, but runs none of the user's code before it.
+    wait: Callable[[], None]
+    deadline: float  # time.monotonic(); past it the suite is stopped with OverBudget
+    only: frozenset[str] | None = None  # ids; a runner that cannot select may run and return more
+    # Called before each invariant with its id, and with None after it, while the suite waits.
+    # When given, invariants run one at a time. A runner that cannot tell never calls it.
+    switch: Callable[[str | None], None] | None = None
+    report: Callable[[Result], None] | None = None  # live progress
+
+
+class Suite(Protocol):
+    def run(self, job: Job) -> Results:
+        """One pass, in order, with no re-runs or triage. Raises SuiteBroken rather than return nothing."""
+
+    def close(self) -> None: ...

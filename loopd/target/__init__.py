@@ -1,0 +1,1 @@
+"""Serve a commit at a URL."""

@@ -1,0 +1,1 @@
+"""Watch which lines of the live service each invariant executes."""

@@ -1,0 +1,37 @@
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.project import Project
+from tests.support.provider import ScriptedProvider
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty git repo."""
+    made = Project(tmp_path.resolve())
+    yield made
+    for process in made.processes():
+        with suppress(psutil.Error):
+            process.kill()
+
+
+@pytest.fixture
+def shop(project):
+    """A repo with a green service."""
+    return project.add_shop()
+
+
+@pytest.fixture
+def provider():
+    """Starts scripted providers."""
+    started = []
+
+    def start(*replies):
+        started.append(ScriptedProvider(*replies))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.close()
