@@ -49,7 +49,7 @@ class TargetConfig(Section):
     stop: str | None = None
     logs: str | None = None
     link: tuple[str, ...] = ()
-    copied: tuple[str, ...] = Field((), alias="copy")
+    copied: tuple[str, ...] = Field(default=(), alias="copy")
     setup: str | None = None
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
