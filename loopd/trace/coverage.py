@@ -1,0 +1,17 @@
+"""What a traced service was seen to do. Files are named from the repo's root."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+EVERY_INVARIANT = "*"  # the id under which a suite is traced when it cannot say which invariant is running
+
+Lines = Mapping[str, frozenset[int]]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    lines: Mapping[str, Lines] = field(default_factory=dict)  # by invariant
+    loaded: frozenset[str] = frozenset()  # imported or opened, at any time
+    strays: frozenset[str] = frozenset()  # executed from the user's tree, though the worktree has its own copy
+    note: str = ""  # why tracing was not possible
+    startup: Lines = field(default_factory=dict)  # before the first invariant

@@ -1,0 +1,106 @@
+"""Watches which lines one start of a service executes for each invariant."""
+
+import json
+import os
+import socket
+import struct
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+from loopd.trace.coverage import Coverage
+from loopd.trace.records import STARTUP, read_coverage
+from loopd.trace.redirect import BOOT, redirect
+
+ANSWER_SECONDS = 5.0
+MAX_SOCKET_FOLDER = 70  # the whole path of a Unix socket must fit 104 bytes on macOS
+
+
+class Tracer:
+    """Python probes read the context's number from a shared page. V8 only counts, so Node probes are asked to report."""
+
+    def __init__(self, tree: Path, worktree: Path) -> None:
+        self._tree = tree.resolve()
+        self._worktree = worktree.resolve()
+        self._contexts: list[str | None] = [None]
+        self._nodes: dict[socket.socket, int] = {}  # with the number of answers that each owes
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            parent = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_SOCKET_FOLDER else "/tmp"
+            temporary = tempfile.TemporaryDirectory(prefix="loopd-", dir=parent, ignore_cleanup_errors=True)
+            self._folder = Path(stack.enter_context(temporary))
+            self._page = stack.enter_context((self._folder / "context").open("wb", buffering=0))
+            self._publish()
+            self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            with suppress(OSError):  # Node then reports only as it exits
+                self._listener.bind(str(self._folder / "socket"))
+                self._listener.listen(128)
+            self._listener.setblocking(False)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        for node in self._nodes:
+            node.close()
+        self._stack.close()
+
+    def env(self, env: Mapping[str, str]) -> dict[str, str]:
+        preload = "--require " + json.dumps(str(BOOT / "preload.cjs"), ensure_ascii=False)
+        return {
+            **redirect(env, self._tree, self._worktree),
+            "LOOPD_TRACE": str(self._folder),
+            "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
+        }
+
+    def switch(self, invariant_id: str | None) -> None:
+        """From now on, lines count for this invariant, or for none."""
+        # A report takes milliseconds, so Node's moment between two invariants is counted with the second.
+        if self._context == STARTUP or self._contexts[-1] is not None:
+            self._ask_nodes()
+        self._contexts.append(invariant_id)
+        self._publish()
+
+    def collect(self) -> Coverage:
+        self._ask_nodes()
+        return read_coverage(self._folder, self._contexts, self._tree, self._worktree)
+
+    @property
+    def _context(self) -> int:
+        return len(self._contexts) - 1
+
+    def _publish(self) -> None:
+        os.pwrite(self._page.fileno(), struct.pack("I", self._context), 0)
+
+    def _ask_nodes(self) -> None:
+        """Has each write down what it ran since it was last asked. One that is stuck is waited for only once."""
+        with suppress(OSError):
+            while True:
+                self._nodes[self._listener.accept()[0]] = 0
+        for node in list(self._nodes):
+            self._hear(node, 0)
+        asked = [node for node, owed in self._nodes.items() if not owed]
+        for node in asked:
+            self._nodes[node] += 1
+            with suppress(OSError):
+                node.send(b"%d\n" % self._context)
+        deadline = time.monotonic() + ANSWER_SECONDS
+        for node in asked:
+            self._hear(node, max(deadline - time.monotonic(), 0))
+
+    def _hear(self, node: socket.socket, seconds: float) -> None:
+        node.settimeout(seconds)
+        try:
+            answer = node.recv(1)
+        except (BlockingIOError, TimeoutError):
+            return
+        except OSError:
+            answer = b""
+        if answer:
+            self._nodes[node] -= 1
+        else:
+            del self._nodes[node]
+            node.close()
