@@ -1,0 +1,193 @@
+"""A Python that has pytest and libraries imported, but none of the repo's code, and forks once for each job.
+
+It reads orders from stdin, and answers each job on stdout with one of:
+forked; itself (it runs the job, since forking is not safe); stale (the job needs a newly started Python).
+"""
+
+from __future__ import annotations
+
+import atexit
+import fcntl
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+import sysconfig
+import threading
+import time
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from .wire import JOB_VARIABLE, Wire, is_installed, read_job
+
+STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
+# Importing these changes how Python itself behaves, or starts native threads.
+NEVER_WARM = {"__main__", "gevent", "eventlet", "grpc", "setuptools", "distutils", "_distutils_hack"}
+
+
+class Warmth:
+    """What was imported ahead of the jobs, and which settings those imports read."""
+
+    def __init__(self) -> None:
+        self.modules: set[str] = set()
+        self.settings: dict[str, str | None] = {}
+
+    def load(self, names: Iterable[str]) -> None:
+        before = set(sys.modules)
+        environ: Any = type(os.environ)
+        lookup = environ.__getitem__
+        current = dict(os.environ)
+
+        def noting(mapping: object, name: str) -> object:
+            if isinstance(name, str):
+                self.settings[name] = current.get(name)
+            return lookup(mapping, name)
+
+        environ.__getitem__ = noting
+        try:
+            for name in names:
+                with suppress(Exception, SystemExit):  # the job will meet the same error, and report it
+                    importlib.import_module(name)
+        finally:
+            environ.__getitem__ = lookup
+        self.modules |= set(sys.modules) - before
+        # Otherwise pytest warns that it is too late to rewrite the asserts in a plugin.
+        for name in _libraries(set(sys.modules) - before):
+            with suppress(Exception):
+                sys.modules[name].__doc__ = f"{sys.modules[name].__doc__ or ''}\nPYTEST_DONT_REWRITE"
+        gc.freeze()
+
+    def suits(self, job: dict[str, Any]) -> bool:
+        if any(job["env"].get(name) != value for name, value in self.settings.items()):
+            return False
+        # Anything else may have been edited since, and so may a file that now hides a library.
+        if any(_file(name) and not _is_library(_file(name)) for name in self.modules):
+            return False
+        names = {name for name in self.modules if "." not in name and is_installed(_file(name))}
+        for folder in job["import_from"]:
+            with suppress(OSError):
+                for entry in os.listdir(folder):
+                    name = entry.removesuffix(".py")
+                    if name in names and (name != entry or os.path.exists(f"{folder}/{name}/__init__.py")):
+                        return False
+        return True
+
+
+def _file(name: str) -> str:
+    try:
+        return str(object.__getattribute__(sys.modules[name], "__dict__").get("__file__") or "")
+    except (KeyError, AttributeError):
+        return ""
+
+
+def _is_library(path: str) -> bool:
+    return is_installed(path) or path.startswith(STANDARD_LIBRARY)
+
+
+def _libraries(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.partition(".")[0] not in NEVER_WARM and _is_library(_file(name))]
+
+
+def _installed_plugins() -> list[str]:
+    if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        return []
+    from importlib.metadata import distributions
+    from importlib.util import find_spec
+
+    names = []
+    for distribution in distributions():
+        for entry in distribution.entry_points:
+            if entry.group == "pytest11" and entry.name != "loopd":
+                spec = find_spec(entry.module.partition(".")[0])
+                if spec and is_installed(spec.origin or ""):
+                    names.append(entry.module)
+    return names
+
+
+def _can_fork() -> bool:
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+
+
+def _die_with_loopd(wire: Wire) -> None:
+    if sys.platform == "linux":
+        # The kernel ends the group when the socket closes, even while a test blocks in C.
+        fcntl.fcntl(wire.socket, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(wire.socket, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(wire.socket, fcntl.F_SETFL, os.O_ASYNC)
+    else:
+
+        def watch() -> None:
+            wire.wait_for_answer()
+            os.killpg(0, signal.SIGKILL)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _run(folder: str, job: dict[str, Any]) -> None:
+    import pytest
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    wire = Wire(folder)
+    _die_with_loopd(wire)
+    wire.send("hello", pid=os.getpid())
+    output = os.open(os.path.join(folder, "output"), os.O_WRONLY | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.chdir(job["folder"])
+    os.environ.clear()
+    os.environ.update(job["env"], **{JOB_VARIABLE: folder})
+    time.tzset()
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+    sys.pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX") or None
+    sys.path[:0] = job["sys_path"]
+    sys.argv = ["pytest", *job["arguments"]]
+    importlib.invalidate_caches()
+    try:
+        code = int(pytest.main(job["arguments"]))
+    except BaseException:
+        traceback.print_exc()
+        code = int(pytest.ExitCode.INTERNAL_ERROR)
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    wire.send("exit", code=code, libraries=_libraries(list(sys.modules)))
+
+
+def main() -> None:
+    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    gc.disable()
+    from _pytest.config import default_plugins
+
+    from . import marker, plugin  # noqa: F401
+
+    for name in default_plugins:
+        importlib.import_module(f"_pytest.{name}")
+    gc.freeze()
+    gc.enable()
+    warmth = Warmth()
+    for line in orders:
+        order = json.loads(line)
+        if "warm" in order:
+            warmth.load(order["warm"] or _installed_plugins())
+            continue
+        job = read_job(order["job"])
+        answer = "stale" if not warmth.suits(job) else "forked" if _can_fork() else "itself"
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the jobs
+        if answer != "forked" or os.fork():
+            print(answer, file=answers, flush=True)
+            if answer != "itself":
+                continue
+        else:
+            os.setsid()
+        orders.close()
+        answers.close()
+        try:
+            _run(order["job"], job)
+        finally:
+            os._exit(0)

@@ -1,0 +1,187 @@
+"""The pytest plugin that reports to loopd. Under xdist each worker reports for itself."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import failure
+from .alarm import TimedOut, time_limit
+from .marker import PASS_RATE, options_of
+from .recorder import Recorder
+from .wire import JOB_VARIABLE, Wire, read_job, shorten
+
+ID = pytest.StashKey[str]()
+CLEAN_UP_SECONDS = 10
+LOG_PAUSE_SECONDS = 0.05
+# The user's addopts may stop early, wait for a person, hide values or write reports into the tree.
+FORCED_OPTIONS: dict[str, object] = {
+    **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "lf", "failedfirst", "newfirst"), False),
+    **dict.fromkeys(("usepdb", "trace", "looponfail", "continue_on_collection_errors", "json_report"), False),
+    **dict.fromkeys(("collectonly", "setuponly", "setupplan", "testmon"), False),
+    **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "basetemp", "pastebin"), None),
+    "maxfail": 0,
+    "reruns": 0,
+    "cov_source": [],
+    "log_file": os.devnull,
+    "tbstyle": "native",
+    "color": "no",
+    "verbose": 2,
+}
+SERIAL_OPTIONS = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
+
+
+def _force(options: object, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    _force(early_config.known_args_namespace, FORCED_OPTIONS)
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    folder = os.environ[JOB_VARIABLE]
+    job = read_job(folder)
+    _force(config.option, {**FORCED_OPTIONS, **(SERIAL_OPTIONS if job["serial"] else {})})
+    config.pluginmanager.register(Reporter(job, Wire(folder)))
+    yield
+
+
+class Reporter:
+    def __init__(self, job: dict[str, Any], wire: Wire) -> None:
+        self.job, self.wire = job, wire
+        self.recorder = Recorder()
+        self.recorder.install()
+        self.result: dict[str, Any] = {}
+        self.deadline = self.seconds = 0.0
+
+    def _id(self, path: Path, node_id: str) -> str:
+        _, separator, rest = node_id.partition("::")
+        return os.path.relpath(path, self.job["folder"]) + separator + rest
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        item.stash[ID] = self._id(item.path, item.nodeid)  # before xdist adds its group
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        name = self._id(collector.path, collector.nodeid)
+        if report.skipped:
+            file = failure.in_repo(str(collector.path), self.job["root"])
+            self.wire.send("unloaded", id=name, file=file, reason=_skip_reason(report))
+        elif report.failed:
+            text = failure.steady(report.longreprtext, self.job["root"])
+            self.wire.send("broken", id=name, text=shorten(text, failure.MAX_MESSAGE_CHARACTERS))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
+        found = len(items)
+        yield
+        self.wire.send("collected", found=found, items=[self._describe(item) for item in items])
+        self.wire.wait_for_answer()
+        wanted = set(read_job(os.environ[JOB_VARIABLE])["wanted"])
+        items[:] = [item for item in items if item.stash[ID] in wanted]
+
+    def _describe(self, item: pytest.Item) -> dict[str, Any]:
+        options = options_of(item)
+        if ID not in item.stash:
+            self.pytest_itemcollected(item)
+        path, line, _ = item.reportinfo()
+        classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+        return {
+            "id": item.stash[ID],
+            "file": failure.in_repo(str(item.path), self.job["root"]),
+            "line": (line or 0) + 1 if Path(path) == item.path else 1,
+            "function": ".".join([*classes, getattr(item, "originalname", item.name)]),
+            "tier": options.tier,
+            "guards": options.guards,
+            "blocking": options.blocking,
+        }
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        options = options_of(item)
+        self.seconds = options.timeout or self.job["timeout"]
+        self.wire.send("start", id=item.stash[ID], seconds=self.seconds)
+        if self.job["switch"]:
+            self.wire.wait_for_answer()
+        self.recorder.calls.clear()
+        self.recorder.count = 0
+        self.result = {"started": time.time()}
+        self.deadline = time.monotonic() + self.seconds
+        outcome = yield
+        if outcome.excinfo or "verdict" not in self.result:
+            return  # pytest is on its way out, and loopd will see that this one never ended
+        if "exchanges" not in self.result:
+            self._keep_exchanges()
+        statuses = [exchange["status"] or 500 for exchange in self.result["exchanges"]]
+        if self.result["verdict"] == "failed" and max(statuses, default=0) >= 500:
+            time.sleep(LOG_PAUSE_SECONDS)  # servers print the traceback after they answer
+        self.wire.send("result", **self.result, ended=time.time(), pass_rate=item.stash.get(PASS_RATE, None))
+        if self.job["switch"]:
+            self.wire.wait_for_answer()
+
+    def _keep_exchanges(self) -> None:
+        exchanges = [call.as_exchange() for call in list(self.recorder.calls)]
+        self.result.update(exchanges=exchanges, exchange_count=self.recorder.count)
+
+    def _expired(self) -> BaseException:
+        if self.result.get("verdict") != "failed":
+            self.result.update(verdict="timeout", message=f"No verdict within {self.seconds:g} s.")
+        return TimedOut()
+
+    def _limited(self) -> Generator[None, Any, None]:
+        with time_limit(self.deadline - time.monotonic(), self._expired):
+            yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Generator[None, Any, None]:
+        yield from self._limited()
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        yield from self._limited()
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
+        if self.deadline < time.monotonic() + CLEAN_UP_SECONDS:
+            self.deadline = time.monotonic() + CLEAN_UP_SECONDS
+            self.wire.send("extend", seconds=CLEAN_UP_SECONDS)
+        yield from self._limited()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        verdict = self.result.get("verdict")
+        if "detail" in self.result:
+            return  # the first failure is the one that counts
+        if report.failed or verdict == "timeout":
+            told = {"message": report.longreprtext, "detail": ""}
+            if call.excinfo:
+                told = failure.describe(call.excinfo.value, self.job["root"])
+            if call.when != "call":
+                told["message"] = f"In {call.when}: {told['message']}"
+            self.result = {**told, **self.result} if verdict == "timeout" else {**self.result, **told}
+            self.result["verdict"] = "timeout" if verdict == "timeout" else "failed"
+            self._keep_exchanges()  # before clean-up adds its own
+        elif hasattr(report, "wasxfail"):
+            self.result.update(verdict="skipped", message=f"Marked xfail. {report.wasxfail}".strip())
+        elif report.skipped:
+            self.result.update(verdict="skipped", message=_skip_reason(report))
+        elif call.when == "call":
+            self.result.update(verdict="passed", message="")
+
+
+def _skip_reason(report: Any) -> str:
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    return shorten(str(reason).removeprefix("Skipped: "), failure.MAX_MESSAGE_CHARACTERS)

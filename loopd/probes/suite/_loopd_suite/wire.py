@@ -1,0 +1,52 @@
+"""Lines of JSON to loopd, over a socket in the job's temporary folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import socket
+from typing import Any
+
+JOB_VARIABLE = "LOOPD_JOB"
+
+
+def read_job(folder: str) -> dict[str, Any]:
+    with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
+        job: dict[str, Any] = json.load(file)
+    return job
+
+
+class Wire:
+    def __init__(self, folder: str) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(None)
+        self.socket.connect(os.path.join(folder, "socket"))
+        # A process that a test forks must not keep the line open, or this one's death would go unseen.
+        os.register_at_fork(after_in_child=self.socket.close)
+
+    def send(self, event: str, **values: object) -> None:
+        self.socket.sendall(json.dumps({"event": event, **values}).encode() + b"\n")
+
+    def wait_for_answer(self) -> None:
+        self.socket.recv(1)
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
+def shorten(text: str, limit: int) -> str:
+    """Its start and its end. Cuts fall between words, since half a secret would escape redaction."""
+    text = text.encode(errors="replace").decode()
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit * 2 // 3], text[-(limit // 3) :]
+    tail = _after_first_word(tail)
+    head = _after_first_word(head[::-1])[::-1]
+    return f"{head} [{len(text) - len(head) - len(tail)} characters left out] {tail}"
+
+
+def _after_first_word(text: str) -> str:
+    gap = re.search(r"\s", text[:500]) or re.search(r"[\s,{}<>]", text)
+    return text[gap.end() :] if gap else ""

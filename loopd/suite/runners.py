@@ -1,0 +1,14 @@
+"""Makes the kind of suite that the config asks for."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from loopd.config.schema import SuiteConfig
+from loopd.suite.results import Selection, Suite
+
+
+def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]) -> Suite:
+    """A pytest suite starts to boot at once, so close it even if it never runs."""
+    from loopd.suite.pytest_suite import PytestSuite
+
+    return PytestSuite(config, selection, project, root, env)

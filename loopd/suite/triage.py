@@ -1,0 +1,172 @@
+"""Tells a broken environment from broken code. Pure: it reads only the results."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loopd.suite.results import Exchange, Result, Results
+
+_REFUSED = r"connection refused|ConnectionRefusedError|ECONNREFUSED|All connection attempts failed|Failed to connect to"
+_DROPPED = (
+    r"connection reset|ConnectionResetError|ECONNRESET|RemoteDisconnected|Server disconnected|socket hang up"
+    r"|other side closed|UND_ERR_SOCKET|BrokenPipeError|\bEPIPE\b|Empty reply from server|IncompleteRead"
+    r"|peer closed connection|closed connection without response"
+)
+_UNREACHABLE = {
+    "connection refused": _REFUSED,
+    "DNS failure": r"gaierror|NameResolutionError|Name or service not known|nodename nor servname|ENOTFOUND|EAI_AGAIN"
+    r"|failure in name resolution|Could not resolve host|No address associated with hostname",
+    "TLS failure": r"\bSSL(CertVerification|EOF)?Error|\[SSL[:\]]|CERTIFICATE_VERIFY_FAILED|CERT_HAS_EXPIRED|ERR_(TLS|SSL)_"
+    r"|SELF_SIGNED_CERT|self.signed certificate|UNABLE_TO_VERIFY_LEAF|SSL certificate problem",
+    "host unreachable": r"ConnectTimeout|EHOSTUNREACH|ENETUNREACH|No route to host|Network is unreachable",
+}
+_BUSY = (429, 502, 503, 504)
+_DENIED = (401, 403)
+_PHRASES = (
+    "Too Many Requests|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Unauthorized|Forbidden"
+    "|Internal Server Error|Client Error|Server Error"
+)
+# A number is a status only where the words around it say so.
+_STATUS = re.compile(
+    rf"\b([45]\d\d)\W{{1,3}}(?:{_PHRASES})|<Response \[([45]\d\d)"
+    r"|\b(?:HTTP(?:/[\d.]+| Error|Error)?|status(?:[ _]?code)?|error code|returned error"
+    r"|(?:answered|responded|replied)(?: with)?|upstream returned)[\"']?[ :=]{1,3}([45]\d\d)\b(?![.,]\d)",
+    re.IGNORECASE,
+)
+# How runners word a comparison of the status that came with a success status.
+_COMPARED = re.compile(
+    r"(?:assert |expected |^\s*)([45]\d\d) (?:==|!==?|to (?:be|equal|deeply equal|strictly equal)) 20[0-6]\b"
+    r"|Expected: 20[0-6]\s+Received: ([45]\d\d)\b|expected 20[0-6] \"[\w ]+\", got ([45]\d\d)",
+    re.MULTILINE,
+)
+# Lines that quote source code say what the test looks for, not what happened.
+_SOURCE_LINE = re.compile(r"^(?:> .*|\s*>?\s*\d+ ?\|.*)$", re.MULTILINE)
+_ACCESS_LINE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) /.*")
+_ASSERTION = re.compile(r"^(?:In \w+: )?(?:Passed \d+ of .*\n)?(?:assert |AssertionError|Failed: )|^> assert ", re.M)
+
+
+def classify(results: Results, patterns: Sequence[str]) -> Results:
+    """The same results, with `infra` for each failure that no patch could mend."""
+    denied = _denied_throughout(results)
+
+    def judge(result: Result) -> Result:
+        if result.verdict != "failed":
+            return result
+        reason = _users_reason(result, patterns) or _reason(result)
+        if not reason and denied:
+            reason = "every call was answered 401 or 403, so check the suite's credentials"
+        if not reason:
+            return result
+        return replace(result, verdict="infra", message=f"Infrastructure ({reason}): {result.message}")
+
+    return tuple(map(judge, results))
+
+
+def retry_after(results: Results) -> float | None:
+    """The longest wait that a server asked for."""
+    last = (result.exchanges[-1] for result in results if result.verdict == "infra" and result.exchanges)
+    return max((each.retry_after_seconds for each in last if each.retry_after_seconds is not None), default=None)
+
+
+def lost_connection(result: Result) -> bool:
+    """Whether the failure is a connection that was refused, reset or closed without a whole response."""
+    if result.verdict in ("passed", "skipped"):
+        return False
+    text = result.exchanges[-1].error if result.exchanges else ""
+    if not text and not (result.exchanges and _ASSERTION.search(result.message)):
+        text = _said(result)
+    return bool(re.search(f"{_REFUSED}|{_DROPPED}", text, re.IGNORECASE))
+
+
+def _said(result: Result) -> str:
+    # A Python traceback quotes source, and adds nothing to the message.
+    detail = "" if "Traceback (most recent call last)" in result.detail else result.detail
+    return _SOURCE_LINE.sub("", f"{result.message}\n{detail}")
+
+
+def _users_reason(result: Result, patterns: Sequence[str]) -> str | None:
+    texts = [_said(result), result.log]
+    texts += [text for last in result.exchanges[-1:] for text in (last.response_body, last.error)]
+    matching = (pattern for pattern in patterns if any(re.search(pattern, text) for text in texts))
+    return next((f"matches the pattern {pattern}" for pattern in matching), None)
+
+
+def _unreachable(text: str) -> str | None:
+    return next((reason for reason, signs in _UNREACHABLE.items() if re.search(signs, text, re.IGNORECASE)), None)
+
+
+def _statuses(text: str) -> list[int]:
+    return [int("".join(groups)) for groups in _STATUS.findall(text)]
+
+
+def _statuses_told(result: Result) -> list[int]:
+    """For a runner that records no exchanges."""
+    said = _said(result)
+    compared = [int("".join(groups)) for groups in _COMPARED.findall(said)]
+    source = f"{result.message}\n{result.detail}"
+    return compared if compared and re.search("status", source, re.IGNORECASE) else _statuses(said)
+
+
+def _reason(result: Result) -> str | None:
+    if not result.exchanges:
+        statuses = _statuses_told(result)
+        if reason := _unreachable(_said(result)):
+            return reason
+        if busy := [status for status in statuses if status in _BUSY]:
+            return f"HTTP {busy[0]}"
+        return _upstream("", result.log) if 500 in statuses else None
+    cause = _cause(result)
+    if cause.status is None:
+        return _unreachable(cause.error)
+    if cause.status in _BUSY and not _was_expected(cause.status, result):
+        return f"HTTP {cause.status}"
+    return _upstream(cause.response_body, result.log) if cause.status == 500 else None
+
+
+def _cause(result: Result) -> Exchange:
+    """The last exchange, unless the failure names the status of an earlier one and of no later one."""
+    told = _statuses_told(result)
+    return next((each for each in reversed(result.exchanges) if each.status in told), result.exchanges[-1])
+
+
+def _was_expected(status: int, result: Result) -> bool:
+    """Whether the failing line asks for this very status, or about what comes with it."""
+    source = "\n".join(_SOURCE_LINE.findall(result.message))
+    return bool(re.search(rf"==\s*{status}\b|retry.after", source, re.IGNORECASE))
+
+
+def _upstream(body: str, log: str) -> str | None:
+    for text in (body, _last_error(log)):
+        if reason := _unreachable(text):
+            return f"HTTP 500 after an upstream {reason.replace('connection refused', 'refused the connection')}"
+        if busy := [status for status in _statuses(text) if status in _BUSY]:
+            return f"HTTP 500 after an upstream answered {busy[0]}"
+        if re.search(r"\bRateLimitError\b|Too Many Requests", text):
+            return "HTTP 500 after an upstream answered 429"
+    return None
+
+
+def _last_error(log: str) -> str:
+    """What the last Python traceback ends in, with its declared causes. With no traceback, the log's own words."""
+    start = "Traceback (most recent call last):"
+    if start not in log:
+        return _ACCESS_LINE.sub("", log)
+    errors = []
+    pieces = log.split(start)
+    while len(pieces) > 1:
+        errors += re.findall(r"^(?:\s*\| )?[A-Za-z_][\w.]*(?::.*)?$", pieces.pop(), re.MULTILINE)[:1]
+        if not pieces[-1].rstrip().endswith("direct cause of the following exception:"):
+            break
+    return "\n".join(errors)
+
+
+def _denied_throughout(results: Results) -> bool:
+    def denied(result: Result) -> bool:
+        if result.exchanges:
+            return all(each.status in _DENIED for each in result.exchanges)
+        return result.verdict == "failed" and any(status in _DENIED for status in _statuses_told(result))
+
+    ran = [result for result in results if result.verdict in ("passed", "failed")]
+    recorded = any(result.exchanges for result in ran)
+    # Where calls are recorded, a pass without any says nothing about the credentials.
+    return all(denied(each) for each in ran if each.exchanges or each.verdict == "failed" or not recorded)
