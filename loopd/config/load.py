@@ -1,0 +1,147 @@
+"""Find the config and .env, and lay flags and the environment over them."""
+
+import codecs
+import io
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from loopd.config.schema import Config, Section
+from loopd.errors import UserError
+
+MAX_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    root: Path  # of the repo
+    project: Path  # the config's folder: commands run here, and its paths start here
+    file: Path | None
+    environ: Mapping[str, str] = field(repr=False)
+    dotenv: Mapping[str, str] = field(repr=False)
+
+    def variable(self, name: str) -> str | None:
+        return self.environ.get(name) or self.dotenv.get(name) or None
+
+    def from_root(self, path: str = ".") -> str:
+        """A path that the config gives, as git names it."""
+        return os.path.relpath(self.project / path, self.root)
+
+
+def load(
+    cwd: Path, root: Path, file: Path | None = None, target_url: str | None = None, max_iterations: int | None = None
+) -> Settings:
+    file, data = _find(cwd, root) if file is None else (file.absolute(), _read_config(file) or {})
+    project = file.parent.resolve() if file and file.parent.resolve().is_relative_to(root) else cwd
+    dotenv = {**read_dotenv(root / ".env"), **(read_dotenv(project / ".env") if project != root else {})}
+    variables = {**dotenv, **{name: value for name, value in os.environ.items() if value}}
+
+    target, loop = data.setdefault("target", {}), data.setdefault("loop", {})
+    if isinstance(target, dict) and isinstance(loop, dict):
+        if target_url is not None:
+            # The flag names a service that is already running, so the config's way to start one is set aside.
+            target.pop("start", None)
+            target.pop("stop", None)
+            target["url"] = target_url
+        elif "start" not in target and variables.get("TARGET_URL"):
+            target["url"] = variables["TARGET_URL"]
+        if cap := max_iterations or variables.get("LOOP_MAX_ITERATIONS"):
+            loop["max_iterations"] = cap
+    try:
+        config = Config.model_validate(data)
+    except ValidationError as error:
+        problems = "; ".join(_explain(problem) for problem in error.errors())
+        raise UserError(
+            f"Bad settings: {problems}.",
+            f"Mend it in {file or 'loopd.toml'}, or in the flag or variable that set it. "
+            "config.example.toml shows every key.",
+        ) from None
+    return Settings(config, root, project, file, dict(os.environ), dotenv)
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items() if value}
+
+
+def read_text(path: Path) -> str:
+    """A settings file, however an editor saved it."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions.") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes.", "Check that it is the right file.")
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _find(cwd: Path, root: Path) -> tuple[Path | None, dict[str, Any]]:
+    for folder in (cwd, *cwd.parents):
+        for file in (folder / "loopd.toml", folder / "pyproject.toml"):
+            if file.is_file() and (data := _read_config(file)) is not None:
+                return file, data
+        if folder == root:
+            break
+    return None, {}
+
+
+def _read_config(file: Path) -> dict[str, Any] | None:
+    """None for a pyproject.toml that says nothing of loopd."""
+    text = read_text(file)
+    shared = file.name == "pyproject.toml"
+    if shared and "loopd" not in text:
+        return None
+    try:
+        data = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{file} is not valid TOML: {error}.", "Mend that line. Text needs straight quotes.") from None
+    tool = data.get("tool")
+    if isinstance(tool, dict) and isinstance(tool.get("loopd"), dict):
+        return dict(tool["loopd"])
+    return None if shared else data
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    path = [str(part) for part in problem["loc"]]
+    key = ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        from difflib import get_close_matches
+
+        known = keys()
+        pattern = ".".join(["providers", "*", *path[2:]]) if path[0] == "providers" else key
+        same_name = [each for each in known if each.rpartition(".")[2] == path[-1]]
+        near = get_close_matches(pattern, same_name, 1, 0) or get_close_matches(pattern, known, 1)
+        return f"unknown key {key}" + (
+            f" (did you mean {near[0].replace('*', path[1:2][0] if path[1:] else '*')}?)" if near else ""
+        )
+    if problem["type"] == "tuple_type":
+        return f'{key} must be a list, such as ["a", "b"]'
+    if key == "format":
+        return "this config's format is newer than this loopd, which needs upgrading"
+    return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+
+
+def keys(section: type[Section] = Config, prefix: str = "") -> list[str]:
+    """Every table and key, dotted."""
+    found = []
+    for name, info in section.model_fields.items():
+        key = prefix + (info.alias or name)
+        found.append(key)
+        for kind, step in ((info.annotation, "."), *((each, ".*.") for each in get_args(info.annotation))):
+            if isinstance(kind, type) and issubclass(kind, Section):
+                found += keys(kind, key + step)
+    return found

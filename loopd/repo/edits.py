@@ -1,0 +1,117 @@
+"""Edits to the user's own files. Each is noted first, so that it can be undone after a crash."""
+
+import errno
+import os
+import shutil
+from base64 import b64decode, b64encode
+from pathlib import Path
+
+from loopd.files import Shelf
+from loopd.patch.transfer import transfer
+from loopd.repo.git import Change
+
+
+class Moved(Exception):
+    """The user changed something while we were about to."""
+
+
+def read(path: Path) -> bytes | None:
+    """None unless it is a regular file that is reached through no link."""
+    return path.read_bytes() if path.is_file() and path.resolve() == path else None
+
+
+def write(root: Path, change: Change, ledger: Shelf) -> None:
+    """All of the change, or none and Moved. The note stays until `keep` or `undo`."""
+    files = {file: [b64encode(side).decode() for side in sides] for file, sides in change.items()}
+    ledger.put("edits", {"root": str(root), "files": files})
+    try:
+        for file, (before, after) in change.items():
+            _swap(root / file, before, after, ledger)
+    except BaseException:
+        undo(ledger)
+        raise
+
+
+def keep(ledger: Shelf) -> None:
+    ledger.drop("edits")
+
+
+def undo(ledger: Shelf) -> list[str]:
+    """Take our lines out again, around whatever the user has done since. Gives the files where their edit won."""
+    note = ledger.get("edits")
+    if note is None:
+        return []
+    contested = []
+    for file, sides in note["files"].items():
+        path = Path(note["root"]) / file
+        before, after = map(b64decode, sides)
+        _beside(path).unlink(missing_ok=True)
+        if not any(_take_out(path, before, after, ledger) for _ in range(5)):
+            contested.append(file)
+    ledger.drop("edits")
+    return contested
+
+
+def _take_out(path: Path, before: bytes, after: bytes, ledger: Shelf) -> bool:
+    now = read(path)
+    if now is None:
+        return False
+    restored = transfer(after, before, now)
+    if now == before or restored is None:
+        return now == before or transfer(before, after, now) is not None  # our lines are not there
+    # Where the change only removed lines, putting them back always "works". It must bring the file closer.
+    if _distance(restored, before) >= _distance(now, before):
+        return True
+    try:
+        _swap(path, now, restored, ledger)
+    except Moved:
+        return False
+    return True
+
+
+def _distance(one: bytes, other: bytes) -> int:
+    from collections import Counter
+
+    left, right = Counter(one.splitlines()), Counter(other.splitlines())
+    return ((left - right) + (right - left)).total()
+
+
+def _swap(path: Path, expected: bytes, content: bytes, ledger: Shelf) -> None:
+    """Replace the file in one step, if it still holds what we expect."""
+    draft = ledger.folder / "draft"  # not in the tree, where `git add -A` could catch it
+    try:
+        try:
+            _swap_through(draft, path, expected, content)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            draft.unlink()
+            draft = _beside(path)
+            _swap_through(draft, path, expected, content)
+    except FileNotFoundError:
+        raise Moved from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _swap_through(draft: Path, path: Path, expected: bytes, content: bytes) -> None:
+    draft.write_bytes(content)
+    shutil.copymode(path, draft)
+    status = path.stat()
+    if os.geteuid() == 0:
+        os.chown(draft, status.st_uid, status.st_gid)
+    if int(draft.stat().st_mtime) <= int(status.st_mtime):
+        # Python trusts its bytecode while a file's size and whole second are the same.
+        os.utime(draft, (status.st_atime, int(status.st_mtime) + 1))
+    with path.open("rb") as old:
+        if old.read() != expected or os.fstat(old.fileno()).st_ino != path.stat().st_ino:
+            raise Moved
+        draft.replace(path)
+        old.seek(0)
+        if (late := old.read()) != expected:  # saved in that very instant: the user's version wins
+            path.write_bytes(late)
+            raise Moved
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.loopd")

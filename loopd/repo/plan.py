@@ -1,0 +1,59 @@
+"""Work out how changes fit the user's branch and files as they are now. Nothing of theirs is touched."""
+
+from dataclasses import dataclass, field
+
+from loopd.patch.transfer import transfer
+from loopd.repo import edits
+from loopd.repo.committer import Committer, NotCommitted
+from loopd.repo.git import REGULAR_MODES, Change, Repo
+
+
+@dataclass
+class Plan:
+    repo: Repo
+    committer: Committer
+    branch: str | None
+    head: str
+    tip: str
+    working: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
+
+    def add(self, change: Change, message: str | None) -> str | None:
+        """Gives the new commit, or None if the change is to lines that are not committed, or has no message.
+
+        Raises NotCommitted, and then the plan is as it was.
+        """
+        working = self._on_working_files(change, self.working, "it no longer applies: {} has changed in the same place")
+        commit = None
+        if message is not None and (blobs := on_commit(self.repo, change, self.tip)):
+            commit = self.committer.commit(self.tip, blobs, message)
+            made = self.repo.change(self.tip, commit)
+            rewrites = {
+                file: (blobs.get(file, old), new) for file, (old, new) in made.items() if blobs.get(file) != new
+            }
+            if not blobs.keys() <= made.keys():
+                raise NotCommitted("a hook took the patch out again")
+            working = self._on_working_files(rewrites, working, "a hook rewrote {} where it has uncommitted edits")
+            self.tip = commit
+        self.working = working
+        return commit
+
+    def _on_working_files(self, change: Change, so_far: Change, complaint: str) -> dict[str, tuple[bytes, bytes]]:
+        result = dict(so_far)
+        for file, (before, after) in change.items():
+            on_disk, now = so_far.get(file) or (edits.read(self.repo.root / file),) * 2
+            if on_disk is None or now is None or (new := transfer(before, after, now)) is None:
+                raise NotCommitted(complaint.format(file))
+            result[file] = (on_disk, new)
+        return result
+
+
+def on_commit(repo: Repo, change: Change, commit: str) -> dict[str, bytes] | None:
+    """The commit's files with the change, or None if it lacks the lines."""
+    blobs, modes = {}, repo.modes(commit, *change)
+    for file, (before, after) in change.items():
+        if modes.get(file) not in REGULAR_MODES:
+            return None
+        if (blob := transfer(before, after, repo.blob(commit, file) or b"", strict=True)) is None:
+            return None
+        blobs[file] = blob
+    return blobs

@@ -1,0 +1,134 @@
+"""Move the user's branch, index and files forward as one step, which a later run can finish or undo."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from loopd.files import Shelf
+from loopd.patch.transfer import transfer
+from loopd.process import uninterrupted
+from loopd.repo import edits
+from loopd.repo.committer import NotCommitted
+from loopd.repo.git import Repo
+from loopd.repo.snapshot import side_index, stage
+
+LOCK_WAIT_SECONDS = 10
+
+
+def publish(repo: Repo, branch: str | None, head: str, tip: str, working: edits.Change, ledger: Shelf) -> None:
+    """Raises edits.Moved or NotCommitted, with nothing changed."""
+    if tip == head:
+        with uninterrupted():
+            edits.write(repo.root, working, ledger)
+            edits.keep(ledger)
+        return
+    try:
+        with _index_locked(repo, head, tip, ledger):
+            if repo.branch() != branch or repo.operation_under_way():
+                raise edits.Moved
+            edits.write(repo.root, working, ledger)
+            moved = repo.attempt("update-ref", "-m", "loopd", branch or "HEAD", tip, head)
+            if not moved.ok:
+                raise (
+                    edits.Moved if repo.head() != head else NotCommitted(f"git could not move the branch: {moved.text}")
+                )
+    finally:
+        with uninterrupted():
+            settle(ledger)
+
+
+def settle(ledger: Shelf) -> None:
+    """Finish the noted step if the branch has moved, and undo it if not."""
+    note = ledger.get("publish")
+    if note is None:
+        return
+    if Path(note["root"]).is_dir():
+        repo = Repo.around(Path(note["root"]))
+        lock = repo.git_dir / "index.lock"
+        ours = _digest(lock) == note["index"] and lock.stat().st_mtime_ns == note["written"]
+        if repo.is_ancestor(note["tip"], "HEAD"):
+            edits.keep(ledger)
+            if ours:
+                lock.replace(repo.git_dir / "index")
+            else:  # someone cleared our lock after a crash, so the index would undo the fix
+                _carry_into_index(repo, note["head"], note["tip"], {}, only_untouched=True)
+        else:
+            edits.undo(ledger)
+            if ours:
+                lock.unlink()
+    ledger.drop("publish")
+
+
+@contextmanager
+def _index_locked(repo: Repo, head: str, tip: str, ledger: Shelf) -> Iterator[None]:
+    """Hold git's own lock, filled with the index to come, so that no commit is made from the old one meanwhile."""
+    index, lock = repo.git_dir / "index", repo.git_dir / "index.lock"
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        if lock.exists():
+            time.sleep(0.05)
+            continue
+        with side_index(repo, None if index.exists() else head) as env:
+            draft = Path(env["GIT_INDEX_FILE"])
+            if index.exists():
+                with index.open("rb") as stream:
+                    draft.write_bytes(stream.read())
+                    # git tells by the index's time which files were saved too late to trust.
+                    os.utime(draft, ns=(0, os.fstat(stream.fileno()).st_mtime_ns))
+            seen = _digest(draft) if index.exists() else None
+            _carry_into_index(repo, head, tip, env)
+            note = {"root": str(repo.root), "head": head, "tip": tip}
+            ledger.put("publish", {**note, "index": _digest(draft), "written": draft.stat().st_mtime_ns})
+            with uninterrupted():
+                if not _take(lock, draft):
+                    continue
+                if _digest(index) == seen:
+                    yield
+                    return
+                lock.unlink()
+    raise NotCommitted(f"{lock} was held for {LOCK_WAIT_SECONDS} s. If no git command is running, delete it")
+
+
+def _take(lock: Path, draft: Path) -> bool:
+    try:
+        os.link(draft, lock)  # whole or not at all, so that we can always tell it for ours
+    except FileExistsError:
+        return False
+    except OSError:  # a file system without hard links
+        with suppress(FileExistsError):
+            with lock.open("xb") as stream:
+                stream.write(draft.read_bytes())
+            os.utime(lock, ns=(0, draft.stat().st_mtime_ns))
+            return True
+        return False
+    return True
+
+
+def _carry_into_index(repo: Repo, head: str, tip: str, env: dict[str, str], only_untouched: bool = False) -> None:
+    """What the user staged stays staged, on top of the new commits."""
+    change = repo.change(head, tip)
+    blobs, modes = {}, repo.modes(tip, *change)
+    entries = repo.fields("ls-files", "-s", "-z", "--", *change, env=env)
+    staged = {entry.partition("\t")[2]: entry.partition("\t")[0].split() for entry in entries}
+    for file, (before, after) in change.items():
+        if file not in staged:
+            if not before:
+                blobs[file] = after
+            continue
+        modes[file], blob, merge_stage = staged[file]
+        content = repo.output("cat-file", "blob", blob)
+        if merge_stage != "0" or (only_untouched and content != before):
+            continue
+        if (carried := transfer(before, after, content)) is not None:
+            blobs[file] = carried
+    stage(repo, blobs, modes, env)
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except FileNotFoundError:
+        return None

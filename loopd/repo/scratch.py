@@ -1,0 +1,123 @@
+"""The scratch worktree, where patches are tried. It is kept between runs, since a large checkout is slow."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from loopd.errors import UserError
+from loopd.repo.carry import Carrier
+from loopd.repo.git import Git, GitFailed, Repo
+from loopd.repo.snapshot import Snapshot
+
+
+class Scratch:
+    def __init__(self, repo: Repo, carrier: Carrier, setup: Callable[[Path], None]) -> None:
+        self.repo = repo
+        self.carrier = carrier
+        self.setup = setup
+        self.root = _lodging(repo) / repo.root.name
+        self.git = Git(self.root, ("core.sparseCheckout=false",))
+        self.git_dir = _git_dir(repo)
+        self._kept: list[str] | None = None  # untracked paths that stay from one start to the next
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        """Make it ready for this snapshot and commits like it. Runs `setup` the first time."""
+        self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
+        if self._kept is not None:
+            return
+        _claim_shelter()
+        try:
+            self._open(snapshot.commit)
+        except (GitFailed, OSError):  # never made, or damaged by a crash or a cleaner of temporary files
+            self._create(snapshot.commit)
+            self._open(snapshot.commit)
+        self.carrier.carry(self.root)
+        self.setup(self.root)
+        self._kept = self.git.fields("ls-files", "-z", "--others", "--directory")
+
+    def checkout(self, commit: str, overlay: Mapping[str, bytes] | None = None) -> None:
+        """Hold this commit with the overlay's files, and nothing that an earlier service left behind."""
+        self._reset(commit)
+        kept = {*(self._kept or ()), *self.carrier.paths()}
+        spared = ["-e/" + re.sub(r"[^\w/]", r"\\\g<0>", path) for path in kept]
+        self.git.attempt("clean", "-fdxq", "-e__pycache__", *spared)
+        self.carrier.carry(self.root)
+        for file, content in (overlay or {}).items():
+            path = self.root / file
+            if path.resolve() != path:
+                raise UserError(f"{file} is linked into the worktree, so it cannot be patched.", "Take it out of link.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def commit(self, parent: str, contents: Mapping[str, bytes], message: str) -> str:
+        """A private commit of working files, converted as `git add` would."""
+        self.checkout(parent, contents)
+        self.git.output("update-index", "--add", "--", *contents)
+        return self.repo.private_commit(self.git.line("write-tree"), parent, message)
+
+    def close(self) -> None:
+        if self._kept is not None:
+            self.carrier.take_back_secrets(self.root)
+
+    def _reset(self, commit: str) -> None:
+        self.git.output("read-tree", "-u", "--reset", commit)
+        self.git.output("update-ref", "--no-deref", "HEAD", commit)
+
+    def _open(self, commit: str) -> None:
+        # Without this file git would look further up, and might find and reset somebody's real repo.
+        if (self.root / ".git").read_bytes() != self._pointer():
+            raise FileNotFoundError
+        self._reset(commit)
+        self.git.output("clean", "-ffdxq")
+
+    def _pointer(self) -> bytes:
+        return b"gitdir: " + os.fsencode(self.git_dir) + b"\n"
+
+    def _create(self, commit: str) -> None:
+        remove(self.repo)
+        _remove_abandoned()
+        self.root.parent.mkdir(exist_ok=True)
+        (self.root.parent / ".owner").symlink_to(self.repo.home)
+        self.repo.output("worktree", "add", "-ff", "--detach", "--no-checkout", str(self.root), commit)
+        # Moved out of git's list, it stays out of the user's way. The depth is the same, so its links hold.
+        Path(self.git.line("rev-parse", "--absolute-git-dir")).rename(self.git_dir)
+        (self.root / ".git").write_bytes(self._pointer())
+        with suppress(OSError):
+            (self.repo.home.parent / "worktrees").rmdir()
+
+
+def remove(repo: Repo) -> None:
+    for folder in (_lodging(repo), _git_dir(repo)):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _git_dir(repo: Repo) -> Path:
+    return repo.home / f"worktree-{_lodging(repo).name}"
+
+
+def _shelter() -> Path:
+    # Not under .git or ~/.cache: file watchers and static servers shun paths with a dotted folder.
+    return Path(tempfile.gettempdir()).resolve() / f"loopd-{os.getuid()}"
+
+
+def _lodging(repo: Repo) -> Path:
+    return _shelter() / hashlib.sha256(os.fsencode(repo.root)).hexdigest()[:12]
+
+
+def _claim_shelter() -> None:
+    shelter = _shelter()
+    shelter.mkdir(mode=0o700, exist_ok=True)
+    if shelter.is_symlink() or shelter.stat().st_uid != os.getuid():
+        raise UserError(f"{shelter} belongs to someone else.", "Remove it, or set TMPDIR to a folder of your own.")
+
+
+def _remove_abandoned() -> None:
+    """The worktrees of repos that are gone."""
+    for owner in _shelter().glob("*/"):
+        if (owner / ".owner").is_symlink() and not (owner / ".owner").exists():
+            shutil.rmtree(owner, ignore_errors=True)
