@@ -20,7 +20,7 @@ MAX_SOCKET_FOLDER = 70  # the whole path of a Unix socket must fit 104 bytes on 
 
 
 class Tracer:
-    """Python probes read the context's number from a shared page. V8 only counts, so Node probes are asked to report."""
+    """Python probes read the context's number from a shared page. V8 only counts, so Node is asked to report."""
 
     def __init__(self, tree: Path, worktree: Path) -> None:
         self._tree = tree.resolve()

@@ -105,17 +105,12 @@ class Scripts {
 
   linesOf(coverage) {
     const ran = new Map();
-    this.debugging = false;
-    try {
-      for (const reported of coverage) {
-        if (!this.known.has(reported.scriptId)) this.known.set(reported.scriptId, this.load(reported));
-        const script = this.known.get(reported.scriptId);
-        for (const [start, end] of script ? spansOf(reported.functions) : []) {
-          for (const [file, line] of script.placesIn(start, end)) ran.set(file, (ran.get(file) || new Set()).add(line));
-        }
+    for (const reported of coverage) {
+      if (!this.known.has(reported.scriptId)) this.known.set(reported.scriptId, this.load(reported));
+      const script = this.known.get(reported.scriptId);
+      for (const [start, end] of script ? spansOf(reported.functions) : []) {
+        for (const [file, line] of script.placesIn(start, end)) ran.set(file, (ran.get(file) || new Set()).add(line));
       }
-    } finally {
-      if (this.debugging) this.post("Debugger.disable");
     }
     return ran;
   }
@@ -126,15 +121,18 @@ class Scripts {
       const length = functions[0].ranges[0].endOffset;
       if (!this.isOurs(file) || length > MAX_SCRIPT_CHARACTERS) return null;
       let source = existsSync(file) ? readFileSync(file, "utf8") : "";
-      if (source.length !== length) {
-        // A loader has rewritten it. The debugger is slow to start, so it is asked only now.
-        this.debugging = this.debugging || Boolean(this.post("Debugger.enable"));
-        source = this.post("Debugger.getScriptSource", { scriptId }).scriptSource;
-      }
+      if (source.length !== length) source = this.rewritten(scriptId);
       return new Script(file, source, this.isOurs);
     } catch {
       return null;
     }
+  }
+
+  // What a loader made of a file. The debugger is slow to start, and stopping it would drop V8's counters.
+  rewritten(scriptId) {
+    this.post("Debugger.enable");
+    this.post("Debugger.setSkipAllPauses", { skip: true });
+    return this.post("Debugger.getScriptSource", { scriptId }).scriptSource;
   }
 }
 
