@@ -1,0 +1,1 @@
+"""The fault benchmark. bench/README.md gives its method."""

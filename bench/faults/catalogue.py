@@ -1,0 +1,77 @@
+"""The faults, and where each lies in its service's source."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopd.errors import UserError
+
+SETS = {"tuning": "tuning.toml", "held-out": "held_out.toml"}
+
+
+@dataclass(frozen=True)
+class Splice:
+    """Puts `text` in place of the lines from `start` up to `end`, counted from 0 in the clean file."""
+
+    file: str
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: str
+    old: str
+    new: str
+    through: str = ""  # the replaced text runs on to the end of the next occurrence of this
+
+    def splice(self, clean: str) -> Splice:
+        before, _, rest = clean.partition(self.old)
+        if clean.count(self.old) != 1 or self.through not in rest:
+            raise UserError(f"{self.old!r} does not mark one place in {self.file}.", "Mend the fault's locator.")
+        old = clean.splitlines(keepends=True)
+        new = (before + self.new + rest[rest.index(self.through) + len(self.through) :]).splitlines(keepends=True)
+        head = _shared(old, new)
+        tail = _shared(old[head:][::-1], new[head:][::-1])
+        return Splice(self.file, head, len(old) - tail, "".join(new[head : len(new) - tail]))
+
+
+@dataclass(frozen=True)
+class Fault:
+    service: str
+    name: str
+    set: str
+    kind: str
+    about: str
+    edits: tuple[Edit, ...]
+
+    @property
+    def id(self) -> str:
+        return f"{self.service}/{self.name}"
+
+    @property
+    def is_one_token(self) -> bool:
+        return self.kind in ("token", "hash")
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    """How many lines both begin with."""
+    shortest = min(len(one), len(other))
+    return next((at for at in range(shortest) if one[at] != other[at]), shortest)
+
+
+def spliced(clean: str, splices: list[Splice]) -> str:
+    lines = clean.splitlines(keepends=True)
+    for splice in sorted(splices, key=lambda splice: splice.start, reverse=True):
+        lines[splice.start : splice.end] = [splice.text]
+    return "".join(lines)
+
+
+def load() -> list[Fault]:
+    return [
+        Fault(service, name, set_name, row["kind"], row["about"], tuple(Edit(**edit) for edit in row["edits"]))
+        for set_name, file in SETS.items()
+        for service, rows in tomllib.loads(Path(__file__).with_name(file).read_text("utf-8")).items()
+        for name, row in rows.items()
+    ]
