@@ -1,0 +1,205 @@
+"""Who is asked for a patch, in what order, and with which key."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Final, Literal
+from urllib.parse import urlsplit
+
+from loopd.config.schema import Config, ProviderConfig
+from loopd.errors import UserError
+
+BUILTIN: Final = "builtin"
+DEFAULT_ORDER = ("venice", "nvidia", "anthropic", "openai")
+HOW_TO_GET_ONE = (
+    "To let a model try, export ANTHROPIC_API_KEY, OPENAI_API_KEY or VENICE_API_KEY, or run a local one with "
+    "LOOP_PROVIDER_ORDER=ollama and LOOP_OLLAMA_MODEL=<model>. If fixer.order is set, name the provider there. "
+    "`loopd doctor` tests each one."
+)
+
+_OTHER_CREDENTIALS = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN_FILE",
+    "OPENAI_ADMIN_KEY",
+    "OPENAI_CUSTOM_HEADERS",
+)
+
+
+@dataclass(frozen=True)
+class Preset:
+    table: Mapping[str, object] = field(default_factory=dict)  # defaults for [providers.NAME]
+    keys: tuple[str, ...] = ()
+    url_variable: str = ""  # the SDK's own; a key that is exported beside it belongs to that URL
+    output_cap: str = "max_tokens"
+    extra_body: Mapping[str, object] = field(default_factory=dict)
+
+
+PRESETS = {
+    "venice": Preset(
+        {"kind": "openai", "base_url": "https://api.venice.ai/api/v1", "model": "default_code"},
+        keys=("VENICE_API_KEY",),
+        output_cap="max_completion_tokens",
+        extra_body={"venice_parameters": {"include_venice_system_prompt": False, "strip_thinking_response": True}},
+    ),
+    "nvidia": Preset(
+        {"kind": "openai", "base_url": "https://integrate.api.nvidia.com/v1"},
+        keys=("NVIDIA_API_KEY", "NVIDIA_NIM_API_KEY"),
+    ),
+    "anthropic": Preset(
+        {"kind": "anthropic", "base_url": "https://api.anthropic.com", "model": "claude-sonnet-5-6"},
+        keys=("ANTHROPIC_API_KEY",),
+        url_variable="ANTHROPIC_BASE_URL",
+    ),
+    "openai": Preset(
+        {"kind": "openai", "base_url": "https://api.openai.com/v1", "model": "gpt-6.2-sol"},
+        keys=("OPENAI_API_KEY",),
+        url_variable="OPENAI_BASE_URL",
+        output_cap="max_completion_tokens",
+        extra_body={"store": False},
+    ),
+    "openrouter": Preset(
+        {"kind": "openai", "base_url": "https://openrouter.ai/api/v1"},
+        keys=("OPENROUTER_API_KEY",),
+        extra_body={
+            "provider": {"require_parameters": True},
+            "plugins": [{"id": "context-compression", "enabled": False}],
+        },
+    ),
+    # Ollama silently drops whatever exceeds its context, which is 4,096 tokens by default.
+    "ollama": Preset(
+        {
+            "kind": "openai",
+            "base_url": "http://localhost:11434/v1",
+            "timeout": 600,
+            "max_prompt_chars": 9000,
+            "max_output_tokens": 1024,
+        }
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    kind: Literal["openai", "anthropic"]
+    base_url: str
+    model: str
+    api_key: str = field(repr=False)
+    key_name: str  # the variable that holds the key; empty if it needs none
+    timeout: float
+    max_prompt_chars: int
+    max_output_tokens: int
+    input_price: float | None  # for a million tokens
+    output_price: float | None
+    anchors: bool
+    output_cap: str  # what the server calls max_output_tokens
+    extra_body: Mapping[str, object]
+    owns_sdk_headers: bool  # the headers that its SDK reads from the environment are meant for it
+    unusable: str = ""  # why it cannot be asked, with the remedy
+
+
+def resolve(
+    config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]
+) -> tuple[Endpoint | Literal["builtin"], ...]:
+    if BUILTIN in config.providers:
+        raise UserError("[providers.builtin] is not a model's table.", "Remove it; builtin is set under [fixer].")
+    listed = _first(("LOOP_PROVIDER_ORDER",), environ, dotenv)
+    order = listed.replace(",", " ").split() if listed else config.fixer.order
+    if order is None:
+        order = [*(name for name in DEFAULT_ORDER if _first(_keys(name, config), environ)), BUILTIN]
+    return tuple(
+        BUILTIN if name == BUILTIN else _endpoint(name, config, environ, dotenv) for name in dict.fromkeys(order)
+    )
+
+
+def key_names(config: Config) -> frozenset[str]:
+    """Every environment variable that may hold a provider's credential."""
+    presets = (key for preset in PRESETS.values() for key in preset.keys)
+    configured = (table.api_key_env for table in config.providers.values() if table.api_key_env)
+    return frozenset((*presets, *configured, *_OTHER_CREDENTIALS))
+
+
+def how_to_name_a_model(name: str) -> str:
+    return f"Set {_model_variable(name)}, or model under [providers.{name}], to a model that it serves."
+
+
+def _model_variable(name: str) -> str:
+    return f"LOOP_{re.sub(r'[^A-Z0-9]', '_', name.upper())}_MODEL"
+
+
+def _first(names: tuple[str, ...], *places: Mapping[str, str]) -> str:
+    return next((value for place in places for name in names if (value := (place.get(name) or "").strip())), "")
+
+
+def _keys(name: str, config: Config) -> tuple[str, ...]:
+    table = config.providers.get(name)
+    if table and table.api_key_env is not None:
+        return (table.api_key_env,) if table.api_key_env else ()
+    return PRESETS.get(name, Preset()).keys
+
+
+def _endpoint(name: str, config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]) -> Endpoint:
+    if name not in PRESETS and name not in config.providers:
+        known = list(dict.fromkeys([*PRESETS, *config.providers, BUILTIN]))
+        near = difflib.get_close_matches(name.lower(), known, 1)
+        advice = f"Did you mean {near[0]!r}?" if near else f"Use one of {', '.join(known)}."
+        raise UserError(f"The provider order names {name!r}, which is unknown.", f"{advice} Or add [providers.{name}].")
+    preset = PRESETS.get(name, Preset())
+    given = config.providers.get(name, ProviderConfig()).model_dump(exclude_unset=True, exclude_none=True)
+    table = ProviderConfig.model_validate({**preset.table, **given})
+    model = _first((_model_variable(name),), environ, dotenv) or table.model or ""
+    if not table.kind or not table.base_url or not (model or name in PRESETS):
+        fields = {"kind": table.kind, "base_url": table.base_url, "model": model}
+        raise UserError(
+            f"[providers.{name}] lacks {' and '.join(key for key, value in fields.items() if not value)}.",
+            'A provider that is not a preset needs kind ("openai" or "anthropic"), base_url and model.',
+        )
+
+    keys = _keys(name, config)
+    api_key = _first(keys, environ, dotenv)
+    key_name = next((key for key in keys if _first((key,), environ, dotenv) == api_key), "")
+    usual_key = bool(preset.url_variable) and keys == preset.keys
+    base_url = table.base_url
+    if usual_key and "base_url" not in given:
+        # The app's .env must not redirect a key that was exported for the real provider.
+        places = (environ,) if _first(keys, environ) else (environ, dotenv)
+        base_url = _first((preset.url_variable,), *places).rstrip("/") or base_url
+
+    unusable = ""
+    if keys and not api_key:
+        unusable = f"It has no key. Set {' or '.join(keys)} in the environment or in .env."
+    elif not re.fullmatch(r"[ -~]*", api_key):
+        unusable = f"{key_name} holds a line break or a character that is not ASCII. Copy the key again."
+    elif not _is_url(base_url):
+        unusable = f"{preset.url_variable} is not an http or https URL. Correct it or unset it."
+    elif not model:
+        unusable = f"No model is named. {how_to_name_a_model(name)}"
+    return Endpoint(
+        name=name,
+        kind=table.kind,
+        base_url=base_url,
+        model=model,
+        api_key=api_key,
+        key_name=key_name,
+        timeout=table.timeout,
+        max_prompt_chars=table.max_prompt_chars,
+        max_output_tokens=table.max_output_tokens,
+        input_price=table.input_price,
+        output_price=table.output_price,
+        anchors=not preset.keys if table.anchors is None else table.anchors,
+        output_cap=preset.output_cap,
+        extra_body=preset.extra_body,
+        owns_sdk_headers=usual_key and table.kind == name,
+        unusable=unusable,
+    )
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)
