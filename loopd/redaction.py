@@ -61,7 +61,8 @@ _HEADER = r"(?:Bearer|bearer|BEARER|Basic|Token)(?: |%20)(?P<value>[\w.~+/=-]{8,
 _USERINFO = r"://(?P<user>[^\s/:@\"'\[\]]*+)(?::(?P<password>[^\s/\"'\[\]]{1,512}))?@"
 _NAMED = (
     rf"(?i)(?:{_SECRET_WORD}|(?P<weak>key|auth|signature|sig|session|cookie))"
-    r"(?:(?P<field>\\?[\"'](?::|, )[ ]?)|(?:\\?[\"']\])?(?::[ ]?(?:str|string|Final))?[ \t]{0,20}(?::=|=>|[:=]=?)[ \t]{0,20})"
+    r"(?:(?P<field>\\?[\"'](?::|, )[ ]?)"
+    r"|(?:\\?[\"']\])?(?::[ ]?(?:str|string|Final))?[ \t]{0,20}(?::=|=>|[:=]=?)[ \t]{0,20})"
     r"(?:b?\\?[\"'`](?P<quoted>[^\s\"'`\\]{6,512}+)(?=\\?[\"'`])|(?P<bare>[\w.~+/%!@*-]{6,}+=*+)(?![(\[]))"
 )
 
@@ -105,7 +106,8 @@ def _secrets_in_url(url: str, random_parts_too: bool) -> list[str]:
 
 def _names_a_key(name: str, value: str) -> bool:
     """Such as SORT_KEY=created_at."""
-    return not re.search(rf"(?i){_SECRET_WORD}", name) and bool(re.fullmatch(r"[a-z]+[_.:-][a-z]+", value))
+    is_plain_key = name.upper().endswith("KEY") and not re.search(rf"(?i){_SECRET_WORD}", name)
+    return is_plain_key and bool(re.fullmatch(r"[a-z]+[_.:-][a-z]+", value))
 
 
 def _is_path(value: str) -> bool:
@@ -138,7 +140,7 @@ def _spellings(value: str) -> Iterator[str]:
     yield from (value, quote(data), quote(data, safe=""), quote_plus(data))
     for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]):
         yield from (escaped, escaped.replace("/", "\\/"), escaped.replace("\\", "\\\\"), escaped.replace("'", "\\'"))
-    yield repr(data)[2:-1]
+    yield from (repr(data)[2:-1], ascii(value)[1:-1])
     yield from filter(_looks_random, value.split())
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(data).decode()
@@ -248,7 +250,7 @@ def _named(match: re.Match[str]) -> str:
     if is_name or "://" in value or "{" in value or not _could_be_secret(value):
         is_secret = False
     elif match["weak"] or (match["field"] or "").endswith(", "):
-        is_id = match["weak"] and not in_query and re.fullmatch(r"[0-9a-f-]+|\w+:.*", value)
+        is_id = match[0].lower().startswith("key") and not in_query and re.fullmatch(r"[0-9a-f-]+|\w+:.*", value)
         is_secret = _looks_random(value) and not is_id
     elif in_query or (group == "quoted" and match["field"]):
         is_secret = True

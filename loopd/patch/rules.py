@@ -16,7 +16,8 @@ _TEST_WORDS = re.compile(
     r"|python-(?:requests|httpx|urllib)|x-test[\w-]*|(?:is|in|under|running)_?test(?:s|ing)?|conftest)(?![a-z])"
     r"|\binvariants/"
 )
-_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|sys\._getframe|process\.env\.(?:CI|TEST(?:ING|_MODE)?)")
+_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|sys\._getframe|process\.env\.(?:CI|TEST)|.*app\.testing")
+_TEST_FLAG = re.compile(r"(?:[\w.]+\.)?(?:TESTING|TEST_MODE)")
 _ENVIRONMENT = re.compile(r"(?i)env|mode\b|stage|argv|modules")
 _CLIENTS = re.compile(r"(?i)python|requests|httpx|node|undici|axios|curl|playwright|headless")
 
@@ -78,6 +79,7 @@ def _test_signs(code: Outline, test_names: set[str]) -> Iterator[str]:
     strings = _strings(code)
     yield from (sign.lower() for sign in _TEST_WORDS.findall("\n".join(names + strings)))
     yield from filter(_TEST_NAMES.fullmatch, names)
+    yield from filter(_TEST_FLAG.fullmatch, names + strings)
     yield from test_names.intersection(strings)
     for node in code.all("compare", "call"):
         if not any(part.kind in ("literal", "list") for part in node.parts):
@@ -88,7 +90,7 @@ def _test_signs(code: Outline, test_names: set[str]) -> Iterator[str]:
         if node.kind == "compare" and _ENVIRONMENT.search(labels):
             yield from (f"a comparison with {value!r}" for value in values if value in ("test", "testing", "unittest"))
         if node.kind == "call" and re.search(r"environ\.get$|getenv$", node.label):
-            yield from (value for value in values if value in ("CI", "TEST", "TESTING", "TEST_MODE"))
+            yield from (value for value in values if value in ("CI", "TEST"))
         is_test = node.kind == "compare" or node.label.endswith(("startswith", "startsWith", "includes"))
         if is_test and re.search(r"(?i)user.?agent", labels):
             yield from (f"the user agent {value!r}" for value in values if _CLIENTS.match(value))

@@ -7,12 +7,13 @@ singled out by equality, in a branch that does more than turn the caller away, a
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
-from loopd.patch.outline import Change, Node, Outline, Value
+from loopd.patch.outline import NOTHING, Change, Node, Outline, Value
 from loopd.patch.weakening import rejects
 
-_TRIVIAL = (0, 1, -1, "")
+_TRIVIAL = frozenset[Value]((0, 1, -1, ""))
 # These have few possible values, so that naming one is a rule and not a special case.
 _ENUMERATED = re.compile(
     r"(?i)(?:^len|length|size|status|status_?code|errno|month|weekday|getday|method|path|version)$"
@@ -21,47 +22,50 @@ _IDENTIFIES = re.compile(r"(?i:name|email|user|customer|sku|title|text|query|\bi
 _VOCABULARY = re.compile(r"[a-z][a-z_./-]*|[A-Z][A-Z0-9_]*|/.*|\W+")
 
 
+class _Pin(NamedTuple):
+    """Something that has to equal a value."""
+
+    subject: Node
+    value: Value
+
+
 class _Case(NamedTuple):
     """A branch, or an entry of a table."""
 
-    pins: frozenset[tuple[Node, Value]]  # what has to equal which value
+    pins: frozenset[_Pin]
     answers: frozenset[Value]  # the constants that it then gives
 
 
 def special_casing(change: Change, test_text: str) -> str | None:
+    """How the patch does it, if it does."""
     tested = _literals(test_text)
     known = {node.value for node in change.before.all("literal")}
-    old_cases = list(_cases(change.before, tested))
-    old_pins = {pin for case in old_cases for pin in case.pins}
-    # Where the code already tells kinds apart by name, one more kind is an ordinary fix.
-    by_kind = {subject for subject, value in old_pins if isinstance(value, str) and value}
-    by_kind |= {subject for subject, _ in old_pins if subject.kind == "table"}
+    giveaways = tested - known - _TRIVIAL
+    old_pins = {pin for case in _cases(change.before, tested) for pin in case.pins}
     for case in _cases(change.after, tested):
-        pins = [(subject, value) for subject, value in case.pins if value in tested]
-        new = [(subject, value) for subject, value in pins if (subject, value) not in old_pins]
-        telling = [(subject, value) for subject, value in new if value not in _TRIVIAL]
-        several = len({subject for subject, _ in pins}) > 1
-        answered = any(answer in tested and answer not in _TRIVIAL for answer in case.answers - known)
-        if (new and several and answered) or any(
-            _is_special(subject, value, value in known, several, answered)
-            for subject, value in telling
-            if subject not in by_kind or (several and subject.kind == "table")
-        ):
-            return "it singles out " + " and ".join(sorted({_shown(value) for _, value in pins}))[:200]
-    if change.lost(_computed_returns):
-        for answer in change.gained(_constant_returns):
-            if answer in tested and answer not in known and answer not in _TRIVIAL:
-                return f"it returns {_shown(answer)} in the place of a computed value"
+        pins = {pin for pin in case.pins if pin.value in tested}
+        several = len({pin.subject for pin in pins}) > 1
+        answered = bool(case.answers & giveaways)
+        for pin in pins - old_pins:
+            if (several and answered) or _is_special(pin, old_pins, pin.value in known, several or answered):
+                return "it singles out " + " and ".join(sorted({_shown(pin.value) for pin in pins}))[:200]
+    if change.lost(_computed_returns) and (answers := giveaways.intersection(change.gained(_constant_returns))):
+        return f"it returns {min(map(_shown, answers))} in the place of a computed value"
     return None
 
 
-def _is_special(subject: Node, value: Value, is_known: bool, several: bool, answered: bool) -> bool:
+def _is_special(pin: _Pin, old_pins: set[_Pin], is_known: bool, is_telling: bool) -> bool:
+    subject, value = pin
+    if value in _TRIVIAL:
+        return False
+    siblings = [old.value for old in old_pins if old.subject == subject and old.value not in _TRIVIAL]
     if subject.kind == "table":
-        return answered and (several or not isinstance(value, str) or not _VOCABULARY.fullmatch(value))
+        return is_telling and not siblings and not (isinstance(value, str) and _VOCABULARY.fullmatch(value))
     if not isinstance(value, str):
-        return answered or several or not is_known
-    is_data = not _VOCABULARY.fullmatch(value) or bool(_IDENTIFIES.search(_subject_name(subject)))
-    return not is_known and (answered or is_data)
+        return is_telling or not is_known
+    if is_known or siblings:  # where the code tells kinds apart by name, one more kind is an ordinary fix
+        return False
+    return not _VOCABULARY.fullmatch(value) or bool(_IDENTIFIES.search(_subject_name(subject)))
 
 
 def _shown(value: Value) -> str:
@@ -88,63 +92,61 @@ def _subject_name(subject: Node) -> str:
 
 
 def _cases(code: Outline, tested: frozenset[Value]) -> Iterator[_Case]:
-    constants = {key: value for key, value in (pair.parts for pair in code.all("pair")) if key.label.isupper()}
-    for branch in code.all("if"):
-        condition, then, otherwise = branch.parts
-        for holds, outcome in ((True, then), (False, otherwise)):
-            pins = frozenset(_pins(condition, holds, tested, constants))
-            if pins and outcome.parts + (outcome.value,) != ("",) and not rejects(outcome):
-                nested = (
-                    pin
-                    for inner in outcome.parts
-                    if inner.kind == "if"
-                    for pin in _pins(inner.parts[0], True, tested, constants)
-                )
-                yield _Case(pins.union(nested), frozenset(_answers(outcome)))
-    names = {id(pair.parts[1]): pair.label for pair in code.all("pair")}
+    pairs = [pair.parts for pair in code.all("pair")]
+    constants = {key: value for key, value in pairs if key.label.isupper() and value.kind in ("literal", "list")}
+    for condition, holds, outcome in _branches(code):
+        if (pins := set(_pins(condition, holds, tested, constants))) and not rejects(outcome):
+            for inner in outcome.parts:
+                pins.update(_pins(inner.parts[0], True, tested, constants) if inner.kind == "if" else ())
+            yield _Case(frozenset(pins), frozenset(_answers(outcome)))
+    names = {id(value): key.label for key, value in pairs}
     for table in code.all("table"):
-        for entry in table.parts:
-            if entry.kind == "pair":
-                key, value = entry.parts
-                keys = key.parts if key.kind == "list" else (key,)
-                subjects = (Node("table", f"{names.get(id(table), '')} {at}") for at in range(len(keys)))
-                pins = frozenset(
-                    (subject, each.value) for subject, each in zip(subjects, keys, strict=True) if _is_constant(each)
-                )
-                yield _Case(pins, frozenset(_answers(value)))
+        for key, value in (entry.parts for entry in table.parts if entry.kind == "pair"):
+            keys = enumerate(key.parts if key.kind == "list" else (key,))
+            name = names.get(id(table), "")
+            pins = {_Pin(Node("table", f"{name} {at}"), each.value) for at, each in keys if _is_constant(each)}
+            yield _Case(frozenset(pins), frozenset(_answers(value)))
 
 
-def _pins(
-    condition: Node, holds: bool, tested: frozenset[Value], constants: dict[Node, Node]
-) -> Iterator[tuple[Node, Value]]:
+def _branches(code: Outline) -> Iterator[tuple[Node, bool, Node]]:
+    """A condition, its truth, and what then happens."""
+    for condition, then, otherwise in (branch.parts for branch in code.all("if")):
+        yield condition, True, then
+        if otherwise != NOTHING:
+            yield condition, False, otherwise
+    for block in code.all("block"):
+        for first, second in pairwise(block.parts):
+            if first.kind == "if" and second.kind == "return" and any(map(_is_constant, second.parts)):
+                yield first.parts[0], False, second
+
+
+def _pins(condition: Node, holds: bool, tested: frozenset[Value], constants: dict[Node, Node]) -> Iterator[_Pin]:
     if condition.kind in ("and", "or", "not"):
         for part in condition.parts:
             yield from _pins(part, holds != (condition.kind == "not"), tested, constants)
         if condition.kind == "and" and holds:
             yield from _narrow_range(condition, tested)
     elif condition.kind == "compare" and condition.value in (("==", "in") if holds else ("!=", "not in")):
-        left, right = condition.parts
-        if right.kind == "name" and right in constants and constants[right].kind == "list":
-            right = constants[right]
+        left, right = (constants.get(side, side) if side.kind == "name" else side for side in condition.parts)
         for value in right.parts if "in" in str(condition.value) and right.kind == "list" else [right]:
             yield from _equalities(left, value)
 
 
-def _equalities(left: Node, right: Node) -> Iterator[tuple[Node, Value]]:
+def _equalities(left: Node, right: Node) -> Iterator[_Pin]:
     if left.kind == right.kind == "list":
         for one, other in zip(left.parts, right.parts, strict=False):
             yield from _equalities(one, other)
     elif right.kind == "list":
         yield from (
-            (Node("member", at, (left,)), item.value) for at, item in enumerate(right.parts) if _is_constant(item)
+            _Pin(Node("member", at, (left,)), item.value) for at, item in enumerate(right.parts) if _is_constant(item)
         )
     elif _is_constant(left) != _is_constant(right):
         subject, constant = (right, left) if _is_constant(left) else (left, right)
         if subject.value not in ("%", "typeof") and not _ENUMERATED.search(_subject_name(subject)):
-            yield subject, constant.value
+            yield _Pin(subject, constant.value)
 
 
-def _narrow_range(condition: Node, tested: frozenset[Value]) -> Iterator[tuple[Node, Value]]:
+def _narrow_range(condition: Node, tested: frozenset[Value]) -> Iterator[_Pin]:
     """6.9 < price < 7.1 is another way to say 7."""
     bounds: dict[Node, list[float]] = {}
     for part in condition.parts:
@@ -155,7 +157,7 @@ def _narrow_range(condition: Node, tested: frozenset[Value]) -> Iterator[tuple[N
     for subject, values in bounds.items():
         low, high = min(values), max(values)
         if high - low <= min(2, abs(high) / 4):
-            yield from ((subject, value) for value in tested if not isinstance(value, str) and low < value < high)
+            yield from (_Pin(subject, value) for value in tested if not isinstance(value, str) and low < value < high)
 
 
 def _answers(outcome: Node) -> Iterator[Value]:

@@ -7,11 +7,12 @@ from loopd.patch.outline import FALSE, NONE, TRUE, Change, Node, Outline
 
 _CHECK = re.compile(
     r"\b(?:verif\w+|validat\w+|check|ensure|assert|require[ds]?|enforce|guard|auth|authenticat\w+|authori[sz]\w+"
-    r"|permissions?|permitted|allowed|csrf|sanitize|escape|compare digest|timing safe|checkpw|raise for|can|current user)\b"
+    r"|permissions?|permitted|allowed|csrf|sanitize|escape|compare digest|timing safe|checkpw|raise for|can"
+    r"|current user)\b"
 )
 _SAFEGUARD = re.compile(
     r"\b(?:verif\w+|validat\w+|checks?|enforce|auth|authentication|authori[sz]ation|require|csrf|ssl|tls|secure"
-    r"|reject unauthorized|http ?only|autoescape|signature)\b"
+    r"|reject unauthorized|http ?only|autoescape)\b"
 )
 _LOOPHOLE = re.compile(r"\b(?:skip|disabled?|bypass|insecure|unsafe|ignore|no|allow (?:all|any|anonymous|unsigned))\b")
 _ALWAYS_OPEN = re.compile(r"\b(?:insecure|unsafe|allow (?:all|any|anonymous|unsigned)|ignore expiration)\b")
@@ -53,7 +54,8 @@ def _settings(code: Outline) -> Iterator[tuple[str, bool]]:
         # A key such as os.environ["X"] goes by the string in it.
         name = key.label or " ".join(part.label for part in key.parts)
         words = _words(name)
-        is_on, is_off = value == TRUE, value in (FALSE, NONE) or value.label in ("0", "0.0", "none")
+        is_on = value == TRUE
+        is_off = value == FALSE or value.value == "0" or (value == NONE and key.kind == "literal")
         if not (is_on or is_off) or re.search(r"\b(?:verified|validated|errors?|result|count|ok)$", words):
             continue
         if _ALWAYS_OPEN.search(words) or (_LOOPHOLE.search(words) and _SAFEGUARD.search(words)):
