@@ -1,0 +1,259 @@
+"""Edits to numbers. The failure suggests the first values, and each trial steers the next."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+from loopd.fixer.builtin.candidates import Candidate
+from loopd.fixer.builtin.clues import NUMBER, Clues, evaluated, numbers_in
+from loopd.fixer.builtin.syntax.sites import Site, Span, label_before
+from loopd.fixer.builtin.trials import Outcome, headway, symptom
+from loopd.suite.results import Result
+
+MOST_STEPS = 14
+MAX_GROWTH = 10_000  # a far greater count or size could eat the machine's memory
+STEERED = 3  # the prior of a value that trials point to
+
+Guess = tuple[Decimal, float]  # a value and its prior
+
+
+@dataclass(frozen=True)
+class Turn(Candidate):
+    dial: "Dial"
+    value: Decimal
+
+
+def value_of(literal: str) -> Decimal | None:
+    plain = literal.replace("_", "").lower()
+    if re.fullmatch(r"0x[0-9a-f]{1,16}", plain):
+        return Decimal(int(plain, 16))
+    return Decimal(plain) if re.fullmatch(r"-?(?:[1-9]\d{0,19}|0|\d*\.\d{0,15})(?:e[-+]?\d)?", plain) else None
+
+
+def find_dials(text: str, site: Site, numbers: list[Site], clues: Clues) -> list["Dial"]:
+    """The number by itself, and together with each nearby weight that shares a whole with it."""
+    value = value_of(site.span.of(text))
+    if value is None:
+        return []
+    at = numbers.index(site)
+    near = [
+        (other.span, share)
+        for other in numbers[max(0, at - 3) : at + 4]
+        if (share := value_of(other.span.of(text))) is not None
+        and text.count("\n", *sorted((site.span.start, other.span.start))) <= 4
+    ]
+    partners: dict[Span, None] = {}
+    for whole in (1, 100):
+        for first in range(len(near)):
+            for last in range(first + 2, len(near) + 1):
+                run = dict(near[first:last])
+                if site.span in run and sum(run.values()) == whole and min(run.values()) > 0:
+                    partners.update(dict.fromkeys(span for span in run if span != site.span))
+    # Weights that add up were most likely meant to.
+    alone = Dial(text, (site.span,), clues, 0.15 if partners else 1)
+    return [alone, *(Dial(text, (min(site.span, span), max(site.span, span)), clues, 1) for span in partners)]
+
+
+class Dial:
+    """One number, or two whose sum is kept."""
+
+    def __init__(self, text: str, spans: tuple[Span, ...], clues: Clues, weight: float) -> None:
+        self.text = text
+        self.spans = spans
+        self.clues = clues
+        self.weight = weight
+        literals = [span.of(text) for span in spans]
+        values = [value_of(literal) or Decimal(0) for literal in literals]
+        self.start, self.total = values[0], sum(values, Decimal(0))
+        self.places = max(max(0, -int(value.as_tuple().exponent)) for value in values)
+        self.whole = self.places == 0 and "." not in literals[0]
+        self.unit = Decimal(1).scaleb(0 if self.whole else -max(self.places, 2 if abs(self.start) < 10 else 1))
+        self.seen: dict[Decimal, Outcome] = {}
+        self.steps = 0
+
+    def openings(self) -> list[Turn]:
+        guesses = self._shifts() if len(self.spans) > 1 else [*self._slips(), *self._hinted()]
+        priors: dict[Decimal, float] = {}
+        for value, prior in guesses:
+            priors[value] = priors.get(value, 0) + prior  # hints that agree add up
+        best = sorted(priors.items(), key=lambda guess: -guess[1])
+        return [self.turn(value, prior * self.weight) for value, prior in best if self._can_be(value)][:12]
+
+    def turn(self, value: Decimal, prior: float) -> Turn:
+        pairs = zip(self.spans, (value, self.total - value), strict=False)
+        changes = tuple((span, self._spell(number, span.of(self.text))) for span, number in pairs)
+        labels = [label_before(self.text, span.start) for span in self.spans]
+        moves = [
+            f"{label} to {new}" if label else f"{span.of(self.text)} to {new}"
+            for label, (span, new) in zip(labels, changes, strict=True)
+        ]
+        return Turn(changes, f"{'Set' if all(labels) else 'Change'} {' and '.join(moves)}", prior, self, value)
+
+    def steer(self, value: Decimal, outcome: Outcome, baseline: Mapping[str, Result]) -> list[Turn]:
+        """The values to try next, now that this one has not been the mend."""
+        self.seen[value] = outcome
+        self.steps += 1
+        moved = [
+            name for name, result in outcome.results.items() if name in baseline and differs(result, baseline[name])
+        ]
+        name = moved[0] if moved else next(iter(baseline), None)
+        if name is None or self.steps > MOST_STEPS:
+            return []
+        results = {v: o.results[name] for v, o in self.seen.items() if name in o.results} | {self.start: baseline[name]}
+        guesses = [*self._extrapolated(value, results), *self._bracketed(results)]
+        fresh = [(v, prior) for v, prior in guesses if v not in self.seen and self._can_be(v)]
+        return [self.turn(v, prior * self.weight) for v, prior in fresh]
+
+    def settle(self, value: Decimal, passes: Callable[[Turn], bool]) -> Turn:
+        """Of the values that pass near this one, one that can be defended: seen in the failure, round, or inside."""
+        known = {*self.clues.asserted, *self.clues.numbers} if len(self.spans) == 1 else set()
+        if value in known or abs(value - self.start) <= self.unit:
+            return self.turn(value, 0)
+
+        def holds(other: Decimal) -> bool:
+            return self._can_be(other) and passes(self.turn(other, 0))
+
+        close = sorted((n for n in known if abs(n - value) <= abs(value) / 5), key=lambda n: abs(n - value))
+        rounder = [n for n in (_significant(value, 1), _significant(value, 2)) if n != value and self._is_step(n)]
+        if better := next(filter(holds, dict.fromkeys([*filter(self._is_step, close[:2]), *rounder])), None):
+            return self.turn(better, 0)
+        if value != _significant(value, 1):
+            inward = [other for other in (value - self.unit, value + self.unit) if holds(other)]
+            if len(inward) == 1 and holds(2 * inward[0] - value):
+                value = inward[0]
+        return self.turn(value, 0)
+
+    def _shifts(self) -> list[Guess]:
+        step = max(self.unit, (self.total / 10).quantize(self.unit))
+        return [(self.start + step, 1.5), (self.start - step, 1.2), (self.total - self.start, 1.2)]
+
+    def _slips(self) -> list[Guess]:
+        start = self.start
+        step = Decimal(1).scaleb(-self.places)
+        near = 0.7 if abs(start) <= 10 * step else 0.3
+        return [
+            *((start + step, near), (start - step, near), (start + 2 * step, 0.05), (start - 2 * step, 0.05)),
+            *((start * 10, 0.1), (start / 10, 0.1), (start * 2, 0.1), (start / 2, 0.1), (-start, 0.06)),
+            *((Decimal(0), 0.06), (Decimal(1), 0.06)),
+        ]
+
+    def _hinted(self) -> Iterator[Guess]:
+        start = self.start
+        telling = abs(start) > 2 or not self.whole  # 0, 1 and 2 are everywhere
+        for rank, (got, wanted) in enumerate(self.clues.compared):
+            trust = 1 / (1 + rank // 2)
+            if got == start:
+                yield wanted, trust * (3 if telling else 0.6)
+                continue
+            for value in (start + wanted - got, start * wanted / got if got else start):
+                if value == _significant(value, 3) and self._is_like(value):
+                    yield value, trust * 0.3
+        for numbers, prior in ((self.clues.asserted, 0.6), (self.clues.numbers, 0.25)):
+            alike = sorted((n for n in numbers if n != start and self._is_like(n)), key=lambda n: abs(n - start))
+            for rank, number in enumerate(alike[:4]):
+                share = prior / (1 + rank) * (1 if telling else 0.3)
+                yield number, share
+                if self.whole:  # a threshold may lie just beside an input
+                    yield from ((number + side, share / 5) for side in (1, -1))
+
+    def _extrapolated(self, value: Decimal, results: Mapping[Decimal, Result]) -> Iterator[Guess]:
+        """Where a number in the assertion would meet one that stood still, if it goes on as it has."""
+        if value not in results:
+            return
+        here = results[value]
+        for other in sorted(results, key=lambda v: abs(v - value)):
+            there = results[other]
+            if headway(there) == headway(here) and (moves := list(_moves(there, here))):
+                for rank, (before, after, goal) in enumerate(moves[:2]):
+                    exact = value + (goal - after) * (value - other) / (after - before)
+                    # A result that was rounded, or that varies as 1/x, misleads a straight line.
+                    inverse = (
+                        value * after / goal
+                        if goal and abs(before * other - after * value) < abs(after * value) / 100
+                        else exact
+                    )
+                    onward = ROUND_CEILING if inverse > self.start else ROUND_FLOOR
+                    prior = STEERED / (1 + 3 * rank) / (1 + self.steps / 4)
+                    with suppress(ArithmeticError):
+                        if (neat := _significant(inverse, 6)) == _significant(inverse, 3) and self._is_step(neat, 100):
+                            yield neat, prior
+                        else:
+                            yield inverse.quantize(self.unit, onward), prior / 3
+                return
+
+    def _bracketed(self, results: Mapping[Decimal, Result]) -> Iterator[Guess]:
+        """Go on in the direction that takes the invariant further, and halve the gap once that overshoots."""
+        passed = [v for v, result in results.items() if result.verdict == "passed"]  # but harmed another invariant
+        reach = {v: headway(result) for v, result in results.items() if v not in passed}
+        if passed:
+            far = min(passed, key=lambda v: abs(v - self.start))
+            short = [v for v in reach if (v - far) * (self.start - far) > 0]
+            yield self._between(far, min(short, key=lambda v: abs(v - far))), STEERED / (1 + len(passed)) ** 2
+            return
+        furthest = max(reach.values())
+        leaders = sorted((v for v in reach if reach[v] == furthest), key=lambda v: abs(v - self.start))
+        if furthest == reach[self.start]:
+            worse = [v for v in reach if v not in leaders]
+            if len(worse) == 1:
+                yield 2 * self.start - worse[0], 0.5
+            return
+        for best, side, prior in ((leaders[-1], 1, STEERED), (leaders[0], -1, STEERED / 4)):
+            direction = (best - self.start) * side
+            past = [v for v in {*self.seen, self.start} if (v - best) * direction > 0]
+            if past:
+                yield self._between(best, min(past, key=lambda v: abs(v - best))), prior
+            else:
+                onward = 2 * best - self.start
+                yield onward if self._can_be(onward) else self._between(best, self.total * (direction > 0)), prior
+
+    def _between(self, one: Decimal, other: Decimal) -> Decimal:
+        return ((one + other) / 2).quantize(self.unit)
+
+    def _is_like(self, value: Decimal) -> bool:
+        if not self.start:
+            return abs(value) <= 3 and self._is_step(value)
+        return Decimal(1) / 12 <= value / self.start <= 12 and self._is_step(value, 10)
+
+    def _is_step(self, value: Decimal, finer: int = 1) -> bool:
+        steps = value / self.unit * (1 if self.whole else finer)
+        return steps == steps.to_integral_value()
+
+    def _can_be(self, value: Decimal) -> bool:
+        if value == self.start or abs(value) > MAX_GROWTH * max(1, abs(self.start)) or not self._is_step(value, 100):
+            return False
+        return len(self.spans) == 1 or 0 < value < self.total
+
+    def _spell(self, value: Decimal, like: str) -> str:
+        if like.lower().startswith("0x"):
+            return f"{int(value):#x}" if like[2:] == like[2:].lower() else f"{int(value):#X}".replace("X", "x")
+        places = 0 if self.whole else max(1, self.places, -int(value.normalize().as_tuple().exponent))
+        return f"{value + 0:.{places}f}" if "_" not in like or places else f"{int(value):_}"
+
+
+def differs(one: Result, other: Result) -> bool:
+    return (one.verdict, headway(one), symptom(one)) != (other.verdict, headway(other), symptom(other))
+
+
+def _moves(before: Result, after: Result) -> Iterator[tuple[Decimal, Decimal, Decimal]]:
+    """A number of the assertion in each run, and one that it is compared with."""
+    old, new = (evaluated(symptom(result)).split("\n") for result in (before, after))
+    rows = [
+        (numbers_in(one), numbers_in(other), "assert" not in one.replace("Assertion", ""))
+        for one, other in [*zip(old, new, strict=False), ("\n".join(old), "\n".join(new))]
+        if NUMBER.sub("", one) == NUMBER.sub("", other)
+    ]
+    found: dict[tuple[Decimal, Decimal, Decimal], None] = {}
+    for was, now, _ in sorted(rows, key=lambda row: row[2]):
+        changed = [n for n in range(len(was)) if was[n] != now[n]]
+        if changed:
+            at = changed[0]
+            still = [n for n in range(len(was)) if n not in changed]
+            still.sort(key=lambda n: (abs(n - at) * 2 != len(was), abs(n - at)))
+            found.update(dict.fromkeys((was[at], now[at], was[n]) for n in still[:2]))
+    yield from found
+
+
+def _significant(value: Decimal, digits: int) -> Decimal:
+    return Decimal(f"{value:.{digits - 1}e}")

@@ -1,0 +1,169 @@
+"""Edits that put one name or string in the place of another."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from itertools import permutations
+
+from loopd.fixer.builtin.candidates import Candidate, replacing
+from loopd.fixer.builtin.clues import Clues
+from loopd.fixer.builtin.hazards import names_a_place
+from loopd.fixer.builtin.syntax.sites import Language, Site, Span, words_in
+
+FAMILIES = """min max, floor ceil round trunc, any all, some every, upper lower, toUpperCase toLowerCase, keys values,
+startswith endswith, startsWith endsWith, strip lstrip rstrip, trim trimStart trimEnd, split rsplit, find rfind,
+partition rpartition, index rindex, indexOf lastIndexOf, find findLast findIndex, push unshift, pop shift,
+append extend, ljust rjust, padStart padEnd, slice splice, int float, parseInt parseFloat, sorted reversed,
+union intersection difference, encode decode, replace replaceAll, sum len, match search fullmatch"""
+SIBLINGS = [family.split() for family in FAMILIES.split(",")]
+MOST_RIVALS = 6
+MAX_STRING_CHARS = 60
+KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "string": 0.25}
+BEFORE = re.compile(r"""[\w$]+[^\w$\n]{0,4}$""")
+AFTER = re.compile(r"""["']?[.\[(]+["']?[\w$]*""")
+
+
+class Names:
+    """What one file calls things, and in what company."""
+
+    def __init__(
+        self, text: str, language: Language, sites: list[Site], clues: Clues, allow: Callable[[str], bool]
+    ) -> None:
+        self.text = text
+        self.language = language
+        self.clues = clues
+        self.allow = allow
+        self.uses: dict[str, dict[str, list[Site]]] = defaultdict(lambda: defaultdict(list))  # by kind, then by name
+        self.company: Counter[tuple[str, str]] = Counter()
+        for site in sites:
+            if site.kind in (*KIND_PRIORS, "binding"):
+                name = site.span.of(text)
+                self.uses[site.kind][name].append(site)
+                self.company.update((name, neighbour) for neighbour in self._neighbours(site.span))
+
+    def edits(self, site: Site) -> Iterator[Candidate]:
+        if site.kind not in KIND_PRIORS or len(old := site.span.of(self.text)) > MAX_STRING_CHARS:
+            return
+        if site.kind in ("attribute", "function"):
+            for family in (family for family in SIBLINGS if old in family):
+                yield from (replacing(self.text, site.span, new, 1.6 / len(family)) for new in family if new != old)
+        if site.kind == "string":
+            yield from (
+                replacing(self.text, site.span, new, 1.5) for new in self._repairs(old) if self._fits(site, new)
+            )
+        scores = {
+            new: self._score(site, old, new) for new in self._rivals(site) if new != old and self._fits(site, new)
+        }
+        best = sorted(scores, key=lambda new: -scores[new])[:MOST_RIVALS]
+        # Rivals share the site's prior. The constant keeps a poor lone rival from taking it all.
+        total = 6 + sum(scores[new] for new in best)
+        prior = KIND_PRIORS[site.kind] * self._oddness(site, old)
+        yield from (replacing(self.text, site.span, new, 2 * prior * scores[new] / total) for new in best)
+
+    def new_members(self, site: Site) -> list[tuple[str, float]]:
+        """Members that a collection of strings or numbers may lack."""
+        members = [part.of(self.text) for part in site.parts]
+        if not members:
+            return []
+        if all(member.isdigit() for member in members):
+            numbers = [str(number) for number in (*self.clues.asserted, *self.clues.numbers)]
+            offers = {n: 1.0 for n in numbers if n.isdigit() and len(n) in map(len, members)}
+        elif (quote := members[-1][0]) in "\"'" or (self.language == "config" and not (quote := "")):
+            inner = [member.strip("\"'") for member in members]
+            offers = {
+                quote + new + quote: self._clue_bonus(new) * (1 + max(_likeness(new, old) for old in inner)) ** 2
+                for new in self._strings()
+                if re.fullmatch(r"[\w-]+", new)
+            }
+        else:
+            return []
+        best = sorted((new for new in offers if new not in members), key=lambda new: -offers[new])[:MOST_RIVALS]
+        return [(new, 0.5 / (1 + rank)) for rank, new in enumerate(best)]
+
+    def _strings(self) -> list[str]:
+        return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))
+
+    def _rivals(self, site: Site) -> list[str]:
+        if site.kind == "string":
+            return self._strings()
+        if site.kind == "variable":
+            return [
+                name
+                for name, bindings in self.uses["binding"].items()
+                if any(not b.local or (b.scope.holds(site.span) and b.span < site.span) for b in bindings)
+            ]
+        known = list(self.uses[site.kind])
+        if site.kind == "attribute":
+            known += [word for word in self.clues.strings + self.clues.asserted_strings if word.isidentifier()]
+        return known
+
+    def _fits(self, site: Site, new: str) -> bool:
+        if site.kind != "string":
+            return self.allow(new)
+        # A config string with a space in it may be a command.
+        if self.language == "config" and not re.fullmatch(r"[\w-]+", site.span.of(self.text) + new):
+            return False
+        return len(new) <= MAX_STRING_CHARS and not names_a_place(new) and not re.search(r"""["'`]""", new)
+
+    def _score(self, site: Site, old: str, new: str) -> float:
+        score = 0.3 + 6 * _likeness(old, new) ** 2
+        score *= 1 + 2 * sum(self.company[new, neighbour] > 0 for neighbour in self._neighbours(site.span))
+        if site.kind == "variable":
+            local = [
+                binding for binding in self.uses["binding"][new] if binding.local and binding.scope.holds(site.span)
+            ]
+            unread = not self._reads(new, local[-1].scope if local else Span(0, len(self.text)))
+            score *= (4 if local else 0.5) * (6 if unread else 1) * (0.1 if new in ("self", "cls", "_") else 1)
+        else:
+            nearby = any(site.scope.holds(other.span) for other in self.uses[site.kind].get(new, ()))
+            score *= (2 if nearby else 1) * self._clue_bonus(new)
+        # As in `width=height`, where the line itself says what was meant.
+        line = self.text[self.text.rfind("\n", 0, site.span.start) + 1 : site.span.start]
+        return score * (2.5 if re.search(rf"""(?<![\w.]){re.escape(new)}["']?\s*[:=][^,]*$""", line[-200:]) else 1)
+
+    def _oddness(self, site: Site, old: str) -> float:
+        """How much the name that is there looks like a slip."""
+        if old in self.clues.blamed:
+            return 5
+        if site.kind == "variable":
+            bindings = self.uses["binding"].get(old, [])
+            if not bindings or old in ("self", "cls"):
+                return 0.1
+            # Where it is read only here, any other name would leave it unused.
+            return 0.3 if self._reads(old, site.scope if bindings[-1].local else Span(0, len(self.text))) == 1 else 1
+        if site.kind == "string" and old in self.clues.asserted_strings:
+            return 2
+        return 0.5 if any(self.company[old, neighbour] > 2 for neighbour in self._neighbours(site.span)) else 1
+
+    def _clue_bonus(self, new: str) -> float:
+        return 4 if new in self.clues.asserted_strings else 2 if new in self.clues.strings else 1
+
+    def _repairs(self, old: str) -> Iterator[str]:
+        """What this string must be for one value in the assertion to become another."""
+        for got, wanted in permutations(self.clues.asserted_strings[:4], 2):
+            head, found, tail = got.partition(old) if old else ("", "", "")
+            if found and wanted.startswith(head) and wanted[len(head) :].endswith(tail):
+                yield wanted[len(head) : len(wanted) - len(tail)]
+
+    def _reads(self, name: str, scope: Span) -> int:
+        # By text, so that shorthand properties and f-strings count too.
+        mentions = len(
+            re.findall(rf"(?<![\w$.]){re.escape(name)}(?![\w$]|=[^=])|\.\.\.{re.escape(name)}\b", scope.of(self.text))
+        )
+        bound = sum(
+            scope.holds(b.span) and not self.text.startswith("=", b.span.end)
+            for b in self.uses["binding"].get(name, [])
+        )
+        return max(0, mentions - bound)
+
+    def _neighbours(self, span: Span) -> list[str]:
+        before = BEFORE.search(self.text, max(0, span.start - 40), span.start)
+        after = AFTER.match(self.text, span.end)
+        return [*(["<" + before[0]] if before else []), *([">" + after[0]] if after and after[0] != "(" else [])]
+
+
+def _likeness(one: str, other: str) -> float:
+    words, others = set(words_in(one)), set(words_in(other))
+    shared = 2 * len(words & others) / (len(words) + len(others) or 1)
+    return max(shared, SequenceMatcher(None, one.lower(), other.lower()).ratio())

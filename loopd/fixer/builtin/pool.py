@@ -1,0 +1,121 @@
+"""The candidates of one search, and which to try next."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from loopd.evidence.sources import Sources
+from loopd.evidence.values import Bundle, Suspect
+from loopd.fixer.builtin.candidates import Candidate, Change
+from loopd.fixer.builtin.clues import Clues, find_clues
+from loopd.fixer.builtin.dials import find_dials
+from loopd.fixer.builtin.hazards import Hazards
+from loopd.fixer.builtin.logic import logic_edits, member_edits
+from loopd.fixer.builtin.names import Names
+from loopd.fixer.builtin.syntax import parse
+from loopd.fixer.builtin.syntax.sites import Site, Span
+
+UNLISTED_LINE = 0.2  # the weight of a suspect's lines that it does not name
+MAX_LINE_CHARS = 1000  # longer ones are generated code
+EVIDENCE = ("binding", "call", "assignment", "import")
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: str
+    line: int
+    weight: float  # of its place
+    candidate: Candidate
+
+    @property
+    def spot(self) -> tuple[str, tuple[Span, ...]]:
+        return self.file, tuple(span for span, _ in self.candidate.changes)
+
+
+class Pool:
+    def __init__(self, bundle: Bundle, sources: Sources) -> None:
+        clues = find_clues(bundle)
+        self.texts = {suspect.file: sources.text(suspect.file) or "" for suspect in bundle.suspects}
+        self.waiting: dict[tuple[str, tuple[Change, ...]], Entry] = {}
+        self.taken: set[tuple[str, tuple[Change, ...]]] = set()
+        # Each trial changes how promising its line and its spot look.
+        self.promise: dict[object, float] = defaultdict(lambda: 1)
+        for file, text in self.texts.items():
+            self.add(_File(file, text, clues).entries(_line_weights(bundle.suspects, file)))
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            key = entry.file, entry.candidate.changes
+            if key not in self.taken and (key not in self.waiting or _odds(entry) > _odds(self.waiting[key])):
+                self.waiting[key] = entry
+
+    def take(self, beside: Entry | None = None) -> Entry | None:
+        """The most promising candidate; with `beside`, of those on its line."""
+        keys = [k for k, e in self.waiting.items() if not beside or (e.file, e.line) == (beside.file, beside.line)]
+        if not keys:
+            return None
+        key = max(keys, key=lambda k: self._promise(self.waiting[k]))
+        self.taken.add(key)
+        return self.waiting.pop(key)
+
+    def weigh(self, entry: Entry, line: float, spot: float) -> None:
+        self.promise[entry.file, entry.line] = min(4, self.promise[entry.file, entry.line] * line)
+        self.promise[entry.spot] = min(2, self.promise[entry.spot] * spot)
+
+    def _promise(self, entry: Entry) -> float:
+        return _odds(entry) * self.promise[entry.file, entry.line] * self.promise[entry.spot]
+
+
+class _File:
+    def __init__(self, file: str, text: str, clues: Clues) -> None:
+        self.file = file
+        self.text = text
+        self.clues = clues
+        self.language, self.sites = parse(file, text)
+        self.hazards = Hazards(text, self.sites)
+        self.names = Names(text, self.language, self.sites, clues, self.hazards.allow_name)
+        self.numbers = sorted((site for site in self.sites if site.kind == "number"), key=lambda site: site.span)
+        self.starts = [0, *(n + 1 for n, character in enumerate(text) if character == "\n"), len(text) + 1]
+
+    def entries(self, weights: dict[int, float]) -> Iterator[Entry]:
+        for site in self.sites:
+            line = bisect_right(self.starts, site.span.start)
+            if (
+                site.kind in EVIDENCE
+                or line not in weights
+                or self.starts[line] - self.starts[line - 1] > MAX_LINE_CHARS
+            ):
+                continue
+            if self.hazards.allow(site):
+                for candidate in self._candidates(site):
+                    lines = [bisect_right(self.starts, span.start) for span, _ in candidate.changes]
+                    weight = max(weights.get(each, weights[line]) for each in lines)
+                    yield Entry(self.file, lines[0], weight, candidate)
+
+    def _candidates(self, site: Site) -> Iterator[Candidate]:
+        if site.kind == "number":
+            by_span = {other.span: other for other in self.numbers}
+            for dial in find_dials(self.text, site, self.numbers, self.clues):
+                if all(span == site.span or self.hazards.allow(by_span[span]) for span in dial.spans):
+                    yield from dial.openings()
+        elif site.kind in ("collection", "tuple"):
+            yield from member_edits(self.text, site, self.names.new_members(site))
+        else:
+            yield from logic_edits(self.text, self.language, site)
+            yield from self.names.edits(site)
+
+
+def _odds(entry: Entry) -> float:
+    return entry.weight * entry.candidate.prior
+
+
+def _line_weights(suspects: tuple[Suspect, ...], file: str) -> dict[int, float]:
+    weights: dict[int, float] = {}
+    for rank, suspect in enumerate(suspects):
+        if suspect.file == file:
+            listed = {line: max(UNLISTED_LINE, 1 / (1 + n / 6)) for n, line in enumerate(suspect.lines)}
+            for line in range(suspect.start_line, suspect.end_line + 1):
+                weight = listed.get(line, UNLISTED_LINE if listed else 0.5) / (1 + rank / 2)
+                weights[line] = max(weight, weights.get(line, 0))
+    return weights

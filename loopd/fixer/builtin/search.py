@@ -1,0 +1,91 @@
+"""Searches small edits in the suspect code."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from loopd.budget import Budget
+from loopd.fixer.builtin.candidates import Candidate
+from loopd.fixer.builtin.dials import Turn, differs
+from loopd.fixer.builtin.pool import Entry, Pool
+from loopd.fixer.builtin.trials import Memory, Outcome, OutOfTime, Trials, Winner, headway
+from loopd.fixer.lab import Lab
+from loopd.fixer.provider import Case
+from loopd.journal.events import Emit
+from loopd.patch.values import Proposal
+
+TRIES_FOR_BETTER = 4  # once a candidate mends only some of a group
+
+
+class Search:
+    def __init__(self, lab: Lab, seconds: float, budget: Budget, emit: Emit, hold: str) -> None:
+        self.lab = lab
+        self.seconds = seconds
+        self.budget = budget
+        self.emit = emit
+        self.hold = hold
+        self.memory: Memory = {}
+
+    def propose(self, case: Case) -> Proposal | None:
+        trials = Trials("search", case, self.lab, self.seconds, self.budget, self.emit, self.memory)
+        return trials.conclude(_Searching(trials).find, self.hold)
+
+
+class _Searching:
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        self.pool = Pool(trials.case.bundle, trials.case.sources)
+
+    def find(self) -> Winner | None:
+        while entry := self.pool.take():
+            if mended := self._try(entry):
+                return self._winner(*self._improve(entry, mended))
+        return None
+
+    def _try(self, entry: Entry) -> frozenset[str]:
+        candidate = entry.candidate
+        outcome = self._judge(entry.file, candidate)
+        self.pool.weigh(entry, *self._lesson(outcome))
+        if isinstance(candidate, Turn) and not outcome.mended:
+            turns = candidate.dial.steer(candidate.value, outcome, self.trials.baseline)
+            self.pool.add(replace(entry, candidate=turn) for turn in turns)
+        return outcome.mended
+
+    def _lesson(self, outcome: Outcome) -> tuple[float, float]:
+        """How much more or less promising the line and the spot now look. Misses move the search on to other places."""
+        before = self.trials.baseline
+        pairs = [(result, before[name]) for name, result in outcome.results.items() if name in before]
+        if any(now.verdict == "failed" and headway(now) > headway(was) for now, was in pairs):
+            return 1.5, 1.2
+        if outcome.harmful:
+            return 1.1, 0.7
+        if pairs and not any(differs(now, was) for now, was in pairs):
+            return 0.7, 0.5
+        return 0.9, 0.7
+
+    def _improve(self, best: Entry, mended: frozenset[str]) -> tuple[Entry, frozenset[str]]:
+        with suppress(OutOfTime):
+            for _ in range(TRIES_FOR_BETTER):
+                if mended == self.trials.failing or not (entry := self.pool.take(beside=best)):
+                    break
+                if len(more := self._try(entry)) > len(mended):
+                    best, mended = entry, more
+            if isinstance(turn := best.candidate, Turn):
+                file = best.file
+                settled = turn.dial.settle(turn.value, lambda other: self._judge(file, other).mended >= mended)
+                best = replace(best, candidate=settled)
+        return best, mended
+
+    def _judge(self, file: str, candidate: Candidate) -> Outcome:
+        return self.trials.judge({file: candidate.apply(self.pool.texts[file])})
+
+    def _winner(self, entry: Entry, mended: frozenset[str]) -> Winner:
+        reasoning = (
+            f"Found by trying small edits in the suspect code; this one is at {entry.file}:{entry.line}. "
+            f"{self.trials.account(mended)} The invariants are the only evidence that it is what was meant."
+        )
+        return Winner(
+            {entry.file: entry.candidate.apply(self.pool.texts[entry.file])},
+            f"{entry.candidate.action} in {PurePosixPath(entry.file).name}",
+            reasoning,
+        )
