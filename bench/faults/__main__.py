@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
@@ -55,7 +55,7 @@ def select(options: argparse.Namespace) -> list[Fault]:
     return [fault for fault in faults if not options.fault or fault.id in options.fault]
 
 
-def in_scratch(tasks: dict[Key, Callable[[Path], Result]], jobs: int) -> Iterator[tuple[Key, Result]]:
+def in_scratch(tasks: Mapping[Key, Callable[[Path], Result]], jobs: int) -> Iterator[tuple[Key, Result]]:
     """Outside this project, whose pytest settings a repo below it would inherit."""
 
     def run(key: Key) -> tuple[Key, Result]:

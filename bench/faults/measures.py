@@ -72,7 +72,7 @@ def is_shown(clean: str, fault: Splice, bundle: str) -> bool:
         start = max((at for at in range(start) if lines[at].strip()), default=0)
         end = next((at + 1 for at in range(end, len(lines)) if lines[at].strip()), end)
     whole = "\n".join(lines)
-    windows = ("\n".join(lines[max(start - up, 0) : end + down]) for up in range(9) for down in range(9))
+    windows = ("\n".join(lines[max(start - up, 0) : end + down]).strip("\n") for up in range(9) for down in range(9))
     return fault.file in bundle and any(window in bundle and whole.count(window) == 1 for window in windows)
 
 

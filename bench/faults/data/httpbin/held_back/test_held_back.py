@@ -98,5 +98,5 @@ def test_forwarding(asked, status):
 
 
 def test_weights():
-    assert get("/status/203:2,204:0").status_code == 203
+    assert get("/status/203:2,204:0,205:0").status_code == 203
     assert {get("/status/200,201").status_code for _ in range(30)} == {200, 201}

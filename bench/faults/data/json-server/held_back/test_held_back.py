@@ -37,6 +37,7 @@ def test_queries(query, expected):
         (3, 2, {"first": 1, "prev": 2, "next": 4, "last": 4}),
         (6, 1, {"first": 1, "prev": 5, "next": 7, "last": 7}),
         (7, 1, {"first": 1, "prev": 6, "last": 7}),
+        (2, 7, {}),
         (2, 6, {"first": 1, "prev": 1, "last": 2}),
     ],
 )

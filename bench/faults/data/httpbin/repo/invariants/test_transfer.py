@@ -55,4 +55,5 @@ def test_the_requested_code_is_returned():
 
 
 def test_a_code_with_no_chance_is_never_picked():
-    assert {get("/status/200:0,201:3,202:0").status_code for _ in range(4)} == {201}
+    for odds in ("200:0,201:3", "201:3,202:0", "200:0,201:3,202:0"):
+        assert get(f"/status/{odds}").status_code == 201

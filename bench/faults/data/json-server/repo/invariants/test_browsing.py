@@ -64,6 +64,11 @@ def test_nothing_comes_before_the_start():
     assert "prev" in get("/books?_page=2&_limit=2").links
 
 
+def test_a_page_past_the_end_is_empty_and_leads_nowhere():
+    answer = get("/books?_page=9&_limit=2")
+    assert (answer.json(), answer.links) == ([], {})
+
+
 def test_page_zero_is_the_first_page():
     assert ids("/books?_page=0&_limit=2") == [1, 2]
 
