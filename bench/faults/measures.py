@@ -92,7 +92,7 @@ def search(service: Service, fault: Fault, folder: Path) -> Row:
     result, seconds = loopd(folder, "run", "--max-iterations", "1")
     row = _mending(repo, result, seconds)
     # Each group of failures gets a search of its own, so the setting alone does not bound their sum.
-    row["search_seconds"] = spent = round(sum(attempt["seconds"] for attempt in result["attempts"]), 2)
+    row["search_seconds"] = spent = round(sum(call["seconds"] for call in result["provider_calls"]), 2)
     if row["mended"] == "correct" and spent > SEARCH_SECONDS:
         row |= {"mended": "no", "why": f"mended, but after {spent:.0f} s of search"}
     return row
