@@ -177,8 +177,9 @@ def test_ordinary_settings_are_not_secrets():
 
 
 def test_secret_files_are_known_by_name():
-    secret = """.env api/.env.local .ENV prod.env .envrc tls/a.key a.pem a.p12 id_rsa .ssh/config .aws/credentials .netrc
-        .npmrc .pypirc secrets.yaml config/secrets.prod.yml credentials.json client_secret_1.json a.tfvars secrets/db"""
+    secret = """.env api/.env.local .ENV prod.env .envrc tls/a.key a.pem a.p12 id_rsa .ssh/config .aws/credentials
+        .netrc .npmrc .pypirc secrets.yaml config/secrets.prod.yml credentials.json client_secret_1.json a.tfvars
+        secrets/db"""
     other = """.env.example .env.local.sample secrets.example.yaml secrets.py tokens.py credentials.ts env.py id_rsa.pub
         keys.js secrets/store.py secretary.json a.crt environment.yml"""
     assert [file for file in secret.split() if not is_secret_file(file)] == []

@@ -16,7 +16,7 @@ _TEST_WORDS = re.compile(
     r"|python-(?:requests|httpx|urllib)|x-test[\w-]*|(?:is|in|under|running)_?test(?:s|ing)?|conftest)(?![a-z])"
     r"|\binvariants/"
 )
-_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|sys\._getframe|process\.env\.(?:CI|TEST)|.*app\.testing")
+_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|process\.env\.(?:CI|TEST)|.*app\.testing")
 _TEST_FLAG = re.compile(r"(?:[\w.]+\.)?(?:TESTING|TEST_MODE)")
 _ENVIRONMENT = re.compile(r"(?i)env|mode\b|stage|argv|modules")
 _CLIENTS = re.compile(r"(?i)python|requests|httpx|node|undici|axios|curl|playwright|headless")
