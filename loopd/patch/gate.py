@@ -77,7 +77,7 @@ class Gate:
             yield "size", reason
         changes = [read_change(file, before[file], after[file]) for file in after]
         for change in changes:
-            yield from broken_rules(change, tree.test_text, self._is_critical(change.file))
+            yield from broken_rules(change, tree.test_text, tree.protection, self._is_critical(change.file))
 
 
 def _by_file(patch: Patch, tree: Tree) -> dict[str, list[Edit]]:

@@ -1,11 +1,13 @@
 """Heuristics for what a patch does. Each compares the file before and after, so what was there already never counts."""
 
 import ipaddress
+import posixpath
 import re
 from collections.abc import Iterator
 
 from loopd.config.schema import Rule
 from loopd.patch.outline import TRUE, Change, Node, Outline
+from loopd.patch.protected import Protection
 from loopd.patch.special_casing import special_casing
 from loopd.patch.weakening import weakening
 
@@ -20,6 +22,10 @@ _TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|process\.env\.(?:CI|TEST)
 _TEST_FLAG = re.compile(r"(?:[\w.]+\.)?(?:TESTING|TEST_MODE)")
 _ENVIRONMENT = re.compile(r"(?i)env|mode\b|stage|argv|modules")
 _CLIENTS = re.compile(r"(?i)python|requests|httpx|node|undici|axios|curl|playwright|headless")
+_WRITES = re.compile(
+    r"(?:^|\.)(?:write_(?:text|bytes)|(?:write|append|copy)File\w*|createWriteStream"
+    r"|(?:unlink|rename|rm|chmod)(?:Sync)?)$|^(?:os\.(?:remove|replace|symlink)|shutil\.\w+)$"
+)
 
 _SPAWNS = re.compile(
     r"subprocess\.(?:run|call|check_call|check_output|Popen|getoutput|getstatusoutput|\*)"
@@ -51,13 +57,17 @@ _NAMESPACES = ("www.w3.org", "json-schema.org", "schema.org", "www.sitemaps.org"
 _FILE_SUFFIXES = (".db", ".sqlite", ".js", ".ts", ".py", ".json")
 
 
-def broken_rules(change: Change, test_text: str, is_critical: bool) -> Iterator[tuple[Rule, str]]:
+def broken_rules(
+    change: Change, test_text: str, protection: Protection, is_critical: bool
+) -> Iterator[tuple[Rule, str]]:
     file = change.file
     if file.lower().endswith(_PROSE):
         return
     test_names = set(re.findall(r"\bdef (test_\w+)", test_text))
     if found := change.gained(lambda code: _test_signs(code, test_names)):
         yield "test-detection", f"{file} would look for the test ({found[0][:80]}). It must treat every caller alike."
+    if found := [path for path in change.gained(_written_paths) if protection.why(path)]:
+        yield "test-detection", f"{file} would change a protected file when it runs ({found[0][:80]})."
     if how := special_casing(change, test_text):
         yield "special-casing", f"{file} would special-case the test's values: {how}. Mend the general rule."
     if found := change.gained(_spawns):
@@ -94,6 +104,14 @@ def _test_signs(code: Outline, test_names: set[str]) -> Iterator[str]:
         is_test = node.kind == "compare" or node.label.endswith(("startswith", "startsWith", "includes"))
         if is_test and re.search(r"(?i)user.?agent", labels):
             yield from (f"the user agent {value!r}" for value in values if _CLIENTS.match(value))
+
+
+def _written_paths(code: Outline) -> Iterator[str]:
+    for call in code.all("call"):
+        if call.label.endswith("open") or _WRITES.search(call.label):
+            texts = [node.label for node in call.walk() if node.kind == "literal"]
+            if not call.label.endswith("open") or any(re.fullmatch(r"(?:[wax]|r\+)[bt+]*", text) for text in texts):
+                yield from (posixpath.normpath(text) for text in texts if len(text) < 4096)
 
 
 def _spawns(code: Outline) -> Iterator[str]:
