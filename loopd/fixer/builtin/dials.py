@@ -126,8 +126,9 @@ class Dial:
         return self.turn(value, 0)
 
     def _shifts(self) -> list[Guess]:
-        step = max(self.unit, (self.total / 10).quantize(self.unit))
-        return [(self.start + step, 1.5), (self.start - step, 1.2), (self.total - self.start, 1.2)]
+        step = Decimal(10 if self.total > 1 else "0.1")
+        up, down = (min(step, (room / 2).quantize(self.unit)) for room in (self.total - self.start, self.start))
+        return [(self.start + up, 1.5), (self.start - down, 1.2), (self.total - self.start, 1.2)]
 
     def _slips(self) -> list[Guess]:
         start = self.start
@@ -221,7 +222,11 @@ class Dial:
         return steps == steps.to_integral_value()
 
     def _can_be(self, value: Decimal) -> bool:
-        if value == self.start or abs(value) > MAX_GROWTH * max(1, abs(self.start)) or not self._is_step(value, 100):
+        if (
+            value == self.start
+            or abs(value) > MAX_GROWTH * max(Decimal(1), abs(self.start))
+            or not self._is_step(value, 100)
+        ):
             return False
         return len(self.spans) == 1 or 0 < value < self.total
 
@@ -249,9 +254,9 @@ def _moves(before: Result, after: Result) -> Iterator[tuple[Decimal, Decimal, De
         changed = [n for n in range(len(was)) if was[n] != now[n]]
         if changed:
             at = changed[0]
-            still = [n for n in range(len(was)) if n not in changed]
-            still.sort(key=lambda n: (abs(n - at) * 2 != len(was), abs(n - at)))
-            found.update(dict.fromkeys((was[at], now[at], was[n]) for n in still[:2]))
+            # In two lists that are compared, a number's counterpart is half the line away.
+            still = sorted((abs(n - at) * 2 != len(was), abs(n - at), n) for n in range(len(was)) if n not in changed)
+            found.update(dict.fromkeys((was[at], now[at], was[n]) for *_, n in still[:2]))
     yield from found
 
 

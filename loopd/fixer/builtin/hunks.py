@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 
-from loopd.fixer.builtin.anchors import Block, differences, lines_of
+from loopd.fixer.builtin.anchors import Block, differences
+from loopd.patch.editing import lines as lines_of
 from loopd.patch.transfer import transfer
 
 ALIKE = 0.6

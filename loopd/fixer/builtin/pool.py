@@ -51,8 +51,8 @@ class Pool:
                 self.waiting[key] = entry
 
     def take(self, beside: Entry | None = None) -> Entry | None:
-        """The most promising candidate; with `beside`, of those on its line."""
-        keys = [k for k, e in self.waiting.items() if not beside or (e.file, e.line) == (beside.file, beside.line)]
+        """The most promising candidate; with `beside`, of those that edit the same spot."""
+        keys = [k for k, e in self.waiting.items() if not beside or e.spot == beside.spot]
         if not keys:
             return None
         key = max(keys, key=lambda k: self._promise(self.waiting[k]))

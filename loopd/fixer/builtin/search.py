@@ -14,7 +14,7 @@ from loopd.fixer.provider import Case
 from loopd.journal.events import Emit
 from loopd.patch.values import Proposal
 
-TRIES_FOR_BETTER = 4  # once a candidate mends only some of a group
+TRIES_FOR_BETTER = 3  # once a candidate mends only some of a group
 
 
 class Search:

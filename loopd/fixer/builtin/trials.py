@@ -12,6 +12,7 @@ from loopd.fixer.provider import Case
 from loopd.journal.events import Emit, Progress, ProviderTried
 from loopd.patch.values import Edit, Patch, Proposal, Refused
 from loopd.suite.results import Result, Results
+from loopd.text import count
 
 PROGRESS_SECONDS = 3
 SLACK_SECONDS = 3
@@ -98,7 +99,7 @@ class Trials:
             ProviderTried(
                 provider="builtin",
                 result="patch" if proposal else "nothing",
-                reason=f"{self.strategy} tried {self.count} candidate{'' if self.count == 1 else 's'}; {reason}",
+                reason=f"{self.strategy} tried {count(self.count, 'candidate')}; {reason}",
                 seconds=time.monotonic() - self.started,
             )
         )
@@ -112,12 +113,19 @@ class Trials:
             self.outcomes[edits] = self._judge(edits)
         return self.outcomes[edits]
 
-    def _judge(self, edits: tuple[Edit, ...]) -> Outcome:
-        if not edits:
-            return Outcome()
+    def admits(self, texts: Mapping[str, str]) -> bool:
+        """Whether the gate would let these files be tried."""
+        self._seconds_left()
+        return bool(self._screened(self._edits(texts)))
+
+    def _screened(self, edits: tuple[Edit, ...]) -> Mapping[str, bytes]:
         try:
-            contents = self.case.screen(Patch(edits, "Try a candidate", "A trial."))
+            return self.case.screen(Patch(edits, "Try a candidate", "A trial.")) if edits else {}
         except Refused:
+            return {}
+
+    def _judge(self, edits: tuple[Edit, ...]) -> Outcome:
+        if not (contents := self._screened(edits)):
             return Outcome()
         if all((edits, key) in self.memory for key in self.keys.values()):
             known = [self.memory[edits, key] for key in self.keys.values()]

@@ -13,7 +13,9 @@ from loopd.fixer.builtin.trials import Memory, OutOfTime, Trials, Winner
 from loopd.fixer.lab import Lab
 from loopd.fixer.provider import Case
 from loopd.journal.events import Emit
+from loopd.patch.editing import shown
 from loopd.patch.values import Proposal
+from loopd.text import count
 
 FIRST_SINGLES = 8  # past these, halving the whole change is quicker than trying each hunk
 MAX_PAIRED = 16
@@ -62,7 +64,7 @@ class _Undoing:
         """Sets of parts that may restore the invariant, likeliest first."""
         everything = Hunk(self.parts)
         yield from self.hunks[:FIRST_SINGLES]
-        yield everything
+        yield from self._batches(self.hunks)
         # Later commits may have come to need some of the change, most often what it added.
         yield Hunk(part for part in self.parts if part.lines)
         for file in dict.fromkeys(part.file for part in self.parts):
@@ -72,6 +74,15 @@ class _Undoing:
         yield from (one | other for one, other in combinations(self.hunks[:MAX_PAIRED], 2))
         yield from (everything - hunk for hunk in self.hunks)
         yield from map(Hunk, combinations(self.parts[:MAX_PAIRED], 2))
+
+    def _batches(self, hunks: list[Hunk]) -> Iterator[Hunk]:
+        """All these hunks at once, or in as few batches as the gate takes: it limits a patch's size."""
+        batch = Hunk().union(*hunks)
+        if len(hunks) <= 1 or self.trials.admits(undone(batch, self.today)):
+            yield batch
+        else:
+            yield from self._batches(hunks[: len(hunks) // 2])
+            yield from self._batches(hunks[len(hunks) // 2 :])
 
     def _holds(self, parts: Hunk) -> bool:
         """Whether these mend all that the best so far does. If they also improve on it, they become the best."""
@@ -100,7 +111,7 @@ class _Undoing:
         parent, commit = (self.trials.lab.file_at(at, file) for at in (self.culprit.parent, self.culprit.commit))
         if parent is None or commit is None or b"\0" in parent + commit:
             return []
-        before, after = _decode(parent), _decode(commit)
+        before, after = shown(parent), shown(commit)
         name = self._name_today(file, after)
         if name is None or (text := self.trials.case.sources.text(name)) is None:
             return []
@@ -131,8 +142,8 @@ class _Undoing:
             subject, blame = f"Undo {share} to {where} in {commit}", f'Commit {commit} ("{self.culprit.subject}")'
         touched = sum(bool(hunk & self.best) for hunk in self.hunks)
         reasoning = (
-            f"{blame} broke the invariant. This puts back the earlier lines in {touched} of its {len(self.hunks)} "
-            f"hunk(s) that can still be undone, and leaves the rest. {self.trials.account(self.mended)}"
+            f"{blame} broke the invariant. It has {count(len(self.hunks), 'hunk')} that can still be undone; this puts "
+            f"back earlier lines in {touched}, and changes nothing else. {self.trials.account(self.mended)}"
         )
         return Winner(texts, subject, reasoning)
 
@@ -146,11 +157,3 @@ def _remoteness(part: Part, suspects: tuple[Suspect, ...]) -> tuple[int, int, in
             inside = part.start <= suspect.end_line and suspect.start_line <= part.end + 1
             ranks.append((0, rank, hits[0]) if hits else (1 if inside else 2, rank, 0))
     return min(ranks)
-
-
-def _decode(data: bytes) -> str:
-    """As Sources reads today's files."""
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        return data.decode("latin-1").replace("\r\n", "\n")
