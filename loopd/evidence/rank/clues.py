@@ -1,0 +1,87 @@
+"""What a failure says about where to look."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from loopd.evidence.rank.outline import Outline
+from loopd.evidence.rank.words import TOKEN, stem, terms
+from loopd.suite.results import Result, Results
+
+MAX_FAILURES = 12  # more of one group say nothing new
+MAX_TEXT = 20_000
+ORIGIN = re.compile(r"\bhttps?://[^/\s]*|\b0x[0-9a-f]{6,}")
+FRAME = re.compile(
+    r"""File\ \\?"(?P<python>[^"\n]{1,400}?)\\?",\ line\ (?P<at>\d{1,7})
+    | (?:\bat\ (?:[^()\n]{0,200}\()?|^\t(?:from\ )?|^(?=\S+:\d+:in\ ))(?P<other>[^()\n:]{0,8}:?[^()\n:]{1,400}\.\w+):(?P<line>\d{1,7})""",
+    re.VERBOSE | re.MULTILINE,
+)
+LIBRARY = re.compile(r"site-packages|dist-packages|node_modules|/lib/python\d|^node:|/gems/|/pkg/mod/|/go/src/net/")
+
+
+@dataclass(frozen=True)
+class Clues:
+    weights: dict[str, float]  # of search terms
+    spellings: dict[str, str]  # a word as it was written, for each stem
+    paths: dict[str, float]  # that were requested; the later, the heavier
+    frames: list[tuple[str, int, float]]  # of the service's tracebacks: path as printed, line, weight
+
+
+def gather(failures: Results, tests: str, hint: str) -> Clues:
+    failures = failures[:MAX_FAILURES]
+    tests = tests[:MAX_TEXT]
+    rows = tests.split("\n")
+    units = ["\n".join(rows[unit.start - 1 : unit.end]) for unit in Outline(rows).units]
+    weights: dict[str, float] = {}
+    spellings: dict[str, str] = {}
+    paths: dict[str, float] = {}
+    for failure in failures:
+        own: dict[str, float] = {}
+        for text, weight in [*_texts(failure, units), (tests, 0.15), (hint[:MAX_TEXT], 1.5)]:
+            text = ORIGIN.sub(" ", text)
+            for term in terms(text):
+                # A word that several witnesses use counts for more than the strongest alone.
+                known = own.get(term, 0)
+                own[term] = max(known, weight) + min(known, weight) / 3
+            for token in TOKEN.findall(text):
+                spellings.setdefault(stem(token), token.lower())
+        for term, weight in own.items():
+            weights[term] = weights.get(term, 0) + weight / len(failures)
+        for age, exchange in enumerate(reversed(failure.exchanges)):
+            path = unquote(ORIGIN.sub("", exchange.url).partition("?")[0])
+            paths[path] = max(paths.get(path, 0), max(0.8**age, 0.5))
+    return Clues(weights, spellings, paths, [frame for failure in failures for frame in _frames(failure)])
+
+
+def _texts(failure: Result, units: list[str]) -> Iterator[tuple[str, float]]:
+    module, _, name = failure.id.rpartition("::")
+    title = name.partition("[")[0]
+    yield name, 1.0
+    yield module.rpartition("/")[2], 0.4
+    yield failure.message[:300], 0.8
+    yield failure.message[300:2000], 0.2
+    yield "\n".join(re.findall(r"^>.*", failure.detail[:MAX_TEXT], re.MULTILINE)[:1]), 0.8
+    yield next((unit for unit in units if title and re.search(rf"{re.escape(title)}\b", unit)), ""), 0.6
+    yield "\n".join(re.findall(r"^[\w.]*(?:Error|Exception)\b.*", failure.log[-MAX_TEXT:], re.MULTILINE)[-1:]), 0.8
+    for last in failure.exchanges[-1:]:
+        yield unquote(last.url[:500]), 0.6
+        yield last.request_body[:500], 0.3
+        yield last.response_body[:500], 0.5 if (last.status or 0) >= 400 else 0.15
+    earlier = Counter(unquote(each.url[:300]) + " " + each.request_body[:200] for each in failure.exchanges[:-1])
+    yield "\n".join(earlier), 0.25
+
+
+def _frames(failure: Result) -> Iterator[tuple[str, int, float]]:
+    bodies = [each.response_body[:MAX_TEXT] for each in failure.exchanges[-3:]]
+    for text in [failure.log[-MAX_TEXT:], *bodies]:
+        # A traceback in a response is escaped as JSON or HTML.
+        text = re.sub(r"\\n|<br>", "\n", text).replace("&quot;", '"').replace("&nbsp;", " ")
+        found = [m for m in FRAME.finditer(text) if not LIBRARY.search(m["python"] or m["other"])]
+        # Python prints the innermost frame last, and the others print it first.
+        python = [(m["python"], int(m["at"])) for m in reversed(found) if m["python"]]
+        others = [(unquote(m["other"]), int(m["line"])) for m in found if m["other"]]
+        for frames in (python, others):
+            for depth, (path, line) in enumerate(list(dict.fromkeys(frames))[:20]):
+                yield path, line, 0.6**depth

@@ -1,0 +1,152 @@
+"""Cuts a file of any language into functions and runs of statements, by its indentation."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+MAX_LINES = 60
+MAX_CHARACTERS = 4000
+RUN_LINES = 30
+MAX_DEPTH = 20
+MAX_ROW_CHARACTERS = 400  # no pattern looks further into a line
+
+COMMENT = re.compile(r"\s*(#(?![\[\w])|//|/\*|\*[\s/]|\*$|<!--|-- )")
+PREFIX = re.compile(r"\s*(@|#\[)")  # belongs to what follows
+CLOSER = re.compile(r"\s*([)\]}{]|end\b|else\b|elif\b|except\b|finally\b)")
+CLASS = re.compile(r"\s*(?:\w+ ){0,3}(?:class|module|impl|namespace|object)\s+(\w+)")
+FUNCTION = re.compile(
+    r"""\s*(?:[\w()]+\ ){0,3}?(?:defp?|func|fn|fun|sub|function\*?)\s+(?:\([^)]*\)\s*)?(?:self\.)?([\w$]+)
+    | [^=:(]*?([\w$]+)['"]?\s*(?::[^=(]+)?[=:]\s*(?:async\s*)?(?:function\b|(?:\(.*\)[^=]*|[\w$]+\s*)=>|lambda\b)
+    | \s*(?!(?:if|for|while|switch|catch|return|else|with|new|await)\b)(?:[\w<>\[\],*?]+\ ){0,5}\#?([\w$]+)(?:<[^(]*>)?
+      \((?:[^'"]*\)[^;=]*\{\s*$)
+    | .*(?:=>|\bfunction\b|\bfunc\(|\blambda\b|\bdo\s*(?:\|.*\|)?$)""",
+    re.VERBOSE,
+)
+QUOTES = re.compile(r'"""|\'\'\'|`')
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    start: int
+    end: int
+    names: tuple[str, ...]  # of the classes and functions around it, innermost last
+
+
+class Outline:
+    def __init__(self, rows: Sequence[str]) -> None:
+        """Line numbers start at 1."""
+        self._sizes = [0, *map(len, rows)]
+        self._rows = ["", *(row[:MAX_ROW_CHARACTERS] for row in rows)]
+        self.prose: set[int] = set()  # comments and docstrings
+        self._indents = [None, *self._measure()]
+        self.in_function: set[int] = set()
+        self.functions: list[tuple[str, int, int]] = []  # name, first line, last line
+        self._survey()
+        self.units = list(self._cut(1, len(rows), (), 0))
+
+    def block_end(self, head: int) -> int:
+        """The last line of the statement that starts at `head`."""
+        depth, last = self._indents[head] or 0, head
+        for line in range(head + 1, len(self._rows)):
+            indent = self._indents[line]
+            if indent is None:
+                continue
+            if indent < depth or (indent == depth and not CLOSER.match(self._rows[line])):
+                break
+            last = line
+        return last
+
+    def fits(self, start: int, end: int, lines: int = MAX_LINES) -> bool:
+        return end - start < lines and sum(self._sizes[start : end + 1]) <= MAX_CHARACTERS
+
+    def _measure(self) -> Iterator[int | None]:
+        """None for a blank line or a comment. The inside of a long string is deeper than anything."""
+        quote, docstring = "", False
+        for line, row in enumerate(self._rows[1:], 1):
+            text = row.lstrip()
+            if not quote and COMMENT.match(row):
+                self.prose.add(line)
+                yield None
+                continue
+            yield None if not text else MAX_ROW_CHARACTERS if quote else len(row) - len(text)
+            if not quote:
+                docstring = text.startswith(('"""', "'''")) and not self._rows[line - 1].rstrip().endswith(("(", ","))
+            if docstring:
+                self.prose.add(line)
+            for mark in QUOTES.findall(row):
+                quote = "" if mark == quote else quote or mark
+            if quote == "`" and row.count("`") % 2 and not re.search(r"[=(,:]\s*\w*`|return `|^`", text):
+                quote = ""  # a stray one, in a comment or a pattern
+
+    def _survey(self) -> None:
+        for line, row in enumerate(self._rows):
+            indent = self._indents[line]
+            if indent is None or indent == MAX_ROW_CHARACTERS or line in self.prose:
+                continue
+            name = self._function_at(line)
+            if name is not None:
+                end = self.block_end(line)
+                self.functions.append((name, line, end))
+                one_liner = end == line or not re.match(r"\s*(async )?def ", row)
+                self.in_function.update(range(line if one_liner else line + 1, end + 1))
+
+    def _function_at(self, line: int) -> str | None:
+        row = self._rows[line]
+        if row.rstrip().endswith("("):  # the parameters are on lines of their own
+            end = self.block_end(line)
+            closers = (n for n in range(line + 1, end + 1) if self._indents[n] == self._indents[line])
+            row = row.rstrip() + self._rows[next(closers, 0)].strip()
+        found = FUNCTION.match(row) if "(" in row or "=>" in row or "d" in row else None
+        return (found[found.lastindex] if found.lastindex else "") if found else None
+
+    def _statements(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """First line (with comments and decorators), head and last line of each."""
+        first = line = start
+        while line <= end:
+            if self._indents[line] is None:
+                first += first == line and line not in self.prose
+                line += 1
+                continue
+            last = min(self.block_end(line), end)
+            if not PREFIX.match(self._rows[line]) or last == end:
+                yield first, line, last
+                first = last + 1
+            line = last + 1
+        if first <= end:
+            yield first, end, end
+
+    def _cut(self, start: int, end: int, names: tuple[str, ...], depth: int) -> Iterator[Unit]:
+        run: Unit | None = None
+        for first, head, last in self._statements(start, end):
+            found = CLASS.match(self._rows[head])
+            name = found[1] if found else self._function_at(head)
+            alone = name is not None and (last > head or head not in self.in_function or not names)
+            if run and not alone and self.fits(run.start, last, RUN_LINES):
+                run = Unit(run.start, last, names)
+                continue
+            if run:
+                yield run
+            run = None
+            inner = (*names, name) if name else names
+            if self.fits(first, last) and not (found and last > head):
+                if alone:
+                    yield Unit(first, last, inner)
+                else:
+                    run = Unit(first, last, names)
+            elif depth < MAX_DEPTH and last > head and self.fits(first, head):
+                parts = list(self._cut(head + 1, last, inner, depth + 1))
+                if parts and parts[0].names == inner and self.fits(first, parts[0].end):
+                    head = parts.pop(0).end
+                yield from (Unit(first, head, inner), *parts)
+            else:
+                yield from self._slices(first, last, inner)
+        if run:
+            yield run
+
+    def _slices(self, start: int, end: int, names: tuple[str, ...]) -> Iterator[Unit]:
+        while start <= end:
+            last = start
+            while last < end and self.fits(start, last + 1, RUN_LINES):
+                last += 1
+            yield Unit(start, last, names)
+            start = last + 1

@@ -1,0 +1,69 @@
+"""Which invariants ran each line, and how much that tells against it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from loopd.suite.results import Results
+from loopd.trace.coverage import EVERY_INVARIANT, Coverage
+
+
+class Spectrum:
+    """A set of invariants is an int with one bit for each. It serves every failure of one traced run."""
+
+    def __init__(self, coverage: Coverage) -> None:
+        self.coverage = coverage
+        self._bits = {name: 1 << number for number, name in enumerate(coverage.lines)}
+        self._runners: dict[str, dict[int, int]] = {}
+
+    def bits(self, names: Iterable[str]) -> int:
+        return sum({self._bits.get(name, 0) for name in names})
+
+    def runners(self, file: str) -> dict[int, int]:
+        """Those that ran each line."""
+        if file not in self._runners:
+            alike: dict[frozenset[int], int] = defaultdict(int)
+            for name, files in self.coverage.lines.items():
+                if file in files:
+                    alike[files[file]] |= self._bits[name]
+            found: dict[int, int] = defaultdict(int)
+            for lines, bits in alike.items():
+                for line in lines:
+                    found[line] |= bits
+            self._runners[file] = dict(found)
+        return self._runners[file]
+
+
+class Contrast:
+    """One group of failures against the invariants that passed. Other failures count as neither."""
+
+    def __init__(self, spectrum: Spectrum, failures: Results, results: Results) -> None:
+        self.spectrum = spectrum
+        lines = spectrum.coverage.lines
+        names = [failure.id for failure in failures if failure.id in lines]
+        self.is_exact = bool(names)
+        names = names or [name for name in (EVERY_INVARIANT,) if name in lines]
+        self.files = frozenset(file for name in names for file in lines[name])
+        self.failed = spectrum.bits(names)
+        self.passed = spectrum.bits(result.id for result in results if result.verdict == "passed") & ~self.failed
+
+    def ochiai(self, runners: int) -> float:
+        failed = (runners & self.failed).bit_count()
+        if not failed:
+            return 0
+        return failed / math.sqrt(self.failed.bit_count() * (failed + (runners & self.passed).bit_count()))
+
+    def ran(self, file: str) -> dict[int, int]:
+        """The lines that a failure ran, with all that ran them."""
+        if file not in self.files:
+            return {}
+        return {line: runners for line, runners in self.spectrum.runners(file).items() if runners & self.failed}
+
+    def describe(self, runners: int) -> str:
+        if not self.is_exact:
+            return "the suite"
+        failed, count = (runners & self.failed).bit_count(), self.failed.bit_count()
+        who = "the failing invariant" if count == 1 else f"{failed} of {count} failing invariants"
+        if not self.passed:
+            return who
+        return f"{who} and {(runners & self.passed).bit_count()} of {self.passed.bit_count()} passing"
