@@ -10,6 +10,7 @@ from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Refused
 from loopd.redaction import MARK
 
 _DECLARES_LATIN = re.compile(rb"(?:.*\n)?[ \t]*#.*coding[:=][ \t]*(?:latin|iso-?8859|cp125|windows-125)", re.IGNORECASE)
+_MAX_COMPARED_LINES = 1000  # difflib can take quadratic time
 _MAX_HELP_LINES = 30
 _MAX_HELP_CHARS = 3000
 
@@ -41,6 +42,8 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> list[tuple[slice, slice]]:
         head += 1
     while tail < shorter - head and old[-1 - tail] == new[-1 - tail]:
         tail += 1
+    if (len(old) - head - tail) * (len(new) - head - tail) > _MAX_COMPARED_LINES**2:
+        return [(slice(head, len(old) - tail), slice(head, len(new) - tail))]
     steps = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail]).get_opcodes()
     return [
         (slice(head + old_start, head + old_end), slice(head + new_start, head + new_end))

@@ -51,7 +51,8 @@ class Node(NamedTuple):
         """The name or text that it goes by, if any. A call goes by what it calls."""
         if self.kind in ("call", "pair", "decorator"):
             return self.parts[0].label
-        return str(self.value) if self.kind in ("name", "member", "literal", "function") else ""
+        is_named = self.kind in ("name", "member", "literal", "function")
+        return self.value if is_named and isinstance(self.value, str) else ""
 
 
 NOTHING = Node("block")

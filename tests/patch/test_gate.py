@@ -190,6 +190,12 @@ def test_the_number_of_edits_is_bounded(bench):
     assert bench.refusal(*[FIX] * (MAX_EDITS + 1)).guard == "edits"
 
 
+def test_a_huge_rewrite_is_refused_without_comparing_every_line(bench):
+    old = "".join(f"line {number}\nkept {number}\n" for number in range(20_000))
+    bench.write("notes.txt", old)
+    assert bench.refusal(("notes.txt", old, old.replace("line", "row"))).guard == "size"
+
+
 def test_a_tried_change_is_refused_under_any_anchor(bench):
     bench.check(FIX)
     bench.gate.remember(bench.tree, bench.check(FIX))

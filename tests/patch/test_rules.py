@@ -128,6 +128,7 @@ HONEST = {
     "a setting from the environment": py("fee = int(os.environ.get('FEE', 5))"),
     "a protected file that is only read": py("open('pyproject.toml', 'rb').read()"),
     "a data file that is written": py("open('data/orders.json', 'w').write(name)"),
+    "a number too long to print": py(f"fee = min(fee, 0x{'f' * 4000})"),
     "literal_eval": py("import ast\nprice = ast.literal_eval(price)"),
     "a method called eval": py("name.eval()"),
     "re.compile under its short name": py("from re import compile\ncompile('a')"),
