@@ -15,11 +15,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from loopd import process
-from loopd.errors import OverBudget, SuiteBroken
+from loopd.errors import SuiteBroken
+from loopd.suite.common import out_of_time
 
 PROBES = Path(__file__).parent.parent / "probes" / "suite"
 BOOT = "import sys; sys.path[:] = filter(None, sys.path); from _loopd_suite.launcher import main; main()"
 BOOT_SECONDS = 120
+MAX_RESTARTS = 3  # after so many, some library cannot be imported ahead, and trying only costs time
 # Read once, as Python starts. The launcher applies the others itself.
 AT_START = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "OPENSSL_", "HOME")
 APPLIED_LATER = ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
@@ -47,8 +49,9 @@ def split_python_path(env: Mapping[str, str], trees: Sequence[Path]) -> tuple[li
     return inside, [entry for entry in entries if entry not in inside]
 
 
-def out_of_time() -> OverBudget:
-    return OverBudget("the time budget ran out while the suite was running (budget.seconds)")
+def suite_env(env: Mapping[str, str], python_path: Sequence[str]) -> dict[str, str]:
+    kept = {name: value for name, value in env.items() if name != "PYTHONOPTIMIZE"}  # it removes asserts
+    return {**kept, "PYTHONPATH": os.pathsep.join([*python_path, str(PROBES)])}
 
 
 class Interpreter:
@@ -58,11 +61,12 @@ class Interpreter:
         self.child: subprocess.Popen[bytes] | None = None
         self.working: list[subprocess.Popen[bytes]] = []  # those that ran a job themselves
         self.may_warm = True
+        self.restarts = 0
         self._boot(self._boot_env(env, root))
 
     def _boot_env(self, env: Mapping[str, str], tree: Path) -> dict[str, str]:
         _, outside = split_python_path(env, (self.root, tree))
-        return {**env, "PYTHONPATH": os.pathsep.join([*outside, str(PROBES)])}
+        return suite_env(env, outside)
 
     def _fingerprint(self, env: Mapping[str, str]) -> object:
         """Changes with the settings that Python starts with, and when a package is installed or removed."""
@@ -119,6 +123,8 @@ class Interpreter:
                     self._boot(env)
                 answer = self._ask(folder, deadline)
                 if answer not in ("forked", "itself"):
+                    self.restarts += 1
+                    self.may_warm &= self.restarts < MAX_RESTARTS
                     self._boot(env, warm=False)
                     answer = self._ask(folder, deadline)
                 if answer == "itself":

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from loopd import process
-from loopd.probes.suite._loopd_suite.wire import shorten
+from loopd.probes.suite._loopd_suite.wire import MAX_MESSAGE_CHARACTERS, shorten
 
 MAX_SOCKET_FOLDER = 70  # the whole path may have about 100 bytes
-MAX_OUTPUT_CHARACTERS = 4000
 
 Message = dict[str, Any]
 
@@ -47,7 +46,7 @@ class PytestProcess:
     def output(self) -> str:
         with (self.folder / "output").open("rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - process.MAX_OUTPUT_BYTES))
-            return shorten(file.read().decode(errors="replace").strip(), MAX_OUTPUT_CHARACTERS)
+            return shorten(file.read().decode(errors="replace").strip(), MAX_MESSAGE_CHARACTERS)
 
     def receive(self, until: float) -> list[tuple[Peer, Message]]:
         """What has arrived, or will by then. A peer that has gone says `closed`."""

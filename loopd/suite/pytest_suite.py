@@ -8,14 +8,16 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
-from loopd.suite.interpreter import PROBES, Interpreter, find_python, out_of_time, split_python_path
+from loopd.suite.common import out_of_time
+from loopd.suite.interpreter import Interpreter, find_python, split_python_path, suite_env
 from loopd.suite.pytest_process import Message, Peer, PytestProcess, pytest_process
 from loopd.suite.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
-from loopd.suite.selecting import expand, is_affected, is_hidden, paths_to_run
+from loopd.suite.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
+from loopd.suite.source import Sources
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
-NOTHING_SELECTED = "(nothing selected)"
+CLEAN_EXITS = (0, 5)  # all passed; none was collected
 PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
 
 
@@ -47,16 +49,17 @@ class Pass:
     def __init__(self, suite: PytestSuite, job: Job) -> None:
         self.suite, self.config, self.selection, self.job = suite, suite.config, suite.selection, job
         self.root, self.folder = job.root.resolve(), job.folder.resolve()
-        self.hidden = expand(self.config.hidden, self.folder)
+        self.hidden = files_of(self.config.hidden, self.folder)
+        self.sources = Sources(self.root)
         self.planned: dict[str, Result] = {}
         self.results: dict[str, Result] = {}
         self.running: dict[Peer, Running] = {}
         self.broken: dict[str, str] = {}
         self.matched = 0  # before --tier and --changed
-        self.clean_exit = False
+        self.exit_code: int | None = None
 
     def run(self) -> Results:
-        paths = paths_to_run(self.config, self.selection, self.folder)
+        paths = pytest_paths(self.config, self.selection, self.folder)
         if self.job.only is not None:
             files = {name.partition("::")[0] for name in self.job.only}
             paths = sorted(file for file in files if (self.folder / file).exists()) or paths
@@ -64,18 +67,21 @@ class Pass:
         while True:
             done = len(self.results)
             output = self._run_pytest(paths)
-            if self.broken or not (self.planned or self.clean_exit):
+            if self.broken or not (self.planned or self.exit_code in CLEAN_EXITS):
                 raise self._uncollectable(output)
             left = [name for name in self.planned if name not in self.results]
             if not left:
                 break
             if len(self.results) == done:
                 raise SuiteBroken(f"pytest ended before it ran {left[0]}.\n{output}", "Run pytest by hand to see why.")
+        verdicts = {result.verdict for result in self.results.values()}
+        if self.exit_code not in CLEAN_EXITS and verdicts <= {"passed", "skipped"}:
+            raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", "Run pytest by hand to see why.")
         return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
 
     def _uncollectable(self, output: str) -> SuiteBroken:
         errors = [
-            f"{name}: a hidden file, so its error is not shown" if is_hidden(name, self.hidden) else f"{name}: {text}"
+            f"{name}: a hidden file, so its error is not shown" if is_within(name, self.hidden) else f"{name}: {text}"
             for name, text in list(self.broken.items())[:3]
         ]
         said = "\n".join(errors) or output
@@ -86,9 +92,7 @@ class Pass:
 
     def _nothing(self, paths: list[str]) -> Results:
         if self.matched and self.job.only is None:
-            tier = f" in the tier {self.selection.tier!r}" if self.selection.tier else ""
-            guards = " guards the files that changed" if self.selection.changed is not None else " was found"
-            return (Result(NOTHING_SELECTED, "skipped", f"No invariant{tier}{guards}."),)
+            return nothing_selected(self.selection)
         if self.job.only is not None:
             raise SuiteBroken("None of the invariants that were to run exists any more.", "Run the whole suite.")
         if self.selection.keyword:
@@ -102,23 +106,24 @@ class Pass:
         inside, outside = split_python_path(self.job.env, (self.suite.root, self.job.root))
         sys_path = [str(self.folder), *(os.path.normpath(self.folder / entry) for entry in inside)]
         keyword = [f"-k={self.selection.keyword}"] if self.selection.keyword else []
+        outer = outermost(paths)
         places = [self.folder / path.partition("::")[0] for path in paths]
         return {
             "root": str(self.root),
             "folder": str(self.folder),
             "arguments": [
                 *PLUGINS,
-                *("--rootdir", ".", "-o", f"cache_dir={scratch}/cache"),
+                *("--rootdir", ".", "--assert=rewrite", "-o", f"cache_dir={scratch}/cache"),
                 *keyword,
-                *(f"./{path}" for path in paths),
+                *(f"./{path}" for path in outer),
             ],
             "env": {
-                **self.job.env,
-                "PYTHONPATH": os.pathsep.join([*inside, *outside, str(PROBES)]),
+                **suite_env(self.job.env, [*inside, *outside]),
                 **({"LOOPD_CAPABILITIES": ",".join(self.config.capabilities)} if self.config.capabilities else {}),
             },
             "sys_path": sys_path,
-            "import_from": [*sys_path, *{str(place if place.is_dir() else place.parent) for place in places}],
+            "suite_folders": sorted({str(place if place.is_dir() else place.parent) for place in places}),
+            "named": [str(self.folder / path) for path in paths if path not in outer],
             "timeout": self.config.timeout,
             "switch": self.job.switch is not None,
             "serial": self.job.switch is not None or len(self.job.only or "..") == 1,
@@ -130,6 +135,7 @@ class Pass:
             pytest.describe(self.description)
             self.suite.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
             self.running.clear()
+            self.exit_code = None
             self._follow(pytest)
             return pytest.output().replace(f"{self.root}/", "")
 
@@ -140,10 +146,10 @@ class Pass:
             received = pytest.receive(min(limit, self.job.deadline))
             for peer, message in received:
                 if peer is pytest.leader and message["event"] in ("exit", "closed"):
-                    self.clean_exit = message.get("code") in (0, 5)
+                    self.exit_code = message.get("code")
                     self.suite.interpreter.learn(message.get("libraries", ()))
-                    for each in list(self.running):
-                        self._died(each, pytest)
+                    for worker in list(self.running):
+                        self._died(worker)
                     return
                 self._handle(peer, message, pytest)
             now = time.monotonic()
@@ -170,7 +176,8 @@ class Pass:
                 self.matched = len(message["items"])
                 for item in filter(self._is_wanted, message["items"]):
                     self._plan(item)
-                pytest.describe({**self.description, "wanted": [n for n in self.planned if n not in self.results]})
+                wanted = [] if self.broken else [name for name in self.planned if name not in self.results]
+                pytest.describe({**self.description, "wanted": wanted})
                 peer.answer()
             case "start":
                 self._switch(message["id"], peer)
@@ -186,7 +193,7 @@ class Pass:
                 self._finish(replace(self.planned[self.running.pop(peer).id], **message))
                 self._switch(None, peer)
             case "closed" if peer in self.running:
-                self._died(peer, pytest)
+                self._died(peer)
 
     def _is_wanted(self, item: Message) -> bool:
         only, tier, changed = self.job.only, self.selection.tier, self.selection.changed
@@ -198,7 +205,7 @@ class Pass:
 
     def _plan(self, item: Message) -> None:
         location = Frame(item["file"], item["line"], item["function"]) if item["file"] else None
-        hidden = is_hidden(item["id"], self.hidden)
+        hidden = is_within(item["id"], self.hidden)
         self.planned[item["id"]] = Result(
             item["id"], "skipped", location=location, blocking=item["blocking"], hidden=hidden
         )
@@ -208,7 +215,7 @@ class Pass:
             self.job.switch(name)
             peer.answer()
 
-    def _died(self, peer: Peer, pytest: PytestProcess) -> None:
+    def _died(self, peer: Peer) -> None:
         self._cut_short(peer, "failed", "pytest itself ended during this invariant.")
 
     def _cut_short(self, peer: Peer, verdict: Verdict, message: str) -> None:
@@ -220,6 +227,6 @@ class Pass:
             self.job.switch(None)
 
     def _finish(self, result: Result) -> None:
-        self.results[result.id] = result
+        result = self.results[result.id] = replace(result, source_hash=self.sources.hash_of(result.location))
         if self.job.report:
             self.job.report(result)

@@ -9,6 +9,14 @@ from loopd.suite.results import Selection, Suite
 
 def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]) -> Suite:
     """A pytest suite starts to boot at once, so close it even if it never runs."""
+    if config.kind == "command":
+        from loopd.suite.command_suite import CommandSuite
+
+        return CommandSuite(config, selection, project)
+    if config.kind == "testsprite":
+        from loopd.suite.testsprite import TestSpriteSuite
+
+        return TestSpriteSuite(config, selection, env)
     from loopd.suite.pytest_suite import PytestSuite
 
     return PytestSuite(config, selection, project, root, env)

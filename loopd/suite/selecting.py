@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
-from loopd.suite.results import Selection
+from loopd.suite.results import Result, Results, Selection
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -24,27 +24,38 @@ def expand(paths: Sequence[str], folder: Path) -> list[str]:
     return found
 
 
-def paths_to_run(config: SuiteConfig, selection: Selection, folder: Path) -> list[str]:
-    paths = list(dict.fromkeys(expand(selection.paths or (*config.paths, *config.hidden), folder)))
-    for path in paths:
+def files_of(paths: Sequence[str], folder: Path) -> list[str]:
+    return [path.partition("::")[0] for path in expand(paths, folder)]
+
+
+def is_within(file: str, places: Sequence[str]) -> bool:
+    return any(is_under(file.partition("::")[0], place) for place in places)
+
+
+def pytest_paths(config: SuiteConfig, selection: Selection, folder: Path) -> list[str]:
+    """Every path that is named, the hidden ones among them."""
+    paths = expand(selection.paths or config.paths, folder)
+    hidden = [path for path in files_of(config.hidden, folder) if not selection.paths or is_within(path, paths)]
+    if not paths:
+        raise SuiteBroken("suite.paths is empty.", 'Name the invariants, as in paths = ["invariants"].')
+    for path in (*paths, *hidden):
         if not (folder / path.partition("::")[0]).exists():
             raise SuiteBroken(
                 f"There are no invariants at {path}: it does not exist.",
                 "Name an existing path, or mend suite.paths and suite.hidden. `loopd init` writes a first invariant.",
             )
-    if not paths:
-        raise SuiteBroken("suite.paths is empty.", 'Name the invariants, as in paths = ["invariants"].')
-    # Given a folder and a file in it, some versions of pytest run the file twice, and others run only the file.
-    return [path for path in paths if not any(_collects(other, path, folder) for other in paths if other != path)]
+    return list(dict.fromkeys([*paths, *(p for p in hidden if p.endswith(".py") or (folder / p).is_dir())]))
 
 
-def _collects(outer: str, path: str, folder: Path) -> bool:
-    return is_under(path.partition("::")[0], outer)
+def outermost(paths: Sequence[str]) -> list[str]:
+    """Given a folder and a file in it, some versions of pytest run the file twice, and others only the file."""
+    return [path for path in paths if not is_within(path, [other for other in paths if other != path])]
 
 
-def is_hidden(name: str, hidden: Sequence[str]) -> bool:
-    """Whether this file or id is one of the expanded suite.hidden."""
-    return any(is_under(name, path) or name.startswith((path + "::", path + "[")) for path in hidden)
+def nothing_selected(selection: Selection) -> Results:
+    tier = f" in the tier {selection.tier!r}" if selection.tier else ""
+    guards = " guards the files that changed" if selection.changed is not None else " was found"
+    return (Result("(nothing selected)", "skipped", f"No invariant{tier}{guards}."),)
 
 
 def is_affected(guards: Sequence[str], file: str, changed: Sequence[str]) -> bool:

@@ -16,8 +16,8 @@ _UNREACHABLE = {
     "connection refused": _REFUSED,
     "DNS failure": r"gaierror|NameResolutionError|Name or service not known|nodename nor servname|ENOTFOUND|EAI_AGAIN"
     r"|failure in name resolution|Could not resolve host|No address associated with hostname",
-    "TLS failure": r"\bSSL(CertVerification|EOF)?Error|\[SSL[:\]]|CERTIFICATE_VERIFY_FAILED|CERT_HAS_EXPIRED|ERR_(TLS|SSL)_"
-    r"|SELF_SIGNED_CERT|self.signed certificate|UNABLE_TO_VERIFY_LEAF|SSL certificate problem",
+    "TLS failure": r"\bSSL(CertVerification|EOF)?Error|\[SSL[:\]]|CERTIFICATE_VERIFY_FAILED|CERT_HAS_EXPIRED"
+    r"|ERR_(TLS|SSL)_|SELF_SIGNED_CERT|self.signed certificate|UNABLE_TO_VERIFY_LEAF|SSL certificate problem",
     "host unreachable": r"ConnectTimeout|EHOSTUNREACH|ENETUNREACH|No route to host|Network is unreachable",
 }
 _BUSY = (429, 502, 503, 504)
@@ -30,18 +30,20 @@ _PHRASES = (
 _STATUS = re.compile(
     rf"\b([45]\d\d)\W{{1,3}}(?:{_PHRASES})|<Response \[([45]\d\d)"
     r"|\b(?:HTTP(?:/[\d.]+| Error|Error)?|status(?:[ _]?code)?|error code|returned error"
-    r"|(?:answered|responded|replied)(?: with)?|upstream returned)[\"']?[ :=]{1,3}([45]\d\d)\b(?![.,]\d)",
+    r"|(?:answered|responded|replied)(?: with)?|upstream[a-z ]{0,30}?)[\"']?[ :=]{1,3}([45]\d\d)\b(?![.,]\d)",
     re.IGNORECASE,
 )
-# How runners word a comparison of the status that came with a success status.
+# How runners word a comparison of the status that came with the one that was wanted.
 _COMPARED = re.compile(
-    r"(?:assert |expected |^\s*)([45]\d\d) (?:==|!==?|to (?:be|equal|deeply equal|strictly equal)) 20[0-6]\b"
-    r"|Expected: 20[0-6]\s+Received: ([45]\d\d)\b|expected 20[0-6] \"[\w ]+\", got ([45]\d\d)",
+    r"(?:assert |expected |^\s*)([45]\d\d) (?:==|!==?|to (?:be|equal|deeply equal|strictly equal)) [2-5]\d\d\b"
+    r"|assert ([45]\d\d) in [(\[{]20[0-6]\b|assert 20[0-6] == ([45]\d\d)\n.*where [45]\d\d = "
+    r"|Expected: [2-5]\d\d\s+Received: ([45]\d\d)\b|expected [2-5]\d\d \"[\w ]+\", got ([45]\d\d)",
     re.MULTILINE,
 )
 # Lines that quote source code say what the test looks for, not what happened.
 _SOURCE_LINE = re.compile(r"^(?:> .*|\s*>?\s*\d+ ?\|.*)$", re.MULTILINE)
 _ACCESS_LINE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) /.*")
+_OWN_FAULT = re.compile(r"\b(?:Type|Key|Index|Name|Attribute|ZeroDivision|Reference|Range)Error\b(?!: fetch failed)")
 _ASSERTION = re.compile(r"^(?:In \w+: )?(?:Passed \d+ of .*\n)?(?:assert |AssertionError|Failed: )|^> assert ", re.M)
 
 
@@ -53,7 +55,7 @@ def classify(results: Results, patterns: Sequence[str]) -> Results:
         if result.verdict != "failed":
             return result
         reason = _users_reason(result, patterns) or _reason(result)
-        if not reason and denied:
+        if not reason and denied and _was_denied(result):
             reason = "every call was answered 401 or 403, so check the suite's credentials"
         if not reason:
             return result
@@ -99,12 +101,16 @@ def _statuses(text: str) -> list[int]:
     return [int("".join(groups)) for groups in _STATUS.findall(text)]
 
 
+def _compared(result: Result) -> list[int]:
+    """The statuses that came where the failing line wanted another."""
+    source = "\n".join(re.findall(r"^> .*", result.message, re.MULTILINE)) or result.message
+    if not re.search("status", source, re.IGNORECASE):
+        return []
+    return [int("".join(groups)) for groups in _COMPARED.findall(_said(result))]
+
+
 def _statuses_told(result: Result) -> list[int]:
-    """For a runner that records no exchanges."""
-    said = _said(result)
-    compared = [int("".join(groups)) for groups in _COMPARED.findall(said)]
-    source = f"{result.message}\n{result.detail}"
-    return compared if compared and re.search("status", source, re.IGNORECASE) else _statuses(said)
+    return _compared(result) or _statuses(_said(result))
 
 
 def _reason(result: Result) -> str | None:
@@ -130,43 +136,45 @@ def _cause(result: Result) -> Exchange:
 
 
 def _was_expected(status: int, result: Result) -> bool:
-    """Whether the failing line asks for this very status, or about what comes with it."""
-    source = "\n".join(_SOURCE_LINE.findall(result.message))
-    return bool(re.search(rf"==\s*{status}\b|retry.after", source, re.IGNORECASE))
+    """Whether the test asked for this very status, and then failed on something else."""
+    if status in _compared(result) or re.search(r"HTTP(Status)?Error", result.message):
+        return False
+    asked = re.findall(r"^(?:> |Asserted earlier: ).*", f"{result.message}\n{result.detail}", re.MULTILINE)
+    return any(re.search(rf"==\s*{status}\b|\b{status}\s*==|retry.after", line, re.IGNORECASE) for line in asked)
 
 
 def _upstream(body: str, log: str) -> str | None:
     for text in (body, _last_error(log)):
         if reason := _unreachable(text):
-            return f"HTTP 500 after an upstream {reason.replace('connection refused', 'refused the connection')}"
+            return f"HTTP 500, and upstream: {reason}"
         if busy := [status for status in _statuses(text) if status in _BUSY]:
-            return f"HTTP 500 after an upstream answered {busy[0]}"
+            return f"HTTP 500, and upstream: HTTP {busy[0]}"
         if re.search(r"\bRateLimitError\b|Too Many Requests", text):
-            return "HTTP 500 after an upstream answered 429"
+            return "HTTP 500, and upstream: HTTP 429"
     return None
 
 
 def _last_error(log: str) -> str:
-    """What the last Python traceback ends in, with its declared causes. With no traceback, the log's own words."""
-    start = "Traceback (most recent call last):"
-    if start not in log:
-        return _ACCESS_LINE.sub("", log)
-    errors = []
-    pieces = log.split(start)
-    while len(pieces) > 1:
-        errors += re.findall(r"^(?:\s*\| )?[A-Za-z_][\w.]*(?::.*)?$", pieces.pop(), re.MULTILINE)[:1]
-        if not pieces[-1].rstrip().endswith("direct cause of the following exception:"):
-            break
-    return "\n".join(errors)
+    """What the last traceback ends in, with its causes. With no traceback, the log's own words."""
+    *earlier, last = log.split("Traceback (most recent call last):")
+    if not earlier:
+        faults = list(_OWN_FAULT.finditer(log))
+        return _ACCESS_LINE.sub("", log[faults[-1].start() :] if faults else log)
+    error = "".join(re.findall(r"^(?:\s*\| )?[A-Za-z_][\w.]*(?::.*)?$", last, re.MULTILINE)[:1])
+    link = earlier[-1].rstrip()
+    handling = link.endswith("another exception occurred:") and not _OWN_FAULT.search(error)
+    if handling or link.endswith("direct cause of the following exception:"):
+        return f"{error}\n{_last_error('Traceback (most recent call last):'.join(earlier[-10:]))}"
+    return error
+
+
+def _was_denied(result: Result) -> bool:
+    if result.exchanges:
+        return all(each.status in _DENIED for each in result.exchanges)
+    return result.verdict == "failed" and any(status in _DENIED for status in _statuses_told(result))
 
 
 def _denied_throughout(results: Results) -> bool:
-    def denied(result: Result) -> bool:
-        if result.exchanges:
-            return all(each.status in _DENIED for each in result.exchanges)
-        return result.verdict == "failed" and any(status in _DENIED for status in _statuses_told(result))
-
-    ran = [result for result in results if result.verdict in ("passed", "failed")]
-    recorded = any(result.exchanges for result in ran)
-    # Where calls are recorded, a pass without any says nothing about the credentials.
-    return all(denied(each) for each in ran if each.exchanges or each.verdict == "failed" or not recorded)
+    ran = [result for result in results if result.verdict in ("passed", "failed", "flaky")]
+    # Where calls are recorded, an invariant without any says nothing about the credentials.
+    return all(map(_was_denied, [result for result in ran if result.exchanges] or ran))

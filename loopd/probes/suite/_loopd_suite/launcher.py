@@ -35,6 +35,7 @@ class Warmth:
     def __init__(self) -> None:
         self.modules: set[str] = set()
         self.settings: dict[str, str | None] = {}
+        self.changed_settings = False
 
     def load(self, names: Iterable[str]) -> None:
         before = set(sys.modules)
@@ -54,6 +55,7 @@ class Warmth:
                     importlib.import_module(name)
         finally:
             environ.__getitem__ = lookup
+        self.changed_settings |= dict(os.environ) != current
         self.modules |= set(sys.modules) - before
         # Otherwise pytest warns that it is too late to rewrite the asserts in a plugin.
         for name in _libraries(set(sys.modules) - before):
@@ -62,13 +64,13 @@ class Warmth:
         gc.freeze()
 
     def suits(self, job: dict[str, Any]) -> bool:
-        if any(job["env"].get(name) != value for name, value in self.settings.items()):
+        if self.changed_settings or any(job["env"].get(name) != value for name, value in self.settings.items()):
             return False
         # Anything else may have been edited since, and so may a file that now hides a library.
         if any(_file(name) and not _is_library(_file(name)) for name in self.modules):
             return False
         names = {name for name in self.modules if "." not in name and is_installed(_file(name))}
-        for folder in job["import_from"]:
+        for folder in (*job["sys_path"], *job["suite_folders"]):
             with suppress(OSError):
                 for entry in os.listdir(folder):
                     name = entry.removesuffix(".py")

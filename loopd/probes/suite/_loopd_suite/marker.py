@@ -1,13 +1,18 @@
-"""The `invariant` marker and the fixtures. Plain pytest loads this too, in any project, so it imports little."""
+"""The `invariant` marker and the fixtures. Plain pytest loads this too, in any project, so it imports little.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pytest
+
+from .alarm import TimedOut, time_limit
 
 CAPABILITIES_VARIABLE = "LOOPD_CAPABILITIES"
 MAX_REPEAT = 1000
@@ -25,6 +30,7 @@ class Options(NamedTuple):
 
 OPTIONS = pytest.StashKey[Options]()
 PASS_RATE = pytest.StashKey["tuple[int, int]"]()
+ON_MISS = pytest.StashKey["Callable[[], None]"]()
 
 
 def _problem(given: dict[str, Any]) -> str | None:
@@ -55,6 +61,8 @@ def options_of(item: pytest.Item) -> Options:
             given.update(mark.kwargs)
         given.update({name: (given[name],) for name in ("requires", "guards") if isinstance(given.get(name), str)})
         problem = "takes keyword arguments only" if any(mark.args for mark in marks) else _problem(given)
+        if given.get("repeat", 1) != 1 and type(item).__name__ == "TestCaseFunction":
+            problem = "cannot repeat a unittest.TestCase, which hides its failures; use a plain test"
         if problem:
             raise pytest.UsageError(f"{item.nodeid}: the invariant marker {problem}")
         item.stash[OPTIONS] = Options(**given)
@@ -71,3 +79,71 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     for name in options_of(item).requires:
         if name not in declared and not os.environ.get(name):
             pytest.skip(f"requires {name}: list it in suite.capabilities, or set the variable {name}")
+
+
+def _under_loopd(item: pytest.Item) -> bool:
+    return item.config.pluginmanager.has_plugin("_loopd_suite.plugin")
+
+
+def _repeat(item: pytest.Item, once: Callable[[], None], options: Options) -> None:
+    misses: list[BaseException] = []
+    for _ in range(options.repeat):
+        try:
+            once()
+        except pytest.xfail.Exception:
+            raise
+        except (Exception, pytest.fail.Exception) as miss:
+            misses.append(miss)
+            if ON_MISS in item.stash:
+                item.stash[ON_MISS]()
+    passes = options.repeat - len(misses)
+    item.stash[PASS_RATE] = (passes, options.repeat)
+    item.user_properties.append(("pass_rate", f"{passes}/{options.repeat}"))
+    item.add_report_section("call", "pass rate", f"Passed {passes} of {options.repeat} runs.")
+    if passes < (options.need or options.repeat):
+        raise misses[-1]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    options = options_of(item)
+    with ExitStack() as stack:
+        if options.repeat > 1:
+            once = item.runtest
+            vars(item)["runtest"] = lambda: _repeat(item, once, options)
+            stack.callback(vars(item).pop, "runtest")
+        if options.timeout and not _under_loopd(item):
+            stack.enter_context(time_limit(options.timeout, lambda: TimedOut(f"after {options.timeout:g} s")))
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.failed and OPTIONS in item.stash and not item.stash[OPTIONS].blocking and not _under_loopd(item):
+        report.outcome, report.wasxfail = "skipped", "not blocking"
+
+
+@pytest.fixture
+def loopd_http() -> Any:
+    """An HTTP client for TARGET_URL, whose exchanges are shown when the test fails."""
+    from .client import Client
+
+    if not os.environ.get("TARGET_URL"):
+        pytest.fail("TARGET_URL is not set. Set it to the service's URL, or run `loopd check`.", pytrace=False)
+    return Client(os.environ["TARGET_URL"])
+
+
+@pytest.fixture
+def loopd_cleanup() -> Iterator[Callable[..., object]]:
+    """Takes a function and its arguments, and calls it after the test, however that ends. The last runs first."""
+    with ExitStack() as stack:
+        yield stack.callback
+
+
+@pytest.fixture
+def loopd_evidence() -> Any:
+    """The assertions of loopd.testing, for a Python where loopd is not installed."""
+    from . import evidence
+
+    return evidence

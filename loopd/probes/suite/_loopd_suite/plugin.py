@@ -1,8 +1,13 @@
-"""The pytest plugin that reports to loopd. Under xdist each worker reports for itself."""
+"""The pytest plugin that reports to loopd. Under xdist each worker reports for itself.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
+import glob
 import os
+import sys
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -12,9 +17,9 @@ import pytest
 
 from . import failure
 from .alarm import TimedOut, time_limit
-from .marker import PASS_RATE, options_of
+from .marker import ON_MISS, PASS_RATE, options_of
 from .recorder import Recorder
-from .wire import JOB_VARIABLE, Wire, read_job, shorten
+from .wire import JOB_VARIABLE, MAX_MESSAGE_CHARACTERS, Wire, read_job, shorten
 
 ID = pytest.StashKey[str]()
 CLEAN_UP_SECONDS = 10
@@ -31,7 +36,6 @@ FORCED_OPTIONS: dict[str, object] = {
     "log_file": os.devnull,
     "tbstyle": "native",
     "color": "no",
-    "verbose": 2,
 }
 SERIAL_OPTIONS = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 
@@ -45,6 +49,11 @@ def _force(options: object, values: dict[str, Any]) -> None:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
     _force(early_config.known_args_namespace, FORCED_OPTIONS)
+    failure.show_whole_values()
+    # Without this, an assert in a helper module fails with no values.
+    for folder in read_job(os.environ[JOB_VARIABLE])["suite_folders"]:
+        names = (entry.removesuffix(".py") for entry in os.listdir(folder) if entry.endswith(".py"))
+        pytest.register_assert_rewrite(*(name for name in names if name not in sys.modules))
     yield
 
 
@@ -69,6 +78,16 @@ class Reporter:
         _, separator, rest = node_id.partition("::")
         return os.path.relpath(path, self.job["folder"]) + separator + rest
 
+    def pytest_configure(self, config: pytest.Config) -> None:
+        for path in self.job["named"]:
+            config.addinivalue_line("python_files", glob.escape(path))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """What was named runs, even if pytest would pass over it on its way through a folder."""
+        leads_there = any(f"{path}/".startswith(f"{collection_path}/") for path in self.job["named"])
+        return False if leads_there else None
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.stash[ID] = self._id(item.path, item.nodeid)  # before xdist adds its group
 
@@ -81,13 +100,12 @@ class Reporter:
             self.wire.send("unloaded", id=name, file=file, reason=_skip_reason(report))
         elif report.failed:
             text = failure.steady(report.longreprtext, self.job["root"])
-            self.wire.send("broken", id=name, text=shorten(text, failure.MAX_MESSAGE_CHARACTERS))
+            self.wire.send("broken", id=name, text=shorten(text, MAX_MESSAGE_CHARACTERS))
 
-    @pytest.hookimpl(hookwrapper=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
-        found = len(items)
         yield
-        self.wire.send("collected", found=found, items=[self._describe(item) for item in items])
+        self.wire.send("collected", items=[self._describe(item) for item in items])
         self.wire.wait_for_answer()
         wanted = set(read_job(os.environ[JOB_VARIABLE])["wanted"])
         items[:] = [item for item in items if item.stash[ID] in wanted]
@@ -119,6 +137,7 @@ class Reporter:
         self.recorder.count = 0
         self.result = {"started": time.time()}
         self.deadline = time.monotonic() + self.seconds
+        item.stash[ON_MISS] = self._keep_exchanges
         outcome = yield
         if outcome.excinfo or "verdict" not in self.result:
             return  # pytest is on its way out, and loopd will see that this one never ended
@@ -160,7 +179,7 @@ class Reporter:
         yield from self._limited()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report = (yield).get_result()
         verdict = self.result.get("verdict")
         if "detail" in self.result:
@@ -171,9 +190,13 @@ class Reporter:
                 told = failure.describe(call.excinfo.value, self.job["root"])
             if call.when != "call":
                 told["message"] = f"In {call.when}: {told['message']}"
+            elif PASS_RATE in item.stash:
+                passes, runs = item.stash[PASS_RATE]
+                told["message"] = f"Passed {passes} of {runs} runs, which is too few.\n{told['message']}"
             self.result = {**told, **self.result} if verdict == "timeout" else {**self.result, **told}
             self.result["verdict"] = "timeout" if verdict == "timeout" else "failed"
-            self._keep_exchanges()  # before clean-up adds its own
+            if call.when != "call" or PASS_RATE not in item.stash:  # else those of the last miss are kept
+                self._keep_exchanges()  # before clean-up adds its own
         elif hasattr(report, "wasxfail"):
             self.result.update(verdict="skipped", message=f"Marked xfail. {report.wasxfail}".strip())
         elif report.skipped:
@@ -184,4 +207,4 @@ class Reporter:
 
 def _skip_reason(report: Any) -> str:
     reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-    return shorten(str(reason).removeprefix("Skipped: "), failure.MAX_MESSAGE_CHARACTERS)
+    return shorten(str(reason).removeprefix("Skipped: "), MAX_MESSAGE_CHARACTERS)

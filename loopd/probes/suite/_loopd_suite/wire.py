@@ -9,6 +9,8 @@ import socket
 from typing import Any
 
 JOB_VARIABLE = "LOOPD_JOB"
+MAX_MESSAGE_CHARACTERS = 4000
+MAX_DETAIL_CHARACTERS = 16_000
 
 
 def read_job(folder: str) -> dict[str, Any]:
