@@ -17,6 +17,7 @@ _KEYS = "|".join((*_FORM_KEYS, "commit_message", "reasoning", "summary"))
 _LANDMARK = re.compile(r'</?think(?:ing)?>|(?:\[\s*)?\{\s*"')
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")
 _REPLY_KEY = re.compile(rf'"(?:{_KEYS})"')
+_FLAT_OBJECT = re.compile(r"[^{}\[]{0,500}\}")
 _FRESH_START = re.compile(r"\n```|</think(?:ing)?>")
 _TEXT: Schema = {"type": "string"}
 
@@ -97,6 +98,8 @@ def _last_object(text: str) -> Mapping[str, object]:
             try:
                 value, position = json.JSONDecoder().raw_decode(text, mark.start())
             except (ValueError, RecursionError) as error:
+                if (aside := _FLAT_OBJECT.match(text, position)) and not _REPLY_KEY.search(f'"{aside[0]}'):
+                    continue  # prose that quotes some other JSON loosely
                 # Skip all of it: one whole edit inside a broken list would be half a patch.
                 position = end.start() if (end := _FRESH_START.search(text, position)) else len(text)
                 if _REPLY_KEY.search(text, mark.start(), position):

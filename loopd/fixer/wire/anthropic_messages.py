@@ -5,11 +5,11 @@ from typing import Any
 import anthropic
 import httpx2
 from anthropic.resources.messages import Messages
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel
 
 from loopd.fixer.presets import Endpoint
 from loopd.fixer.wire import http
-from loopd.fixer.wire.values import Answer, Question, cut_off
+from loopd.fixer.wire.values import Answer, Question, TokenCount, cut_off
 
 
 class _Block(BaseModel):
@@ -18,10 +18,10 @@ class _Block(BaseModel):
 
 
 class _Usage(BaseModel):
-    input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-    cache_read_input_tokens: NonNegativeInt | None = None
-    output_tokens: NonNegativeInt | None = None
+    input_tokens: TokenCount | None = None
+    cache_creation_input_tokens: TokenCount | None = None
+    cache_read_input_tokens: TokenCount | None = None
+    output_tokens: TokenCount | None = None
 
 
 class _Message(BaseModel):

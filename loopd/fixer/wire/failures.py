@@ -12,8 +12,10 @@ from loopd.fixer.wire.values import Failure
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_(exceeded|reached)"
-    r"|credit balance is too low|insufficient (\w+ ){0,3}(credits?|balance|funds)|out of credit"
+    r"|credit balance is too low"
 )
+# Trusted only in a 403 or 429: a 400 may echo the prompt, and the user's code may use the same words.
+_NO_CREDIT_IN_PROSE = re.compile(r"insufficient (\w+ ){0,3}(credits?|balance|funds)|out of credit|current quota")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|prompt is too long|maximum context|too many tokens"
     r"|max_(completion_)?tokens.{0,20}(too large|maximum|less than)"
@@ -37,7 +39,7 @@ def classify(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, s
 
     if 300 <= status < 400:
         return Failure("final", f"HTTP {status}: a redirect, which is never followed", f"Correct base_url in {table}.")
-    if status == 402 or _NO_CREDIT.search(words):
+    if status == 402 or _NO_CREDIT.search(words) or (status in (403, 429) and _NO_CREDIT_IN_PROSE.search(words)):
         return Failure("final", problem, "The account is out of credit. Add some, or raise its spending limit.")
     if status in (401, 403):
         remedy = f"Check {endpoint.key_name}." if endpoint.key_name else f"Set api_key_env in {table}."

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from typing import TypeVar
+from functools import cache
+from typing import Any
 
 import httpx2
 
@@ -12,12 +13,12 @@ from loopd.fixer.wire.values import Failure
 MAX_REPLY_BYTES = 1_000_000
 CONNECT_SECONDS = 10
 
-Omit = TypeVar("Omit")
+_tls = cache(httpx2.create_ssl_context)  # loading the certificates takes longer than all the rest of a request
 
 
 def client(seconds: float) -> httpx2.Client:
     timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
-    return httpx2.Client(timeout=timeout, follow_redirects=False, event_hooks={"response": [_limit]})
+    return httpx2.Client(timeout=timeout, verify=_tls(), follow_redirects=False, event_hooks={"response": [_limit]})
 
 
 def key(endpoint: Endpoint) -> str:
@@ -25,7 +26,7 @@ def key(endpoint: Endpoint) -> str:
     return endpoint.api_key or "none"
 
 
-def headers(endpoint: Endpoint, omit: Omit) -> dict[str, str | Omit]:
+def headers(endpoint: Endpoint, omit: object) -> dict[str, Any]:
     """Overrides for those that the SDK takes from the environment and would send to any URL."""
     lines = os.environ.get(f"{endpoint.kind.upper()}_CUSTOM_HEADERS", "").split("\n")
     ambient = [line.partition(":")[0].strip() for line in lines if ":" in line]

@@ -5,11 +5,11 @@ from typing import Any
 import httpx2
 import openai
 from openai.resources.chat import Completions
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field
 
 from loopd.fixer.presets import Endpoint
 from loopd.fixer.wire import http
-from loopd.fixer.wire.values import Answer, Question, cut_off
+from loopd.fixer.wire.values import Answer, Question, TokenCount, cut_off
 
 
 class _Part(BaseModel):
@@ -28,8 +28,8 @@ class _Choice(BaseModel):
 
 
 class _Usage(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
+    prompt_tokens: TokenCount | None = None
+    completion_tokens: TokenCount | None = None
 
 
 class _Completion(BaseModel):

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 Schema = Mapping[str, object]
+TokenCount = Annotated[int, Field(ge=0, le=10**9)]
 Cause = Literal[
     "transient",  # the same request may work in a moment
     "final",  # nothing will work in this run
