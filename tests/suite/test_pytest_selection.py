@@ -1,0 +1,105 @@
+"""Which invariants run, and what is said when none can."""
+
+import subprocess
+import sys
+
+import pytest
+
+from loopd.errors import SuiteBroken
+from loopd.suite.results import Selection
+
+MARKED = """
+    import pytest
+
+    def test_plain(): pass
+
+    @pytest.mark.invariant(tier="nightly", guards="billing/")
+    def test_billing(): pass
+
+    @pytest.mark.invariant(guards=["prompts/*.txt", "chat.py"])
+    def test_chat(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("selection", "expected"),
+    [
+        (Selection(tier="commit"), ["test_plain", "test_chat"]),
+        (Selection(changed=("billing/tax/vat.py",)), ["test_plain", "test_billing"]),
+        (Selection(changed=("invariants/test_it.py",), keyword="not plain"), ["test_billing", "test_chat"]),
+        (Selection(paths=("invariants/test_it.py::test_chat",)), ["test_chat"]),
+    ],
+)
+def test_selection(runner, selection, expected):
+    assert list(runner.run(MARKED, selection)) == expected
+
+
+def test_selecting_nothing_is_a_skip(runner):
+    (result,) = runner.run(MARKED, Selection(tier="nightly", changed=("chat.py",))).values()
+    assert result.verdict == "skipped"
+    assert result.message == "No invariant in the tier 'nightly' guards the files that changed."
+
+
+def test_only_loads_just_the_files_that_it_needs(runner):
+    runner.project.write("invariants/test_broken.py", "import no_such_module")
+    only = frozenset({"invariants/test_it.py::test_chat", "invariants/test_it.py::gone", "invariants/test_gone.py::a"})
+    assert list(runner.run(MARKED, job=runner.job(only=only))) == ["test_chat"]
+
+
+def test_hidden_files_run_wherever_they_are_unless_paths_exclude_them(runner):
+    hidden = ("invariants/test_inside.py", "invariants/.private/extra.py", "more/test_*.py", "more/cases.json")
+    for name, file in zip("abc", (*hidden[:2], "more/test_outside.py"), strict=True):
+        runner.project.write(file, f"def test_{name}(): pass")
+    runner.project.write("more/cases.json", "[]")
+    results = runner.run("def test_seen(): pass", hidden=hidden)
+    assert {name for name, result in results.items() if result.hidden} == {"test_a", "test_b", "test_c"}
+    assert not results["test_seen"].hidden
+    assert set(runner.run(None, Selection(paths=("invariants",)), hidden=hidden)) == {"test_a", "test_b", "test_seen"}
+
+
+def test_ids_are_from_the_project_and_locations_from_the_root(runner):
+    runner.project.write("pytest.ini", "[pytest]\n")
+    runner.project.write("apps/shop/invariants/test_it.py", "class TestA:\n    def test_b(self): pass\n")
+    (result,) = runner.suite(folder="apps/shop").run(runner.job(folder="apps/shop"))
+    assert result.id == "invariants/test_it.py::TestA::test_b"
+    assert (result.location.file, result.location.function) == ("apps/shop/invariants/test_it.py", "TestA.test_b")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "said"),
+    [
+        ("invariants/test_it.py", "", "no invariants in invariants"),
+        ("invariants/test_it.py", "import no_such_module", "Install what is missing"),
+        ("invariants/conftest.py", "def (", "SyntaxError"),
+        ("invariants/conftest.py", "import os; os._exit(0)", "cannot be collected"),
+        ("elsewhere.py", "", "does not exist"),
+        ("invariants/test_it.py", MARKED.replace("tier=", "teir="), "has no option 'teir'"),
+        ("invariants/test_it.py", MARKED.replace('tier="nightly"', "repeat=2, need=3"), "from 1 to repeat"),
+    ],
+)
+def test_a_suite_that_cannot_run_says_why(runner, file, content, said):
+    runner.project.write(file, content)
+    with pytest.raises(SuiteBroken, match=said):
+        runner.run()
+
+
+def test_a_hidden_file_that_cannot_be_collected_shows_nothing_of_itself(runner):
+    runner.project.write("invariants/test_more.py", "raise ValueError('the hidden input')")
+    with pytest.raises(SuiteBroken, match=r"test_more\.py") as caught:
+        runner.run(MARKED, hidden=("invariants/test_more.py",))
+    assert "the hidden input" not in str(caught.value)
+
+
+def test_pytest_failing_by_itself_is_not_green(runner):
+    runner.project.write("invariants/conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 1")
+    with pytest.raises(SuiteBroken, match="No invariant failed, but pytest did"):
+        runner.run(MARKED)
+
+
+def test_the_projects_venv_is_used_and_sees_none_of_our_packages(runner):
+    venv = runner.project.root / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    with pytest.raises(SuiteBroken, match=r"\.venv/bin/python -m pip install pytest"):
+        runner.run(MARKED, python=None)
+    with pytest.raises(SuiteBroken, match="not a program"):
+        runner.run(python="missing/bin/python")
