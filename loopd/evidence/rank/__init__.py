@@ -103,7 +103,7 @@ class Ranker:
             return
 
         def suspicion(file: str) -> tuple[float, str]:
-            return -max(map(contrast.ochiai, set(contrast.ran(file).values())), default=0), file
+            return -max(map(contrast.suspicion, set(contrast.ran(file).values())), default=0), file
 
         loaded = contrast.spectrum.coverage.loaded
         yield from sorted(recent.keys() & loaded, key=suspicion)[:100]
@@ -119,4 +119,4 @@ def share_cause(a: Sequence[Suspect], b: Sequence[Suspect]) -> bool:
     if not a or not b or a[0].file != b[0].file:
         return False
     ours, theirs = (each[0].lines[:TOP_LINES] or (each[0].start_line,) for each in (a, b))
-    return ours[0] in theirs or theirs[0] in ours
+    return ours[0] in theirs and theirs[0] in ours

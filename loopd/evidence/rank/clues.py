@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from urllib.parse import unquote
 
 from loopd.evidence.rank.outline import Outline
@@ -12,7 +13,14 @@ from loopd.suite.results import Result, Results
 
 MAX_FAILURES = 12  # more of one group say nothing new
 MAX_TEXT = 20_000
-ORIGIN = re.compile(r"\bhttps?://[^/\s]*|\b0x[0-9a-f]{6,}")
+ORIGIN = re.compile(r"\bhttps?://[^/\s]*")
+# What any test of any service says, and generated ids.
+BOILERPLATE = re.compile(
+    r"<Response \[.*?\]>|<(built-in|bound) method.*?>|\.(status_code|json|text|content|ok|headers|startswith)\b"
+    r"|\b(json|headers|params|data|timeout)=|\b(approx|len|sorted|response|TARGET_URL|environ|requests|httpx)\b"
+    r"|\b(0x)?[0-9a-f]{8,}\b"
+)
+STATUSES = {str(status.value): status.name for status in HTTPStatus if status >= 300 and status != 500}
 FRAME = re.compile(
     r"""File\ \\?"(?P<python>[^"\n]{1,400}?)\\?",\ line\ (?P<at>\d{1,7})
     | (?:\bat\ (?:[^()\n]{0,200}\()?|^\t(?:from\ )?|^(?=\S+:\d+:in\ ))(?P<other>[^()\n:]{0,8}:?[^()\n:]{1,400}\.\w+):(?P<line>\d{1,7})""",
@@ -40,7 +48,7 @@ def gather(failures: Results, tests: str, hint: str) -> Clues:
     for failure in failures:
         own: dict[str, float] = {}
         for text, weight in [*_texts(failure, units), (tests, 0.15), (hint[:MAX_TEXT], 1.5)]:
-            text = ORIGIN.sub(" ", text)
+            text = BOILERPLATE.sub(" ", ORIGIN.sub(" ", text))
             for term in terms(text):
                 # A word that several witnesses use counts for more than the strongest alone.
                 known = own.get(term, 0)
@@ -61,12 +69,15 @@ def _texts(failure: Result, units: list[str]) -> Iterator[tuple[str, float]]:
     yield name, 1.0
     yield module.rpartition("/")[2], 0.4
     yield failure.message[:300], 0.8
+    codes = re.findall(r"\b[345]\d\d\b", failure.message[:300]) if "status" in failure.message else []
+    yield " ".join(STATUSES.get(code, "") for code in codes), 0.7
+    yield " ".join(re.findall(r"(?:node_modules|site-packages)/([\w.-]+)", failure.log[-MAX_TEXT:])[:8]), 0.3
     yield failure.message[300:2000], 0.2
     yield "\n".join(re.findall(r"^>.*", failure.detail[:MAX_TEXT], re.MULTILINE)[:1]), 0.8
     yield next((unit for unit in units if title and re.search(rf"{re.escape(title)}\b", unit)), ""), 0.6
     yield "\n".join(re.findall(r"^[\w.]*(?:Error|Exception)\b.*", failure.log[-MAX_TEXT:], re.MULTILINE)[-1:]), 0.8
     for last in failure.exchanges[-1:]:
-        yield unquote(last.url[:500]), 0.6
+        yield f"{last.method} {unquote(last.url[:500])}", 0.6
         yield last.request_body[:500], 0.3
         yield last.response_body[:500], 0.5 if (last.status or 0) >= 400 else 0.15
     earlier = Counter(unquote(each.url[:300]) + " " + each.request_body[:200] for each in failure.exchanges[:-1])

@@ -10,16 +10,17 @@ from loopd.evidence.rank.words import terms
 
 DATA = frozenset({".cfg", ".conf", ".ini", ".json", ".jsonc", ".properties", ".toml", ".yaml", ".yml"})
 TEXT = frozenset({"", ".csv", ".htm", ".html", ".j2", ".jinja", ".jinja2", ".md", ".prompt", ".rst", ".txt", ".xml"})
-NAME = re.compile(r"[A-Za-z_$][\w$]*")
+NAME = re.compile(r"\.?[A-Za-z_$][\w$]*")
+STRING = re.compile(r"""'[^']*'|"[^"]*"|\s(?:#|//) .*""")
 BINDING = re.compile(
     r"""\s*(?:(?:export|const|let|var|val|pub|public|private|protected|static|final|readonly|int|double|enum|-)\s+)*
     (?:[\w$]+\.)*['"]?([A-Za-z_$][\w$-]*)['"]?\s*(?::|=(?![=>]))""",
     re.VERBOSE,
 )
 KEYWORDS = frozenset({"else", "try", "finally", "except", "default", "lambda", "http", "https"})
-IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|use |using |package |#include)|.*\brequire\(['\"]")
+IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|use |using |package |#include)|[^(]*= require\([^)]*\)[\w.]*;?$")
 ROUTE = re.compile(r"""(?:['"`](?:[A-Z]+ )?\^?/|\b(?:path|re_path|url)\(\s*r?['"]\^?)([^'"`\s]+)['"`]""")
-FILE_NAME = re.compile(r"""([\w-]+\.[a-z][a-z0-9]{1,6})['"`]""")
+KEY = re.compile(r"""['"`/]([\w-]+(?:\.\w+)*)(?=['"`])""")
 
 
 class Document:
@@ -39,11 +40,16 @@ class Document:
         """The lines that do something."""
         if self.is_text:
             return {line: row for line, row in self._heads.items() if row.strip()}
-        skipped = set(self.outline.prose)
+        skipped = self.outline.prose | self._imports
+        return {line: row for line, row in self._heads.items() if line not in skipped and re.search(r"\w", row)}
+
+    @cached_property
+    def _imports(self) -> set[int]:
+        found: set[int] = set()
         for line, row in self._heads.items():
             if IMPORT.match(row):
-                skipped.update(range(line, self.outline.block_end(line) + 1) if "import" in row else (line,))
-        return {line: row for line, row in self._heads.items() if line not in skipped and re.search(r"\w", row)}
+                found.update(range(line, self.outline.block_end(line) + 1) if "import" in row else (line,))
+        return found
 
     @cached_property
     def postings(self) -> dict[str, list[int]]:
@@ -70,13 +76,16 @@ class Document:
 
     @cached_property
     def mentions(self) -> dict[int, frozenset[str]]:
-        """The names, and the names of files, on each line."""
-        rows = self.code.items() if self.is_code else ()
-        return {line: frozenset(NAME.findall(row) + FILE_NAME.findall(row)) for line, row in rows}
+        """The names on each line. Members, keys and names of files start with a dot."""
+        found = {}
+        for line, row in self.code.items() if self.is_code else ():
+            names = NAME.findall(STRING.sub("", row)) + re.findall(r"{(\w+)", row)
+            found[line] = frozenset(names + [f".{key}" for key in KEY.findall(row)])
+        return found
 
     @cached_property
     def imported(self) -> frozenset[str]:
-        return frozenset(name for row in self._heads.values() if IMPORT.match(row) for name in NAME.findall(row))
+        return frozenset(re.findall(r"[\w$]+", " ".join(self._heads.get(line, "") for line in self._imports)))
 
     @cached_property
     def bindings(self) -> dict[str, list[range]]:
@@ -84,7 +93,7 @@ class Document:
         found = defaultdict(list)
         for line, row in () if self.is_text else self.code.items():
             if (match := BINDING.match(row)) and match[1] not in KEYWORDS:
-                found[match[1].replace("-", "_")].append(range(line, self.outline.block_end(line) + 1))
+                found[match[1]].append(range(line, self.outline.block_end(line) + 1))
         if not self.is_code:
             found[PurePosixPath(self.file).name].append(range(1, len(self.rows) + 1))
         return dict(found)

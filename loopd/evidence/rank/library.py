@@ -25,7 +25,7 @@ ALL_GREPS_SECONDS = 8.0
 GREP = '{ git grep -P "$@"; [ $? -ne 128 ] || git grep -E "$@"; } 2>/dev/null | head -c 8000000'
 UNLIKELY = re.compile(
     r"(^|/)(docs?|examples?|vendor|third_party|dist|build|static|public|locales?|fixtures|node_modules)/"
-    r"|(^|/)(\.|LICEN[CS]E|CHANGE|README|AUTHORS)|[.-]lock(\.\w+)?$|\.(min\.\w+|d\.ts|map|md|rst|svg|css|po|sum)$"
+    r"|(^|/)(\.|LICEN[CS]E|CHANGE|README|AUTHORS|package\.json|pyproject\.toml)|[.-]lock(\.\w+)?$|\.(min\.\w+|d\.ts|map|md|rst|svg|css|po|sum)$"
 )
 
 

@@ -1,7 +1,7 @@
 """Follows names to their definitions. Constants, config and prompts are read once, so coverage misses them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -18,6 +18,10 @@ class Definition:
     lines: range
     is_function: bool
 
+    @property
+    def is_nested(self) -> bool:
+        return self.document.rows[self.lines.start - 1][0].isspace()
+
 
 @dataclass(frozen=True)
 class Use:
@@ -31,6 +35,7 @@ class Use:
 class Names:
     def __init__(self, documents: Sequence[Document], coverage: Coverage | None) -> None:
         self._coverage = coverage
+        self._resolved: dict[tuple[str, Document], list[tuple[Definition, float]]] = {}
         self._definitions: dict[str, list[Definition]] = defaultdict(list)
         for document in documents:
             startup = coverage.startup.get(document.file, ()) if coverage else ()
@@ -46,22 +51,29 @@ class Names:
     def defined(self, name: str, document: Document) -> list[Definition]:
         return [each for each in self._definitions.get(name, ()) if each.document is document]
 
-    def resolve(self, name: str, user: Document) -> Iterator[tuple[Definition, float]]:
-        """What the name may mean in that file, and how likely each is."""
-        found = self._definitions.get(name, ())
-        own = self.defined(name, user)
-        if len(found) > MAX_DEFINITIONS:
-            found = own if len(own) <= MAX_DEFINITIONS else []
-        for each in found:
-            home = each.document
-            if home is user:
-                yield each, len(own) ** -0.25
-            elif not home.is_code:
-                is_opened = not self._coverage or home.file in self._coverage.loaded
-                yield each, (1 if is_opened else 0.4) * len(found) ** -0.25
-            else:
-                is_imported = name in user.imported or PurePosixPath(home.file).stem in user.imported
-                yield each, (1 if is_imported else 0.6) * len(found) ** -0.25
+    def resolve(self, mention: str, user: Document) -> list[tuple[Definition, float]]:
+        """What a name may mean in that file, and how likely each is."""
+        if (mention, user) not in self._resolved:
+            name = mention.lstrip(".")
+            found = self._definitions.get(name, [])
+            found = self.defined(name, user) if len(found) > MAX_DEFINITIONS else found
+            likely = [(each, trust) for each in found if (trust := self._trust(mention, user, each))]
+            self._resolved[mention, user] = [(each, trust * len(likely) ** -0.25) for each, trust in likely]
+        return self._resolved[mention, user]
+
+    def _trust(self, mention: str, user: Document, definition: Definition) -> float:
+        home = definition.document
+        is_member = mention.startswith(".")
+        if not home.is_code:
+            is_opened = not self._coverage or home.file in self._coverage.loaded
+            return 0 if not is_member else 1 if is_opened else 0.4
+        if not is_member and not definition.is_function and mention.islower() and definition.is_nested:
+            return 0  # a local variable that is spelled like some field or key
+        if home is user or mention in user.imported:
+            return 1
+        if is_member:
+            return 1 if PurePosixPath(home.file).stem in user.imported else 0.7
+        return 0.5 if definition.is_function or not mention.islower() else 0  # some languages import nothing
 
     def uses(self, ran: Mapping[Document, Mapping[int, int]]) -> dict[Document, dict[int, list[Use]]]:
         """The lines that ran, and the values that they name, which count as run by the same invariants."""
@@ -86,13 +98,13 @@ class Names:
         wanted: dict[tuple[Document, str], Use] = {}
         for document, line, use in lines:
             for name in document.mentions.get(line, ()):
-                if self._definitions.get(name):
+                if self.resolve(name, document):
                     wanted[document, name] = _joined(wanted.get((document, name)), use.runners, use.trust, name)
         reached: dict[Definition, Use] = {}
         for (document, name), use in wanted.items():
             for each, trust in self.resolve(name, document):
                 if not each.is_function:
-                    reached[each] = _joined(reached.get(each), use.runners, use.trust * trust, name)
+                    reached[each] = _joined(reached.get(each), use.runners, use.trust * trust, name.lstrip("."))
         return reached
 
 

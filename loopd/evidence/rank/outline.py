@@ -22,6 +22,7 @@ FUNCTION = re.compile(
     | .*(?:=>|\bfunction\b|\bfunc\(|\blambda\b|\bdo\s*(?:\|.*\|)?$)""",
     re.VERBOSE,
 )
+CONDITION = re.compile(r"\s*(\} else )?(if|elif|elsif|unless)\b")
 QUOTES = re.compile(r'"""|\'\'\'|`')
 
 
@@ -42,6 +43,7 @@ class Outline:
         self.in_function: set[int] = set()
         self.functions: list[tuple[str, int, int]] = []  # name, first line, last line
         self._survey()
+        self._heads = {first for _, first, last in self.functions if last > first}
         self.units = list(self._cut(1, len(rows), (), 0))
 
     def block_end(self, head: int) -> int:
@@ -55,6 +57,19 @@ class Outline:
                 break
             last = line
         return last
+
+    def is_head(self, line: int) -> bool:
+        """Whether the line only declares a function or a class."""
+        return line in self._heads or bool(CLASS.match(self._rows[line]) or PREFIX.match(self._rows[line]))
+
+    def condition_of(self, line: int) -> int | None:
+        """The `if` just above, that decides whether the line runs."""
+        depth = self._indents[line] or 0
+        for above in range(line - 1, max(line - 5, 0), -1):
+            indent = self._indents[above]
+            if indent is not None and indent < depth:
+                return above if CONDITION.match(self._rows[above]) else None
+        return None
 
     def fits(self, start: int, end: int, lines: int = MAX_LINES) -> bool:
         return end - start < lines and sum(self._sizes[start : end + 1]) <= MAX_CHARACTERS

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from loopd.evidence.rank.document import Document
+from loopd.evidence.rank.document import STRING, Document
+from loopd.evidence.rank.spectrum import W
 from loopd.evidence.rank.library import UNLIKELY
 from loopd.evidence.rank.outline import MAX_CHARACTERS
 from loopd.evidence.rank.signals import Mark, Marks, Place
@@ -16,12 +17,10 @@ MAX_UNITS = 80
 MAX_LISTED_LINES = 30
 MAX_GAP_LINES = 12
 NO_MARK = Mark()
-STRING = re.compile(r"""'[^']*'|"[^"]*"|\s(#|//) .*""")
 # Where a silent fault can live: a decision, a sum or a number.
 LOGIC = re.compile(
     r"\b(if|elif|while|not|and|or|min|max)\b|[=!<>]=| [-+*/%<>?&|^] |&&|\|\||[-+*/]=|\b\d|\b([Tt]rue|[Ff]alse)\b"
 )
-W = dict(base=0.3, words=1.0, route=0.3, lead=0.3, logic=0.3, mass=0.2, floor=0.1, power=1.0, file=0.2)
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,15 @@ class Signals:
         peak = max(lines.values(), default=1)
         mass = sum((value / peak) ** 2 for value in lines.values())
         logic = sum((value / peak) ** 2 for line, value in lines.items() if _has_logic(document, line))
-        fit = W["base"] + W["words"] * words + W["route"] * route + W["lead"] * lead
+        fit = W["base"] + W["words"] * words ** W["wpow"] + W["route"] * route + W["lead"] * lead
         fit *= 1 + W["logic"] * math.log1p(logic) + W["mass"] * math.log1p(mass)
         reach = W["floor"] + ran ** W["power"] if self.ran else 1
-        prior = 1 if document.file in self.loaded else _prior(document)
+        prior = 1 if document.file in self.loaded and not document.file.endswith("package.json") else _prior(document)
         if all(len(document.rows[line - 1]) > MAX_CHARACTERS for line in lines):
             prior /= 100  # generated, or nothing but comments
-        return prior * reach * fit * (1 + 3 * recent) + recent * 0.5 + 4 * traceback + 40 * hint
+        return (
+            prior * reach * fit * (1 + 3 * recent) * (1 + W["tb"] * traceback) + 0.5 * (recent + traceback) + 40 * hint
+        )
 
     def lines(self, place: Place) -> dict[int, float]:
         """Each line that does something, from 0 to 1."""
@@ -60,7 +61,12 @@ class Signals:
         peak = max(ran.values(), default=0)
         scores = {
             line: (0.15 + ran.get(line, 0) / peak if peak else 1)
-            * (0.4 + 0.6 * words.get(line, 0) + 0.2 * lead.get(line, 0) + 0.6 * _has_logic(document, line))
+            * (
+                0.4
+                + W["lwords"] * words.get(line, 0)
+                + 0.2 * lead.get(line, 0)
+                + W["llogic"] * _has_logic(document, line)
+            )
             + 3 * traceback.get(line, 0)
             + 2 * recent.get(line, 0)
             + 4 * hint.get(line, 0)

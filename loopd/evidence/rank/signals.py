@@ -10,7 +10,7 @@ from loopd.evidence.rank.clues import Clues
 from loopd.evidence.rank.document import Document
 from loopd.evidence.rank.names import Names
 from loopd.evidence.rank.outline import Unit
-from loopd.evidence.rank.spectrum import Contrast
+from loopd.evidence.rank.spectrum import Contrast, W
 
 LEADS = 8
 LEAD_HOPS = 3
@@ -44,8 +44,14 @@ def by_coverage(documents: Sequence[Document], contrast: Contrast, names: Names)
         for line, uses in lines.items():
             for use in uses:
                 how = f"defines {use.name}, used by" if use.name else "run by"
-                strength = contrast.ochiai(use.runners) * use.trust
+                strength = contrast.suspicion(use.runners) * use.trust * (W["value"] if use.name else 1)
                 mark(marks, document, line, strength, f"{how} {contrast.describe(use.runners)}")
+    # What set the service up has a part in every invariant.
+    strength = W["startup"] * contrast.suspicion(-1)
+    for document in documents:
+        for line in document.code.keys() & contrast.spectrum.coverage.startup.get(document.file, ()):
+            if not document.outline.is_head(line):
+                mark(marks, document, line, strength, "runs as the service starts")
     return marks
 
 
@@ -61,27 +67,33 @@ def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
                 lines.append(line)
     total = sum(len(document.outline.units) for document in documents)
     worth = {
-        term: clues.weights[term] * math.log(1 + total / count) * (0.5 if " " in term else 1)
+        term: clues.weights[term] * math.log(1 + total / count) * (W["pair"] if " " in term else 1)
         for term, count in counts.items()
     }
     marks: Marks = {}
     for (document, unit), found in hits.items():
         executed = ran[document, unit].lines if (document, unit) in ran else None
-        length = 0.6 + 0.4 * (unit.end - unit.start + 1) / 20
-        shares = {term: 0.3 * worth[term] for term in document.path_terms & worth.keys()}
+        length = 1 - W["lenb"] + W["lenb"] * (unit.end - unit.start + 1) / 20
+        shares = {term: W["path"] * worth[term] for term in document.path_terms & worth.keys()}
         each = marks[document, unit] = Mark()
         for term, lines in found.items():
-            count = sum(1 if line in (document.code if executed is None else executed) else 0.4 for line in lines)
+            count = sum(
+                1 if line in (document.code if executed is None else executed) else W["unrun"] for line in lines
+            )
             titled = unit in document.titles.get(term, ())
-            shares[term] = shares.get(term, 0) + worth[term] * (count / (count + length) + 0.4 * titled)
+            shares[term] = shares.get(term, 0) + worth[term] * (count / (count + length) + W["title"] * titled)
             for line in lines:
                 each.lines[line] = each.lines.get(line, 0) + worth[term]
+        for line, value in list(each.lines.items()):
+            # The words are often in a branch, and the fault in its condition.
+            if condition := document.outline.condition_of(line):
+                each.lines[condition] = each.lines.get(condition, 0) + W["branch"] * value
         each.strength = math.fsum(shares.values())
         best = sorted((term for term in shares if " " not in term), key=lambda term: (-shares[term], term))[:3]
         each.why = "has the failure's words: " + ", ".join(clues.spellings[term] for term in best)
     top = max((each.strength for place, each in marks.items() if not ran or place in ran), default=1)
     for each in marks.values():
-        each.strength = min(each.strength / top, 1)
+        each.strength = min(each.strength / top, 2)
         most = max(each.lines.values())
         each.lines = {line: value / most for line, value in each.lines.items()}
     return marks
@@ -117,7 +129,13 @@ def by_leads(seeds: Mapping[Place, float], names: Names, ran: Marks) -> Marks:
                         continue
                     for line in each.lines:
                         for into in (marks, reached):
-                            mark(into, each.document, line, strength * trust * LEAD_DECAY, f"{user} uses {name}")
+                            mark(
+                                into,
+                                each.document,
+                                line,
+                                strength * trust * W["decay"],
+                                f"{user} uses {name.lstrip('.')}",
+                            )
         seeds = {place: each.strength for place, each in reached.items() if not ran or place in ran}
     return marks
 

@@ -7,6 +7,31 @@ from collections.abc import Iterable
 from loopd.suite.results import Results
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
+W = dict(
+    joint=0.3,
+    startup=0.7,
+    unrun=0.6,
+    title=0.4,
+    path=0.3,
+    pair=0.5,
+    decay=0.7,
+    lenb=0.4,
+    base=0.3,
+    words=1.0,
+    route=0.3,
+    lead=0.3,
+    logic=0.3,
+    mass=0.2,
+    floor=0.1,
+    power=1.0,
+    tb=2,
+    wpow=1,
+    value=1,
+    llogic=0.6,
+    lwords=0.6,
+    branch=0.8,
+)
+
 
 class Spectrum:
     """A set of invariants is an int with one bit for each. It serves every failure of one traced run."""
@@ -45,13 +70,20 @@ class Contrast:
         names = names or [name for name in (EVERY_INVARIANT,) if name in lines]
         self.files = frozenset(file for name in names for file in lines[name])
         self.failed = spectrum.bits(names)
+        self._all_failed = self.failed | spectrum.bits(each.id for each in results if each.verdict == "failed")
         self.passed = spectrum.bits(result.id for result in results if result.verdict == "passed") & ~self.failed
 
-    def ochiai(self, runners: int) -> float:
-        failed = (runners & self.failed).bit_count()
-        if not failed:
+    def suspicion(self, runners: int) -> float:
+        """Ochiai's measure. Failures that come together often have one cause, so the others have a small say."""
+        if not runners & self.failed:
             return 0
-        return failed / math.sqrt(self.failed.bit_count() * (failed + (runners & self.passed).bit_count()))
+        return (1 - W["joint"]) * self._ochiai(runners, self.failed) + W["joint"] * self._ochiai(
+            runners, self._all_failed
+        )
+
+    def _ochiai(self, runners: int, failures: int) -> float:
+        failed = (runners & failures).bit_count()
+        return failed / math.sqrt(failures.bit_count() * (failed + (runners & self.passed).bit_count()))
 
     def ran(self, file: str) -> dict[int, int]:
         """The lines that a failure ran, with all that ran them."""
