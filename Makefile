@@ -17,6 +17,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy loopd/demo/market/*.py
 
 test: lint
 	$(BIN)/pytest -q -n auto --dist worksteal

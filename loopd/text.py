@@ -40,7 +40,7 @@ def block(text: str, language: str = "text", most_lines: int = 200) -> str:
     if len(lines) > most_lines:
         lines[most_lines:] = [f"... {len(lines) - most_lines} more lines"]
     fence = "`" * max(3, _longest_ticks("\n".join(lines)) + 1)
-    return "\n".join(f"  {line}" for line in (fence + language, *lines, fence))
+    return "\n".join(f"  {line}".rstrip() for line in (fence + language, *lines, fence))
 
 
 def count(number: int, noun: str) -> str:

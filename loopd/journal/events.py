@@ -10,7 +10,9 @@ from loopd.suite.results import Exchange, Verdict
 
 FORMAT = 1
 
-Outcome = Literal["green", "fixed", "red", "proposed", "error", "inconclusive", "busy", "interrupted"]
+Outcome = Literal[
+    "green", "fixed", "red", "proposed", "error", "inconclusive", "busy", "interrupted", "applied", "reverted"
+]
 PatchStatus = Literal["landed", "proposed", "reverted", "applied"]
 
 
@@ -128,6 +130,7 @@ class PatchJudged(Event):
     number: int
     kept: bool
     reason: str
+    mended: tuple[str, ...] = ()
 
 
 class PatchSettled(Event):
@@ -138,7 +141,7 @@ class PatchSettled(Event):
     commit: str | None = None
     reason: str = ""
     verified: bool = True
-    diff: str | None = None  # if a hook changed the patch
+    diff: str | None = None  # as it landed, which a hook may have changed
 
 
 class Ratcheted(Event):
@@ -151,6 +154,9 @@ class RunEnded(Event):
     message: str = ""
     findings: tuple[Finding, ...] = ()
     branch: str | None = None
+    branch_commit: str | None = None
+    signal: int | None = None
 
 
+KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
 Emit = Callable[[Event], None]

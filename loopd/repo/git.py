@@ -1,7 +1,7 @@
 """The one place that runs git, and the questions that we ask of a repo."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -107,8 +107,12 @@ class Repo(Git):
 
     def operation_under_way(self) -> str | None:
         markers = {
-            **{"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase"},
-            **{"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "BISECT_LOG": "bisect"},
+            "MERGE_HEAD": "merge",
+            "rebase-merge": "rebase",
+            "rebase-apply": "rebase",
+            "CHERRY_PICK_HEAD": "cherry-pick",
+            "REVERT_HEAD": "revert",
+            "BISECT_LOG": "bisect",
         }
         return next((name for marker, name in markers.items() if (self.git_dir / marker).exists()), None)
 
@@ -119,6 +123,23 @@ class Repo(Git):
         """Each path that differs from HEAD or is untracked, with git's two status letters."""
         flags = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
         return {entry[3:]: entry[:2] for entry in self.fields("status", *flags)}
+
+    def changed_since(self, commit: str | None) -> set[str]:
+        """With no commit: the uncommitted work, or if there is none, the latest commit that changed any code."""
+
+        def code(files: Iterable[str]) -> set[str]:
+            return {file for file in files if Path(file).name != LOG_FILE}
+
+        changed = code(self.uncommitted())
+        if commit:
+            return changed | code(self.changed_files(commit, "HEAD"))
+        back = 0
+        while not changed and self.resolve(f"HEAD~{back}"):
+            back += 1
+            changed = code(
+                self.changed_files(f"HEAD~{back}", "HEAD") if self.resolve(f"HEAD~{back}") else self.modes("HEAD")
+            )
+        return changed
 
     def modes(self, commit: str, *files: str) -> dict[str, str]:
         """Of these files, or of all."""

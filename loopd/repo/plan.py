@@ -23,18 +23,23 @@ class Plan:
         Raises NotCommitted, and then the plan is as it was.
         """
         working = self._on_working_files(change, self.working, "it no longer applies: {} has changed in the same place")
-        commit = None
         if message is not None and (blobs := on_commit(self.repo, change, self.tip)):
-            commit = self.committer.commit(self.tip, blobs, message)
-            made = self.repo.change(self.tip, commit)
-            rewrites = {
-                file: (blobs.get(file, old), new) for file, (old, new) in made.items() if blobs.get(file) != new
-            }
-            if not blobs.keys() <= made.keys():
-                raise NotCommitted("a hook took the patch out again")
-            working = self._on_working_files(rewrites, working, "a hook rewrote {} where it has uncommitted edits")
-            self.tip = commit
+            return self._commit(blobs, message, working)
         self.working = working
+        return None
+
+    def add_written(self, blobs: dict[str, bytes], message: str) -> None:
+        """Commit content that the working files already hold."""
+        self._commit(blobs, message, self.working)
+
+    def _commit(self, blobs: dict[str, bytes], message: str, working: Change) -> str:
+        commit = self.committer.commit(self.tip, blobs, message)
+        made = self.repo.change(self.tip, commit)
+        if not blobs.keys() <= made.keys():
+            raise NotCommitted("a hook took the change out again")
+        rewrites = {file: (blobs.get(file, old), new) for file, (old, new) in made.items() if blobs.get(file) != new}
+        self.working = self._on_working_files(rewrites, working, "a hook rewrote {} where it has uncommitted edits")
+        self.tip = commit
         return commit
 
     def _on_working_files(self, change: Change, so_far: Change, complaint: str) -> dict[str, tuple[bytes, bytes]]:

@@ -12,13 +12,13 @@ from loopd.patch.transfer import transfer
 from loopd.process import uninterrupted
 from loopd.repo import edits
 from loopd.repo.committer import NotCommitted
-from loopd.repo.git import Repo
+from loopd.repo.git import Change, Repo
 from loopd.repo.snapshot import side_index, stage
 
-LOCK_WAIT_SECONDS = 10
+LOCK_WAIT_SECONDS = 8
 
 
-def publish(repo: Repo, branch: str | None, head: str, tip: str, working: edits.Change, ledger: Shelf) -> None:
+def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change, ledger: Shelf) -> None:
     """Raises edits.Moved or NotCommitted, with nothing changed."""
     if tip == head:
         with uninterrupted():

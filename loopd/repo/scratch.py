@@ -61,8 +61,7 @@ class Scratch:
         return self.repo.private_commit(self.git.line("write-tree"), parent, message)
 
     def close(self) -> None:
-        if self._kept is not None:
-            self.carrier.take_back_secrets(self.root)
+        self.carrier.take_back_secrets(self.root)
 
     def _reset(self, commit: str) -> None:
         self.git.output("read-tree", "-u", "--reset", commit)

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from loopd.cli import options
+from loopd.errors import UserError
+
+
+@click.command("check")
+@options.verifying
+@click.option("--junit", type=click.Path(dir_okay=False), metavar="FILE", help="Write the verdicts as JUnit XML.")
+@click.option("--explain", is_flag=True, help="Find the culprit, and build each failure's bundle.")
+def command(**flags: Any) -> None:
+    """Verify only: no provider, no commit, nothing written in the tree."""
+    repo, settings = options.open_project(flags["config"], flags["target_url"])
+
+    from loopd.cli import output
+    from loopd.run.request import Request
+
+    since = options.commit_named(repo, flags["since"])
+    selection = options.selection(repo, settings, flags, since)
+    request = Request("check", selection, since=since, explain=flags["explain"], accept=flags["accept"])
+    record = output.perform(request, repo, settings, flags["log_format"])
+    if flags["junit"]:
+        from loopd.journal import as_junit
+
+        try:
+            as_junit.write(record, flags["junit"])
+        except OSError as error:
+            raise UserError(f"Cannot write {flags['junit']}: {error.strerror}.", "Give --junit another path.") from None
+    output.conclude(record, flags["as_json"], flags["log_format"])

@@ -1,0 +1,30 @@
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from loopd.cli import options
+
+
+@click.command("demo")
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@options.as_json
+def command(folder: Path | None, as_json: bool) -> None:
+    """Watch the loop mend a small market service. Needs no key."""
+    import tempfile
+
+    from loopd.cli import output
+    from loopd.demo.build import build
+    from loopd.run.request import Request
+
+    folder = (folder or Path(tempfile.mkdtemp(prefix="loopd-demo-")) / "market").resolve()
+    build(folder)
+    os.chdir(folder)
+    # The example runs on loopd's own Python, and no setting meant for a real project may steer it.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    for name in [name for name in os.environ if name.startswith("LOOP_")]:
+        del os.environ[name]
+    record = output.perform(Request("run"), *options.open_project(None), log_format="text")
+    output.print_lines([(f"The repo is {folder}. Read its LOOP.md and `git log`.", "")], sys.stderr)
+    output.conclude(record, as_json)

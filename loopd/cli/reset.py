@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from loopd.cli import options
+
+
+@click.command("reset")
+@options.config
+def command(config: Path | None) -> None:
+    """Clear loopd's own state. LOOP.md, your files and branches of proposals stay."""
+    import shutil
+
+    from loopd.repo import lock, scratch
+    from loopd.run.parts import Parts
+    from loopd.run.recovery import recover
+    from loopd.run.request import Request
+
+    repo, settings = options.open_project(config)
+    parts = Parts(Request("check"), repo, settings, ())
+    with lock.held(repo):
+        # The ledger is all that knows how to undo a crashed run, so it is used before it goes.
+        recover(repo, parts.ledger, parts.store, parts.shell, parts.journal)
+        if parts.ledger.get("deploy"):
+            click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
+        refs = repo.line("for-each-ref", "--format=delete %(refname)", "refs/loopd/")
+        repo.output("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())
+        scratch.remove(repo)
+        for folder in (parts.store.folder, parts.ledger.folder):
+            shutil.rmtree(folder, ignore_errors=True)
+    click.echo("Cleared the past runs, the last green commits, the ratchet and the scratch worktree.")

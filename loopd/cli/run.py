@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from loopd.cli import options
+
+
+@click.command("run")
+@options.verifying
+@click.option("--max-iterations", type=click.IntRange(min=1), metavar="N", help="Default: 4.")
+@click.option("--propose", is_flag=True, help="Leave patches on a branch of their own, and yours alone.")
+def command(**flags: Any) -> None:
+    """Verify the invariants, and mend those that fail."""
+    repo, settings = options.open_project(flags["config"], flags["target_url"], flags["max_iterations"])
+
+    from loopd.cli import output
+    from loopd.run.request import Request
+
+    since = options.commit_named(repo, flags["since"])
+    selection = options.selection(repo, settings, flags, since)
+    request = Request("run", selection, since=since, propose=flags["propose"], accept=flags["accept"])
+    record = output.perform(request, repo, settings, flags["log_format"])
+    output.conclude(record, flags["as_json"], flags["log_format"])

@@ -1,0 +1,1 @@
+"""One run: the parts that the loop is handed, and their wiring."""

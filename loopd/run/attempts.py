@@ -1,0 +1,93 @@
+"""The patches that a run has tried, and which of them still stand."""
+
+from dataclasses import dataclass, field, replace
+
+from loopd.evidence.values import Tried
+from loopd.journal.events import PatchJudged, PatchSettled, PatchTried
+from loopd.journal.store import Journal
+from loopd.patch.gate import Gate
+from loopd.patch.values import Proposal
+from loopd.repo.workspace import Workspace
+from loopd.run.investigator import Group
+from loopd.run.messages import commit_message
+from loopd.run.verdicts import Verdicts
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    commit: str  # in the workspace; its parent is the code without it
+    message: str
+    aimed_at: frozenset[str]
+    hold: str = ""  # why it may only be proposed
+    mends: frozenset[str] = frozenset()  # one of these must pass for it to land; empty if it was never verified
+
+
+@dataclass(frozen=True)
+class Ruling:
+    keep: bool
+    reason: str
+    after: Verdicts | None = None
+    mends: frozenset[str] = frozenset()
+    effect: str = ""  # what the fixer is told, if that is not the reason
+
+
+@dataclass
+class Attempts:
+    workspace: Workspace
+    gate: Gate
+    journal: Journal
+    kept: list[Attempt] = field(default_factory=list)
+    _effects: list[tuple[Attempt, str]] = field(default_factory=list)
+
+    def apply(self, proposal: Proposal, group: Group, iteration: int) -> Attempt:
+        group.scene.enter()
+        self.gate.remember(group.scene.tree(()), proposal.contents)
+        patch = proposal.patch
+        told = PatchTried(
+            number=len(self._effects) + 1,
+            iteration=iteration,
+            provider=proposal.provider,
+            strategy=proposal.strategy,
+            invariants=tuple(failure.id for failure in group.failures),
+            files=tuple(proposal.contents),
+            message=patch.commit_message.strip() or f"Mend {group.failures[0].id.rpartition('::')[2]}",
+            reasoning=patch.reasoning,
+            diff="",
+            commit="",
+        )
+        message = commit_message(self.journal.clean(told), self.journal.run_id)
+        commit = self.workspace.apply(proposal.contents, message)
+        self.journal.emit(told.model_copy(update={"commit": commit, "diff": self._diff(commit)}))
+        return Attempt(told.number, commit, message, group.ids, proposal.hold)
+
+    def keep(self, attempt: Attempt, ruling: Ruling) -> None:
+        hold = attempt.hold if ruling.after else ruling.reason
+        self.kept.append(replace(attempt, mends=ruling.mends, hold=hold))
+        self._judged(attempt, ruling, "Kept, and part of the source that you see")
+
+    def revert(self, attempt: Attempt, ruling: Ruling) -> None:
+        self.workspace.go_back_to(f"{attempt.commit}^", f"Revert patch {attempt.number}")
+        self._judged(attempt, ruling, "Reverted")
+        self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=ruling.reason))
+
+    def drop_unfinished(self, best: Verdicts) -> None:
+        for attempt in [each for each in self.kept if each.mends and not each.mends & best.passing]:
+            self.kept.remove(attempt)
+            reason = "it moved the failure on, but the invariant did not end green"
+            self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=reason))
+
+    def stop(self, spent: Exception) -> None:
+        self.journal.note("budget", f"Stopped early: {spent}.")
+
+    def earlier(self, group: Group) -> tuple[Tried, ...]:
+        related = [(attempt, effect) for attempt, effect in self._effects if attempt.aimed_at & group.ids]
+        return tuple(Tried(self._diff(attempt.commit), effect) for attempt, effect in related)
+
+    def _judged(self, attempt: Attempt, ruling: Ruling, fate: str) -> None:
+        self._effects.append((attempt, f"{fate}: {ruling.effect or ruling.reason}"))
+        mended = tuple(sorted(ruling.mends))
+        self.journal.emit(PatchJudged(number=attempt.number, kept=ruling.keep, reason=ruling.reason, mended=mended))
+
+    def _diff(self, commit: str) -> str:
+        return self.workspace.repo.diff(f"{commit}^", commit)

@@ -1,0 +1,71 @@
+"""What earlier runs saw of each invariant: where it last held, and whether it has since been loosened."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from loopd.journal.events import Ratcheted
+from loopd.journal.store import Store
+from loopd.redaction import Redactor
+from loopd.repo.git import Repo
+from loopd.run.runner import BEFORE
+from loopd.run.verdicts import Verdicts
+from loopd.suite.results import Selection
+from loopd.suite.selecting import is_under
+
+
+class Memory:
+    def __init__(self, repo: Repo, store: Store, project: str, redactor: Redactor) -> None:
+        self.repo = repo
+        self.shelf = store.notes
+        self.name = "invariants-" + hashlib.sha256(project.encode(errors="replace")).hexdigest()[:12]
+        self.key = redactor.text  # a parameter in an id may be a secret
+        self.known: dict[str, dict[str, Any]] = (self.shelf.get(self.name) or {}).get("invariants", {})
+
+    def last_green(self, invariant: str) -> str | None:
+        return self.known.get(self.key(invariant), {}).get("green")
+
+    def ratchet(self, verdicts: Verdicts, selection: Selection) -> list[Ratcheted]:
+        """The ways in which the suite asks less than it did."""
+        slips = list(self._slips(verdicts, selection))
+        # What was only ever seen on another branch has not been taken from this one.
+        commits = {self.known[slip.id].get("seen") for slip in slips}
+        ours = {c for c in commits if not c or self.repo.is_ancestor(c, "HEAD") or not self._is_on_a_branch(c)}
+        return [slip for slip in slips if self.known[slip.id].get("seen") in ours]
+
+    def learn(self, verdicts: Verdicts, head: str | None, proven: bool, slips: list[Ratcheted], accept: bool) -> None:
+        """Until a slip is accepted its invariant's entry stays as it was, so the next run calls it out again."""
+        frozen = set() if accept else {slip.id for slip in slips}
+        for slip in slips:
+            if accept and slip.change == "missing":
+                del self.known[slip.id]
+        for result in verdicts.results:
+            key = self.key(result.id)
+            if key not in frozen and result.verdict in ("passed", "flaky", "failed", "skipped") and result.id != BEFORE:
+                green = head if proven and result.verdict == "passed" else self.last_green(result.id)
+                if result.verdict != "skipped" or key in self.known:
+                    self.known[key] = {
+                        "verdict": result.verdict,
+                        "hash": result.source_hash,
+                        "seen": head,
+                        "green": green,
+                    }
+        self.shelf.put(self.name, {"invariants": self.known})
+
+    def _slips(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
+        now = {self.key(result.id): result for result in verdicts.results}
+        whole = not (selection.keyword or selection.tier or selection.changed is not None or BEFORE in now)
+        for key, old in self.known.items():
+            result = now.get(key)
+            if result is None:
+                file = key.partition("::")[0]
+                if whole and (not selection.paths or any(is_under(file, path) for path in selection.paths)):
+                    yield Ratcheted(id=key, change="missing")
+            elif result.verdict == "skipped" and old["verdict"] != "skipped":
+                yield Ratcheted(id=key, change="skipped")
+            elif old["verdict"] == "failed" and result.id in verdicts.passing and result.source_hash != old["hash"]:
+                yield Ratcheted(id=key, change="edited")
+
+    def _is_on_a_branch(self, commit: str) -> bool:
+        """Not so for one that was amended or rebased away."""
+        return bool(self.repo.answer("for-each-ref", "--count=1", "--contains", commit, "refs/heads", "refs/remotes"))

@@ -1,0 +1,29 @@
+"""Forget old runs. LOOP.md cites only commits that landed, and holds every diff, so it still reads whole."""
+
+import shutil
+
+from loopd.journal.store import Store
+from loopd.repo.git import Repo
+from loopd.repo.workspace import run_ref
+
+
+def prune(repo: Repo, store: Store, keep: int) -> None:
+    """Runs that tried a patch are counted apart, so that a day of checks cannot push out last night's proposal."""
+    rows = store.rows()
+    busy = [row["run_id"] for row in rows if row["patches"]]
+    quiet = [row["run_id"] for row in rows if not row["patches"]]
+    if not (old := {*busy[:-keep], *quiet[:-keep]} - set(store.unrecorded.names())):
+        return
+    for run_id in old.intersection(busy):
+        forget_refs(repo, store, run_id)
+    for run_id in old:
+        shutil.rmtree(store.runs / run_id, ignore_errors=True)
+    store.keep_only(row for row in rows if row["run_id"] not in old)
+
+
+def forget_refs(repo: Repo, store: Store, run_id: str) -> None:
+    repo.attempt("update-ref", "-d", run_ref(run_id))
+    record = store.read(run_id)
+    # A branch that the user has added to is theirs now, and git itself spares one that is checked out.
+    if record and record.end.branch and repo.resolve(f"refs/heads/{record.end.branch}") == record.end.branch_commit:
+        repo.attempt("branch", "-D", record.end.branch)

@@ -1,0 +1,51 @@
+"""Clean up after a run that was killed, from the notes that it left in the ledger."""
+
+import shutil
+from pathlib import Path
+
+from loopd.files import Shelf
+from loopd.journal.events import Noted, PatchSettled
+from loopd.journal.store import Journal, Store
+from loopd.repo import edits, publish
+from loopd.repo.git import Repo
+from loopd.target import orphans
+from loopd.target.shell import Shell
+
+
+def recover(repo: Repo, ledger: Shelf, store: Store, shell: Shell, journal: Journal) -> None:
+    """Every step may be done twice, since this run may be killed too."""
+    run_id = (ledger.get("run") or {}).get("run_id")
+    orphans.end_command(ledger.get("command") or {})
+    done = []
+    service = ledger.get("service") or {}
+    if service.get("stop"):
+        tree = Path(service["tree"]) if shell.folder(Path(service["tree"])).is_dir() else repo.root
+        env = {name: shell.env[name].replace(shell.name, service["name"]) for name in shell.settings.config.target.env}
+        env |= {"PORT": service["port"], "LOOPD_RUN_ID": run_id or ""}
+        stopped = shell.run(service["stop"], tree, env, run=service["name"], port=service["port"])
+        done.append("Ran target.stop." if stopped.ok else shell.failure("target.stop", stopped))
+    if run_id and orphans.end(orphans.RUN_TAG, run_id, service["pid"] if orphans.is_alive(service) else None):
+        done.append("Stopped the processes that it left.")
+    ledger.drop("service")
+
+    publish.settle(ledger)
+    if ledger.get("edits"):
+        contested = edits.undo(ledger)
+        done.append("Took its unfinished patch out of the working files.")
+        done += [f"{file} has been edited in the same place since, so it is as you left it." for file in contested]
+    shutil.rmtree(repo.home / "drafts", ignore_errors=True)
+
+    if run_id and (record := store.read(run_id)):
+        landing = ledger.get("landing")
+        if landing and landing["tip"] != landing["head"] and repo.is_ancestor(landing["tip"], "HEAD"):
+            for event in landing["events"]:
+                store.append(run_id, PatchSettled(**event))
+        if not record.has_ended:
+            for text in done:
+                store.append(run_id, journal.clean(Noted(topic="recovery", text=text)))
+            store.append(run_id, record.end.model_copy(update={"message": "It was killed, or could not write."}))
+        store.list_run(store.read(run_id) or record)
+    if run_id:
+        journal.note("recovery", " ".join([f"Run {run_id} was interrupted.", *done]))
+    ledger.drop("landing")
+    ledger.drop("run")

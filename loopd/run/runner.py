@@ -1,0 +1,119 @@
+"""One pass of the suite over one version of the service."""
+
+import time
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, replace
+
+from loopd.budget import Budget
+from loopd.journal.events import Emit, Progress
+from loopd.run.verdicts import Verdicts, merged
+from loopd.suite import triage
+from loopd.suite.results import Job, Result, Results, Suite
+from loopd.target.orphans import RUN_TAG
+from loopd.target.seam import Code, Live, LogLines, Target
+from loopd.target.shell import Shell
+from loopd.text import last_lines
+from loopd.trace.coverage import EVERY_INVARIANT, Coverage
+
+BEFORE = "commands.before"
+MAX_RESTARTS = 8
+LOG_LINES = 200
+LOG_LAG_SECONDS = 0.5
+
+
+class _Unprepared(Exception):
+    pass
+
+
+@dataclass
+class Runner:
+    target: Target
+    suite: Suite
+    shell: Shell
+    budget: Budget
+    emit: Emit
+
+    def run(
+        self, code: Code, only: frozenset[str] | None = None, seconds: float | None = None, todays_suite: bool = False
+    ) -> Verdicts:
+        """If an invariant kills the service, the ones after it get a fresh one."""
+        deadline = time.monotonic() + min(self.budget.seconds_left(), seconds or float("inf"))
+        results, coverage, death = self._serve(code, only, deadline, todays_suite)
+        latest, dead = results, []
+        for restarts in range(MAX_RESTARTS + 1):
+            if not death or not latest:
+                break
+            cut_off = [r for r in latest if r.verdict == "failed" and triage.lost_connection(r)] or [latest[-1]]
+            blamed = cut_off if restarts == MAX_RESTARTS else cut_off[:1]
+            dead += [replace(r, verdict="failed", message=f"{death}\n{r.message}".strip()) for r in blamed]
+            if not (rest := frozenset(result.id for result in cut_off[len(blamed) :])):
+                break
+            latest, _, death = self._serve(replace(code, traced=False), rest, deadline, todays_suite)
+            results = merged(results, latest)
+        results = triage.classify(results, self.shell.settings.config.suite.infra_patterns)
+        return Verdicts(merged(results, dead), code.commit, coverage)
+
+    def _serve(
+        self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool
+    ) -> tuple[Results, Coverage | None, str | None]:
+        try:
+            with self.target.serve(code) as live:
+                results = self.suite.run(self._job(live, only, deadline, todays_suite))
+                death = live.death()
+                if death or any(result.verdict in ("failed", "timeout") for result in results):
+                    results = _with_logs(results, live.log(), bool(death))
+                coverage = live.tracer.collect() if live.tracer else None
+        except _Unprepared as problem:
+            return (Result(BEFORE, "infra", str(problem)),), None, None
+        return tuple(result for result in results if only is None or result.id in only), coverage, death
+
+    def _job(self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Job:
+        settings = self.shell.settings
+        tree = settings.root if todays_suite else live.tree
+        url = {"TARGET_URL": live.url}
+
+        def wait() -> None:
+            live.wait(deadline)
+            if before := settings.config.commands.before:
+                done = self.shell.run(before, live.tree, url)
+                if not done.ok:
+                    raise _Unprepared(self.shell.failure(BEFORE, done))
+            if live.tracer and settings.config.suite.kind != "pytest":
+                live.tracer.switch(EVERY_INVARIANT)
+
+        env = {**self.shell.env, **url, RUN_TAG: self.shell.run_id}
+        if tree == settings.root:
+            env["PYTHONDONTWRITEBYTECODE"] = "1"
+        return Job(
+            tree,
+            self.shell.folder(tree),
+            live.url,
+            env,
+            wait,
+            deadline,
+            only,
+            switch=live.tracer.switch if live.tracer else None,
+            report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
+        )
+
+
+def _with_logs(results: Results, log: LogLines, died: bool) -> Results:
+    """Give each failure what the service printed meanwhile, less anything that a hidden invariant may have caused."""
+    hidden = [result for result in results if result.hidden]
+    times = [at for at, _ in log]
+    timed = all(times) and all(result.started for result in hidden)
+
+    def during(result: Result) -> str:
+        lines = log
+        if timed and result.started:
+            end = len(log) if died and triage.lost_connection(result) else bisect_right(times, result.ended)
+            lines = log[bisect_left(times, result.started) : end]
+        if hidden and not result.hidden:
+            lines = [
+                (at, text)
+                for at, text in lines
+                if timed and not any(each.started <= at <= each.ended + LOG_LAG_SECONDS for each in hidden)
+            ]
+        return last_lines("".join(text for _, text in lines[-LOG_LINES:]), LOG_LINES)
+
+    return tuple(r if r.verdict in ("passed", "skipped") else replace(r, log=during(r)) for r in results)

@@ -1,0 +1,112 @@
+"""One version of the code as a fixer may see it: what can be patched, and where each failure points."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from loopd.config.load import Settings
+from loopd.evidence import history
+from loopd.evidence.rank import Ranker
+from loopd.evidence.sources import Sources
+from loopd.evidence.values import Excerpt, Suspect
+from loopd.patch.gate import Tree
+from loopd.patch.protected import Protection
+from loopd.repo.git import REGULAR_MODES
+from loopd.repo.workspace import Workspace
+from loopd.run.verdicts import Verdicts
+from loopd.suite.judges import judges
+from loopd.suite.results import Result, Results, Selection
+from loopd.suite.source import source_of
+from loopd.trace.coverage import Coverage
+
+_SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:\S*(?:python[\d.]*|sh|node)\s+)?([\w./-]+)")
+
+
+class Scene:
+    """It reads the scratch worktree, so `enter` it again after anything else has been checked out there."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        selection: Selection,
+        verdicts: Verdicts,
+        coverage: Coverage | None,
+    ) -> None:
+        self.workspace = workspace
+        self.settings = settings
+        self.verdicts = verdicts
+        self.coverage = coverage
+        self.commit = verdicts.commit or workspace.base.commit
+        self.root = workspace.scratch().root
+        self.enter()
+
+        modes = workspace.repo.modes(self.commit)
+        self.files = frozenset(file for file, mode in modes.items() if mode in REGULAR_MODES)
+        self.submodules = frozenset(file for file, mode in modes.items() if mode == "160000")
+        config = settings.config
+        found = judges(config.suite, selection, self.root, self.root / settings.from_root(), self.files)
+        self.hidden = found.hidden
+        # What the invariants reach only through other modules, and the service itself runs, is the service's.
+        helpers = found.indirect - (coverage.loaded if coverage else frozenset())
+        self.protection = Protection({*found.own, *found.hidden, *helpers, *self._own_files()}, config.gate.protected)
+        self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
+
+    def enter(self) -> None:
+        self.workspace.scratch().checkout(self.commit)
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.root, (file for file in self.files if not self.protection.why(file)))
+
+    def tree(self, tests: tuple[Excerpt, ...]) -> Tree:
+        return Tree(self.root, self.files, self.submodules, self.protection, "\n".join(each.text for each in tests))
+
+    def tests(self, failures: Results) -> tuple[Excerpt, ...]:
+        """The invariants' own source first, then their helpers."""
+        sources = [[Excerpt(*found) for found in source_of(self.root, each, self.files)] for each in failures]
+        ordered = [
+            *(each for found in sources for each in found[:1]),
+            *(each for found in sources for each in found[1:]),
+        ]
+        secret = frozenset() if failures[0].hidden else self.hidden
+        return tuple(dict.fromkeys(excerpt for excerpt in ordered if excerpt.file not in secret))
+
+    def suspects(self, failures: Results, change: tuple[str, str] | None) -> tuple[Suspect, ...]:
+        """`change` is the pair of commits between which they broke."""
+        results = tuple(result for result in self.verdicts.results if failures[0].hidden or not result.hidden)
+        tests = "\n".join(excerpt.text for excerpt in self.tests(failures))
+        recent = self._changed(*change) if change else {}
+        return self._ranker.suspects(
+            failures, results, tests, self.coverage, recent, self.settings.config.fixer.hint or ""
+        )
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(self.sources)
+
+    def _changed(self, old: str, new: str) -> dict[str, frozenset[int]]:
+        """The lines of this version that the change wrote, or that stand where it removed some."""
+        if (old, new) not in self._recent:
+            repo = self.workspace.repo
+            files = self.sources.files.intersection(repo.changed_files(old, new))
+            since_old, since_new = (history.changed_lines(repo, each, self.commit, files) for each in (old, new))
+            self._recent[old, new] = {
+                f: (lines - since_new.get(f, frozenset())) or lines for f, lines in since_old.items()
+            }
+        return self._recent[old, new]
+
+    def _own_files(self) -> Iterator[str]:
+        """loopd's config, and the scripts that it runs to prepare and judge."""
+        settings, target, commands = self.settings, self.settings.config.target, self.settings.config.commands
+        if settings.file:
+            yield settings.from_root(str(settings.file.resolve()))
+        scripts = (target.deploy, target.setup, target.stop, target.logs)
+        for command in (*scripts, commands.before, commands.recover, commands.require, commands.after):
+            named = (settings.from_root(word) for word in _SCRIPT.findall(command or ""))
+            yield from (file for file in named if file in self.files)
+
+
+def same_test(result: Result) -> object:
+    """Equal for the cases of one parametrised invariant that fail at the same line."""
+    return (result.location, result.frames, result.hidden) if result.location else result.id

@@ -1,0 +1,73 @@
+"""The verdicts on one version of the code, and what they add up to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from loopd.config.schema import SuiteConfig
+from loopd.evidence.values import Suspect
+from loopd.journal.events import Finding, Outcome, Place
+from loopd.suite.results import Result, Results
+from loopd.trace.coverage import Coverage
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    results: Results
+    commit: str | None = None  # None for the user's tree, before any snapshot
+    coverage: Coverage | None = None
+    obstacle: str = ""  # why no patch could be proven
+    unsteady: frozenset[str] = frozenset()  # failed, though they have also been seen to pass
+
+    @cached_property
+    def by_id(self) -> dict[str, Result]:
+        return {result.id: result for result in self.results}
+
+    @cached_property
+    def passing(self) -> frozenset[str]:
+        return self.having("passed", "flaky")
+
+    def having(self, *verdicts: str) -> frozenset[str]:
+        return frozenset(result.id for result in self.results if result.verdict in verdicts)
+
+    def verdict(self, invariant: str) -> str:
+        return self.by_id[invariant].verdict if invariant in self.by_id else "missing"
+
+    def differences(self, other: "Verdicts") -> frozenset[str]:
+        return frozenset(each for each in {*self.by_id, *other.by_id} if self.verdict(each) != other.verdict(each))
+
+    def failing(self, config: SuiteConfig) -> frozenset[str]:
+        return self.having("failed", "timeout") if config.fix_timeouts else self.having("failed")
+
+    def fixable(self, config: SuiteConfig) -> Results:
+        """What a fixer may be asked about."""
+        failing = self.failing(config)
+        return tuple(
+            result for result in self.results if result.id in failing and result.blocking and not result.hidden
+        )
+
+    def outcome(self, config: SuiteConfig) -> Outcome:
+        blocking = {result.verdict for result in self.results if result.blocking}
+        if "failed" in blocking or ("flaky" in blocking and config.fail_on_flaky):
+            return "red"
+        return "inconclusive" if blocking & {"infra", "timeout"} or not self.passing else "green"
+
+
+def merged(results: Results, newer: Iterable[Result]) -> Results:
+    return tuple({result.id: result for result in (*results, *newer)}.values())
+
+
+def finding(result: Result, suspects: Sequence[Suspect] = (), exchanges: bool = False) -> Finding:
+    return Finding(
+        id=result.id,
+        verdict=result.verdict,
+        message=result.message,
+        seconds=round(result.ended - result.started, 3),
+        blocking=result.blocking,
+        hidden=result.hidden,
+        file=result.location.file if result.location else None,
+        line=result.location.line if result.location else None,
+        pass_rate=result.pass_rate,
+        exchanges=result.exchanges if exchanges and result.verdict != "passed" else (),
+        suspects=tuple(Place(file=s.file, start_line=s.start_line, end_line=s.end_line, why=s.why) for s in suspects),
+    )
