@@ -1,0 +1,28 @@
+import sys
+from pathlib import Path
+
+import click
+
+from loopd.cli import options
+
+
+@click.command("doctor")
+@options.target_url
+@options.config
+@options.as_json
+def command(target_url: str | None, config: Path | None, as_json: bool) -> None:
+    """Check config, git, target, suite and providers, and say how to mend each."""
+    from loopd.cli import output
+    from loopd.onboarding import doctor
+    from loopd.process import stoppable
+
+    with stoppable():
+        report = doctor.examine(
+            lambda: options.open_project(config, target_url),
+            lambda check: output.print_lines(check.lines(), sys.stderr if as_json else sys.stdout),
+        )
+    if as_json:
+        output.print_json(report.as_json())
+    else:
+        output.print_lines([report.conclusion()])
+    sys.exit(report.exit_code)
