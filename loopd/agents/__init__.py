@@ -1,0 +1,1 @@
+"""Ways in for a coding agent: an MCP server and a Stop hook."""

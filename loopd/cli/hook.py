@@ -1,0 +1,16 @@
+import click
+
+
+# A usage error exits 2, which Claude Code takes for a block. So click is given nothing that it could refuse.
+@click.command("hook", context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--config FILE]")
+@click.pass_context
+def command(context: click.Context, words: tuple[str, ...]) -> None:
+    """A Stop hook for Claude Code: hand the agent what it has broken."""
+    if {"-h", "--help"}.intersection(words):
+        click.echo(context.get_help())
+        return
+
+    from loopd.agents.hook import answer
+
+    answer(words)

@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from loopd.cli import options
+
+
+@click.command("ui")
+@click.option("--port", type=click.IntRange(0, 65535), default=8377, help="Default: 8377. With 0, any free one.")
+@options.config
+def command(port: int, config: Path | None) -> None:
+    """Serve the dashboard on this machine, read-only."""
+    import signal
+    from contextlib import suppress
+
+    from loopd.daemon.dashboard.server import serving
+    from loopd.errors import Interrupted
+    from loopd.process import stoppable
+
+    repo, settings = options.open_project(config)
+    with suppress(Interrupted), stoppable(), serving(repo, settings, port) as url:
+        click.echo(f"The dashboard is at {url}")
+        while True:
+            signal.pause()

@@ -1,0 +1,1 @@
+"""Read-only pages over the stored runs."""
