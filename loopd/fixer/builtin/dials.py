@@ -1,6 +1,7 @@
 """Edits to numbers. The failure suggests the first values, and each trial steers the next."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ def find_dials(text: str, site: Site, numbers: list[Site], clues: Clues) -> list
     value = value_of(site.span.of(text))
     if value is None:
         return []
-    at = numbers.index(site)
+    at = bisect_left(numbers, site.span, key=lambda number: number.span)
     near = [
         (other.span, share)
         for other in numbers[max(0, at - 3) : at + 4]

@@ -1,6 +1,8 @@
 """Code that search leaves alone. Its candidates really run, so they must not delete, start or contact anything new."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable
 
 from loopd.fixer.builtin.syntax.sites import Site, Span, label_before, words_in
 
@@ -38,8 +40,10 @@ def names_a_place(value: str) -> bool:
     return bool(PLACE.search(value)) and not MEDIA_TYPE.fullmatch(value)
 
 
-def _ends_with(name: str, words: set[str]) -> bool:
-    return any(word in words or word.removesuffix("s") in words for word in words_in(name)[-1:])
+def _is_labelled(literal: Site, label: str) -> bool:
+    """Whether the name that it is given makes it a place."""
+    words = PLACE_WORDS if literal.kind == "string" else {"port", "pid"}
+    return any(word in words or word.removesuffix("s") in words for word in words_in(label)[-1:])
 
 
 class Hazards:
@@ -49,10 +53,15 @@ class Hazards:
         self.text = text
         self.sites = sites
         self.assignments = [site for site in sites if site.kind == "assignment" and site.parts]
+        self.literals = _ordered(site for site in sites if site.kind in ("string", "number"))
         self.spawning: set[str] = set()  # the file's own names for what deletes or spawns
         self.reaching: set[str] = set()
         self.scopes: set[Span] = set()  # barred with all that they hold
         self.spans: set[Span] = set()  # barred, but for the functions that they hold
+        self.places: set[Span] = set()
+        for site in self.assignments:
+            target = site.parts[0].of(text)
+            self.places.update(each.span for each in _within(self.literals, site.span) if _is_labelled(each, target))
         self._read_imports()
         self._bar_sources(self._bar_calls())
 
@@ -62,24 +71,16 @@ class Hazards:
         if any(_overlap(span, site.span) and not _nested(site, span) for span in self.spans):
             return False
         # A swap or a drop moves the literals that it holds.
-        return not any(site.span.holds(other.span) and self._is_place(other) for other in self.sites)
+        return not any(map(self._is_place, _within(self.literals, site.span)))
 
     def allow_name(self, name: str) -> bool:
         """Whether an edit may bring this name in."""
         return not self._destroys(name) and not self._reaches(name)
 
-    def _is_place(self, site: Site) -> bool:
-        if site.kind not in ("string", "number"):
-            return False
-        if site.kind == "string" and names_a_place(site.span.of(self.text)):
+    def _is_place(self, literal: Site) -> bool:
+        if literal.kind == "string" and names_a_place(literal.span.of(self.text)):
             return True
-        labels = [
-            other.parts[0].of(self.text)
-            for other in self.assignments
-            if other.span.holds(site.span) and not _nested(site, other.span)
-        ]
-        words = PLACE_WORDS if site.kind == "string" else {"port", "pid"}
-        return any(_ends_with(label, words) for label in [*labels, label_before(self.text, site.span.start)])
+        return literal.span in self.places or _is_labelled(literal, label_before(self.text, literal.span.start))
 
     def _destroys(self, called: str) -> bool:
         names = NAME.findall(called)
@@ -115,26 +116,27 @@ class Hazards:
         return [*self.scopes, *firsts]
 
     def _bar_sources(self, users: list[Span]) -> None:
-        """Bar the assignments and functions that feed this code, and those that feed them."""
-        reads = [site for site in self.sites if site.kind in ("variable", "function", "attribute")]
+        """Bar the functions that this code calls, the assignments that feed it, and those that feed them."""
+        reads = _ordered(site for site in self.sites if site.kind in ("variable", "function", "attribute"))
         feeders: dict[str, list[tuple[Span, Site | None]]] = {}
         for site in self.assignments:
             target = site.parts[0].of(self.text)
             member = re.fullmatch(r"[\w.]+(\.\w+)", target)
             for name in [member[1]] if member else NAME.findall(target.partition("[")[0]):
                 feeders.setdefault(name, []).append((site.span, None if member else site))
-        for scope in {site.scope for site in self.sites if site.local}:
+        functions = {site.scope for site in self.sites if site.local}
+        for scope in functions:
             feeders.setdefault(self._name_of(scope) + "(", []).append((scope, None))
         while users:
             user = users.pop()
-            for read in (site for site in reads if user.holds(site.span) and not _nested(site, user)):
+            for read in _within(reads, user):
                 name = read.span.of(self.text)
                 names = ["." + name if read.kind == "attribute" else name]
                 names += [name + "("] if self.text.startswith("(", read.span.end) else []
                 for span, setter in (feeder for name in names for feeder in feeders.get(name, [])):
                     if span not in self.spans and (not setter or not setter.local or setter.scope.holds(read.span)):
                         self.spans.add(span)
-                        users.append(span)
+                        users += [] if span in functions else [span]
 
     def _name_of(self, function: Span) -> str:
         start = self.text.rfind("\n", 0, function.start) + 1
@@ -143,6 +145,15 @@ class Hazards:
         # A callback's line starts with the call that it is handed to, which is not its name.
         handed = re.search(r"[(,]\s*$", self.text[start : function.start])
         return named[1].rpartition(".")[2] if named and not handed else ""
+
+
+def _ordered(sites: Iterable[Site]) -> list[Site]:
+    return sorted(sites, key=lambda site: site.span)
+
+
+def _within(ordered: list[Site], span: Span) -> list[Site]:
+    first, last = (bisect_left(ordered, edge, key=lambda site: site.span.start) for edge in span)
+    return [site for site in ordered[first:last] if not _nested(site, span)]
 
 
 def _overlap(one: Span, other: Span) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from functools import cache, lru_cache
 from itertools import permutations
 
 from loopd.fixer.builtin.candidates import Candidate, replacing
@@ -18,9 +19,12 @@ append extend, ljust rjust, padStart padEnd, slice splice, int float, parseInt p
 union intersection difference, encode decode, replace replaceAll, sum len, match search fullmatch"""
 SIBLINGS = [family.split() for family in FAMILIES.split(",")]
 MOST_RIVALS = 6
+MAX_VOCABULARY = 600
 MAX_STRING_CHARS = 60
 KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "string": 0.25}
 BEFORE = re.compile(r"""[\w$]+[^\w$\n]{0,4}$""")
+LABEL = re.compile(r"""([\w$-]+)["']?\s*[:=][^,:=]*$""")
+MENTION = re.compile(r"(?<![\w$.])[\w$]++(?!=[^=])")  # not an attribute, nor a keyword argument's name
 AFTER = re.compile(r"""["']?[.\[(]+["']?[\w$]*""")
 
 
@@ -33,8 +37,9 @@ class Names:
         self.text = text
         self.language = language
         self.clues = clues
-        self.allow = allow
+        self.allow = cache(allow)
         self.uses: dict[str, dict[str, list[Site]]] = defaultdict(lambda: defaultdict(list))  # by kind, then by name
+        self.mentions: dict[Span, Counter[str]] = {}
         self.company: Counter[tuple[str, str]] = Counter()
         for site in sites:
             if site.kind in (*KIND_PRIORS, "binding"):
@@ -52,8 +57,13 @@ class Names:
             yield from (
                 replacing(self.text, site.span, new, 1.5) for new in self._repairs(old) if self._fits(site, new)
             )
+        neighbours = self._neighbours(site.span)
+        # As in `width=height`, where the line itself says what was meant.
+        label = LABEL.search(self.text[max(0, site.span.start - 200) : site.span.start].rpartition("\n")[2])
         scores = {
-            new: self._score(site, old, new) for new in self._rivals(site) if new != old and self._fits(site, new)
+            new: self._score(site, old, new, neighbours) * (2.5 if label and new == label[1] else 1)
+            for new in self._rivals(site)
+            if new != old and self._fits(site, new)
         }
         best = sorted(scores, key=lambda new: -scores[new])[:MOST_RIVALS]
         # Rivals share the site's prior. The constant keeps a poor lone rival from taking it all.
@@ -82,7 +92,9 @@ class Names:
         return [(new, 0.5 / (1 + rank)) for rank, new in enumerate(best)]
 
     def _strings(self) -> list[str]:
-        return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))
+        return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))[
+            :MAX_VOCABULARY
+        ]
 
     def _rivals(self, site: Site) -> list[str]:
         if site.kind == "string":
@@ -106,9 +118,9 @@ class Names:
             return False
         return len(new) <= MAX_STRING_CHARS and not names_a_place(new) and not re.search(r"""["'`]""", new)
 
-    def _score(self, site: Site, old: str, new: str) -> float:
+    def _score(self, site: Site, old: str, new: str, neighbours: list[str]) -> float:
         score = 0.3 + 6 * _likeness(old, new) ** 2
-        score *= 1 + 2 * sum(self.company[new, neighbour] > 0 for neighbour in self._neighbours(site.span))
+        score *= 1 + 2 * sum(self.company[new, neighbour] > 0 for neighbour in neighbours)
         if site.kind == "variable":
             local = [
                 binding for binding in self.uses["binding"][new] if binding.local and binding.scope.holds(site.span)
@@ -118,9 +130,7 @@ class Names:
         else:
             nearby = any(site.scope.holds(other.span) for other in self.uses[site.kind].get(new, ()))
             score *= (2 if nearby else 1) * self._clue_bonus(new)
-        # As in `width=height`, where the line itself says what was meant.
-        line = self.text[self.text.rfind("\n", 0, site.span.start) + 1 : site.span.start]
-        return score * (2.5 if re.search(rf"""(?<![\w.]){re.escape(new)}["']?\s*[:=][^,]*$""", line[-200:]) else 1)
+        return score
 
     def _oddness(self, site: Site, old: str) -> float:
         """How much the name that is there looks like a slip."""
@@ -148,14 +158,13 @@ class Names:
 
     def _reads(self, name: str, scope: Span) -> int:
         # By text, so that shorthand properties and f-strings count too.
-        mentions = len(
-            re.findall(rf"(?<![\w$.]){re.escape(name)}(?![\w$]|=[^=])|\.\.\.{re.escape(name)}\b", scope.of(self.text))
-        )
+        if scope not in self.mentions:
+            self.mentions[scope] = Counter(MENTION.findall(scope.of(self.text).replace("...", " ")))
         bound = sum(
             scope.holds(b.span) and not self.text.startswith("=", b.span.end)
             for b in self.uses["binding"].get(name, [])
         )
-        return max(0, mentions - bound)
+        return max(0, self.mentions[scope][name] - bound)
 
     def _neighbours(self, span: Span) -> list[str]:
         before = BEFORE.search(self.text, max(0, span.start - 40), span.start)
@@ -163,7 +172,12 @@ class Names:
         return [*(["<" + before[0]] if before else []), *([">" + after[0]] if after and after[0] != "(" else [])]
 
 
+@lru_cache(maxsize=50_000)
 def _likeness(one: str, other: str) -> float:
     words, others = set(words_in(one)), set(words_in(other))
     shared = 2 * len(words & others) / (len(words) + len(others) or 1)
+    # difflib is slow, and most pairs share too few letters to be worth it.
+    letters, other_letters = set(one.lower()), set(other.lower())
+    if 2 * len(letters & other_letters) < len(letters | other_letters):
+        return max(shared, 0.2)
     return max(shared, SequenceMatcher(None, one.lower(), other.lower()).ratio())

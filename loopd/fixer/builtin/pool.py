@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopd.evidence.sources import Sources
 from loopd.evidence.values import Bundle, Suspect
@@ -95,9 +95,8 @@ class _File:
 
     def _candidates(self, site: Site) -> Iterator[Candidate]:
         if site.kind == "number":
-            by_span = {other.span: other for other in self.numbers}
             for dial in find_dials(self.text, site, self.numbers, self.clues):
-                if all(span == site.span or self.hazards.allow(by_span[span]) for span in dial.spans):
+                if all(self.hazards.allow(replace(site, span=span)) for span in dial.spans):
                     yield from dial.openings()
         elif site.kind in ("collection", "tuple"):
             yield from member_edits(self.text, site, self.names.new_members(site))

@@ -5,7 +5,6 @@ Their libraries do not say where a value stands, so this scans for values. The g
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
 
 from loopd.fixer.builtin.syntax.sites import Kind, Site, Span
 
@@ -64,6 +63,8 @@ def _value(text: str, span: Span) -> tuple[Kind, Span]:
 
 def _lists(text: str, items: list[Span], whole: Span) -> Iterator[Site]:
     """Items on consecutive lines are one list."""
-    for _, run in groupby(enumerate(items), key=lambda pair: text.count("\n", 0, pair[1].start) - pair[0]):
-        members = tuple(span for _, span in run)
-        yield Site("collection", Span(members[0].start, members[-1].end), whole, members)
+    first = 0
+    for n, item in enumerate(items, 1):
+        if n == len(items) or text.count("\n", item.end, items[n].start) != 1:
+            yield Site("collection", Span(items[first].start, item.end), whole, tuple(items[first:n]))
+            first = n
