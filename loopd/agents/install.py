@@ -1,0 +1,95 @@
+"""What `loopd init --agents` adds to a coding agent's settings. Whatever is there stays."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from loopd.errors import UserError
+
+T = TypeVar("T", dict[str, Any], list[Any])
+
+HOOK_SECONDS = 600
+MARKER = "<!-- loopd -->"
+SECTION = f"""\
+{MARKER}
+## Invariants
+
+The invariants that loopd's config names say what must be true of the running service.
+
+- After a change, run `loopd check`, or the MCP tool `check`. Exit 0 means that they hold.
+- For a failure, `loopd check --explain` or the tool `bundle` gives the assertion, HTTP exchanges and suspect code.
+- Mend the service. Do not edit, skip or delete an invariant to make it pass; if one looks wrong, say so.
+- The tool `submit_patch` proves your patch on the live service and commits it. The tool `run` has loopd find one.
+- `infra` and `timeout` verdicts are not wrong answers. Report them, and do not patch around them.
+- LOOP.md is loopd's record. Do not edit it.
+"""
+
+
+class _WrongShape(Exception):
+    """The message says which part."""
+
+
+def changes(folder: Path) -> dict[Path, bytes]:
+    """The new content of each file that needs any. Nothing is written."""
+    settings, servers, guide = folder / ".claude" / "settings.json", folder / ".mcp.json", folder / "AGENTS.md"
+    wanted = {settings: _merged(settings, _add_hook), servers: _merged(servers, _add_server), guide: _guide(guide)}
+    return {path: content for path, content in wanted.items() if content}
+
+
+def _add_hook(settings: dict[str, Any]) -> None:
+    groups: list[Any] = _part(_part(settings, "hooks", {}), "Stop", [])
+    if not re.search(r'"command": "(?:[^"\\]|\\.)*\bloopd(?:\\"|\')? hook\b', json.dumps(groups)):
+        groups.append({"hooks": [{"type": "command", "command": "loopd hook", "timeout": HOOK_SECONDS}]})
+
+
+def _add_server(settings: dict[str, Any]) -> None:
+    _part(settings, "mcpServers", {}).setdefault("loopd", {"command": "loopd", "args": ["mcp"]})
+
+
+def _part(table: dict[str, Any], key: str, empty: T) -> T:
+    part = table.setdefault(key, empty)
+    if not isinstance(part, type(empty)):
+        raise _WrongShape(f'"{key}" is not {"a list" if isinstance(empty, list) else "an object"}')
+    return part
+
+
+def _merged(path: Path, add: Callable[[dict[str, Any]], None]) -> bytes | None:
+    old = _read(path)
+    try:
+        settings = json.loads(old.strip() or b"{}")
+        if not isinstance(settings, dict):
+            raise _WrongShape("it is not an object")
+        before = json.dumps(settings)
+        add(settings)
+        if json.dumps(settings) == before:
+            return None
+        indent = re.search(rb'\n([ \t]+)"', old)
+        new = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
+        return _in_the_style_of(old, new)
+    except (ValueError, RecursionError, _WrongShape) as error:
+        raise UserError(
+            f"{path} is not JSON that loopd can add to: {error}.", "Mend it and try again. Nothing was changed."
+        ) from None
+
+
+def _guide(path: Path) -> bytes | None:
+    old = _read(path)
+    if MARKER.encode() in old:
+        return None
+    gap = "" if not old else "\n" if old.endswith(b"\n") else "\n\n"
+    return old + _in_the_style_of(old, gap + SECTION)
+
+
+def _in_the_style_of(old: bytes, text: str) -> bytes:
+    return (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.", "Mend that. Nothing was changed.") from None

@@ -1,0 +1,1 @@
+"""Getting a project going: `loopd init` and `loopd doctor`."""

@@ -1,0 +1,123 @@
+"""`loopd doctor`: try each thing that a run relies on, and go on past a failure wherever that is possible."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from loopd.config.load import Settings
+from loopd.config.schema import LoopConfig
+from loopd.errors import Busy, Interrupted, OverBudget, UserError
+from loopd.fixer import presets
+from loopd.onboarding import git_checks, service_checks
+from loopd.onboarding.checks import Check, Report
+from loopd.redaction import Redactor, secret_values
+from loopd.repo import lock
+from loopd.repo.git import Repo
+from loopd.run.parts import Parts, redactor_for
+from loopd.run.request import Request
+
+
+def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> Report:
+    report, redactor = Report(), Redactor(secret_values(os.environ, {}))
+
+    def add(check: Check) -> None:
+        report.checks.append(replace(check, message=redactor.text(check.message), remedy=redactor.text(check.remedy)))
+        show(report.checks[-1])
+
+    try:
+        try:
+            repo, settings = open_project()
+        except UserError as error:
+            for check in _without_settings(error):
+                add(check)
+            return report
+        redactor = redactor_for(settings)
+        add(_config(settings))
+        for check in git_checks.state(repo):
+            add(check)
+        add(signing := git_checks.signing(repo, settings.config.loop.git_timeout))
+        try:
+            _try_out(Parts(Request("check"), repo, settings, ()), signing.status == "ok", add)
+        except Busy as error:
+            report.busy = True
+            add(Check("target", "skipped", error.problem, error.remedy))
+        except (OverBudget, OSError) as error:
+            add(Check("target", "problem", f"Stopped early: {error}.", "Check [budget], disk space and permissions."))
+        for check in _providers(settings):
+            add(check)
+    except Interrupted as stop:
+        report.signal = stop.signal_number
+    return report
+
+
+def _without_settings(error: UserError) -> Iterator[Check]:
+    try:
+        repo = Repo.around(Path.cwd())
+    except UserError as no_repo:
+        yield Check.failed("git", no_repo)
+        if no_repo.problem != error.problem:  # --config named a repo elsewhere
+            yield Check.failed("config", error)
+    else:
+        yield Check.failed("config", error)
+        yield from git_checks.state(repo)
+        yield git_checks.signing(repo, LoopConfig().git_timeout)
+    for name in ("target", "suite", "providers"):
+        yield Check(name, "skipped", "There are no settings to try.")
+
+
+def _config(settings: Settings) -> Check:
+    if settings.file:
+        return Check("config", "ok", f"Read {settings.file}.")
+    return Check("config", "warning", "There is no loopd.toml, so the defaults apply.", "`loopd init` writes one.")
+
+
+def _try_out(parts: Parts, can_sign: bool, add: Callable[[Check], None]) -> None:
+    ledger = parts.ledger
+    with lock.held(parts.repo):
+        if ledger.names():
+            # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
+            message = "Not tried, since an interrupted run has left something half done."
+            add(Check("target", "problem", message, "Run `loopd check`, which cleans up after it."))
+            return
+        ledger.put("run", {"run_id": parts.run_id})  # so that the next run finds our processes, if we are killed
+        try:
+            with parts.cleanup:
+                try:
+                    add(git_checks.hooks(parts, can_sign))
+                except UserError as error:
+                    add(Check.failed("git.hooks", error))
+                for check in service_checks.examine(parts):
+                    add(check)
+        finally:
+            if ledger.names() == ["run"]:
+                ledger.drop("run")
+
+
+def _providers(settings: Settings) -> Iterator[Check]:
+    try:
+        chain = presets.resolve(settings.config, settings.environ, settings.dotenv)
+    except UserError as error:
+        yield Check.failed("providers", error)
+        return
+    target = settings.config.target
+    for each in chain:
+        if isinstance(each, presets.Endpoint):
+            yield _model(each)
+        elif target.start and target.disposable:
+            yield Check("provider.builtin", "ok", "It needs no key.")
+        else:
+            message = "It is passed over: it runs many versions of the service, so it needs a disposable start target."
+            remedy = "If the service's data is throwaway and its calls cost nothing, set target.disposable = true."
+            yield Check("provider.builtin", "warning", message, remedy)
+    if not any(isinstance(each, presets.Endpoint) for each in chain):
+        yield Check("providers", "warning", "No model will be asked for patches.", presets.HOW_TO_GET_ONE)
+
+
+def _model(endpoint: presets.Endpoint) -> Check:
+    from loopd.fixer.model import ping
+
+    name = f"provider.{endpoint.name}"
+    if problem := ping(endpoint):
+        return Check(name, "problem", f"{endpoint.model or 'It'} cannot be asked.", problem)
+    return Check(name, "ok", f"{endpoint.model} answers.")

@@ -1,0 +1,92 @@
+"""Recognise Next.js, Vite and plain Node services from package.json."""
+
+import json
+import re
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from loopd.errors import UserError
+from loopd.onboarding.survey import Recipe, Survey, health_route
+
+_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
+_EXECUTORS = {"npm": "npx --no-install", "pnpm": "pnpm exec", "yarn": "yarn run"}
+_RELOADERS = {
+    r"\bnodemon(?= [\w./-]+\.[cm]?js$)": "node",
+    r"(?<=\bnode) --watch(?= )": "",
+    r"(?<=\btsx) watch(?= )": "",
+}
+
+
+def recognise(survey: Survey) -> Recipe | None:
+    if not (text := survey.text("package.json")):
+        return None
+    try:
+        package = json.loads(text)
+    except ValueError as error:
+        raise UserError(f"package.json is not valid JSON: {error}.", "Mend it, or give --start.") from None
+    scripts = {name: body for name, body in _table(package, "scripts").items() if isinstance(body, str)}
+    needs = {**_table(package, "dependencies"), **_table(package, "devDependencies")}
+    lock = survey.nearest(*_LOCKS)
+    manager = _LOCKS[lock.name] if lock else "npm"
+
+    # A custom server may use Next.js or Vite as a library.
+    own_server = re.search(r"\b(?:node|nodemon|tsx|ts-node)\s", scripts.get("start", ""))
+    if "next" in needs and not own_server:
+        recipe: Recipe | None = _next(survey, scripts, manager)
+    elif "vite" in needs and not own_server and (command := _script(scripts, manager, "vite(?: dev| serve)?")):
+        recipe = Recipe("Vite", f"{command} --host 127.0.0.1 --port {{port}} --strictPort")
+    else:
+        recipe = _plain(survey, scripts, manager)
+    if recipe and needs and not survey.nearest("node_modules", ".pnp.cjs"):
+        recipe = replace(recipe, steps=(f"Install the project's packages: {manager} install", *recipe.steps))
+    return recipe
+
+
+def _table(package: object, name: str) -> dict[str, Any]:
+    table = package.get(name) if isinstance(package, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
+def _script(scripts: dict[str, str], manager: str, program: str) -> str | None:
+    """The command for a script that ends in this program, so that flags added to it reach the program."""
+    ending = re.compile(rf"(?:^|&&\s*)(?:cross-env )?(?:\w+=\S+ )*{program}(?: -[^&|;]*)?$")
+    name = next((name for name in ("dev", "start", "serve") if ending.search(scripts.get(name, "").strip())), None)
+    return name and f"{manager} run {name}" + " --" * (manager == "npm")
+
+
+def _next(survey: Survey, scripts: dict[str, str], manager: str) -> Recipe:
+    command = _script(scripts, manager, "next(?: dev)?") or f"{_EXECUTORS[manager]} next dev"
+    route = re.compile(r"(?:src/)?(?:app(/.+)/route|pages(/api/.+?)(?:/index)?)\.[jt]sx?")
+    routes = [found[1] or found[2] for file in survey.files if (found := route.fullmatch(str(file)))]
+    config = "".join(survey.text(file) for file in survey.files if file.name.startswith("next.config."))
+    return Recipe(
+        "Next.js",
+        f"{command} --hostname 127.0.0.1 --port {{port}}",
+        ready=None if re.search("basePath|trailingSlash", config) else health_route(routes),
+        ready_timeout=120,
+        copied={"node_modules": "Turbopack refuses a link to node_modules"},
+        env={"NEXT_TELEMETRY_DISABLED": "1"},
+    )
+
+
+def _plain(survey: Survey, scripts: dict[str, str], manager: str) -> Recipe | None:
+    name = next((name for name in ("start", "serve", "dev") if name in scripts), None)
+    if name is None and not survey.text("server.js"):
+        return None
+    body = steady = scripts[name].strip() if name else "node server.js"
+    for reloader, plain in _RELOADERS.items():
+        steady = re.sub(reloader, plain, steady)
+    start = f"{manager} run {name}" if name and steady == body else steady
+    if start.startswith("tsx "):
+        start = f"{_EXECUTORS[manager]} {shlex.join(start.split())}"
+    source = "".join(map(survey.text, re.findall(r"[\w./-]+\.[cm]?[jt]s\b", body)))
+    routes = re.findall(r"""(?:\b(?:app|fastify|server)\.get\(|\b(?:url|pathname)\s*===?)\s*["'`](/[^"'`]*)""", source)
+    check = "Have the service listen on process.env.PORT, or put {port} in target.start."
+    return Recipe(
+        f"a Node service ({body})",
+        start,
+        ready=health_route(routes),
+        env={"HOST": "127.0.0.1"},
+        steps=() if re.search(r"\bPORT\b", source) else (check,),
+    )

@@ -1,0 +1,97 @@
+"""What `init` can see of a project, and the settings that it draws from that. None of the project's code is run."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from loopd.repo.git import Repo
+from loopd.repo.snapshot import INSTALLED
+from loopd.suite.layout import is_named_as_test
+
+MAX_SOURCE_BYTES = 200_000
+USUAL_VENVS = (".venv", "venv")  # loopd finds these by itself
+_HEALTH = re.compile(r"(?:/[\w.-]+)*/_*(?:(ready|readyz|readiness)|(health|healthz|health[_-]?check)|livez|ping)/?")
+_NOT_THE_APP = {*INSTALLED, "site-packages", "tests", "test", "invariants", "docs", "examples", "migrations"}
+_DATABASES = (".sqlite3", ".sqlite", ".db")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to run one project."""
+
+    found: str = ""  # what was recognised, in words
+    start: str | None = None
+    url: str | None = None
+    ready: str | None = None
+    ready_timeout: int | None = None
+    copied: Mapping[str, str] = field(default_factory=dict)  # each path, with the reason
+    env: Mapping[str, str] = field(default_factory=dict)
+    pages: tuple[str, ...] = ("/",)  # safe for the first invariant to ask for
+    steps: tuple[str, ...] = ()  # left for the user
+
+
+@dataclass(frozen=True)
+class Survey:
+    repo: Repo
+    folder: Path
+
+    @cached_property
+    def _listed(self) -> list[Path]:
+        """What git tracks or would track, from the project's folder, shallowest first."""
+        here = self.folder.relative_to(self.repo.root)
+        names = self.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", str(here))
+        paths = {Path(name).relative_to(here) for name in names}
+        kept = (p for p in paths if not any(part in _NOT_THE_APP or part.startswith(".") for part in p.parts[:-1]))
+        return sorted(kept, key=lambda path: (len(path.parts), path))
+
+    @cached_property
+    def subprojects(self) -> list[Path]:
+        return [p.parent for p in self._listed if p.name in ("pyproject.toml", "package.json") and len(p.parts) > 1]
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The project's own, without tests."""
+        others = set(self.subprojects)
+        return [p for p in self._listed if others.isdisjoint(p.parents) and not is_named_as_test(str(p))]
+
+    @cached_property
+    def venv(self) -> Path | None:
+        usual = [place / name for place in (self.folder, self.repo.root) for name in USUAL_VENVS]
+        others = [path for place in (self.folder, self.repo.root) for path in sorted(place.iterdir())]
+        return next((path for path in (*usual, *others) if os.path.exists(path / "pyvenv.cfg")), None)
+
+    @property
+    def own_python(self) -> str | None:
+        """The venv's Python, if the config has to name it."""
+        if self.venv is None or self.venv.name in USUAL_VENVS:
+            return None
+        return os.path.relpath(self.venv / "bin" / "python", self.folder)
+
+    def text(self, file: Path | str) -> str:
+        path = self.folder / file
+        try:
+            if path.is_file() and path.stat().st_size <= MAX_SOURCE_BYTES:
+                return path.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError:
+            pass  # what cannot be read is not recognised
+        return ""
+
+    def nearest(self, *names: str) -> Path | None:
+        """In the project's folder or above it, as a workspace's lock file is."""
+        places = (place for place in (self.folder, *self.folder.parents) if place.is_relative_to(self.repo.root))
+        return next((place / name for place in places for name in names if (place / name).exists()), None)
+
+    def databases(self) -> list[str]:
+        found = (path for depth in ("*", "*/*") for kind in _DATABASES for path in self.folder.glob(depth + kind))
+        names = (str(path.relative_to(self.folder)) for path in found if path.is_file())
+        return sorted(name for name in names if not name.startswith(".") and name.split("/")[0] not in _NOT_THE_APP)
+
+
+def health_route(routes: Iterable[str]) -> str | None:
+    """One that says ready is better than one that says alive."""
+    matches = filter(None, map(_HEALTH.fullmatch, routes))
+    best = min(matches, key=lambda match: (match.lastindex or 3, len(match[0])), default=None)
+    return best[0] if best else None

@@ -1,0 +1,83 @@
+"""The files that `init` writes."""
+
+import json
+from collections.abc import Iterator
+
+from loopd.onboarding.survey import Recipe
+
+INVARIANT_FILE = "invariants/test_first_invariant.py"
+
+_DISPOSABLE = """
+# Git cannot undo what a service does to its database, or the money that it spends. Set this to true only if its
+# data is throwaway and its calls cost nothing. loopd may then run many versions of it: to bisect for the commit
+# that broke an invariant, and to try fixes that need no model.
+disposable = false"""
+
+_FIXER = """
+[fixer]
+# Who is asked for a patch. By default: each of venice, nvidia, anthropic and openai whose key is in the
+# environment, then builtin, which needs no key but does need disposable = true.
+# order = ["anthropic", "builtin"]
+"""
+
+_INVARIANT = '''\
+"""What must be true of the running service. `loopd check` runs these against it."""
+
+import os
+
+import pytest
+
+pytestmark = pytest.mark.skipif("TARGET_URL" not in os.environ, reason="needs the live service: run `loopd check`")
+
+
+# loopd supplies the loopd_http fixture. requests or httpx, aimed at TARGET_URL, work as well.
+@pytest.mark.parametrize("path", {pages})
+def test_the_service_answers_without_a_server_error(loopd_http, path):
+    assert loopd_http.get(path).status_code < 500
+
+
+# The invariants that pay are about meaning: what could be wrong while every call answers 200?
+#
+# def test_a_discount_never_raises_the_price(loopd_http):
+#     full = loopd_http.get("/quote", params={{"quantity": 3}}).json()["total"]
+#     reduced = loopd_http.get("/quote", params={{"quantity": 3, "coupon": "TEN"}}).json()["total"]
+#     assert 0 < reduced < full
+'''
+
+
+def invariant(recipe: Recipe) -> str:
+    return _INVARIANT.format(pages=json.dumps([*recipe.pages, *filter(None, [recipe.ready])]))
+
+
+def config(recipe: Recipe, python: str | None) -> str:
+    suite = ["", "[suite]", 'paths = ["invariants"]', *([f"python = {_quoted(python)}"] if python else [])]
+    opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
+    return "\n".join([*opening, "[target]", *_target(recipe), _DISPOSABLE, *suite, _FIXER])
+
+
+def _target(recipe: Recipe) -> Iterator[str]:
+    if recipe.url:
+        yield "# A service that is already running. loopd cannot make it serve a patch, so patches are only proposed."
+        yield f"url = {_quoted(recipe.url)}"
+        yield "# reload = true  # it is a dev server that reloads this folder, so patches can be proven on it"
+        yield '# version = "/version"  # a route that shows which commit it serves'
+    else:
+        yield "# loopd starts the service afresh for each pass, on a free port: {port} here, and $PORT."
+        yield f"start = {_quoted(recipe.start)}" if recipe.start else '# start = "python app.py --port {port}"'
+        if not recipe.start:
+            yield '# url = "http://127.0.0.1:8000"  # instead of start, for a service that is already running'
+    yield "# Polled until it answers 2xx. Without it, any HTTP answer means ready."
+    yield f"ready = {_quoted(recipe.ready)}" if recipe.ready else '# ready = "/health"'
+    if recipe.ready_timeout:
+        yield f"ready_timeout = {recipe.ready_timeout}  # seconds"
+    if recipe.env:
+        yield f"env = {{ {', '.join(f'{name} = {_quoted(value)}' for name, value in recipe.env.items())} }}"
+    if recipe.copied:
+        yield "# Patches are tried in a scratch worktree. These are copied into it:"
+        yield from (f"# - {reason}" for reason in dict.fromkeys(recipe.copied.values()))
+        yield f"copy = [{', '.join(map(_quoted, recipe.copied))}]"
+
+
+def _quoted(text: str) -> str:
+    """JSON's escapes are TOML's too, but for surrogate pairs and DEL."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
