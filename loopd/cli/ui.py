@@ -10,7 +10,7 @@ from loopd.cli import options
 @options.config
 def command(port: int, config: Path | None) -> None:
     """Serve the dashboard on this machine, read-only."""
-    import signal
+    import time
     from contextlib import suppress
 
     from loopd.daemon.dashboard.server import serving
@@ -21,4 +21,4 @@ def command(port: int, config: Path | None) -> None:
     with suppress(Interrupted), stoppable(), serving(repo, settings, port) as url:
         click.echo(f"The dashboard is at {url}")
         while True:
-            signal.pause()
+            time.sleep(1)
