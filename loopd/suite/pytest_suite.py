@@ -18,6 +18,7 @@ from loopd.suite.source import Sources
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
 CLEAN_EXITS = (0, 5)  # all passed; none was collected
+BY_HAND = "Run pytest by hand, with TARGET_URL set, to see why."
 PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
 
 
@@ -69,14 +70,14 @@ class Pass:
             output = self._run_pytest(paths)
             if self.broken or not (self.planned or self.exit_code in CLEAN_EXITS):
                 raise self._uncollectable(output)
-            left = [name for name in self.planned if name not in self.results]
+            left = len(self.planned) - len(self.results)
             if not left:
                 break
             if len(self.results) == done:
-                raise SuiteBroken(f"pytest ended before it ran {left[0]}.\n{output}", "Run pytest by hand to see why.")
+                raise SuiteBroken(f"pytest ended with {left} invariants still to run.\n{output}", BY_HAND)
         verdicts = {result.verdict for result in self.results.values()}
         if self.exit_code not in CLEAN_EXITS and verdicts <= {"passed", "skipped"}:
-            raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", "Run pytest by hand to see why.")
+            raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", BY_HAND)
         return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
 
     def _uncollectable(self, output: str) -> SuiteBroken:
@@ -137,6 +138,8 @@ class Pass:
             self.running.clear()
             self.exit_code = None
             self._follow(pytest)
+            if any(result.hidden for result in self.planned.values()):
+                return "Its output is not shown, since some invariants are hidden."
             return pytest.output().replace(f"{self.root}/", "")
 
     def _follow(self, pytest: PytestProcess) -> None:
@@ -227,6 +230,8 @@ class Pass:
             self.job.switch(None)
 
     def _finish(self, result: Result) -> None:
+        if result.id in self.results and self.results[result.id].verdict != "passed":
+            return  # a test that runs twice must pass twice
         result = self.results[result.id] = replace(result, source_hash=self.sources.hash_of(result.location))
         if self.job.report:
             self.job.report(result)

@@ -166,3 +166,10 @@ def test_children_end_when_loopd_is_killed(runner, config):
         finally:
             loopd.kill()
     until(lambda: not runner.project.processes())
+
+
+def test_a_librarys_random_numbers_differ_between_jobs_unless_it_seeded_them(runner, packages):
+    (packages / "library.py").write_text("import random\nfree, fixed = random.Random(), random.Random(1)")
+    tell = telling(runner, "library", "(library.free.random(), library.fixed.random())")
+    free, fixed = zip(*(tell().split() for _ in range(3)), strict=True)
+    assert (len(set(free)), len(set(fixed))) == (3, 1)

@@ -251,3 +251,8 @@ def test_switch_brackets_each_invariant_even_under_xdist(runner, server):
     a, b = (result.id for result in results.values())
     assert server.seen == [a, "GET /a", None, b, "GET /b", None]
     assert reported == list(results.values())
+
+
+def test_an_invariant_that_runs_twice_must_pass_twice(runner):
+    runner.project.write("invariants/conftest.py", "def pytest_collection_modifyitems(items): items *= 2")
+    assert runner.verdicts("outcomes = [True, False]\ndef test_it(): assert outcomes.pop()") == {"test_it": "failed"}

@@ -103,3 +103,9 @@ def test_the_projects_venv_is_used_and_sees_none_of_our_packages(runner):
         runner.run(MARKED, python=None)
     with pytest.raises(SuiteBroken, match="not a program"):
         runner.run(python="missing/bin/python")
+
+
+def test_an_invariant_that_never_runs_is_not_green(runner):
+    runner.project.write("invariants/conftest.py", "def pytest_runtestloop(): return True")
+    with pytest.raises(SuiteBroken, match="3 invariants still to run"):
+        runner.run(MARKED)

@@ -12,6 +12,7 @@ import gc
 import importlib
 import json
 import os
+import random
 import signal
 import sys
 import sysconfig
@@ -25,6 +26,7 @@ from typing import Any
 from .wire import JOB_VARIABLE, Wire, is_installed, read_job
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
+MAX_LIBRARIES = 3000  # their names must fit the socket's buffer: waking from a blocked send would fire the kill signal
 # Importing these changes how Python itself behaves, or starts native threads.
 NEVER_WARM = {"__main__", "gevent", "eventlet", "grpc", "setuptools", "distutils", "_distutils_hack"}
 
@@ -36,6 +38,7 @@ class Warmth:
         self.modules: set[str] = set()
         self.settings: dict[str, str | None] = {}
         self.changed_settings = False
+        self.seeds: dict[random.Random, object] = {}
 
     def load(self, names: Iterable[str]) -> None:
         before = set(sys.modules)
@@ -48,13 +51,20 @@ class Warmth:
                 self.settings[name] = current.get(name)
             return lookup(mapping, name)
 
-        environ.__getitem__ = noting
+        generator: Any = random.Random
+        seed = generator.seed
+
+        def seeding(instance: random.Random, a: object = None, version: int = 2) -> None:
+            self.seeds[instance] = a
+            seed(instance, a, version)
+
+        environ.__getitem__, generator.seed = noting, seeding
         try:
             for name in names:
                 with suppress(Exception, SystemExit):  # the job will meet the same error, and report it
                     importlib.import_module(name)
         finally:
-            environ.__getitem__ = lookup
+            environ.__getitem__, generator.seed = lookup, seed
         self.changed_settings |= dict(os.environ) != current
         self.modules |= set(sys.modules) - before
         # Otherwise pytest warns that it is too late to rewrite the asserts in a plugin.
@@ -62,6 +72,14 @@ class Warmth:
             with suppress(Exception):
                 sys.modules[name].__doc__ = f"{sys.modules[name].__doc__ or ''}\nPYTEST_DONT_REWRITE"
         gc.freeze()
+
+    def reseed(self) -> None:
+        """Or each job would make up the same "unique" names, as with Faker."""
+        for instance, seed in self.seeds.items():
+            if seed is None:
+                instance.seed()
+        if "numpy.random" in self.modules:
+            sys.modules["numpy.random"].seed()
 
     def suits(self, job: dict[str, Any]) -> bool:
         if self.changed_settings or any(job["env"].get(name) != value for name, value in self.settings.items()):
@@ -156,7 +174,7 @@ def _run(folder: str, job: dict[str, Any]) -> None:
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
-    wire.send("exit", code=code, libraries=_libraries(list(sys.modules)))
+    wire.send("exit", code=code, libraries=_libraries(list(sys.modules))[:MAX_LIBRARIES])
 
 
 def main() -> None:
@@ -190,6 +208,7 @@ def main() -> None:
         orders.close()
         answers.close()
         try:
+            warmth.reseed()
             _run(order["job"], job)
         finally:
             os._exit(0)

@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import fnmatch
+import gc
 import glob
 import os
 import sys
@@ -81,12 +83,19 @@ class Reporter:
     def pytest_configure(self, config: pytest.Config) -> None:
         for path in self.job["named"]:
             config.addinivalue_line("python_files", glob.escape(path))
+            if pytest.version_tuple[0] == 7:  # where no hook overrides norecursedirs
+                folders = Path(os.path.relpath(path, self.job["folder"])).parts
+                patterns = config.getini("norecursedirs")
+                patterns[:] = [pattern for pattern in patterns if not fnmatch.filter(folders, pattern)]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """What was named runs, even if pytest would pass over it on its way through a folder."""
         leads_there = any(f"{path}/".startswith(f"{collection_path}/") for path in self.job["named"])
         return False if leads_there else None
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()  # all that was collected lives to the end, so searching it for garbage only costs time
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.stash[ID] = self._id(item.path, item.nodeid)  # before xdist adds its group
