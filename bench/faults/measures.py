@@ -106,7 +106,8 @@ def model(service: Service, fault: Fault, folder: Path, order: list[str], provid
 
 def _mending(repo: Repo, result: Row, seconds: float) -> Row:
     if result["outcome"] != "fixed":
-        return {"mended": "no", "why": f"the outcome is {result['outcome']}", "seconds": seconds}
+        reasons = [call["reason"] for call in result["provider_calls"] if call["reason"]]
+        return {"mended": "no", "why": ": ".join([result["outcome"], *reasons[-1:]]), "seconds": seconds}
     failed = judge.failures(repo)
     commits = [patch["commit"] for patch in result["patches"] if patch["status"] == "landed"]
     return {
