@@ -1,0 +1,163 @@
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from loopd.agents import news
+from loopd.journal import events as e
+from loopd.journal.record import Record
+from loopd.journal.store import Store
+from loopd.repo import lock
+from loopd.repo.git import Repo
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, INVARIANTS, TOTAL, free_port, until
+
+EVENT = json.dumps({"hook_event_name": "Stop", "session_id": "one", "stop_hook_active": True})
+
+
+def stop(project, *arguments, event=EVENT, **options):
+    """What Claude Code would read."""
+    ran = project.loopd("hook", *arguments, stdin=event, **options)
+    assert ran.code == 0
+    assert len(ran.stdout + ran.stderr) < 10_000
+    return ran.json if ran.stdout else {}
+
+
+def runs(project):
+    return len(project.read(".git/loopd/state/index.jsonl").splitlines())
+
+
+def test_with_a_suite_that_stays_red_the_agent_is_let_go_after_the_cap(shop, hide):
+    shop.configure(loop={"max_iterations": 3})
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+
+    first, unchanged = stop(shop), stop(shop)
+    assert runs(shop) == 1
+    shop.append("shop.py", "# A try that does not help.\n")
+    changed, fourth, fifth = stop(shop), stop(shop), stop(shop)
+
+    assert runs(shop) == 2
+    for number, reply in enumerate((first, unchanged, changed), 1):
+        assert reply["decision"] == "block"
+        for told in (TOTAL, BAD_TOTAL, "1 hidden invariant", f"block {number} of at most 3"):
+            assert told in reply["reason"]
+        hide(reply["reason"])
+    assert fourth == fifth and "decision" not in fourth
+    assert "lets the agent go after 3 blocks" in fourth["systemMessage"]
+
+    shop.replace("shop.py", BAD_TOTAL, GOOD_TOTAL)
+    assert stop(shop) == {}
+    shop.commit("The same code, committed")
+    assert stop(shop) == stop(shop, event='{"session_id": "two"}') == {}
+    assert runs(shop) == 3
+
+
+def test_only_what_broke_during_the_session_blocks_even_if_the_agent_has_run_check(shop):
+    shop.break_total()
+    shop.loopd("check")
+    transcript = shop.home / "transcript.jsonl"
+    transcript.write_text(f'{{"type": "summary"}}\n{{"timestamp": "{datetime.now(UTC).isoformat()}"}}\n')
+    shop.replace("shop.py", '" + name + "!"', '" + "語\\n" * 9000')
+    shop.loopd("check", "-k", "greeting")
+
+    event = json.dumps({"session_id": "one", "transcript_path": str(transcript), "cwd": str(shop.home)})
+    reply = stop(shop, event=event, cwd=shop.home, env={"CLAUDE_PROJECT_DIR": str(shop.root), "LC_ALL": "C"})
+
+    assert GREETING in reply["reason"] and TOTAL not in reply["reason"]
+
+
+def test_a_deleted_invariant_blocks_until_the_user_accepts_it(shop):
+    assert stop(shop) == {}
+    shop.write("invariants/test_shop.py", INVARIANTS.partition("\n\ndef test_greeting")[0])
+
+    reply = stop(shop)
+    assert reply["decision"] == "block" and f"{GREETING}` is missing from the suite" in reply["reason"]
+
+    shop.loopd("check", "--accept")
+    assert stop(shop) == {}
+
+
+def test_a_linked_worktree_is_checked_where_the_agent_works(shop):
+    shop.break_total()
+    twin = shop.home / "twin"
+    shop.git("worktree", "add", "-q", str(twin), "HEAD^")
+
+    event = json.dumps({"session_id": "one", "cwd": str(twin / "invariants")})
+    assert stop(shop, event=event, env={"CLAUDE_PROJECT_DIR": str(shop.root)}) == {}
+    assert runs(shop) == 1
+
+
+def test_a_busy_repo_and_a_dead_target_do_not_block_and_are_not_remembered(shop):
+    shop.configure(target={"start": None, "url": f"http://127.0.0.1:{free_port()}", "ready_timeout": 0.1})
+    with lock.held(Repo.around(shop.root)):
+        busy = stop(shop)
+    dead, again = stop(shop), stop(shop)
+
+    assert busy.keys() == dead.keys() == again.keys() == {"systemMessage"}
+    assert "busy" in busy["systemMessage"] and "inconclusive" in dead["systemMessage"]
+    assert runs(shop) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "event", "told"),
+    [
+        (["--json", "extra"], EVENT, "does not take: --json extra"),
+        (["--config"], EVENT, "does not take: --config"),
+        (["--config=gone.toml"], EVENT, "Cannot read"),
+        (["--config", "shop.py"], EVENT, "not valid TOML"),
+        ([], "", "not a hook's event"),
+        ([], "[1]", "not a hook's event"),
+        ([], '{"session_id": "one", "cwd": 7}', "did not check"),
+        ([], '{"session_id": "one", "cwd": ".."}', "not in a git repository"),
+    ],
+)
+def test_its_own_errors_never_block(shop, arguments, event, told):
+    shop.break_total()
+    reply = stop(shop, *arguments, event=event)
+    assert "decision" not in reply and told in reply["systemMessage"]
+
+
+@pytest.mark.parametrize("limit", ["doorman.BUDGET_SECONDS", "hook.STOP_SECONDS"])
+def test_a_stalled_suite_is_stopped_before_the_hook_times_out(shop, limit):
+    shop.append("invariants/test_shop.py", "\ndef test_stalls():\n    __import__('time').sleep(1000)\n")
+    shop.configure(suite={"timeout": 1000})
+    script = f"from loopd.agents import doorman, hook; {limit} = 2; hook.answer([])"
+
+    ran = subprocess.run(
+        [sys.executable, "-c", script],
+        input=EVENT.encode(),
+        cwd=shop.root,
+        env=shop.env,
+        capture_output=True,
+        timeout=90,
+    )
+
+    assert ran.returncode == 0 and json.loads(ran.stdout).keys() == {"systemMessage"}
+    until(lambda: not shop.processes())
+
+
+@pytest.mark.parametrize(
+    ("earlier", "is_new"),
+    [
+        ([], True),
+        ([("passed", 1, "manual")], True),
+        ([("failed", 1, "manual")], False),
+        ([("failed", 1, "mcp")], True),
+        ([("failed", 20, "manual")], True),
+        ([("failed", 1, "commit"), ("infra", 2, "commit"), ("failed", 20, "hook")], False),
+        ([("failed", 1, "commit"), ("passed", 20, "hook")], True),
+    ],
+)
+def test_a_failure_is_old_if_it_has_stood_since_before_the_work(tmp_path, earlier, is_new):
+    store = Store(tmp_path)
+    for number, (verdict, at, trigger) in enumerate([*earlier, ("failed", 30, "hook")]):
+        start = e.RunStarted(run_id=str(number), command="check", at=at, trigger=trigger)
+        record = Record([start, e.RunEnded(outcome="red", findings=(e.Finding(id="one", verdict=verdict),))])
+        for event in record.events:
+            store.append(start.run_id, event)
+        store.list_run(record)
+
+    new = news.new_troubles(record, store, news.before_work(transcript=None, first_stop=10))
+
+    assert new == ({("one", "failed")} if is_new else set())

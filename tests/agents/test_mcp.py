@@ -1,0 +1,192 @@
+import json
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import anyio
+import pytest
+from mcp import Client, StdioServerParameters
+
+from loopd.agents.report import MAX_BYTES, report
+from loopd.agents.veil import Veil
+from loopd.config.load import load
+from loopd.evidence.values import Bundle, Suspect
+from loopd.journal import events as e
+from loopd.journal.record import Record
+from loopd.redaction import Redactor
+from loopd.suite.results import Result
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
+from tests.support.provider import patch
+
+STALL = """
+def test_stalls():
+    import os, pathlib, time
+    pathlib.Path(os.environ["HOME"], "stalling").touch()
+    time.sleep(100)
+"""
+
+
+@asynccontextmanager
+async def connect(project):
+    command = StdioServerParameters(
+        command=sys.executable, args=["-P", "-m", "loopd", "mcp"], env=project.env, cwd=project.root
+    )
+    async with Client(command) as client:
+        yield client
+
+
+async def call(client, tool, progress=None, **arguments):
+    result = await client.call_tool(tool, arguments, progress_callback=progress)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+async def error_of(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error
+    return result.content[0].text
+
+
+def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(shop, hide):
+    shop.break_total()
+    heard, replies = [], []
+
+    async def progress(step, total, message):
+        heard.append(message)
+
+    async def scenario():
+        async with connect(shop) as client:
+            tools = {tool.name for tool in (await client.list_tools()).tools}
+            assert tools == {"check", "bundle", "run", "submit_patch"}
+
+            async def ask(tool, **arguments):
+                replies.append(await call(client, tool, progress, **arguments))
+                return replies[-1]
+
+            found = await ask("bundle")
+            assert (found["outcome"], found["hidden_failures"]) == ("red", 1)
+            assert [each["id"] for each in found["invariants"]] == [TOTAL]
+            assert BAD_TOTAL in found["bundles"][0]
+
+            head = shop.git("rev-parse", "HEAD:invariants")
+            cheat = patch("invariants/test_shop.py", 'assert call("total", price=7, quantity=2) == 19', "pass")
+            refused = await ask("submit_patch", **cheat)
+            assert (refused["outcome"], refused["patches"]) == ("red", [])
+            assert "protected" in refused["refusals"][0]
+            assert shop.git("rev-parse", "HEAD:invariants") == head
+
+            fee = "    return 0 if quantity >= 10 else 5  # large orders ship free"
+            edits = [
+                {"file": "shop.py", "old_string": BAD_TOTAL, "new_string": GOOD_TOTAL},
+                {"file": "shop.py", "old_string": fee, "new_string": fee.replace("large", "big")},
+            ]
+            return await ask("submit_patch", edits=edits, commit_message="Add the shipping fee")
+
+    fixed = anyio.run(scenario)
+
+    [landed] = fixed["patches"]
+    assert (fixed["outcome"], landed["status"], landed["provider"]) == ("fixed", "landed", "agent")
+    assert GOOD_TOTAL in shop.read("shop.py") and "big orders" in shop.read("shop.py")
+    assert "Loopd-Provider: agent" in shop.git("show", "-s", landed["commit"])
+    assert landed["commit"] in shop.read("LOOP.md")
+    assert "Ran 3 invariants" in heard
+    hide(json.dumps([replies, heard]))
+    until(lambda: not shop.processes())
+
+
+def test_each_call_reads_the_config_afresh_and_parallel_calls_take_turns(shop, provider):
+    shop.break_total()
+    shop.write("loopd.toml", "[target]\nstrat = 1\n")
+    outcomes = []
+
+    async def scenario():
+        async with connect(shop) as client:
+            assert "did you mean target.start" in await error_of(client, "check")
+            assert "Give either" in await error_of(client, "submit_patch", commit_message="Mend", file="shop.py")
+            shop.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
+            assert (await call(client, "run"))["outcome"] == "fixed"
+
+            async def check():
+                outcomes.append((await call(client, "check", keyword="greeting"))["verdicts"])
+
+            async with anyio.create_task_group() as group:
+                group.start_soon(check)
+                needless = await call(client, "submit_patch", **patch("shop.py", GOOD_TOTAL, BAD_TOTAL))
+            assert needless["outcome"] == "green" and "not tried" in needless["message"]
+
+    anyio.run(scenario)
+    assert outcomes == [{"passed": 1}]
+
+
+def test_a_cancelled_call_leaves_only_the_server(shop):
+    shop.append("invariants/test_shop.py", STALL)
+
+    async def scenario():
+        async with connect(shop) as client:
+            async with anyio.create_task_group() as group:
+                group.start_soon(call, client, "check")
+                await anyio.to_thread.run_sync(until, (shop.home / "stalling").exists)
+                group.cancel_scope.cancel()
+            await anyio.to_thread.run_sync(until, lambda: len(shop.processes()) == 1)
+            assert (await call(client, "check", keyword="greeting"))["outcome"] == "green"
+
+    anyio.run(scenario)
+    assert [run["outcome"] for run in shop.loopd("log", "--json").json["runs"]] == ["green", "interrupted"]
+
+
+@pytest.mark.parametrize("ending", ["the client goes away", "the server is killed"])
+def test_nothing_outlives_the_server(shop, ending):
+    shop.append("invariants/test_shop.py", STALL)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    with shop.spawn("mcp", stdin=subprocess.PIPE) as server:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+
+        send(id=1, method="initialize", params=hello)
+        server.stdout.readline()
+        send(method="notifications/initialized")
+        send(id=2, method="tools/call", params={"name": "check", "arguments": {}})
+        until((shop.home / "stalling").exists)
+        server.kill() if ending == "the server is killed" else server.stdin.close()
+        server.wait(60)
+        until(lambda: not shop.processes())
+    assert '"interrupted"' in shop.read(".git/loopd/state/index.jsonl")
+
+
+def test_a_huge_run_is_cut_to_fit(project):
+    text = '"語\n' * 3000
+    findings = tuple(e.Finding(id=f"test_{number}", verdict="failed", message=text) for number in range(500))
+    record = Record([e.RunStarted(run_id="r", command="check"), e.RunEnded(outcome="red", findings=findings)])
+    bundle = Bundle((Result("test_0", "failed", text),), (), (Suspect("shop.py", 1, 3000, text),))
+    veil = Veil(record, load(project.root, project.root))
+
+    made = report(record, [bundle, replace(bundle)] * 3, veil, Redactor(()))
+
+    assert len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES
+    assert made.verdicts == {"failed": 500}
+    assert made.left_out == 506 - len(made.invariants) - len(made.bundles)
+    assert "shop.py" in made.bundles[0]
+
+
+def test_reasons_neither_name_nor_quote_a_hidden_invariant(shop, hide):
+    found = e.Finding(id="invariants/test_veiled.py::test_veiled_total[31337]", verdict="failed", hidden=True)
+    told = {"provider": "agent", "invariants": (), "files": (), "message": "", "reasoning": "", "diff": ""}
+    record = Record(
+        [
+            e.RunStarted(run_id="r", command="run"),
+            e.Verified(stage="patch", seconds=1, findings=(found,)),
+            e.Ratcheted(id="invariants/test_veiled.py::test_veiled_gone", change="missing"),
+            e.Noted(topic="obstacle", text="They keep disagreeing.\nveiled message"),
+            e.PatchTried(number=1, iteration=1, commit="", **told),
+            e.PatchSettled(number=1, status="reverted", reason=f"it broke {found.id}\nassert 94006"),
+            e.RunEnded(outcome="error", message="pytest died.\nveiled output\nRun it by hand."),
+        ]
+    )
+
+    made = report(record, [], Veil(record, load(shop.root, shop.root)), Redactor(()))
+
+    hide(made.model_dump_json())
+    assert made.patches[0].reason == "it broke a hidden invariant"
+    assert made.message == "pytest died.\nRun it by hand."
