@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from itertools import combinations, pairwise
 
 from loopd.fixer.builtin.candidates import Candidate
-from loopd.fixer.builtin.clues import NUMBER, Clues, evaluated, numbers_in
+from loopd.fixer.builtin.clues import ASIDE, NUMBER, Clues, evaluated, numbers_in
 from loopd.fixer.builtin.syntax.sites import Site, Span, label_before
 from loopd.fixer.builtin.trials import Outcome, headway, symptom
 from loopd.suite.results import Result
@@ -39,32 +40,42 @@ def find_dials(text: str, site: Site, numbers: list[Site], clues: Clues) -> list
     if value is None:
         return []
     at = bisect_left(numbers, site.span, key=lambda number: number.span)
-    near = [
-        (other.span, share)
-        for other in numbers[max(0, at - 3) : at + 4]
+    near = {
+        other.span: share
+        for other in numbers[max(0, at - 6) : at + 7]
         if (share := value_of(other.span.of(text))) is not None
-        and text.count("\n", *sorted((site.span.start, other.span.start))) <= 4
-    ]
-    partners: dict[Span, None] = {}
-    for whole in (1, 100):
-        for first in range(len(near)):
-            for last in range(first + 2, len(near) + 1):
-                run = dict(near[first:last])
-                if site.span in run and sum(run.values()) == whole and min(run.values()) > 0:
-                    partners.update(dict.fromkeys(span for span in run if span != site.span))
+    }
+    partners = _partners(text, site.span, near)
+    factors = [other for span, other in near.items() if span != site.span and other not in (0, 1)]
+    made = {value * factor for factor in factors if value not in (0, 1)} & (set(clues.asserted) - clues.written)
     # Weights that add up were most likely meant to.
-    alone = Dial(text, (site.span,), clues, 0.15 if partners else 1)
-    return [alone, *(Dial(text, (min(site.span, span), max(site.span, span)), clues, 1) for span in partners)]
+    alone = Dial(text, (site.span,), clues, 0.15 if partners else 1, made)
+    return [alone, *(Dial(text, (min(site.span, span), max(site.span, span)), clues, 1, set()) for span in partners)]
+
+
+def _partners(text: str, weight: Span, near: dict[Span, Decimal]) -> list[Span]:
+    """The other numbers of a run that adds up to 1 or 100, with no gap or end of a table between them."""
+    spans = list(near)
+    found: dict[Span, None] = {}
+    for first, last in combinations(range(len(spans) + 1), 2):
+        run = spans[first:last]
+        shares = [near[span] for span in run]
+        if weight in run and sum(shares) in (1, 100) and min(shares) > 0:
+            between = (text[one.end : other.start] for one, other in pairwise(run))
+            if not any(gap.count("\n") > 3 or re.search(r"[}\]]\W*\n", gap) for gap in between):
+                found.update(dict.fromkeys(span for span in run if span != weight))
+    return list(found)
 
 
 class Dial:
     """One number, or two whose sum is kept."""
 
-    def __init__(self, text: str, spans: tuple[Span, ...], clues: Clues, weight: float) -> None:
+    def __init__(self, text: str, spans: tuple[Span, ...], clues: Clues, weight: float, made: set[Decimal]) -> None:
         self.text = text
         self.spans = spans
         self.clues = clues
         self.weight = weight
+        self.made = made  # the assertion's numbers that are this one times a neighbour
         literals = [span.of(text) for span in spans]
         values = [value_of(literal) or Decimal(0) for literal in literals]
         self.start, self.total = values[0], sum(values, Decimal(0))
@@ -129,14 +140,14 @@ class Dial:
     def _shifts(self) -> list[Guess]:
         step = Decimal(10 if self.total > 1 else "0.1")
         up, down = (min(step, (room / 2).quantize(self.unit)) for room in (self.total - self.start, self.start))
-        return [(self.start + up, 1.5), (self.start - down, 1.2), (self.total - self.start, 1.2)]
+        return [(self.start + up, 3), (self.start - down, 2), (self.total - self.start, 2)]
 
     def _slips(self) -> list[Guess]:
         start = self.start
         step = Decimal(1).scaleb(-self.places)
-        near = 0.7 if abs(start) <= 10 * step else 0.3
+        near = 0.6 if self.whole and abs(start) <= 10 else 0.25
         return [
-            *((start + step, near), (start - step, near), (start + 2 * step, 0.05), (start - 2 * step, 0.05)),
+            *((start + step, near), (start - step, near), (start + 2 * step, near / 4), (start - 2 * step, near / 4)),
             *((start * 10, 0.1), (start / 10, 0.1), (start * 2, 0.1), (start / 2, 0.1), (-start, 0.06)),
             *((Decimal(0), 0.06), (Decimal(1), 0.06)),
         ]
@@ -145,14 +156,18 @@ class Dial:
         start = self.start
         telling = abs(start) > 2 or not self.whole  # 0, 1 and 2 are everywhere
         for rank, (got, wanted) in enumerate(self.clues.compared):
-            trust = 1 / (1 + rank // 2)
+            # Pairs come in both orders, and most tests put what they got first.
+            trust = (0.5 if rank % 2 else 1) / (1 + rank // 2) * (0.1 if got in self.clues.written else 1)
             if got == start:
                 yield wanted, trust * (3 if telling else 0.6)
                 continue
+            if got in self.made:
+                scaled = _significant(start * wanted / got, 3)
+                yield from ((value, trust * 2) for value in (scaled, wanted) if self._is_like(value))
             for value in (start + wanted - got, start * wanted / got if got else start):
                 if value == _significant(value, 3) and self._is_like(value):
-                    yield value, trust * 0.3
-        for numbers, prior in ((self.clues.asserted, 0.6), (self.clues.numbers, 0.25)):
+                    yield value, trust * 0.2
+        for numbers, prior in ((self.clues.asserted, 0.25), (self.clues.numbers, 0.15)):
             alike = sorted((n for n in numbers if n != start and self._is_like(n)), key=lambda n: abs(n - start))
             for rank, number in enumerate(alike[:4]):
                 share = prior / (1 + rank) * (1 if telling else 0.3)
@@ -244,7 +259,7 @@ def differs(one: Result, other: Result) -> bool:
 
 def _moves(before: Result, after: Result) -> Iterator[tuple[Decimal, Decimal, Decimal]]:
     """A number of the assertion in each run, and one that it is compared with."""
-    old, new = (evaluated(symptom(result)).split("\n") for result in (before, after))
+    old, new = (evaluated(ASIDE.sub("", symptom(result))).split("\n") for result in (before, after))
     rows = [
         (numbers_in(one), numbers_in(other), "assert" not in one.replace("Assertion", ""))
         for one, other in [*zip(old, new, strict=False), ("\n".join(old), "\n".join(new))]

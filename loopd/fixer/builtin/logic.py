@@ -9,14 +9,15 @@ from loopd.fixer.builtin.syntax.sites import Language, Site, Span
 # What each may have been meant to be, likeliest first.
 SHARED = {
     "<": ("<=", ">", ">="),
-    "<=": ("<", ">=", ">", "=="),
+    "<=": ("<", ">=", "==", ">"),
     ">": (">=", "<", "<="),
-    ">=": (">", "<=", "<", "=="),
+    ">=": (">", "<=", "==", "<"),
     "==": ("!=", ">=", "<="),
     "!=": ("==", "<", ">"),
     "+": ("-", "*"),
     "-": ("+", "*"),
     "*": ("/", "+", "**"),
+    "=": ("+=",),
     "+=": ("-=", "="),
     "-=": ("+=", "="),
     "*=": ("/=", "+="),
@@ -66,7 +67,7 @@ def logic_edits(text: str, language: Language, site: Site) -> Iterator[Candidate
     old = site.span.of(text)
     match site.kind:
         case "operator":
-            for new, prior in zip(OPERATORS[language].get(old, ()), (1, 0.4, 0.15, 0.08), strict=False):
+            for new, prior in zip(OPERATORS[language].get(old, ()), (1, 0.4, 0.25, 0.15), strict=False):
                 yield replacing(text, site.span, new, prior)
         case "keyword":
             new = KEYWORDS[old.lower()]
@@ -85,12 +86,12 @@ def logic_edits(text: str, language: Language, site: Site) -> Iterator[Candidate
         case "swappable":
             for (i, one), (j, other) in combinations(enumerate(site.parts[:5]), 2):
                 a, b = one.of(text), other.of(text)
-                prior = (0.4 if j == i + 1 else 0.1) * (1 if _shape(a) == _shape(b) else 0.3)
+                prior = (0.6 if j == i + 1 else 0.1) * (1 if _shape(a) == _shape(b) else 0.3)
                 yield Candidate(((one, b), (other, a)), f"Swap {quoted(a)} and {quoted(b)}", prior)
 
 
-def member_edits(text: str, site: Site, offers: list[tuple[str, float]]) -> Iterator[Candidate]:
-    """Drop each member of a collection, or add one of the offers."""
+def member_edits(text: str, site: Site, offers: list[tuple[str, float]], named: frozenset[str]) -> Iterator[Candidate]:
+    """Drop each member of a collection, first those that the assertion names, or add one of the offers."""
     members = site.parts
     for n, member in enumerate(members if len(members) > 1 else ()):
         last = n == len(members) - 1
@@ -98,7 +99,8 @@ def member_edits(text: str, site: Site, offers: list[tuple[str, float]]) -> Iter
         changes = [(span, "")]
         if site.kind == "tuple" and len(members) == 2 and "," not in text[members[1].end : site.span.end]:
             changes = [(Span(members[0].start, members[1].end), members[1 - n].of(text) + ",")]
-        yield Candidate(tuple(changes), f"Remove the member {quoted(member.of(text))}", 1.2 / len(members))
+        prior = 2 if member.of(text).strip("\"'") in named else 0.6 / len(members)
+        yield Candidate(tuple(changes), f"Remove the member {quoted(member.of(text))}", prior)
     if members:
         end = members[-1].end
         comma = text[members[-2].end : members[-1].start] if len(members) > 1 else ", "

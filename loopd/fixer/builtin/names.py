@@ -12,16 +12,19 @@ from loopd.fixer.builtin.clues import Clues
 from loopd.fixer.builtin.hazards import names_a_place
 from loopd.fixer.builtin.syntax.sites import Language, Site, Span, words_in
 
+# The first seven are mixed up most often.
 FAMILIES = """min max, floor ceil round trunc, any all, some every, upper lower, toUpperCase toLowerCase, keys values,
 startswith endswith, startsWith endsWith, strip lstrip rstrip, trim trimStart trimEnd, split rsplit, find rfind,
 partition rpartition, index rindex, indexOf lastIndexOf, find findLast findIndex, push unshift, pop shift,
 append extend, ljust rjust, padStart padEnd, slice splice, int float, parseInt parseFloat, sorted reversed,
-union intersection difference, encode decode, replace replaceAll, sum len, match search fullmatch"""
+union intersection difference, encode decode, replace replaceAll, sum len, match search fullmatch,
+days hours minutes seconds milliseconds"""
 SIBLINGS = [family.split() for family in FAMILIES.split(",")]
+UNITS = (("b", "kb", "mb", "gb"), ("B", "KB", "MB", "GB"), ("ms", "s", "m", "h", "d"))
 MOST_RIVALS = 6
 MAX_VOCABULARY = 600
 MAX_STRING_CHARS = 60
-KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "string": 0.25}
+KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "parameter": 0.05, "string": 0.25}
 BEFORE = re.compile(r"""[\w$]+[^\w$\n]{0,4}$""")
 LABEL = re.compile(r"""([\w$-]+)["']?\s*[:=][^,:=]*$""")
 MENTION = re.compile(r"(?<![\w$.])[\w$]++(?!=[^=])")  # not an attribute, nor a keyword argument's name
@@ -50,9 +53,13 @@ class Names:
     def edits(self, site: Site) -> Iterator[Candidate]:
         if site.kind not in KIND_PRIORS or len(old := site.span.of(self.text)) > MAX_STRING_CHARS:
             return
-        if site.kind in ("attribute", "function"):
+        if site.kind in ("attribute", "function", "parameter"):
             for family in (family for family in SIBLINGS if old in family):
-                yield from (replacing(self.text, site.span, new, 1.6 / len(family)) for new in family if new != old)
+                yield from (
+                    replacing(self.text, site.span, new, (1.6 if family in SIBLINGS[:7] else 0.7) / len(family))
+                    for new in family
+                    if new != old
+                )
         if site.kind == "string":
             yield from (
                 replacing(self.text, site.span, new, 1.5) for new in self._repairs(old) if self._fits(site, new)
@@ -90,6 +97,15 @@ class Names:
             return []
         best = sorted((new for new in offers if new not in members), key=lambda new: -offers[new])[:MOST_RIVALS]
         return [(new, 0.5 / (1 + rank)) for rank, new in enumerate(best)]
+
+    def overwrites(self, operator: Site) -> bool:
+        """Whether the name before this `=` has a value already, which it might have been meant to add to."""
+        target = re.search(r"[\w$]+(?=\s*$)", self.text[max(0, operator.span.start - 80) : operator.span.start])
+        bindings = self.uses["binding"].get(target[0], []) if target else []
+        earlier = [
+            b for b in bindings if b.scope == operator.scope and self.text[b.span.end : operator.span.start].strip()
+        ]
+        return operator.local and any(binding.span < operator.span for binding in earlier)
 
     def _strings(self) -> list[str]:
         return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))[
@@ -150,7 +166,12 @@ class Names:
         return 4 if new in self.clues.asserted_strings else 2 if new in self.clues.strings else 1
 
     def _repairs(self, old: str) -> Iterator[str]:
-        """What this string must be for one value in the assertion to become another."""
+        """This string with the next unit, spelt as in the assertion, or so that one value there becomes another."""
+        if size := re.fullmatch(r"(\d+ ?)(\w+)", old):
+            for units in (units for units in UNITS if size[2] in units):
+                yield from (size[1] + unit for unit in units if abs(units.index(unit) - units.index(size[2])) == 1)
+        if old not in self.clues.strings and len(old) > 3:  # a slip of the pen
+            yield from (new for new in self.clues.asserted_strings if new != old and _likeness(old, new) > 0.85)
         for got, wanted in permutations(self.clues.asserted_strings[:4], 2):
             head, found, tail = got.partition(old) if old else ("", "", "")
             if found and wanted.startswith(head) and wanted[len(head) :].endswith(tail):

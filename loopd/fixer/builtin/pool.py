@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from math import sqrt
 
 from loopd.evidence.sources import Sources
 from loopd.evidence.values import Bundle, Suspect
@@ -16,8 +17,10 @@ from loopd.fixer.builtin.names import Names
 from loopd.fixer.builtin.syntax import parse
 from loopd.fixer.builtin.syntax.sites import Site, Span
 
-UNLISTED_LINE = 0.2  # the weight of a suspect's lines that it does not name
+UNLISTED_LINE = 0.07  # the weight of a suspect's lines that it does not name
 MAX_LINE_CHARS = 1000  # longer ones are generated code
+ARITHMETIC = ("+", "-", "*", "/", "//", "**")
+DECISIONS = ("condition", "negation", "keyword", "collection", "tuple")
 EVIDENCE = ("binding", "call", "assignment", "import")
 
 
@@ -39,10 +42,15 @@ class Pool:
         self.texts = {suspect.file: sources.text(suspect.file) or "" for suspect in bundle.suspects}
         self.waiting: dict[tuple[str, tuple[Change, ...]], Entry] = {}
         self.taken: set[tuple[str, tuple[Change, ...]]] = set()
-        # Each trial changes how promising its line and its spot look.
+        # Each trial changes how promising its file, its line and its spot look.
         self.promise: dict[object, float] = defaultdict(lambda: 1)
         for file, text in self.texts.items():
             self.add(_File(file, text, clues).entries(_line_weights(bundle.suspects, file)))
+        # The candidates of a line share its chance, so that a crowded line does not take the whole budget.
+        crowds: dict[tuple[str, int], float] = defaultdict(lambda: 1)
+        for entry in self.waiting.values():
+            crowds[entry.file, entry.line] += entry.candidate.prior
+        self.waiting = {k: replace(e, weight=e.weight / sqrt(crowds[e.file, e.line])) for k, e in self.waiting.items()}
 
     def add(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -61,10 +69,11 @@ class Pool:
 
     def weigh(self, entry: Entry, line: float, spot: float) -> None:
         self.promise[entry.file, entry.line] = min(4, self.promise[entry.file, entry.line] * line)
+        self.promise[entry.file] *= min(1, line) ** 0.2
         self.promise[entry.spot] = min(2, self.promise[entry.spot] * spot)
 
     def _promise(self, entry: Entry) -> float:
-        return _odds(entry) * self.promise[entry.file, entry.line] * self.promise[entry.spot]
+        return _odds(entry) * self.promise[entry.file] * self.promise[entry.file, entry.line] * self.promise[entry.spot]
 
 
 class _File:
@@ -91,7 +100,20 @@ class _File:
                 for candidate in self._candidates(site):
                     lines = [bisect_right(self.starts, span.start) for span, _ in candidate.changes]
                     weight = max(weights.get(each, weights[line]) for each in lines)
-                    yield Entry(self.file, lines[0], weight, candidate)
+                    yield Entry(self.file, lines[0], weight * self._aptness(site), candidate)
+
+    def _aptness(self, site: Site) -> float:
+        """A wrong amount most often comes from a sum, and a wrong status from a decision."""
+        old = site.span.of(self.text)
+        if site.kind == "number":
+            topic = "amount" if "." in old else "other"
+        elif site.kind == "operator":
+            topic = "amount" if old.rstrip("=") in ARITHMETIC else "status"
+        else:
+            topic = "status" if site.kind in DECISIONS else "other"
+        if topic == "other" or "other" in self.clues.topics:
+            return 1
+        return 1.5 if topic in self.clues.topics else 0.4
 
     def _candidates(self, site: Site) -> Iterator[Candidate]:
         if site.kind == "number":
@@ -99,8 +121,8 @@ class _File:
                 if all(self.hazards.allow(replace(site, span=span)) for span in dial.spans):
                     yield from dial.openings()
         elif site.kind in ("collection", "tuple"):
-            yield from member_edits(self.text, site, self.names.new_members(site))
-        else:
+            yield from member_edits(self.text, site, self.names.new_members(site), self.clues.words)
+        elif site.span.of(self.text) != "=" or site.kind != "operator" or self.names.overwrites(site):
             yield from logic_edits(self.text, self.language, site)
             yield from self.names.edits(site)
 
@@ -113,8 +135,8 @@ def _line_weights(suspects: tuple[Suspect, ...], file: str) -> dict[int, float]:
     weights: dict[int, float] = {}
     for rank, suspect in enumerate(suspects):
         if suspect.file == file:
-            listed = {line: max(UNLISTED_LINE, 1 / (1 + n / 6)) for n, line in enumerate(suspect.lines)}
+            listed = {line: max(UNLISTED_LINE, 1 / (1 + n / 3)) for n, line in enumerate(suspect.lines)}
             for line in range(suspect.start_line, suspect.end_line + 1):
-                weight = listed.get(line, UNLISTED_LINE if listed else 0.5) / (1 + rank / 2)
+                weight = listed.get(line, UNLISTED_LINE if listed else 0.3) / (1 + rank / 2)
                 weights[line] = max(weight, weights.get(line, 0))
     return weights

@@ -60,8 +60,10 @@ class _Searching:
         if outcome.harmful:
             return 1.1, 0.7
         if pairs and not any(differs(now, was) for now, was in pairs):
-            return 0.7, 0.5
-        return 0.9, 0.7
+            return 0.8, 0.4
+        if not pairs or all(headway(now) < headway(was) for now, was in pairs):
+            return 0.7, 0.7  # the steps of the invariant that work rely on this line
+        return 0.95, 0.8
 
     def _improve(self, best: Entry, mended: frozenset[str]) -> tuple[Entry, frozenset[str]]:
         with suppress(OutOfTime):

@@ -71,6 +71,8 @@ class _Reader:
                 yield "binding", self.span(node), ()
             case ast.arg(arg=name):
                 yield "binding", Span(self.span(node).start, self.span(node).start + len(name)), ()
+            case ast.keyword(arg=str(name)):
+                yield "parameter", Span(self.span(node).start, self.span(node).start + len(name)), ()
             case ast.Attribute(attr=name):
                 yield "attribute", Span(self.span(node).end - len(name), self.span(node).end), ()
             case ast.Constant(value=bool()) | ast.Break() | ast.Continue():
@@ -102,7 +104,7 @@ class _Reader:
                 yield "wrapper", self.span(node), [side for side in (left, right) if not isinstance(side, ast.Constant)]
                 if isinstance(left, ATOMS) and isinstance(right, ATOMS) and not isinstance(op, ast.Mult):
                     yield "swappable", self.span(node), [left, right]
-            case ast.AugAssign(target=target, value=value):
+            case ast.AugAssign(target=target, value=value) | ast.Assign(targets=[ast.Name() as target], value=value):
                 yield from self._operators([target, value])
             case ast.UnaryOp(op=ast.Not() | ast.USub(), operand=operand) if not isinstance(operand, ast.Constant):
                 yield "negation", self.span(node), [operand]

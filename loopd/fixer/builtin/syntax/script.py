@@ -34,6 +34,8 @@ def find_sites(text: str, suffix: str) -> list[Site]:
     else:
         grammar = tree_sitter_javascript.language()
     tree = Parser(Language(grammar)).parse(text.encode())
+    if tree.root_node.has_error:
+        return []
     ends = () if text.isascii() else accumulate(len(character.encode()) for character in text)
     characters = {end: count for count, end in enumerate(ends, 1)}
 
@@ -48,7 +50,7 @@ def find_sites(text: str, suffix: str) -> list[Site]:
             continue
         if node.type in FUNCTIONS:
             scope, local = span(node), True
-        for kind, where, parts in (*_names(node, parent), *_logic(node), *_groups(node, parent)):
+        for kind, where, parts in (*_names(node, parent), *_logic(node, parent), *_groups(node, parent)):
             sites.append(Site(kind, span(where), scope, tuple(map(span, parts)), local))
         if node.type != "import_statement":
             stack += [(child, node, scope, local) for child in reversed(node.named_children)]
@@ -90,18 +92,22 @@ def _names(node: Node, parent: Node) -> Iterator[Found]:
             yield "assignment", node, _fields(node, "name", "left")
 
 
-def _logic(node: Node) -> Iterator[Found]:
+def _logic(node: Node, parent: Node) -> Iterator[Found]:
     conditions = []
     match node.type:
         case "binary_expression" | "augmented_assignment_expression" | "update_expression":
             operator, *sides = _fields(node, "operator", "left", "right")
             yield "operator", operator, ()
+            if node.type == "update_expression" and parent.type not in ("expression_statement", "for_statement"):
+                yield "swappable", node, node.children  # n++ and ++n
             if operator.type in ("&&", "||", "??", "+", "-", "*", "/"):
                 yield "wrapper", node, [side for side in sides if side.type not in LITERALS]
             if operator.type in ("&&", "||"):
                 conditions = sides
             if operator.type in ("+", "-", "/", "%", "??") and all(side.type in ATOMS | LITERALS for side in sides):
                 yield "swappable", node, sides
+        case "assignment_expression" if node.children[0].type == "identifier":
+            yield "operator", node.children[1], ()
         case "unary_expression":
             operator, operand = _fields(node, "operator", "argument")
             if operator.type in ("!", "-") and operand.type != "number":

@@ -17,6 +17,7 @@ Kind = Literal[
     "variable",
     "function",
     "attribute",
+    "parameter",  # the name of a keyword argument
     "string",  # without its quotes
     "swappable",  # arguments, operands or branches
     "collection",
