@@ -1,15 +1,22 @@
-from typing import Any
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from loopd.cli import options
 from loopd.errors import UserError
 
+if TYPE_CHECKING:
+    from loopd.journal.record import Record
+
 
 @click.command("check")
 @options.verifying
 @click.option("--junit", type=click.Path(dir_okay=False), metavar="FILE", help="Write the verdicts as JUnit XML.")
 @click.option("--explain", is_flag=True, help="Find the culprit, and build each failure's bundle.")
+@click.option("--github", is_flag=True, help="For GitHub Actions: write the job summary, and annotate the code.")
 def command(**flags: Any) -> None:
     """Verify only: no provider, no commit, nothing written in the tree."""
     repo, settings = options.open_project(flags["config"], flags["target_url"])
@@ -21,6 +28,8 @@ def command(**flags: Any) -> None:
     selection = options.selection(repo, settings, flags, since)
     request = Request("check", selection, since=since, explain=flags["explain"], accept=flags["accept"])
     record = output.perform(request, repo, settings, flags["log_format"])
+    if flags["github"]:
+        _tell_github(record)
     if flags["junit"]:
         from loopd.journal import as_junit
 
@@ -29,3 +38,17 @@ def command(**flags: Any) -> None:
         except OSError as error:
             raise UserError(f"Cannot write {flags['junit']}: {error.strerror}.", "Give --junit another path.") from None
     output.conclude(record, flags["as_json"], flags["log_format"])
+
+
+def _tell_github(record: "Record") -> None:
+    """The runner reads commands from stderr too, which leaves stdout to --json."""
+    from loopd.cli import output
+    from loopd.journal import as_github
+
+    lines = as_github.annotations(record)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            as_github.append_summary(record, Path(summary))
+        except OSError as error:  # the verdict matters more
+            lines.append(f"Cannot write the job summary: {error.strerror}. Check GITHUB_STEP_SUMMARY.")
+    output.print_lines([(line, "") for line in lines], sys.stderr)

@@ -60,12 +60,16 @@ def _next(survey: Survey, scripts: dict[str, str], manager: str) -> Recipe:
     route = re.compile(r"(?:src/)?(?:app(/.+)/route|pages(/api/.+?)(?:/index)?)\.[jt]sx?")
     routes = [found[1] or found[2] for file in survey.files if (found := route.fullmatch(str(file)))]
     config = "".join(survey.text(file) for file in survey.files if file.name.startswith("next.config."))
+    # A workspace keeps packages in the folders above too.
+    above = [folder for folder in survey.folder.parents if folder.is_relative_to(survey.repo.root)]
+    hoisted = ["../" * up + "node_modules" for up, folder in enumerate(above, 1) if (folder / "package.json").exists()]
     return Recipe(
         "Next.js",
-        f"{command} --hostname 127.0.0.1 --port {{port}}",
+        # With CI set, it does not look up security advisories at every start.
+        f"CI=1 {command} --hostname 127.0.0.1 --port {{port}}",
         ready=None if re.search("basePath|trailingSlash", config) else health_route(routes),
         ready_timeout=120,
-        copied={"node_modules": "Turbopack refuses a link to node_modules"},
+        copied=dict.fromkeys(["node_modules", *hoisted], "Turbopack refuses a link to node_modules"),
         env={"NEXT_TELEMETRY_DISABLED": "1"},
     )
 

@@ -1,0 +1,100 @@
+name: loopd
+description: Verify the invariants of a live service, and mend those that fail
+
+inputs:
+  command:
+    description: check verifies only; run also mends
+    default: check
+  working-directory:
+    description: The folder that holds loopd.toml
+    default: .
+  config:
+    description: Another config file, from the working directory
+  target-url:
+    description: A running service, instead of the config's target
+  tier:
+    description: Only invariants of this tier
+  since:
+    description: A commit at which the invariants held
+  junit:
+    description: For check, a file to write JUnit XML to
+  propose:
+    description: For run, true leaves patches on a branch of their own, and false lands them on the checkout
+    default: "true"
+
+outputs:
+  outcome:
+    description: green, fixed, red, proposed, error, inconclusive, busy or interrupted
+    value: ${{ steps.loopd.outputs.outcome }}
+  branch:
+    description: The local branch that holds the proposal, if there is one
+    value: ${{ steps.loopd.outputs.branch }}
+  report:
+    description: A file with the object that --json prints
+    value: ${{ steps.loopd.outputs.report }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false # the project's own Python stays first on PATH
+
+    - name: Install loopd from this action's checkout
+      id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        venv=$(mktemp -d "$RUNNER_TEMP/loopd-venv.XXXXXX")
+        "$PYTHON" -m venv "$venv"
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        echo "bin=$venv/bin" >> "$GITHUB_OUTPUT"
+
+    - name: Run loopd
+      id: loopd
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ACTION_BIN: ${{ steps.install.outputs.bin }}
+        ACTION_COMMAND: ${{ inputs.command }}
+        ACTION_CONFIG: ${{ inputs.config }}
+        ACTION_TARGET_URL: ${{ inputs.target-url }}
+        ACTION_TIER: ${{ inputs.tier }}
+        ACTION_SINCE: ${{ inputs.since }}
+        ACTION_JUNIT: ${{ inputs.junit }}
+        ACTION_PROPOSE: ${{ inputs.propose }}
+      run: |
+        case "$ACTION_COMMAND/$ACTION_PROPOSE" in
+          check/*) command=(check --github ${ACTION_JUNIT:+"--junit=$ACTION_JUNIT"}) ;;
+          run/true) command=(run --propose) ;;
+          run/false) command=(run) ;;
+          *)
+            echo "::error title=loopd::command must be check or run, and propose must be true or false."
+            echo "outcome=error" >> "$GITHUB_OUTPUT"
+            exit 2
+            ;;
+        esac
+        report=$(mktemp "$RUNNER_TEMP/loopd-report.XXXXXX")
+        status=0
+        "$ACTION_BIN/loopd" "${command[@]}" --json \
+          ${ACTION_CONFIG:+"--config=$ACTION_CONFIG"} ${ACTION_TARGET_URL:+"--target-url=$ACTION_TARGET_URL"} \
+          ${ACTION_TIER:+"--tier=$ACTION_TIER"} ${ACTION_SINCE:+"--since=$ACTION_SINCE"} > "$report" || status=$?
+
+        field() {
+          "$ACTION_BIN/python" -I -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]] or "")' "$1" < "$report"
+        }
+        outcome=$(field outcome || echo error)
+        printf 'outcome=%s\nbranch=%s\nreport=%s\n' "$outcome" "$(field branch)" "$report" >> "$GITHUB_OUTPUT"
+        echo "loopd $ACTION_COMMAND: $outcome"
+
+        run_id=$(field run_id || true)
+        if [ "$ACTION_COMMAND" = run ] && [ -n "$run_id" ]; then
+          # Indented, it is a code block, whatever it says. GitHub drops a summary above 1 MiB.
+          printf '## loopd run: %s\n\n' "$outcome" >> "$GITHUB_STEP_SUMMARY"
+          "$ACTION_BIN/loopd" show "$run_id" ${ACTION_CONFIG:+"--config=$ACTION_CONFIG"} |
+            sed 's/^/    /' | head -c 1000000 >> "$GITHUB_STEP_SUMMARY" || true
+        fi
+        exit "$status"

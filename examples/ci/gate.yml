@@ -1,0 +1,32 @@
+# Copy to .github/workflows/. It fails a pull request that breaks an invariant, and needs no secret.
+name: Invariants
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+
+      # Replace these two with whatever makes your service runnable.
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt pytest
+
+      - uses: OWNER/loopd@main # better, a commit's full hash
+        with:
+          junit: ${{ runner.temp }}/invariants.xml
+
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: invariants-junit
+          path: ${{ runner.temp }}/invariants.xml
