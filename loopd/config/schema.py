@@ -154,6 +154,19 @@ class WatchConfig(Section):
     webhook: str | None = None
     webhook_format: Literal["json", "slack"] = "json"
 
+    @model_validator(mode="after")
+    def _schedules_are_cron(self) -> Self:
+        for tier, expression in self.schedules.items():
+            from datetime import datetime
+
+            from cronsim import CronSim, CronSimError
+
+            try:
+                CronSim(expression, datetime.now())
+            except CronSimError as error:
+                raise ValueError(f'schedules.{tier} is not a cron expression such as "0 3 * * *" ({error})') from None
+        return self
+
 
 class Config(Section):
     format: Literal[1] = 1

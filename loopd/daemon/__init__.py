@@ -1,0 +1,1 @@
+"""`loopd watch`: triggers, notices and the dashboard."""

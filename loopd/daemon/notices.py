@@ -1,0 +1,111 @@
+"""Which changes of state are worth telling, and in what words. All foreign text comes from the redacted record."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from loopd.daemon.efforts import patched_files
+from loopd.daemon.triggers import WHOLE_SUITE
+from loopd.journal import words
+from loopd.journal.record import Record, timestamp
+from loopd.text import one_line
+
+Kind = Literal["broke", "fixed", "gave_up", "recovered"]
+
+MOST_LISTED = 20
+MOST_LINES_IN_SLACK = 8
+HEADLINES = {
+    "broke": "broke",
+    "fixed": "was fixed",
+    "gave_up": "is still broken; loopd gave up",
+    "recovered": "recovered",
+}
+
+
+def advance(
+    state: dict[str, Any], record: Record, tier: str, given_up: Collection[str]
+) -> tuple[Kind | None, dict[str, Any]]:
+    """The notice that this run calls for, and the state after it.
+
+    `failing` holds what was last told of each invariant. `troubled` holds the tiers that are not green though no
+    invariant failed, as in an outage.
+    """
+    end = record.end
+    before: dict[str, str] = state.get("failing", {})
+    was_troubled = set(state.get("troubled", ()))
+    verdicts = {finding.id: finding.verdict for finding in end.findings if finding.blocking}
+    failed = {each for each, verdict in verdicts.items() if verdict == "failed"}.union(given_up)
+    good = end.outcome in ("green", "fixed")
+
+    # A run says nothing of an invariant that it left out or could not judge.
+    absent = "unknown" if tier != WHOLE_SUITE or not verdicts else "passed"
+    failing = {each: told for each, told in before.items() if verdicts.get(each, absent) not in ("passed", "flaky")}
+    if good and tier == WHOLE_SUITE:
+        failing = {}
+    failing |= {each: "gave_up" if each in given_up else before.get(each, "broke") for each in failed}
+
+    if good or failed:
+        troubled = set() if tier == WHOLE_SUITE else was_troubled - {tier}
+    else:
+        empty_tier = tier != WHOLE_SUITE and set(verdicts.values()) == {"skipped"}
+        troubled = was_troubled if empty_tier else was_troubled | {tier}
+
+    news = {told for each, told in failing.items() if before.get(each) != told}
+    kind: Kind | None = None
+    if "gave_up" in news:
+        kind = "gave_up"
+    elif news or (troubled and not was_troubled):
+        kind = "broke"
+    elif patched_files(record):
+        kind = "fixed"
+    elif (before or was_troubled) and not failing and not troubled:
+        kind = "recovered"
+    return kind, {"failing": failing, "troubled": sorted(troubled)}
+
+
+def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, Any]:
+    start, end = record.start, record.end
+    bad = [finding for finding in end.findings if finding.verdict not in ("passed", "skipped")]
+    kept = [patch for patch in record.patches if patch.settled.status != "reverted"]
+    return {
+        "schema": 1,
+        "event": kind,
+        "project": project,
+        "tier": tier,
+        "run_id": start.run_id,
+        "at": timestamp(end.at),
+        "trigger": start.trigger,
+        "outcome": end.outcome,
+        "branch": start.branch,
+        "commit": start.head,
+        "summary": one_line(end.message) or words.totals(record),
+        "proposal": end.branch,
+        "invariants": [
+            {"id": each.id, "verdict": each.verdict, "message": "" if each.hidden else one_line(each.message)}
+            for each in bad[:MOST_LISTED]
+        ],
+        "patches": [
+            {
+                "status": patch.settled.status,
+                "commit": patch.settled.commit,
+                "provider": patch.tried.provider,
+                "message": one_line(patch.tried.message),
+                "invariants": list(patch.tried.invariants[:MOST_LISTED]),
+            }
+            for patch in kept[:MOST_LISTED]
+        ],
+    }
+
+
+def as_slack(notice: dict[str, Any]) -> dict[str, Any]:
+    details = [f"{each['verdict']} {each['id']}: {each['message']}" for each in notice["invariants"]]
+    details += [f"{each['status']} {(each['commit'] or '')[:12]}: {each['message']}" for each in notice["patches"]]
+    command = "apply" if notice["proposal"] else "show"
+    lines = [
+        f"{notice['project']} {HEADLINES[notice['event']]} ({notice['outcome']}: {notice['summary']})",
+        *details[:MOST_LINES_IN_SLACK],
+        f"loopd {command} {notice['run_id']}",
+    ]
+    text = "\n".join(one_line(line, 500) for line in lines)
+    # Mentions and labelled links need angle brackets. The flags turn off the rest of Slack's markup.
+    escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return {"text": escaped, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}

@@ -1,0 +1,86 @@
+"""The uncommitted work, and which changes to it are a person's and which a run's own doing."""
+
+import hashlib
+import stat
+from collections.abc import Collection
+from pathlib import Path, PurePath
+
+from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.snapshot import INSTALLED
+
+Files = dict[str, str]  # a digest for each uncommitted file
+
+MAX_HASHED_BYTES = 1_000_000
+# The system does not say who wrote a file. One that changes during so many runs in a row is the service's.
+RUNS_IN_A_ROW = 3
+
+
+class Tree:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self.verified: Files = {}  # what the latest run saw, with its own changes
+        self._untracked: set[str] = set()
+        self._streaks: dict[str, int] = {}  # for each kind of file that changed during the latest run
+
+    def before_run(self) -> None:
+        self.verified = self._look()
+
+    def after_run(self, patched: Collection[str]) -> None:
+        now = self._look()
+        changed = _differing(self.verified, now)
+        kinds = {self._kind(file) for file in changed if file not in patched}
+        self._streaks = {kind: self._streaks.get(kind, 0) + 1 for kind in kinds}
+        data = self._data(changed)
+        for file in changed:
+            if file in patched or file in data or self._streaks[self._kind(file)] >= RUNS_IN_A_ROW:
+                self.verified.pop(file, None)
+                if file in now:
+                    self.verified[file] = now[file]
+
+    def has_new_saves(self) -> bool:
+        changed = _differing(self.verified, self._look())
+        return bool(changed - {file for file in self._data(changed) if self._kind(file) in self._streaks})
+
+    def was_edited_since(self, earlier: Files) -> bool:
+        """In a way that is worth paying a model again for, so a doubt counts as no."""
+        changed = {file for file in _differing(earlier, self.verified) if self._kind(file) not in self._streaks}
+        present = {file for file in changed if (self.repo.root / file).exists() or file in self.verified}
+        return bool(present - self._data(present))
+
+    def _look(self) -> Files:
+        statuses = {
+            file: status
+            for file, status in self.repo.uncommitted().items()
+            if PurePath(file).name != LOG_FILE
+            and (status != "??" or (INSTALLED | {"__pycache__"}).isdisjoint(file.split("/")))
+        }
+        gone = (self._untracked & self.verified.keys()) - statuses.keys()
+        self._untracked = gone | {file for file, status in statuses.items() if status == "??"}
+        return {file: _digest(self.repo.root / file) for file in statuses}
+
+    def _kind(self, file: str) -> str:
+        """A service may write a new name each time."""
+        if file not in self._untracked:
+            return file
+        return f"{file.partition('/')[0] if '/' in file else ''}/*{PurePath(file).suffix}"
+
+    def _data(self, files: set[str]) -> set[str]:
+        """Untracked, and of a type that the repo tracks nowhere: a log, a database."""
+        if not (untracked := files & self._untracked):
+            return set()
+        known = {PurePath(file).suffix for file in self.repo.fields("ls-files", "-z")}
+        return {file for file in untracked if PurePath(file).suffix not in known}
+
+
+def _differing(one: Files, other: Files) -> set[str]:
+    return {file for file, _ in one.items() ^ other.items()}
+
+
+def _digest(path: Path) -> str:
+    try:
+        status = path.lstat()
+        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_HASHED_BYTES:
+            return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    except OSError:
+        return "missing"
+    return f"{status.st_size} {status.st_mtime_ns}"

@@ -1,0 +1,169 @@
+"""What the daemon pays for, what it writes down, and whom it tells."""
+
+import json
+import re
+import threading
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+import pytest
+
+from tests.daemon.rig import EVERY_SECOND, MEND, NO_PATCH
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
+from tests.support.provider import Raw
+
+VOLATILE = """\
+import os
+import random
+import string
+import time
+import uuid
+
+from client import call
+
+
+def test_total_includes_shipping():
+    tag = "".join(random.choices(string.ascii_letters, k=12))
+    kind = open("kind.ignored").read() if os.path.exists("kind.ignored") else "wrong"
+    if call("total", price=7, quantity=2) != 19:
+        raise AssertionError(f"{kind} total at {os.environ['TARGET_URL']}, {time.ctime()}, {uuid.uuid4()}, '{tag}'")
+"""
+
+
+def entries(shop):
+    return re.findall(r"<!-- /loopd run=\S+ outcome=(\w+)", shop.git("show", "HEAD:LOOP.md", check=False))
+
+
+def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, provider, webhook, watch):
+    model = provider(MEND)
+    shop.write(".env", f"HOOK={webhook.url}\n")
+    shop.configure(watch={"webhook": "${HOOK}"})
+    shop.use(model)
+    daemon = watch("--ui-port", "0")
+    daemon.ran(trigger="start", outcome="green")
+
+    shop.break_total()
+    fixed = daemon.ran(trigger="commit", outcome="fixed")
+    daemon.until(lambda: webhook.bodies)
+    assert GOOD_TOTAL in shop.git("show", "HEAD:shop.py")
+    assert entries(shop) == ["green", "fixed"]
+    assert shop.git("status", "--porcelain") == ""
+
+    url = daemon.said("dashboard")[0].split()[-1]
+    browser = build_opener(ProxyHandler({}))
+    assert fixed["run_id"] in browser.open(url).read().decode()
+    assert "Mend the fault" in browser.open(f"{url}/runs/{fixed['run_id']}").read().decode()
+
+    # Neither of its own commits is a trigger, and a green that stays green leaves no trace.
+    count, head = len(daemon.runs()), shop.commit("Say nothing")
+    assert daemon.ran(after=count) == daemon.ran(head=head, outcome="green")
+    assert daemon.stop() == 0
+    assert shop.git("rev-parse", "HEAD") == head
+    assert len(model.requests) == 1
+    [notice] = webhook.bodies
+    assert (notice["event"], notice["run_id"]) == ("fixed", fixed["run_id"])
+    assert notice["patches"][0]["commit"] == shop.git("rev-parse", "HEAD~2")
+    assert "quiet-path" not in daemon.log + shop.read("LOOP.md")
+    assert shop.processes() == []
+
+
+def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, watch):
+    model = provider(NO_PATCH)
+    kind = shop.home / "kind"
+    shop.write("invariants/test_shop.py", VOLATILE.replace("kind.ignored", str(kind)))
+    shop.configure(watch={"schedules": {"all": EVERY_SECOND}, "webhook": webhook.url}, loop={"trace": False})
+    shop.use(model)
+    shop.break_total()
+    daemon = watch()
+    daemon.until(lambda: webhook.bodies)
+    price = len(model.requests)
+    daemon.ticks(2)
+    assert daemon.stop() == 0
+
+    daemon = watch()
+    shop.append("LOOP.md", "\nA reviewer's remark.\n")
+    daemon.ran(head=shop.commit("Remark on the log"))
+    daemon.ticks(1)
+    assert len(model.requests) == price > 0
+    assert entries(shop) == ["red"]
+
+    kind.write_text("absurd")
+    daemon.until(lambda: len(entries(shop)) == 2)
+    assert len(model.requests) == 2 * price
+
+    shop.append("shop.py", "# The code has changed.\n")
+    daemon.until(lambda: len(entries(shop)) == 3)
+    assert len(model.requests) == 3 * price
+
+    shop.replace("shop.py", BAD_TOTAL, GOOD_TOTAL)
+    daemon.until(lambda: len(webhook.bodies) == 2)
+    assert webhook.events == ["gave_up", "recovered"]
+    assert webhook.bodies[0]["invariants"][0]["id"] == TOTAL
+    assert entries(shop)[-1] == "green"
+
+
+def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, webhook, watch):
+    model = provider(Raw(401, {"error": {"message": "no"}}))
+    shop.configure(watch={"webhook": webhook.url}, suite={"rerun": False})
+    shop.use(model)
+    shop.break_total()
+    daemon = watch()
+    daemon.until(lambda: any("Still no model" in text for text in daemon.said("provider")))
+    assert daemon.stop() == 0
+    assert entries(shop) == ["red"]
+
+    model.replies[:] = [MEND]
+    watch().until(lambda: len(webhook.bodies) == 2)
+    assert webhook.events == ["broke", "fixed"]
+
+
+@pytest.mark.parametrize("limit", [{"daily_tokens": 100}, {"daily_money": 0.5}])
+def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider, watch, limit):
+    model = provider(NO_PATCH)  # which would earn a second request
+    table = {**model.table(), "input_price": 10_000}
+    shop.configure(providers={"p": table}, fixer={"order": ["p"]}, watch=limit, suite={"rerun": False})
+    shop.break_total()
+    daemon = watch()
+    assert next(iter(limit)) in daemon.until(lambda: daemon.said("budget")[1:])[0]
+    daemon.stop()
+
+    shop.append("shop.py", "# New code deserves a new try, but not today.\n")
+    daemon = watch()
+    daemon.until(lambda: daemon.said("budget"))
+    assert [run["outcome"] for run in daemon.runs()] == ["red"]
+    assert len(model.requests) == 1
+
+
+def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook, watch):
+    model = provider({**MEND, "commit_message": "Mend <!channel> & <http://x|this>"})
+    schedules = {"all": EVERY_SECOND}
+    shop.configure(watch={"webhook": webhook.url, "webhook_format": "slack", "schedules": schedules})
+    shop.use(model)
+    head = shop.break_total()
+    daemon = watch("--propose")
+    proposed = daemon.ran(outcome="proposed")
+    daemon.ticks(2)
+    daemon.stop()
+    assert len(model.requests) == 1
+    assert shop.git("rev-parse", "HEAD") == head
+    [body] = webhook.bodies
+    assert "&lt;!channel&gt; &amp;" in body["text"] and "<" not in json.dumps(body)
+    assert f"loopd apply {proposed['run_id']}" in body["text"]
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watch, how):
+    answer = threading.Event()
+    model = provider(lambda _: answer.wait(120) and MEND)
+    shop.configure(suite={"rerun": False})
+    shop.use(model)
+    head = shop.break_total()
+    daemon = watch()
+    daemon.until(lambda: model.requests)
+    assert not any("jiter" in each.path for each in psutil.Process(daemon.child.pid).memory_maps()), "an SDK is loaded"
+    getattr(daemon.child, how)()
+    assert daemon.child.wait(60) == (0 if how == "terminate" else -9)
+    until(lambda: not shop.processes())
+    answer.set()
+    assert shop.loopd("show", "--json").outcome == "interrupted"
+    assert shop.git("rev-parse", "HEAD") == head
