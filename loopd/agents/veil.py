@@ -12,8 +12,7 @@ class Veil:
     def __init__(self, record: Record, settings: Settings) -> None:
         self.in_use = bool(settings.config.suite.hidden)
         places = files_of(settings.config.suite.hidden, settings.project)
-        findings = [found for each in (*record.all(e.Verified), record.end) for found in each.findings]
-        self.ids = {found.id for found in findings if found.hidden}
+        self.ids = {found.id for each in record.all(e.Verified) for found in each.findings if found.hidden}
         for slip in record.all(e.Ratcheted):
             # One that is gone has no finding to say what it was, and only pytest's ids name their file.
             unplaced = self.in_use and slip.change == "missing" and settings.config.suite.kind != "pytest"

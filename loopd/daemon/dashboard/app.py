@@ -59,7 +59,7 @@ def make_app(repo: Repo, settings: Settings) -> Starlette:
         run_id, unfinished = request.path_params["run_id"], history.unfinished()
         if not re.fullmatch("[0-9a-z-]{1,64}", run_id) or not (record := history.store.read(run_id)):
             raise HTTPException(404, "There is no such run. Old ones are forgotten after loop.keep_runs.")
-        running = bool(unfinished and unfinished.running and unfinished.run_id == run_id and not record.has_ended)
+        running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
         return page("run", record=record, running=running, chapters=story.chapters(record), lanes=story.lanes(record))
 
     def problem(request: Request, error: Exception) -> Response:

@@ -33,6 +33,7 @@ class Mark:
     message: str = ""
     blocking: bool = True
     hidden: bool = False
+    slip: str = ""  # what the ratchet said of it
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,13 @@ class Column:
     def of(cls, record: Record) -> "Column":
         first = next((each.findings for each in record.all(e.Verified)), ())
         broken = {finding.id for finding in first if finding.verdict == "failed"}
-        marks = {slip.id: Mark("missing") for slip in record.all(e.Ratcheted) if slip.change == "missing"}
+        slips = {slip.id: slip.change for slip in record.all(e.Ratcheted)}
+        marks = {name: Mark("missing", slip="missing") for name in slips}
         end = record.end
         for found in end.findings:
             state = "mended" if found.verdict == "passed" and found.id in broken else found.verdict
-            marks[found.id] = Mark(
-                state, one_line(found.message.strip().partition("\n")[0]), found.blocking, found.hidden
-            )
+            message = one_line(found.message.strip().partition("\n")[0])
+            marks[found.id] = Mark(state, message, found.blocking, found.hidden, slips.get(found.id, ""))
         return cls(record.start.run_id, end.at, end.outcome, end.message, marks)
 
 
@@ -66,9 +67,11 @@ class Past:
 
 @dataclass(frozen=True)
 class Unfinished:
+    """The run that the ledger names. It may not be in the index yet."""
+
     run_id: str
     record: Record
-    running: bool  # or else it was killed
+    running: bool
 
 
 class History:
@@ -97,7 +100,7 @@ class History:
         # In this order, so that a run which ends meanwhile is not taken for a killed one.
         running = _is_held(self.repo.home / "lock")
         record = self._read(run_id)
-        return Unfinished(run_id, record, running) if record and not record.has_ended else None
+        return Unfinished(run_id, record, running and not record.has_ended) if record else None
 
     def _read_past(self, _version: object) -> Past:
         rows = self.store.rows()

@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 from loopd.daemon.dashboard.history import STRIP_RUNS, Column, History, Mark
 from loopd.journal.record import timestamp
-from loopd.run.runner import BEFORE
+from loopd.fixer.builtin.names.py loopd.suite.results import BEFORE
 from loopd.text import count
 
 HOLDING = ("passed", "mended", "flaky")
 UNJUDGED = ("infra", "timeout", "missing", "unknown")
 _ORDER = ("failed", *UNJUDGED, "flaky", "skipped")
+# What the ratchet remembers of an invariant once its slip is accepted.
+_ACCEPTED: dict[str, tuple[str | None, ...]] = {"missing": (None,), "skipped": ("skipped",), "edited": HOLDING}
 _ENDINGS = {
     "error": "The last run ended in an error",
     "interrupted": "The last run was interrupted",
@@ -27,6 +29,7 @@ class Invariant:
     seen: Column | None  # the run that gave `last`
     strip: list[tuple[Column, Mark | None]]
     stale: bool  # code has been committed since
+    loosened: bool  # it slipped past the ratchet, and that has not been accepted
 
     @property
     def flakes(self) -> tuple[int, int]:
@@ -68,7 +71,8 @@ class Standing:
             commit = remembered.get("seen")
             stale = bool(head and remembered) and not (commit and history.same_code(commit, head))
             strip = [(column, column.marks.get(name)) for column in self.columns[-STRIP_RUNS:]]
-            self.invariants.append(Invariant(name, last, source, strip, stale and last.state in HOLDING))
+            loosened = remembered.get("verdict") not in _ACCEPTED[last.slip] if last.slip else False
+            self.invariants.append(Invariant(name, last, source, strip, stale and last.state in HOLDING, loosened))
         self.invariants.sort(key=lambda each: (*_ORDER, each.last.state).index(each.last.state))
 
     def having(self, *states: str, blocking: bool = False) -> list[Invariant]:
@@ -90,6 +94,8 @@ class Standing:
             return Answer("bad", f"The last run ended {latest.outcome}", latest.message)
         if latest.outcome in _ENDINGS:
             return Answer("unknown", _ENDINGS[latest.outcome], latest.message)
+        if any(each.loosened for each in self.invariants):
+            return Answer("warn", "The suite asks less than it did", "If that is meant, run: loopd check --accept")
         if unjudged := self.having(*UNJUDGED, blocking=True):
             return Answer("warn", f"{len(unjudged)} of {total} could not be judged", latest.message)
         if latest.outcome == "inconclusive" or not latest.marks or not self.holding:

@@ -41,7 +41,7 @@ def chapters(record: Record) -> list[Chapter]:
             case e.PatchSettled(status="landed" | "proposed" | "applied") | e.Verified(stage="landing"):
                 if told[-1].title != "Landing":
                     told.append(Chapter("Landing"))
-        told[-1].events += [event, *culprits]
+        told[-1].events += [*culprits, event]
         culprits.clear()
     told[-1].events += culprits
     return [chapter for chapter in told if chapter.events]

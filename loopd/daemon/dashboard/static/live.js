@@ -4,7 +4,7 @@
 const POLL_MS = 2000;
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 const relative = new Intl.RelativeTimeFormat("en");
-let shown = null;
+let shown = document.querySelector("main").outerHTML;
 
 function showAges() {
   for (const time of document.querySelectorAll("time")) {
@@ -18,20 +18,20 @@ function showAges() {
 function show(html) {
   const page = new DOMParser().parseFromString(html, "text/html");
   const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
+  if (fresh.outerHTML === shown) return;
+  shown = fresh.outerHTML;
   // A story only grows at its end, so what the reader has opened keeps its place.
   const folds = fresh.querySelectorAll("details");
   old.querySelectorAll("details").forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
   old.replaceWith(fresh);
   document.title = page.title;
-  shown = html;
 }
 
 async function refresh() {
   if (!document.hidden && document.querySelector("main[data-live]")) {
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(10000) });
-      const html = await response.text();
-      if (html !== shown) show(html);
+      show(await response.text());
       document.body.classList.remove("stale");
     } catch {
       document.body.classList.add("stale");

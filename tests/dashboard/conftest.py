@@ -1,0 +1,76 @@
+import os
+import shutil
+from itertools import count
+
+import httpx
+import pytest
+
+from loopd.config.load import load
+from loopd.daemon.dashboard.server import serving
+from loopd.journal import events as e
+from loopd.journal.record import Record
+from loopd.journal.store import Store
+from loopd.redaction import Redactor
+from loopd.repo.git import Repo
+from loopd.run.memory import Memory
+from loopd.run.verdicts import Verdicts, finding
+from loopd.suite.results import Result, Selection
+
+QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+
+
+class Site:
+    """A project's dashboard, and a way to store runs without waiting for them."""
+
+    def __init__(self, repo, settings, url):
+        self.repo, self.url = repo, url
+        self.store = Store.of(repo, settings)
+        self.numbers = count(1)
+
+    def get(self, path="/", method="GET", **headers):
+        return httpx.request(method, self.url + path, headers=headers, trust_env=False, verify=False, timeout=60)
+
+    def add(self, *events, command="check"):
+        start = e.RunStarted(run_id=f"run-{next(self.numbers)}", command=command, at=events[0].at - 1)
+        for event in (start, *events):
+            self.store.append(start.run_id, event)
+        self.store.list_run(Record([start, *events]))
+        return start.run_id
+
+    def check(self, outcome, whole=True, accept=False, advisory=(), **verdicts):
+        results = tuple(Result(name, verdict, blocking=name not in advisory) for name, verdict in verdicts.items())
+        memory = Memory(self.repo, self.store, ".", Redactor(()))
+        slips = memory.ratchet(Verdicts(results), Selection(keyword=None if whole else "some"))
+        memory.learn(Verdicts(results), self.repo.head(), True, slips, accept)
+        return self.add(*slips, e.RunEnded(outcome=outcome, findings=tuple(map(finding, results))))
+
+
+@pytest.fixture
+def site(shop):
+    repo, settings = Repo.around(shop.root), load(shop.root, shop.root)
+    with serving(repo, settings, 0) as url:
+        yield Site(repo, settings, url)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--no-first-run", *(f"--disable-{feature}" for feature in QUIET)]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, site):
+    """Fails the test if the page breaks its own policy, throws, or asks anyone else for anything."""
+    opened, problems = browser.new_page(), []
+    opened.set_default_timeout(60_000)
+    opened.on("console", lambda said: "Content Security Policy" in said.text and problems.append(said.text))
+    opened.on("pageerror", lambda error: problems.append(error))
+    opened.on("request", lambda request: request.url.startswith(site.url) or problems.append(request.url))
+    yield opened
+    opened.close()
+    assert not problems

@@ -1,0 +1,126 @@
+import re
+import signal
+import socket
+
+import httpx
+import pytest
+
+from loopd.config.load import load
+from loopd.daemon.dashboard import story
+from loopd.daemon.dashboard.history import STRIP_RUNS
+from loopd.daemon.dashboard.server import serving
+from loopd.errors import UserError
+from loopd.journal import events as e
+from loopd.journal.record import Record
+
+
+def answer(site):
+    html = site.get().text
+    return re.search(r'class="hero (\w+)"', html)[1], re.search("<h1>(.*)</h1>", html)[1]
+
+
+def test_the_answer_is_green_only_when_every_invariant_is_known_to_hold(site, shop):
+    assert answer(site) == ("unknown", "Nothing has been checked yet")
+    site.check("red", a="passed", b="failed")
+    site.check("green", whole=False, a="passed")
+    assert answer(site) == ("bad", "1 of 2 invariants is failing")
+    site.check("inconclusive", a="passed", b="infra")
+    site.check("green", whole=False, a="passed")
+    assert answer(site) == ("warn", "1 of 2 invariants could not be judged")
+    site.check("green", a="passed", b="failed", advisory=["b"])
+    assert answer(site) == ("warn", "No blocking invariant is failing")
+    site.check("green", a="passed", b="flaky")
+    assert answer(site) == ("good", "Everything is holding")
+
+    shop.write("LOOP.md", "An entry")
+    shop.commit()
+    assert answer(site)[0] == "good"
+    shop.break_total()
+    site.check("green", whole=False, a="passed")
+    assert answer(site) == ("unknown", "Nothing was failing when last checked")
+
+    for outcome in ("error", "interrupted", "inconclusive", "reverted", "red"):
+        site.check("green", a="passed", b="passed")
+        site.add(e.RunEnded(outcome=outcome))
+        assert answer(site)[0] == ("bad" if outcome == "red" else "unknown")
+
+
+@pytest.mark.parametrize(("now", "accepted"), [({}, "Everything is holding"), ({"b": "skipped"}, "that runs is")])
+def test_a_loosened_suite_is_not_green_until_that_is_accepted(site, now, accepted):
+    site.check("green", a="passed", b="passed")
+    site.check("green", a="passed", **now)
+    assert answer(site) == ("warn", "The suite asks less than it did")
+    site.check("green", accept=True, a="passed", **now)
+    assert accepted in answer(site)[1]
+
+
+def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(site):
+    nightly = site.check("red", quick="passed", nightly="failed")
+    for _ in range(STRIP_RUNS * 3):
+        site.add(e.RunEnded(outcome="green", findings=(e.Finding(id="quick", verdict="passed"),)))
+
+    assert answer(site) == ("bad", "1 of 2 invariants is failing")
+    assert f'"/runs/{nightly}"' in site.get().text
+    assert f'"/runs/{nightly}"' in site.get("/runs?page=2").text
+
+
+def test_flake_rate_and_spend(site):
+    for verdict in ("passed", "flaky", "passed", "infra"):
+        site.check("green", a="passed", b=verdict)
+    for at, tokens in ((1000, 50_000), (None, 1200)):
+        call = e.ProviderTried(provider="p", result="nothing", input_tokens=tokens, output_tokens=34, cost=1.25)
+        site.add(call.model_copy(update={"at": at or call.at}), e.RunEnded(outcome="red"), command="run")
+
+    text = " ".join(re.sub("<[^>]*>", " ", site.get().text).split())
+
+    for told in ("14.3% 1 of 7 verdicts", "33% flaky", "1,234 tokens, cost 1.25", "51,268 over all 6 runs, cost 2.50"):
+        assert told in text
+
+
+def test_a_damaged_or_newer_record_is_not_green(site):
+    run_id = site.check("green", a="passed")
+    (site.store.runs / run_id / "events.jsonl").write_text('{"event": "RunStarted", "format": 99}\n')
+
+    assert answer(site)[0] == "unknown"
+    assert "stored by a newer loopd" in site.get(f"/runs/{run_id}").text
+
+
+def test_it_only_reads_and_only_for_this_machine(site):
+    assert site.get("/healthz").text == "ok\n"
+    assert "default-src 'none'" in site.get().headers["Content-Security-Policy"]
+    for path in ("/", "/healthz", "/static/live.js"):
+        hosts = ("localhost:1", "[::1]:1", "example.com", "localhost.example.com")
+        assert [site.get(path, Host=host).status_code for host in hosts] == [200, 200, 400, 400]
+        assert site.get(path, "POST").status_code == 405
+    for path in ("/runs/none", "/runs/%2e%2e", "/runs/%00", "/runs?page=0", "/runs?page=2", "/static/%2e%2e/app.py"):
+        assert site.get(path).status_code == 404
+    assert not site.repo.home.exists()
+
+
+def test_a_taken_port_is_a_clear_error(site, shop):
+    port = httpx.URL(site.url).port
+    with pytest.raises(UserError, match=f"port {port}"), serving(site.repo, load(shop.root, shop.root), port):
+        pass
+
+
+def test_loopd_ui_serves_until_it_is_told_to_stop(shop):
+    with shop.spawn("ui", "--port", "0") as ui:
+        url = httpx.URL(ui.stdout.readline().split()[-1])
+        assert url.host == "127.0.0.1"
+        assert "Nothing has been checked yet" in httpx.get(url, trust_env=False, timeout=60).text
+        ui.send_signal(signal.SIGTERM)
+        assert (ui.wait(60), ui.stderr.read()) == (0, "")
+    socket.create_server((url.host, url.port)).close()
+
+
+def test_time_is_counted_once():
+    record = Record(
+        [
+            e.RunStarted(at=100, run_id="r", command="run"),
+            e.Verified(at=103, seconds=2, stage="first", findings=()),
+            e.CulpritFound(at=108, seconds=5, invariants=(), commit=None, subject="", diff="", steps=2),
+            e.BundleBuilt(at=109, seconds=6, iteration=1, failures=(), path=""),
+            e.RunEnded(at=110, outcome="red"),
+        ]
+    )
+    assert [lane.seconds for lane in story.lanes(record)] == [2, 5, 1, 2]
