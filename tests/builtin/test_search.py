@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from loopd.budget import Budget
@@ -102,10 +104,28 @@ def test_a_candidate_that_mends_the_whole_group_is_preferred(project):
     assert search(project, code.format("<"), checks)[0] == code.format(">=")
 
 
+def test_a_number_that_mends_one_failure_is_steered_on_by_the_other(project):
+    code = "def f(n): return 3 + n * {}\n"
+    checks = {"loose": ["f(1) >= 15"], "exact": ["f(0) == 3", "f(7) == 962"]}
+    assert search(project, code.format(11), checks)[0] == code.format(137)
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_it_mends_javascript(project):
+    script = "const pages = (rows, size) => Math.{}(rows / size)\nconsole.log(pages(...process.argv.slice(2)))\n"
+    project.write("pages.js", script.format("floor"))
+    project.write(
+        CODE, "import subprocess\n\ndef f(*a): return int(subprocess.check_output(['node', 'pages.js', *a]))\n"
+    )
+    lab = Lab(project, {"pages": ["f('21', '10') == 3", "f('20', '10') == 2"]})
+    proposal = lab.search().propose(lab.case(suspects=[Suspect("pages.js", 1, 1, "")]))
+    assert proposal.contents == {"pages.js": script.format("ceil").encode()}
+
+
 def test_a_candidate_that_loops_for_ever_is_cut_short(project):
-    code = "def f(n):\n    while n < 5:\n        n += 1\n    return n {} 0.5\n"
+    code = "def f(n, k):\n    while n < 5:\n        n += 1\n    return n {} k\n"
     suspects = [Suspect(CODE, 4, 4, ""), Suspect(CODE, 5, 5, "")]
-    mended, lab = search(project, code.format("/"), ["f(0) == 2.5", "f(8) == 4"], suspects=suspects)
+    mended, lab = search(project, code.format("-"), ["f(0, 3) == 15", "f(8, 2) == 16"], suspects=suspects)
     assert mended == code.format("*")
     limit = next(seconds for contents, _, seconds in lab.trials if b"n -= 1" in contents.get(CODE, b""))
     assert limit < lab.trials[0][2] / 2

@@ -3,22 +3,20 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from itertools import combinations, pairwise
 
 from loopd.fixer.builtin.candidates import Candidate
-from loopd.fixer.builtin.clues import ASIDE, NUMBER, Clues, evaluated, numbers_in
+from loopd.fixer.builtin.clues import Clues
+from loopd.fixer.builtin.steering import Guess, bracketed, extrapolated
 from loopd.fixer.builtin.syntax.sites import Site, Span, label_before
-from loopd.fixer.builtin.trials import Outcome, headway, symptom
+from loopd.fixer.builtin.trials import Outcome, differs
 from loopd.suite.results import Result
 
 MOST_STEPS = 14
 MAX_GROWTH = 10_000  # a far greater count or size could eat the machine's memory
 STEERED = 3  # the prior of a value that trials point to
-
-Guess = tuple[Decimal, float]  # a value and its prior
 
 
 @dataclass(frozen=True)
@@ -113,10 +111,15 @@ class Dial:
         name = moved[0] if moved else next(iter(baseline), None)
         if name is None or self.steps > MOST_STEPS:
             return []
-        results = {v: o.results[name] for v, o in self.seen.items() if name in o.results} | {self.start: baseline[name]}
-        guesses = [*self._extrapolated(value, results), *self._bracketed(results)]
+        readings = {v: seen.results[name] for v, seen in self.seen.items() if name in seen.results}
+        readings[self.start] = baseline[name]
+        guesses = [(self._snapped(v), prior) for v, prior in bracketed(self.start, readings, {self.start, *self.seen})]
+        if len(self.spans) > 1:  # a weight stays inside its whole
+            guesses = [(min(max(v, self.unit), self.total - self.unit), prior) for v, prior in guesses]
+        if value in readings:
+            guesses += [self._rounded(v, prior / (1 + self.steps / 4)) for v, prior in extrapolated(value, readings)]
         fresh = [(v, prior) for v, prior in guesses if v not in self.seen and self._can_be(v)]
-        return [self.turn(v, prior * self.weight) for v, prior in fresh]
+        return [self.turn(v, prior * STEERED * self.weight) for v, prior in fresh]
 
     def settle(self, value: Decimal, passes: Callable[[Turn], bool]) -> Turn:
         """Of the values that pass near this one, one that can be defended: seen in the failure, round, or inside."""
@@ -139,7 +142,7 @@ class Dial:
 
     def _shifts(self) -> list[Guess]:
         step = Decimal(10 if self.total > 1 else "0.1")
-        up, down = (min(step, (room / 2).quantize(self.unit)) for room in (self.total - self.start, self.start))
+        up, down = (min(step, self._snapped(room / 2)) for room in (self.total - self.start, self.start))
         return [(self.start + up, 3), (self.start - down, 2), (self.total - self.start, 2)]
 
     def _slips(self) -> list[Guess]:
@@ -175,58 +178,14 @@ class Dial:
                 if self.whole:  # a threshold may lie just beside an input
                     yield from ((number + side, share / 5) for side in (1, -1))
 
-    def _extrapolated(self, value: Decimal, results: Mapping[Decimal, Result]) -> Iterator[Guess]:
-        """Where a number in the assertion would meet one that stood still, if it goes on as it has."""
-        if value not in results:
-            return
-        here = results[value]
-        for other in sorted(results, key=lambda v: abs(v - value)):
-            there = results[other]
-            if headway(there) == headway(here) and (moves := list(_moves(there, here))):
-                for rank, (before, after, goal) in enumerate(moves[:2]):
-                    exact = value + (goal - after) * (value - other) / (after - before)
-                    # A result that was rounded, or that varies as 1/x, misleads a straight line.
-                    inverse = (
-                        value * after / goal
-                        if goal and abs(before * other - after * value) < abs(after * value) / 100
-                        else exact
-                    )
-                    onward = ROUND_CEILING if inverse > self.start else ROUND_FLOOR
-                    prior = STEERED / (1 + 3 * rank) / (1 + self.steps / 4)
-                    with suppress(ArithmeticError):
-                        if (neat := _significant(inverse, 6)) == _significant(inverse, 3) and self._is_step(neat, 100):
-                            yield neat, prior
-                        else:
-                            yield inverse.quantize(self.unit, onward), prior / 3
-                return
+    def _rounded(self, exact: Decimal, prior: float) -> Guess:
+        """A neat value is likely the very one. Any other is the edge of a range, so step over it."""
+        if (neat := _significant(exact, 6)) == _significant(exact, 3) and self._is_step(neat, 100):
+            return neat, prior
+        return self._snapped(exact, ROUND_CEILING if exact > self.start else ROUND_FLOOR), prior / 3
 
-    def _bracketed(self, results: Mapping[Decimal, Result]) -> Iterator[Guess]:
-        """Go on in the direction that takes the invariant further, and halve the gap once that overshoots."""
-        passed = [v for v, result in results.items() if result.verdict == "passed"]  # but harmed another invariant
-        reach = {v: headway(result) for v, result in results.items() if v not in passed}
-        if passed:
-            far = min(passed, key=lambda v: abs(v - self.start))
-            short = [v for v in reach if (v - far) * (self.start - far) > 0]
-            yield self._between(far, min(short, key=lambda v: abs(v - far))), STEERED / (1 + len(passed)) ** 2
-            return
-        furthest = max(reach.values())
-        leaders = sorted((v for v in reach if reach[v] == furthest), key=lambda v: abs(v - self.start))
-        if furthest == reach[self.start]:
-            worse = [v for v in reach if v not in leaders]
-            if len(worse) == 1:
-                yield 2 * self.start - worse[0], 0.5
-            return
-        for best, side, prior in ((leaders[-1], 1, STEERED), (leaders[0], -1, STEERED / 4)):
-            direction = (best - self.start) * side
-            past = [v for v in {*self.seen, self.start} if (v - best) * direction > 0]
-            if past:
-                yield self._between(best, min(past, key=lambda v: abs(v - best))), prior
-            else:
-                onward = 2 * best - self.start
-                yield onward if self._can_be(onward) else self._between(best, self.total * (direction > 0)), prior
-
-    def _between(self, one: Decimal, other: Decimal) -> Decimal:
-        return ((one + other) / 2).quantize(self.unit)
+    def _snapped(self, value: Decimal, rounding: str = ROUND_HALF_EVEN) -> Decimal:
+        return (value / self.unit).to_integral_value(rounding) * self.unit
 
     def _is_like(self, value: Decimal) -> bool:
         if not self.start:
@@ -238,11 +197,8 @@ class Dial:
         return steps == steps.to_integral_value()
 
     def _can_be(self, value: Decimal) -> bool:
-        if (
-            value == self.start
-            or abs(value) > MAX_GROWTH * max(Decimal(1), abs(self.start))
-            or not self._is_step(value, 100)
-        ):
+        too_large = abs(value) > MAX_GROWTH * max(Decimal(1), abs(self.start))
+        if too_large or value == self.start or not self._is_step(value, 100):
             return False
         return len(self.spans) == 1 or 0 < value < self.total
 
@@ -251,29 +207,6 @@ class Dial:
             return f"{int(value):#x}" if like[2:] == like[2:].lower() else f"{int(value):#X}".replace("X", "x")
         places = 0 if self.whole else max(1, self.places, -int(value.normalize().as_tuple().exponent))
         return f"{value + 0:.{places}f}" if "_" not in like or places else f"{int(value):_}"
-
-
-def differs(one: Result, other: Result) -> bool:
-    return (one.verdict, headway(one), symptom(one)) != (other.verdict, headway(other), symptom(other))
-
-
-def _moves(before: Result, after: Result) -> Iterator[tuple[Decimal, Decimal, Decimal]]:
-    """A number of the assertion in each run, and one that it is compared with."""
-    old, new = (evaluated(ASIDE.sub("", symptom(result))).split("\n") for result in (before, after))
-    rows = [
-        (numbers_in(one), numbers_in(other), "assert" not in one.replace("Assertion", ""))
-        for one, other in [*zip(old, new, strict=False), ("\n".join(old), "\n".join(new))]
-        if NUMBER.sub("", one) == NUMBER.sub("", other)
-    ]
-    found: dict[tuple[Decimal, Decimal, Decimal], None] = {}
-    for was, now, _ in sorted(rows, key=lambda row: row[2]):
-        changed = [n for n in range(len(was)) if was[n] != now[n]]
-        if changed:
-            at = changed[0]
-            # In two lists that are compared, a number's counterpart is half the line away.
-            still = sorted((abs(n - at) * 2 != len(was), abs(n - at), n) for n in range(len(was)) if n not in changed)
-            found.update(dict.fromkeys((was[at], now[at], was[n]) for *_, n in still[:2]))
-    yield from found
 
 
 def _significant(value: Decimal, digits: int) -> Decimal:

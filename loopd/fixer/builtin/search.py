@@ -6,15 +6,17 @@ from pathlib import PurePosixPath
 
 from loopd.budget import Budget
 from loopd.fixer.builtin.candidates import Candidate
-from loopd.fixer.builtin.dials import Turn, differs
+from loopd.fixer.builtin.dials import Turn
 from loopd.fixer.builtin.pool import Entry, Pool
-from loopd.fixer.builtin.trials import Memory, Outcome, OutOfTime, Trials, Winner, headway
+from loopd.fixer.builtin.trials import Memory, Outcome, OutOfTime, Trials, Winner, differs, headway
 from loopd.fixer.lab import Lab
 from loopd.fixer.provider import Case
 from loopd.journal.events import Emit
 from loopd.patch.values import Proposal
 
-TRIES_FOR_BETTER = 3  # once a candidate mends only some of a group
+# Once a candidate mends only some of a group: at its own spot, and then anywhere.
+TRIES_NEARBY = 3
+TRIES_FOR_BETTER = 20
 
 
 class Search:
@@ -46,8 +48,9 @@ class _Searching:
         candidate = entry.candidate
         outcome = self._judge(entry.file, candidate)
         self.pool.weigh(entry, *self._lesson(outcome))
-        if isinstance(candidate, Turn) and not outcome.mended:
-            turns = candidate.dial.steer(candidate.value, outcome, self.trials.baseline)
+        if isinstance(candidate, Turn):
+            left = {name: result for name, result in self.trials.baseline.items() if name not in outcome.mended}
+            turns = candidate.dial.steer(candidate.value, outcome, left)
             self.pool.add(replace(entry, candidate=turn) for turn in turns)
         return outcome.mended
 
@@ -67,11 +70,17 @@ class _Searching:
 
     def _improve(self, best: Entry, mended: frozenset[str]) -> tuple[Entry, frozenset[str]]:
         with suppress(OutOfTime):
-            for _ in range(TRIES_FOR_BETTER):
-                if mended == self.trials.failing or not (entry := self.pool.take(beside=best)):
+            for n in range(TRIES_FOR_BETTER):
+                if mended == self.trials.failing:
                     break
-                if len(more := self._try(entry)) > len(mended):
+                if not (entry := (self.pool.take(beside=best) if n < TRIES_NEARBY else None) or self.pool.take()):
+                    break
+                more = self._try(entry)
+                apart = more and more.isdisjoint(mended) and entry.spot != best.spot
+                if len(more) > len(mended):
                     best, mended = entry, more
+                if apart:  # the failures have causes of their own
+                    break
             if isinstance(turn := best.candidate, Turn):
                 file = best.file
                 settled = turn.dial.settle(turn.value, lambda other: self._judge(file, other).mended >= mended)

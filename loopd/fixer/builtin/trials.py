@@ -59,6 +59,10 @@ def headway(result: Result) -> tuple[int, int]:
     return result.exchange_count, result.frames[0].line if result.frames else 0
 
 
+def differs(one: Result, other: Result) -> bool:
+    return (one.verdict, headway(one), symptom(one)) != (other.verdict, headway(other), symptom(other))
+
+
 class Trials:
     """The trials of one call to `propose`."""
 
