@@ -104,7 +104,9 @@ class Doorman:
         new = set()
         if end.outcome in ("green", "red", "inconclusive"):
             new = news.new_troubles(record, self.store, news.before_work(self.transcript, session.first_stop))
-            new |= session.owed & news.troubles(record)
+            # Making a failure non-blocking does not settle it.
+            failed = {(found.id, "failed") for found in end.findings if found.verdict == "failed"}
+            new |= session.owed & (news.troubles(record) | failed)
         checked = now.model_copy(update={"run_id": record.start.run_id})
         if new or end.outcome in ("green", "red"):
             session.checked, session.owed = checked, new

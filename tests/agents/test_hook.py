@@ -66,6 +66,11 @@ def test_only_what_broke_during_the_session_blocks_even_if_the_agent_has_run_che
 
     assert GREETING in reply["reason"] and TOTAL not in reply["reason"]
 
+    excused = "import pytest\n@pytest.mark.invariant(blocking=False)\ndef test_greeting"
+    shop.replace("invariants/test_shop.py", "def test_greeting", excused)
+    shop.configure(suite={"rerun": False})
+    assert GREETING in stop(shop)["reason"]
+
 
 def test_a_deleted_invariant_blocks_until_the_user_accepts_it(shop):
     assert stop(shop) == {}
