@@ -33,7 +33,8 @@ def likeness(finding: Finding) -> Likeness:
 
 def common(sightings: Sequence[Finding]) -> str:
     """The most exact digest that these share. What differs between runs of the same code is volatile."""
-    return next(level[0] for level in zip(*map(likeness, sightings), strict=True) if len(set(level)) == 1)
+    first, *others = map(likeness, sightings)
+    return next(digest for digest in first if all(digest in other for other in others))
 
 
 def _digest(text: str) -> str:

@@ -11,6 +11,7 @@ from loopd.text import one_line
 
 Kind = Literal["broke", "fixed", "gave_up", "recovered"]
 
+ANY_TIER = "*"  # in trouble when nothing could run at all
 MOST_LISTED = 20
 MOST_LINES_IN_SLACK = 8
 HEADLINES = {
@@ -26,30 +27,34 @@ def advance(
 ) -> tuple[Kind | None, dict[str, Any]]:
     """The notice that this run calls for, and the state after it.
 
-    `failing` holds what was last told of each invariant. `troubled` holds the tiers that are not green though no
-    invariant failed, as in an outage.
+    `failing` holds what was last told of each invariant, and the tier that found it. `troubled` holds the tiers that
+    are not green though no invariant failed, as in an outage.
     """
-    end = record.end
-    before: dict[str, str] = state.get("failing", {})
+    before: dict[str, dict[str, str]] = state.get("failing", {})
     was_troubled = set(state.get("troubled", ()))
-    verdicts = {finding.id: finding.verdict for finding in end.findings if finding.blocking}
-    failed = {each for each, verdict in verdicts.items() if verdict == "failed"}.union(given_up)
-    good = end.outcome in ("green", "fixed")
+    verdicts = {finding.id: finding.verdict for finding in record.end.findings}
+    failed = {each.id for each in record.end.findings if each.blocking and each.verdict == "failed"}.union(given_up)
+    good = record.end.outcome in ("green", "fixed")
 
-    # A run says nothing of an invariant that it left out or could not judge.
-    absent = "unknown" if tier != WHOLE_SUITE or not verdicts else "passed"
-    failing = {each: told for each, told in before.items() if verdicts.get(each, absent) not in ("passed", "flaky")}
-    if good and tier == WHOLE_SUITE:
-        failing = {}
-    failing |= {each: "gave_up" if each in given_up else before.get(each, "broke") for each in failed}
+    def still_fails(invariant: str) -> bool:
+        """A run says nothing of an invariant that it left out or could not judge."""
+        if invariant in verdicts:
+            return not good and verdicts[invariant] not in ("passed", "flaky")
+        return not verdicts or tier not in (WHOLE_SUITE, before[invariant]["tier"])
+
+    failing = {each: before[each] for each in filter(still_fails, before)}
+    for each in failed:
+        told = "gave_up" if each in given_up else before.get(each, {}).get("told", "broke")
+        failing[each] = {"told": told, "tier": tier}
 
     if good or failed:
-        troubled = set() if tier == WHOLE_SUITE else was_troubled - {tier}
+        troubled = set() if tier == WHOLE_SUITE else was_troubled - {tier, ANY_TIER}
+    elif tier != WHOLE_SUITE and set(verdicts.values()) == {"skipped"}:
+        troubled = was_troubled  # an empty tier
     else:
-        empty_tier = tier != WHOLE_SUITE and set(verdicts.values()) == {"skipped"}
-        troubled = was_troubled if empty_tier else was_troubled | {tier}
+        troubled = was_troubled | {tier if verdicts else ANY_TIER}
 
-    news = {told for each, told in failing.items() if before.get(each) != told}
+    news = {now["told"] for each, now in failing.items() if before.get(each, {}).get("told") != now["told"]}
     kind: Kind | None = None
     if "gave_up" in news:
         kind = "gave_up"

@@ -26,11 +26,10 @@ from loopd.suite.results import Selection, Suite
 class Runs:
     def __init__(self, repo: Repo, stop: Stop) -> None:
         self.repo, self.stop = repo, stop
-        self._warm: tuple[Settings, Suite] | None = None
+        self._warm: tuple[tuple[Settings, Selection], Suite] | None = None
 
-    def verify(self, request: Request, settings: Settings, view: Emit) -> Record:
-        # Each warm pytest takes tens of megabytes, and nobody waits for a tier's schedule.
-        suite = self._suite(settings) if request.selection == Selection() else None
+    def verify(self, request: Request, settings: Settings, warm: bool, view: Emit) -> Record:
+        suite = self._suite(settings, request.selection) if warm else None
         request = replace(request, suite=suite, worth_mending=lambda _: False)
         record = execute(request, self.repo, _without_providers(settings), [view])
         if record.end.outcome == "error":
@@ -77,12 +76,12 @@ class Runs:
         finally:
             self.stop.forward = None
 
-    def _suite(self, settings: Settings) -> Suite | None:
-        if self._warm and self._warm[0] is not settings:
+    def _suite(self, settings: Settings, selection: Selection) -> Suite | None:
+        if self._warm and self._warm[0] != (settings, selection):
             self.close()
         if not self._warm and settings.config.suite.kind == "pytest":
             with suppress(UserError):  # the run meets the same error, and reports it
-                self._warm = settings, Parts(Request("check"), self.repo, settings, ()).suite
+                self._warm = (settings, selection), Parts(Request("check", selection), self.repo, settings, ()).suite
         return self._warm[1] if self._warm else None
 
 

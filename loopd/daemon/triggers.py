@@ -10,10 +10,11 @@ from cronsim import CronSim
 
 from loopd.config.schema import Config
 from loopd.daemon.tree import Tree
-from loopd.daemon.watcher import Watcher
+from loopd.daemon.watcher import TICK_MS, Activity, Watcher
 from loopd.repo.git import LOG_FILE, Repo
 
 WHOLE_SUITE = "all"
+DEFAULT_TIER = "commit"
 SWEEP_SECONDS = 30  # for a commit of which no event tells, as on a network drive
 MAX_OWN_COMMITS = 100
 
@@ -35,15 +36,20 @@ class Triggers:
         self._ticks: dict[tuple[str, str], float] = {}  # the next for each schedule, by time.time()
         self._seen = self._position()
         self._sweep_at = 0.0
+        self.everyday_tier = WHOLE_SUITE  # what a commit or a save runs
 
     def next(self, config: Config) -> Trigger | None:
         """Waits for a moment at most."""
         saves = config.target.disposable if config.watch.saves is None else config.watch.saves
-        activity = self.watcher.wait(saves)
+        # A tier that has its own schedule is too slow or dear for every commit.
+        self.everyday_tier = (
+            DEFAULT_TIER if config.watch.schedules.keys() - {WHOLE_SUITE, DEFAULT_TIER} else WHOLE_SUITE
+        )
+        activity = self._wait(saves)
         if activity.git or time.monotonic() >= self._sweep_at:
             self.look_for_commits()
         if activity.files:
-            self.add(Trigger("save"), config.watch.settle)
+            self.add(Trigger("save", self.everyday_tier), config.watch.settle)
         self._follow(config.watch.schedules)
 
         now = time.monotonic()
@@ -52,8 +58,9 @@ class Triggers:
             return None
         first = due[0]
         for each in list(self._waiting):
-            covered = first.mends and each.mends and each.tier == first.tier
-            if each == first or covered or (each in due and first.mends and first.tier == WHOLE_SUITE):
+            replaced = each.mends and each.tier == first.tier  # such as a retry that is not due yet
+            covered = each in due and first.tier in (each.tier, WHOLE_SUITE)
+            if each == first or (first.mends and (replaced or covered)):
                 del self._waiting[each]
         return first if first.mends or (saves and self.tree.has_new_saves()) else None
 
@@ -66,12 +73,20 @@ class Triggers:
         if now == self._seen or self.repo.operation_under_way():  # a rebase counts once, at its end
             return
         if now[1] != self._seen[1] or not only_ours(self.repo, self._seen[0], now[0], landed):
-            self.add(Trigger("commit"))
+            self.add(Trigger("commit", self.everyday_tier))
         self._seen = now
 
-    def cover_head(self) -> None:
-        """The run that is about to start verifies whatever HEAD now is."""
-        self._seen = self._position()
+    def cover_head(self, tier: str) -> None:
+        """A run of this tier is about to verify whatever HEAD now is."""
+        if tier in (WHOLE_SUITE, self.everyday_tier):
+            self._seen = self._position()
+
+    def _wait(self, saves: bool) -> Activity:
+        soonest = min(self._waiting.values(), default=float("inf")) - time.monotonic()
+        if not 0 < soonest < TICK_MS / 1000:
+            return self.watcher.wait(saves)
+        time.sleep(soonest)  # a whole tick would make it late
+        return Activity()
 
     def _precedence(self, trigger: Trigger) -> tuple[bool, bool, float]:
         return not trigger.mends, trigger.tier != WHOLE_SUITE, self._waiting[trigger]

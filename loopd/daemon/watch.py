@@ -81,8 +81,7 @@ class Daemon:
             return
         if trigger.name in ("start", "schedule") and self.configuration.settings.config.watch.fast_forward:
             self._fast_forward()
-        if trigger.tier == WHOLE_SUITE:
-            self.triggers.cover_head()
+        self.triggers.cover_head(trigger.tier)
 
         # `run` writes to LOOP.md whenever it is not green, so while trouble lasts we only check.
         outcomes = self.configuration.recall("outcomes").get("tiers", {})
@@ -101,7 +100,9 @@ class Daemon:
         self._follow_outage(record, trigger)
 
     def _verify(self, request: Request) -> Record:
-        return self._perform(lambda view: self.runs.verify(request, self.configuration.settings, view))
+        # Each warm pytest takes tens of megabytes, and nobody waits for another tier's schedule.
+        warm = (request.selection.tier or WHOLE_SUITE) == self.triggers.everyday_tier
+        return self._perform(lambda view: self.runs.verify(request, self.configuration.settings, warm, view))
 
     def _mend(self, request: Request, trigger: Trigger, efforts: Efforts) -> Record | None:
         def run(view: Emit) -> Record:

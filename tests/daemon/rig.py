@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, until
@@ -79,7 +80,9 @@ class Daemon:
             if event["event"] == "RunStarted":
                 self._started = event
             elif event["event"] == "RunEnded" and event["outcome"] != "busy":
-                self._runs.append({**event, **self._started})
+                self._runs.append(
+                    {**event, **self._started, "ended": datetime.fromisoformat(event["timestamp"]).timestamp()}
+                )
             elif event["event"] == "Noted":
                 self._notes.append(event)
 
