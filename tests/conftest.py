@@ -35,3 +35,10 @@ def provider():
     yield start
     for each in started:
         each.close()
+
+
+@pytest.fixture
+def broken(shop):
+    """The shop with a silent fault in its total, committed."""
+    shop.break_total()
+    return shop

@@ -23,7 +23,7 @@ def command(config: Path | None) -> None:
         recover(repo, parts.ledger, parts.store, parts.shell, parts.journal)
         if parts.ledger.get("deploy"):
             click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
-        refs = repo.line("for-each-ref", "--format=delete %(refname)", "refs/loopd/")
+        refs = repo.line("for-each-ref", "--format=delete %(refname)", "refs/loopd/", "refs/refs/loopd/")
         repo.output("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())
         scratch.remove(repo)
         for folder in (parts.store.folder, parts.ledger.folder):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-MAX_FILE_BYTES = 1_000_000
+from loopd.patch.gate import MAX_FILE_BYTES
 
 
 class Sources:

@@ -131,8 +131,10 @@ def _culprit(found: e.CulpritFound) -> Iterator[str]:
 def _findings(findings: Iterable[e.Finding]) -> Iterator[str]:
     listed = list(findings)
     for finding in listed[:MOST_LISTED]:
-        yield f"- **{finding.verdict}** {code(finding.id)}{words.qualifiers(finding)}"
-        if finding.message:
+        # Coding agents read this file, and a hidden invariant's parameters and message give its inputs away.
+        name = finding.id.partition("[")[0] if finding.hidden else finding.id
+        yield f"- **{finding.verdict}** {code(name)}{words.qualifiers(finding)}"
+        if finding.message and not finding.hidden:
             yield block(finding.message, most_lines=12)
     if len(listed) > MOST_LISTED:
         yield f"- And {len(listed) - MOST_LISTED} more: {words.tally(listed[MOST_LISTED:])}."

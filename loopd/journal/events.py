@@ -58,6 +58,7 @@ class RunStarted(Event):
     head: str | None = None
     branch: str | None = None
     target: str = ""
+    project: str = "."  # its folder, from the repo's root
 
 
 class Progress(Event):

@@ -17,6 +17,11 @@ def run_branch(run_id: str) -> str:
     return f"loopd/{run_id}"
 
 
+def attempt_refs(run_id: str) -> tuple[str, str, str]:
+    """The run's ref, and the two that stand in for it once the run has a branch."""
+    return run_ref(run_id), f"{run_ref(run_id)}/attempts", f"refs/{run_ref(run_id)}"
+
+
 class Workspace:
     """Nothing is made until it is first needed, so a green run pays for none of it."""
 
@@ -68,6 +73,17 @@ class Workspace:
     def go_back_to(self, commit: str, message: str) -> str:
         """By a further commit, so that the attempt stays on record."""
         return self._advance(self.repo.private_commit(f"{commit}^{{tree}}", self.tip, message))
+
+    def propose(self, commit: str) -> None:
+        """Point the run's branch at this commit."""
+        ref, below, alias = attempt_refs(self.run_id)
+        # git reads `loopd/<id>` as refs/loopd/<id> first, so merging or pushing the branch would take the snapshot.
+        # The attempts move one level down, and an alias that git tries second keeps their old name working.
+        if attempts := self.repo.resolve(ref):
+            self.repo.output("update-ref", alias, attempts)
+            self.repo.output("update-ref", "-d", ref)
+            self.repo.output("update-ref", below, attempts)
+        self.repo.output("update-ref", f"refs/heads/{run_branch(self.run_id)}", commit)
 
     def close(self) -> None:
         if self._scratch:

@@ -48,6 +48,11 @@ def verify(parts: Parts) -> Verdicts:
     target, note = parts.config.target, parts.journal.note
     if not target.start and not target.version:
         note("version", "The served commit is unknown. Set target.version to have loopd check it.")
+    if parts.config.suite.kind == "testsprite":
+        note(
+            "testsprite",
+            "TestSprite calls the URL that is saved in its environment. loopd cannot tell if that is this one.",
+        )
     if first.obstacle:
         note("obstacle", first.obstacle)
     return first

@@ -15,7 +15,7 @@ from loopd.repo.git import Change
 from loopd.repo.plan import Plan, on_commit
 from loopd.repo.publish import publish
 from loopd.repo.snapshot import Snapshot
-from loopd.repo.workspace import Workspace, run_branch
+from loopd.repo.workspace import Workspace
 from loopd.run.attempts import Attempt
 from loopd.run.referee import Referee
 from loopd.run.verdicts import Verdicts
@@ -176,6 +176,7 @@ class Lander:
         if not attempts:
             return
         tip = self.repo.head() or self.workspace.base.head or ""
+        events = []
         for attempt in attempts:
             reason, verified = self._held[attempt.number]
             commit = None
@@ -185,10 +186,13 @@ class Lander:
                 reason += (
                     "\nHEAD lacks its lines, so the branch does too. `loopd apply` takes it from the run's record."
                 )
-            self.repo.output("update-ref", f"refs/heads/{run_branch(self.journal.run_id)}", tip)
-            self.journal.emit(
+            events.append(
                 PatchSettled(number=attempt.number, status="proposed", commit=commit, reason=reason, verified=verified)
             )
+        with uninterrupted():
+            self.workspace.propose(tip)
+            for event in events:
+                self.journal.emit(event)
 
     def _change(self, attempt: Attempt) -> Change:
         return self.repo.change(f"{attempt.commit}^", attempt.commit)

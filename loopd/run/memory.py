@@ -8,9 +8,8 @@ from loopd.journal.events import Ratcheted
 from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
-from loopd.run.runner import BEFORE
 from loopd.run.verdicts import Verdicts
-from loopd.suite.results import Selection
+from loopd.suite.results import STAND_INS, Selection
 from loopd.suite.selecting import is_under
 
 
@@ -41,7 +40,11 @@ class Memory:
                 del self.known[slip.id]
         for result in verdicts.results:
             key = self.key(result.id)
-            if key not in frozen and result.verdict in ("passed", "flaky", "failed", "skipped") and result.id != BEFORE:
+            if (
+                key not in frozen
+                and result.verdict in ("passed", "flaky", "failed", "skipped")
+                and key not in STAND_INS
+            ):
                 green = head if proven and result.verdict == "passed" else self.last_green(result.id)
                 if result.verdict != "skipped" or key in self.known:
                     self.known[key] = {
@@ -54,7 +57,7 @@ class Memory:
 
     def _slips(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
         now = {self.key(result.id): result for result in verdicts.results}
-        whole = not (selection.keyword or selection.tier or selection.changed is not None or BEFORE in now)
+        whole = not (selection.keyword or selection.tier or selection.changed is not None or now.keys() & STAND_INS)
         for key, old in self.known.items():
             result = now.get(key)
             if result is None:
@@ -63,7 +66,12 @@ class Memory:
                     yield Ratcheted(id=key, change="missing")
             elif result.verdict == "skipped" and old["verdict"] != "skipped":
                 yield Ratcheted(id=key, change="skipped")
-            elif old["verdict"] == "failed" and result.id in verdicts.passing and result.source_hash != old["hash"]:
+            elif (
+                old["verdict"] == "failed"
+                and result.id in verdicts.passing
+                and result.source_hash
+                and old["hash"] not in ("", result.source_hash)
+            ):
                 yield Ratcheted(id=key, change="edited")
 
     def _is_on_a_branch(self, commit: str) -> bool:

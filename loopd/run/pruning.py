@@ -4,7 +4,7 @@ import shutil
 
 from loopd.journal.store import Store
 from loopd.repo.git import Repo
-from loopd.repo.workspace import run_ref
+from loopd.repo.workspace import attempt_refs
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:
@@ -15,14 +15,15 @@ def prune(repo: Repo, store: Store, keep: int) -> None:
     if not (old := {*busy[:-keep], *quiet[:-keep]} - set(store.unrecorded.names())):
         return
     for run_id in old.intersection(busy):
-        forget_refs(repo, store, run_id)
+        _forget_refs(repo, store, run_id)
     for run_id in old:
         shutil.rmtree(store.runs / run_id, ignore_errors=True)
     store.keep_only(row for row in rows if row["run_id"] not in old)
 
 
-def forget_refs(repo: Repo, store: Store, run_id: str) -> None:
-    repo.attempt("update-ref", "-d", run_ref(run_id))
+def _forget_refs(repo: Repo, store: Store, run_id: str) -> None:
+    for ref in attempt_refs(run_id):
+        repo.attempt("update-ref", "-d", ref)
     record = store.read(run_id)
     # A branch that the user has added to is theirs now, and git itself spares one that is checked out.
     if record and record.end.branch and repo.resolve(f"refs/heads/{record.end.branch}") == record.end.branch_commit:

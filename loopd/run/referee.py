@@ -13,6 +13,7 @@ from loopd.run.verdicts import Verdicts
 from loopd.run.verifier import Verifier
 from loopd.suite.results import Result
 from loopd.target.seam import Code
+from loopd.text import count
 
 CANNOT_DEPLOY = "loopd has no way to put a patch on this URL. Give it target.start, deploy or reload."
 PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
@@ -67,11 +68,10 @@ class Referee:
                 False, "overfitted: a hidden invariant with the same suspect still fails", effect="overfitted"
             )
         if gained:
-            effect = f"now passes: {_names(visible) or 'another invariant'}"
-            return Ruling(True, f"now passes: {_names(gained)}", after, gained, effect)
+            return Ruling(True, f"now passes: {_names(gained, after)}", after, gained)
         still = [after.by_id[each] for each in sorted(attempt.aimed_at & after.failing(self.config.suite))]
         if moved := frozenset(now.id for now in still if _moved_on(before.by_id[now.id], now)):
-            return Ruling(True, f"the failure moved on in {_names(moved)}", after, moved)
+            return Ruling(True, f"the failure moved on in {_names(moved, after)}", after, moved)
 
         lead = min(attempt.aimed_at)
         if still and still[0].message == before.by_id[still[0].id].message:
@@ -80,11 +80,10 @@ class Referee:
         return Ruling(False, f"nothing new passes; {lead} is {'still ' * bool(still)}{after.verdict(lead)}\n{message}")
 
     def _breakage(self, lost: frozenset[str], before: Verdicts, after: Verdicts) -> Ruling:
-        reason = f"it broke {_names(lost)}"
+        reason = f"it broke {_names(lost, before)}"
         if shown := sorted(each for each in lost if not before.by_id[each].hidden):
             now = after.by_id.get(shown[0])
-            detail = f"\n{after.verdict(shown[0])}: {now.message if now else ''}"
-            return Ruling(False, reason + detail, effect=f"it broke {_names(shown)}{detail}")
+            return Ruling(False, f"{reason}\n{after.verdict(shown[0])}: {now.message if now else ''}")
         return Ruling(False, reason, effect="overfitted")
 
     def _refusal(self, problem: str) -> Ruling:
@@ -139,5 +138,8 @@ def _moved_on(old: Result, new: Result) -> bool:
     return (now.line, new.exchange_count) > (was.line, old.exchange_count)
 
 
-def _names(invariants: Collection[str]) -> str:
-    return ", ".join(sorted(invariants)[:5]) + (f" and {len(invariants) - 5} more" if len(invariants) > 5 else "")
+def _names(invariants: Collection[str], verdicts: Verdicts) -> str:
+    """Fit for a fixer to read, so hidden ones are only counted."""
+    shown = sorted(each for each in invariants if not verdicts.by_id[each].hidden)[:5]
+    others = len(invariants) - len(shown)
+    return ", ".join([*shown, *([count(others, "other invariant" if shown else "hidden invariant")] if others else [])])

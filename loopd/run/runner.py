@@ -8,14 +8,13 @@ from loopd.budget import Budget
 from loopd.journal.events import Emit, Progress
 from loopd.run.verdicts import Verdicts, merged
 from loopd.suite import triage
-from loopd.suite.results import Job, Result, Results, Suite
+from loopd.suite.results import BEFORE, Job, Result, Results, Suite
 from loopd.target.orphans import RUN_TAG
 from loopd.target.seam import Code, Live, LogLines, Target
 from loopd.target.shell import Shell
 from loopd.text import last_lines
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
-BEFORE = "commands.before"
 MAX_RESTARTS = 8
 LOG_LINES = 200
 LOG_LAG_SECONDS = 0.5
@@ -32,6 +31,7 @@ class Runner:
     shell: Shell
     budget: Budget
     emit: Emit
+    _passed: Results = ()  # in the last whole pass
 
     def run(
         self, code: Code, only: frozenset[str] | None = None, seconds: float | None = None, todays_suite: bool = False
@@ -50,7 +50,11 @@ class Runner:
                 break
             latest, _, death = self._serve(replace(code, traced=False), rest, deadline, todays_suite)
             results = merged(results, latest)
-        results = triage.classify(results, self.shell.settings.config.suite.infra_patterns)
+        if only is None:
+            self._passed = tuple(result for result in results if result.verdict == "passed")
+        # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
+        others = self._passed if only else ()
+        results = triage.classify(results + others, self.shell.settings.config.suite.infra_patterns)[: len(results)]
         return Verdicts(merged(results, dead), code.commit, coverage)
 
     def _serve(
@@ -93,6 +97,7 @@ class Runner:
             deadline,
             only,
             switch=live.tracer.switch if live.tracer else None,
+            flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
         )
 

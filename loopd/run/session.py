@@ -36,6 +36,7 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
         head=repo.head(),
         branch=branch and branch.removeprefix("refs/heads/"),
         target=target.start or target.url or "no target",
+        project=settings.from_root(),
     )
     try:
         with lock.held(repo):
@@ -58,14 +59,16 @@ def _run_locked(parts: Parts, start: RunStarted) -> None:
             _begin(parts)
             try:
                 end, noteworthy = _command(parts)
+            except (Interrupted, OSError):
+                _restore_deployment(parts)
+                raise
             except Exception as error:
                 end = _ending_for(parts, error)
                 # Bad input changes nothing. Anything that got as far as a patch is written down.
                 noteworthy = start.command == "run" and (end.outcome != "error" or bool(journal.record.iterations))
-            except Interrupted:
-                _restore_deployment(parts)
-                raise
             end = _finish(parts, end, noteworthy)
+    except OSError:
+        raise  # a full disk, most likely: the ledger stays, and the next run treats this one as killed
     except (Exception, Interrupted) as error:
         end = _ending_for(parts, error)
     with uninterrupted():

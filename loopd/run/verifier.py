@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.journal.events import Progress, Verified
 from loopd.journal.store import Journal
-from loopd.run.runner import BEFORE, Runner
+from loopd.run.runner import Runner
 from loopd.run.verdicts import Verdicts, finding, merged
 from loopd.suite import triage
-from loopd.suite.results import Result
+from loopd.suite.results import BEFORE, Result
 from loopd.target.seam import Code
 from loopd.text import one_line
 
@@ -69,7 +69,7 @@ class Verifier:
     def run(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
         """One pass, with those that met an infrastructure failure tried twice more."""
         verdicts = self._pass(code, stage, only, todays_suite)
-        with suppress(OverBudget):
+        with suppress(OverBudget, SuiteBroken):  # then the verdicts stay as they are
             for pause in PAUSES_SECONDS:
                 broken = verdicts.having("infra")
                 asked = triage.retry_after(tuple(verdicts.by_id[each] for each in broken))
@@ -118,8 +118,10 @@ class Verifier:
 
     def _alone(self, code: Code, failure: Result) -> Result:
         """For one that failed once, and passed in another whole run."""
-        alone = self._pass(code, "alone", frozenset({failure.id}), False)
-        return replace(failure, verdict="flaky") if failure.id in alone.passing else failure
+        with suppress(SuiteBroken):  # it cannot be run alone
+            if failure.id in self._pass(code, "alone", frozenset({failure.id}), False).passing:
+                return replace(failure, verdict="flaky")
+        return failure
 
     def _pass(self, code: Code, stage: str, only: frozenset[str] | None, todays_suite: bool) -> Verdicts:
         self.runner.budget.spend_suite_run()

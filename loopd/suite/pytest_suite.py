@@ -180,6 +180,8 @@ class Pass:
                 for item in filter(self._is_wanted, message["items"]):
                     self._plan(item)
                 wanted = [] if self.broken else [name for name in self.planned if name not in self.results]
+                # Last, so that nothing they leave in the service or its log shows in a visible failure.
+                wanted.sort(key=lambda name: self.planned[name].hidden)
                 pytest.describe({**self.description, "wanted": wanted})
                 peer.answer()
             case "start":
@@ -193,8 +195,13 @@ class Pass:
                 message["frames"] = tuple(Frame(*frame) for frame in message.get("frames", ()))
                 message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])
                 message["pass_rate"] = message["pass_rate"] and tuple(message["pass_rate"])
+                if failed := message["verdict"] == "failed":  # pytest waits, so the log so far is this one's
+                    self.job.flush_log()
+                    message["ended"] = time.time()
                 self._finish(replace(self.planned[self.running.pop(peer).id], **message))
                 self._switch(None, peer)
+                if failed and not self.job.switch:
+                    peer.answer()
             case "closed" if peer in self.running:
                 self._died(peer)
 

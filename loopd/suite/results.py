@@ -7,6 +7,12 @@ from typing import Literal, Protocol
 
 Verdict = Literal["passed", "failed", "flaky", "infra", "timeout", "skipped"]
 
+# Ids of results that stand in for invariants which did not run.
+BEFORE = "commands.before"
+NOTHING_SELECTED = "(nothing selected)"
+WHOLE_RUN = "(TestSprite run)"
+STAND_INS = (BEFORE, NOTHING_SELECTED, WHOLE_RUN)
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -74,6 +80,7 @@ class Job:
     # When given, invariants run one at a time. A runner that cannot tell never calls it.
     switch: Callable[[str | None], None] | None = None
     report: Callable[[Result], None] | None = None  # live progress
+    flush_log: Callable[[], None] = lambda: None  # reads all that the service has printed by now
 
 
 class Suite(Protocol):

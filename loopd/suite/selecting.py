@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
-from loopd.suite.results import Result, Results, Selection
+from loopd.suite.results import NOTHING_SELECTED, Result, Results, Selection
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -55,7 +55,7 @@ def outermost(paths: Sequence[str]) -> list[str]:
 def nothing_selected(selection: Selection) -> Results:
     tier = f" in the tier {selection.tier!r}" if selection.tier else ""
     guards = " guards the files that changed" if selection.changed is not None else " was found"
-    return (Result("(nothing selected)", "skipped", f"No invariant{tier}{guards}."),)
+    return (Result(NOTHING_SELECTED, "skipped", f"No invariant{tier}{guards}."),)
 
 
 def is_affected(guards: Sequence[str], file: str, changed: Sequence[str]) -> bool:

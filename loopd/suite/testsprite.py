@@ -13,14 +13,13 @@ from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.suite.common import announce, cannot_select, out_of_time
-from loopd.suite.results import Job, Result, Results, Selection, Verdict
+from loopd.suite.results import WHOLE_RUN, Job, Result, Results, Selection, Verdict
 from loopd.suite.selecting import nothing_selected
 
 OLDEST_VERSION = (0, 17)
 CALL_SECONDS = 60
 MAX_WAIT_SECONDS = 3600  # the most that the CLI takes
 MAX_DIAGNOSES = 20
-WHOLE_RUN = "(TestSprite run)"
 UPGRADE = "Install the current CLI: npm install --global @testsprite/testsprite-cli"
 QUIET = {"TESTSPRITE_NO_TELEMETRY": "1", "TESTSPRITE_NO_UPDATE_NOTIFIER": "1"}
 STATUSES: dict[str, Verdict] = {"passed": "passed", "failed": "failed", "timeout": "timeout", "running": "timeout"}

@@ -30,6 +30,7 @@ class Live:
     wait: Callable[[float], None]  # until it is ready, or until this time.monotonic()
     log: Callable[[], LogLines]
     death: Callable[[], str | None] = lambda: None
+    flush_log: Callable[[], None] = lambda: None
     tracer: "Tracer | None" = None
 
 

@@ -1,11 +1,13 @@
 """One running copy of the user's service, and what it prints."""
 
 import os
+import selectors
 import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -37,15 +39,14 @@ class Service:
             raise
         finally:
             os.close(sink)
-        # Held in memory only: a log may hold secrets.
-        self._chunks: deque[tuple[float, bytes]] = deque()
-        self._reader = threading.Thread(target=self._listen, args=(source,), daemon=True)
-        self._reader.start()
+        self._log = _Log(source)
 
     def log(self) -> LogLines:
-        if self.child.poll() is not None:
-            self._reader.join(0.2)  # for its last words
-        return [(at, text.decode(errors="replace")) for at, text in self._chunks.copy()]
+        self.flush()
+        return self._log.lines()
+
+    def flush(self) -> None:
+        self._log.read()
 
     def processes(self) -> list[psutil.Process]:
         return orphans.find(orphans.SERVICE_TAG, self.tag, self.child.pid)
@@ -54,21 +55,50 @@ class Service:
         orphans.end(orphans.SERVICE_TAG, self.tag, self.child.pid)
         process.wait(self.child, 1)
 
-    def _listen(self, source: int) -> None:
-        """Keep the newest whole lines. An overlong line is dropped whole, as a cut could split a secret."""
-        size, partial, skipping = 0, b"", False
-        with open(source, "rb", buffering=0) as stream:
-            while data := stream.read(65536):
-                if skipping:
-                    _, found, data = data.partition(b"\n")
-                    skipping = not found
-                lines, newline, partial = (partial + data).rpartition(b"\n")
-                lines += newline
-                if len(partial) > MAX_LINE_BYTES:
-                    lines, partial, skipping = lines + b"[an overlong line was left out]\n", b"", True
-                if lines:
-                    self._chunks.append((time.time(), lines))
-                    size += len(lines)
-                while size > MAX_LOG_BYTES:
-                    size -= len(self._chunks.popleft()[1])
-        self._chunks.append((time.time(), partial))
+
+class _Log:
+    """The newest whole lines from a pipe. They are held in memory only, since a log may hold secrets."""
+
+    def __init__(self, pipe: int) -> None:
+        os.set_blocking(pipe, False)
+        self._pipe: int | None = pipe
+        self._lock = threading.Lock()
+        self._chunks: deque[tuple[float, bytes]] = deque()
+        self._size, self._partial, self._skipping = 0, b"", False
+        threading.Thread(target=self._listen, args=(pipe,), daemon=True).start()
+
+    def lines(self) -> LogLines:
+        with self._lock:
+            chunks = [*self._chunks, (time.time(), self._partial)]
+        return [(at, text.decode(errors="replace")) for at, text in chunks]
+
+    def read(self) -> bool:
+        """Take what is waiting. False once every writer has gone."""
+        with self._lock, suppress(BlockingIOError):
+            if self._pipe is None or not (data := os.read(self._pipe, MAX_LOG_BYTES)):
+                self._pipe = None
+                return False
+            self._keep(data)
+        return True
+
+    def _listen(self, pipe: int) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(pipe, selectors.EVENT_READ)
+            while self.read():
+                selector.select()
+        os.close(pipe)
+
+    def _keep(self, data: bytes) -> None:
+        """An overlong line is dropped whole, as a cut could split a secret."""
+        if self._skipping:
+            _, found, data = data.partition(b"\n")
+            self._skipping = not found
+        lines, newline, self._partial = (self._partial + data).rpartition(b"\n")
+        lines += newline
+        if len(self._partial) > MAX_LINE_BYTES:
+            lines, self._partial, self._skipping = lines + b"[an overlong line was left out]\n", b"", True
+        if lines:
+            self._chunks.append((time.time(), lines))
+            self._size += len(lines)
+        while self._size > MAX_LOG_BYTES:
+            self._size -= len(self._chunks.popleft()[1])

@@ -1,5 +1,6 @@
 """`start`: a fresh service for every pass, in the user's tree or the scratch worktree."""
 
+import fcntl
 import os
 import re
 import socket
@@ -13,6 +14,7 @@ import psutil
 
 from loopd.errors import UserError, WillNotStart
 from loopd.process import uninterrupted
+from loopd.repo import snapshot
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
 from loopd.target import bytecode, orphans, probe
@@ -33,6 +35,8 @@ class Started:
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
+        if code.commit is None and _has_dev_server(self.shell.folder(self.repo.root)):
+            code = Code(snapshot.take(self.repo).commit)  # the same code, from the worktree
         url = self._free_address()
         port = str(urlsplit(url).port or 80)
         command = fill(self.config.start or "", {"port": port, "run": self.shell.name})
@@ -79,6 +83,7 @@ class Started:
                 wait=lambda limit: self._wait(service, url, min(limit, began + self.config.ready_timeout), log),
                 log=log,
                 death=lambda: self._death(service, url),
+                flush_log=service.flush,
                 tracer=tracer,
             )
 
@@ -147,6 +152,16 @@ class Started:
 
         command = re.sub(re.escape(str(self.repo.root)) + r"""(/[^\s'":;&|]*)?(?![\w.-])""", moved, command)
         return re.sub(r"\bPYTHONPATH=", lambda _: fill("PYTHONPATH={boot}:", {"boot": str(BOOT)}), command)
+
+
+def _has_dev_server(folder: Path) -> bool:
+    """Whether the user's own `next dev` runs there. It allows no second one in its folder."""
+    try:
+        with (folder / ".next" / "dev" / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _is_taken(url: str) -> bool:

@@ -116,8 +116,8 @@ class Reporter:
         yield
         self.wire.send("collected", items=[self._describe(item) for item in items])
         self.wire.wait_for_answer()
-        wanted = set(read_job(os.environ[JOB_VARIABLE])["wanted"])
-        items[:] = [item for item in items if item.stash[ID] in wanted]
+        order = {name: index for index, name in enumerate(read_job(os.environ[JOB_VARIABLE])["wanted"])}
+        items[:] = sorted((item for item in items if item.stash[ID] in order), key=lambda item: order[item.stash[ID]])
 
     def _describe(self, item: pytest.Item) -> dict[str, Any]:
         options = options_of(item)
@@ -156,7 +156,7 @@ class Reporter:
         if self.result["verdict"] == "failed" and max(statuses, default=0) >= 500:
             time.sleep(LOG_PAUSE_SECONDS)  # servers print the traceback after they answer
         self.wire.send("result", **self.result, ended=time.time(), pass_rate=item.stash.get(PASS_RATE, None))
-        if self.job["switch"]:
+        if self.job["switch"] or self.result["verdict"] == "failed":
             self.wire.wait_for_answer()
 
     def _keep_exchanges(self) -> None:

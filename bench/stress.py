@@ -1,0 +1,140 @@
+"""Kill runs at random moments while a second process edits and commits, then look for anything lost or left.
+
+python -m bench.stress [--kills 200] [--seed 1]
+"""
+
+import argparse
+import json
+import multiprocessing
+import random
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.support.patches import FIX, useless
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project, until
+from tests.support.provider import ScriptedProvider
+from tests.support.servers import reloading
+
+KILLS_BETWEEN_AUDITS = 10
+# Half of the kills follow one of these notes closely, since the steps that they guard last only milliseconds.
+DELICATE = ("service", "edits", "landing", "publish")
+
+
+def edit_and_commit(project: Project, seed: int, turn, stop, commits_source: bool) -> None:
+    """The user. Each line and commit goes into the diary only once it has really been made."""
+    chance, number = random.Random(seed), 0
+    with (project.home / "diary").open("a", buffering=1) as diary:
+        while not stop.wait(chance.uniform(0.05, 0.5)):
+            number += 1
+            file = "shop.py" if chance.random() < 0.15 else "notes.txt"
+            with turn:
+                with (project.root / file).open("a") as stream:
+                    stream.write(f"# line {number}.\n")
+                print(json.dumps({"file": file, "line": f"# line {number}."}), file=diary)
+                if chance.random() < 0.3 and (commits_source or file == "notes.txt"):
+                    command = ["git", "commit", "-q", "-m", f"Work {number}.", "--", file]
+                    if not subprocess.run(command, cwd=project.root, env=project.env, capture_output=True).returncode:
+                        print(json.dumps({"commit": f"Work {number}."}), file=diary)
+
+
+def kill_one_run(project: Project, chance: random.Random, longest: float) -> str | None:
+    """Gives the notes that it left, or None if it ended before its time."""
+    ledger = project.root / ".git/loopd/ledger"
+    running = project.spawn("run", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    if chance.random() < 0.5:
+        deadline = time.monotonic() + chance.uniform(0, longest)
+        while running.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.005)
+    else:
+        awaited = ledger / f"{chance.choice(DELICATE[not project.config['target']['start'] :])}.json"
+        for present in (True, False):  # until a last run's note has gone, and then until this one's is there
+            while running.poll() is None and awaited.exists() == present:
+                time.sleep(0.001)
+        time.sleep(chance.uniform(0, 0.03))
+    ended = running.poll() is not None
+    running.kill()
+    running.wait()
+    return None if ended else "+".join(name for name in DELICATE if (ledger / f"{name}.json").exists()) or "between"
+
+
+def audit(project: Project) -> None:
+    """After one whole run, with the user paused."""
+    ran = project.spawn("run", "--json")
+    stdout, stderr = ran.communicate()
+    assert json.loads(stdout)["outcome"] in ("green", "fixed"), stderr
+    subjects, log = project.git("log", "--format=%s").splitlines(), project.read("LOOP.md")
+    for entry in map(json.loads, (project.home / "diary").read_text().splitlines()):
+        if "commit" in entry:
+            assert entry["commit"] in subjects, f"lost: {entry}"
+        else:
+            assert project.read(entry["file"]).count(entry["line"]) == 1, f"lost or doubled: {entry}"
+    assert "# try" not in project.read("shop.py") + project.git("log", "-p", "--", "shop.py"), "a bad patch stayed"
+    for commit in project.git("log", "--format=%H", "--grep=^Loopd-Run:").split():
+        assert commit in log, f"LOOP.md does not cite {commit}"
+        assert "# line" not in project.git("show", "-U0", commit), f"{commit} holds the user's lines"
+    assert project.git("diff", "--cached", "--name-only") == "", "the index has moved"
+    assert project.git("ls-files", "--others", "--exclude-standard") == "", "a file was left in the tree"
+    assert not list((project.root / ".git").glob("*.lock")), "a lock was left"
+    assert project.git("fsck", "--strict", "--no-dangling") == ""
+    until(lambda: all("DEV_SERVER" in process.info["environ"] for process in project.processes()), 10)
+
+
+def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
+    """Gives how often each step was the one cut short."""
+    chance, moments = random.Random(f"{target} {seed}"), Counter()
+    project = Project(folder.resolve()).add_shop()
+    model = ScriptedProvider(lambda request: FIX if "# try" in request.prompt or chance.random() < 0.6 else useless())
+    project.write("notes.txt", "")
+    project.write("../diary", "")
+    project.use(model)
+    project.commit()
+    if target == "reload":
+        reloading(project)
+    context = multiprocessing.get_context("spawn")
+    turn, stop = context.Lock(), context.Event()
+    user = context.Process(target=edit_and_commit, args=(project, seed, turn, stop, target == "start"))
+    try:
+        project.break_total()
+        began = time.monotonic()
+        audit(project)
+        longest = 1.5 * (time.monotonic() - began)
+        user.start()
+        while moments.total() < kills:
+            with turn:
+                _break_again(project)
+            if moment := kill_one_run(project, chance, longest):
+                moments[moment] += 1
+                if moments.total() % KILLS_BETWEEN_AUDITS == 0 or moments.total() == kills:
+                    with turn:
+                        audit(project)
+    finally:
+        stop.set()
+        if user.pid:
+            user.join()
+        model.close()
+        for process in project.processes():
+            process.kill()
+    return moments
+
+
+def _break_again(project: Project) -> None:
+    unsettled = any((project.root / f".git/loopd/ledger/{name}.json").exists() for name in ("edits", "publish"))
+    if not unsettled and GOOD_TOTAL in project.git("show", "HEAD:shop.py"):
+        project.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+        project.git("commit", "-q", "-m", "Break it again", "--", "shop.py")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200, help="in all, half on each kind of target")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--target", choices=("start", "reload"), help="only this half")
+    flags = parser.parse_args()
+    for kind in [flags.target] if flags.target else ["start", "reload"]:
+        home = Path(tempfile.mkdtemp(prefix="loopd-stress-"))
+        print(f"{kind}: working in {home}", flush=True)
+        seen = stress(home, kind, flags.kills // 2, flags.seed)
+        print(f"{kind}: {seen.total()} kills, nothing lost or left. Steps cut short: {dict(seen)}")
