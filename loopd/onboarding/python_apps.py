@@ -11,7 +11,7 @@ from pathlib import Path
 from loopd.onboarding.survey import Recipe, Survey, health_route
 
 MAX_FILES = 3000
-DATABASE = "every start there gets a fresh copy of the database"
+DATABASE = "the database, afresh for each start. A run's first pass is in this folder, and uses the real one"
 _FRAMEWORKS = ("FastAPI", "Starlette", "Flask")
 _USUAL_FILES = ("main", "app", "asgi", "wsgi", "server", "api", "__init__")
 _WORTH_PARSING = re.compile(r"FastAPI|Starlette|Flask|Blueprint|[rR]outer|_blueprint|\b(?:app|application)\b")

@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from loopd.config.load import Settings, read_text
@@ -54,6 +55,8 @@ class Carrier:
             if (root / file).is_file():
                 _make_room(worktree, file)
                 shutil.copy2(root / file, worktree / file)
+                with suppress(FileNotFoundError):  # SQLite may hold its newest rows beside the database
+                    shutil.copy2(root / f"{file}-wal", worktree / f"{file}-wal")
             elif (root / file).is_dir() and not (worktree / file).exists():
                 shutil.copytree(root / file, worktree / file, symlinks=True)
         for file in self.env_files:
