@@ -23,7 +23,7 @@ class Deal:
 book: dict[int, Deal] = {}
 
 
-def post(request: dict[str, Any]) -> Deal:
+def post(request: Any) -> Deal:
     brief = request.get("brief")
     urgency = request.get("urgency", "routine")
     budget = request.get("budget")
