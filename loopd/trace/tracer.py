@@ -16,6 +16,7 @@ from loopd.trace.records import STARTUP, read_coverage
 from loopd.trace.redirect import BOOT, redirect
 
 ANSWER_SECONDS = 5.0
+NEWCOMER_SECONDS = 0.25  # some servers start a helper process for every request
 MAX_SOCKET_FOLDER = 70  # the whole path of a Unix socket must fit 104 bytes on macOS
 
 
@@ -60,12 +61,12 @@ class Tracer:
         """From now on, lines count for this invariant, or for none."""
         # A report takes milliseconds, so Node's moment between two invariants is counted with the second.
         if self._context == STARTUP or self._contexts[-1] is not None:
-            self._ask_nodes()
+            self._ask_nodes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS)
         self._contexts.append(invariant_id)
         self._publish()
 
     def collect(self) -> Coverage:
-        self._ask_nodes()
+        self._ask_nodes(ANSWER_SECONDS)
         return read_coverage(self._folder, self._contexts, self._tree, self._worktree)
 
     @property
@@ -75,8 +76,9 @@ class Tracer:
     def _publish(self) -> None:
         os.pwrite(self._page.fileno(), struct.pack("I", self._context), 0)
 
-    def _ask_nodes(self) -> None:
+    def _ask_nodes(self, newcomer_seconds: float) -> None:
         """Has each write down what it ran since it was last asked. One that is stuck is waited for only once."""
+        known = set(self._nodes)
         with suppress(OSError):
             while True:
                 self._nodes[self._listener.accept()[0]] = 0
@@ -87,9 +89,10 @@ class Tracer:
             self._nodes[node] += 1
             with suppress(OSError):
                 node.send(b"%d\n" % self._context)
-        deadline = time.monotonic() + ANSWER_SECONDS
+        began = time.monotonic()
         for node in asked:
-            self._hear(node, max(deadline - time.monotonic(), 0))
+            seconds = ANSWER_SECONDS if node in known else newcomer_seconds
+            self._hear(node, max(began + seconds - time.monotonic(), 0))
 
     def _hear(self, node: socket.socket, seconds: float) -> None:
         node.settimeout(seconds)

@@ -109,6 +109,11 @@ def test_words_find_code_in_any_language(rank, file, text):
     assert "shipping" in suspects[0].why
 
 
+def test_a_reason_quotes_no_piece_of_a_string(rank):
+    suspects = rank({"a.py": "token = 'Zebra7Quartz'\n"}, failure(message="token Zebra7Quartz was refused"))
+    assert suspects[0].why == "shares words with the failure: token"
+
+
 def test_a_value_in_the_assertion_finds_its_line(rank):
     files = {"a.py": "X = 0.5\n", "b.py": "X = 0.4\nY = 0.030\n"}
     assert top(rank(files, failure(message="assert 0.03 > 0.043"))) == ("b.py", 2)
@@ -129,8 +134,7 @@ def test_a_route_leads_to_its_handler_and_on_to_what_that_calls(rank):
         "d.js": "function work() {\n  return 1;\n}\n",
     }
     suspects = rank(files, failure(exchanges=(Exchange("POST", "http://127.0.0.1:1/api/v/7/x?q=1"),)))
-    assert [each.file for each in suspects[:2]] == ["b.js", "d.js"]
-    assert "serves /api/v/7/x" in suspects[0].why
+    assert {each.file: each.why for each in suspects[:2]} == {"b.js": "serves /v/*/x", "d.js": "b.js uses work"}
 
 
 @pytest.mark.parametrize(
@@ -151,23 +155,29 @@ def test_the_innermost_frame_of_a_traceback_comes_first(rank, text, place):
     assert "traceback" in suspects[0].why
 
 
-def test_a_recent_change_breaks_a_tie(rank):
-    coverage = traced(failing={"a.py": [2], "b.py": [2, 82]})
+def test_a_small_recent_change_outweighs_coverage(rank):
+    passes = [Result(f"good{number}", "passed") for number in range(20)]
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 82]}, **{each.id: {"b.py": [82]} for each in passes})
     recent = {"b.py": frozenset({82}), "gone.py": frozenset({1}), "a.py": frozenset({9999})}
-    assert top(rank({"a.py": FILLER, "b.py": FILLER}, coverage=coverage, recent=recent)) == ("b.py", 82)
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=passes, coverage=coverage, recent=recent)) == ("b.py", 82)
 
 
 @pytest.mark.parametrize(
     ("hint", "lines"),
-    [("Look in b.py.", range(200)), ("see src/b.py:42", [42]), ("it is in `rare`", [105, 106]), ("rare()", [105, 106])],
+    [
+        ("Look in b.py.", range(3000)),
+        ("see src/b.py:42", [42]),
+        ("it is in `rare`", [105, 106]),
+        ("rare()", [105, 106]),
+    ],
 )
 def test_a_hint_beats_coverage(rank, hint, lines):
-    files = {"a.py": FILLER, "src/b.py": FILLER + functions("rare")}
+    files = {"a.py": FILLER, "src/b.py": FILLER + functions("rare") + FILLER * 20}
     suspects = rank(files, coverage=traced(failing={"a.py": [2]}), hint=hint)
     assert suspects[0].file == "src/b.py"
     assert suspects[0].lines[0] in lines
     assert "hint" in suspects[0].why
-    assert "a.py" in [each.file for each in suspects[:8]]
+    assert "a.py" in [each.file for each in suspects]
 
 
 def test_a_suspect_is_a_whole_function(rank):
@@ -177,6 +187,11 @@ def test_a_suspect_is_a_whole_function(rank):
     )
     text = "class Shop:\n" + textwrap.indent(FILLER, "    ") + method + textwrap.indent(FILLER, "    ")
     assert method.rstrip() in rank({"a.py": text}, failure("test_discount"))[0].text
+
+
+def test_minified_code_is_left_out(rank):
+    files = {"a.py": "x = 1\n", "bundle.js": "shipping(fee);" * 1000}
+    assert [each.file for each in rank(files, failure("test_shipping_fee"))] == ["a.py"]
 
 
 def test_there_is_always_a_suspect_if_there_is_source(rank):

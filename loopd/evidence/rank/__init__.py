@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from loopd.evidence.rank import signals
 from loopd.evidence.rank.clues import MAX_TEXT, Clues, gather
@@ -16,6 +16,8 @@ from loopd.suite.results import Results
 from loopd.trace.coverage import Coverage
 
 TOP_LINES = 3
+RECENT_FILES = 100
+GUESSED_FILES = 120
 
 
 class Ranker:
@@ -40,7 +42,7 @@ class Ranker:
         invariants and their helpers, and `recent` the lines that changed since they held.
         """
         hint = hint[:MAX_TEXT]
-        clues = gather(failures, tests, hint)
+        clues = gather(failures, results, tests, hint)
         contrast = self._contrast(failures, results, coverage)
         coverage = coverage if contrast else None
         hinted = self._files_in(hint)
@@ -98,20 +100,21 @@ class Ranker:
         """Files, in the order in which they deserve to be read."""
         likely = self._library.likely(clues, search=not contrast or bool(hint))
         if not contrast:
-            yield from sorted(recent)[:100]
-            yield from likely
+            yield from sorted(recent)[:RECENT_FILES]
+            yield from islice(likely, None if self._library.is_small else GUESSED_FILES)
             return
 
         def suspicion(file: str) -> tuple[float, str]:
             return -max(map(contrast.suspicion, set(contrast.ran(file).values())), default=0), file
 
         loaded = contrast.spectrum.coverage.loaded
-        yield from sorted(recent.keys() & loaded, key=suspicion)[:100]
+        yield from sorted(recent.keys() & loaded, key=suspicion)[:RECENT_FILES]
         yield from sorted(contrast.files, key=suspicion)
-        yield from sorted(recent)[:100]
-        ordered = dict.fromkeys(likely)
-        yield from (file for file in ordered if file in loaded)
-        yield from ordered
+        yield from sorted(recent)[:RECENT_FILES]
+        guessed = list(islice(likely, GUESSED_FILES))
+        yield from (file for file in guessed if file in loaded)
+        yield from sorted(loaded, key=lambda file: (file.count("/"), file))
+        yield from guessed
 
 
 def share_cause(a: Sequence[Suspect], b: Sequence[Suspect]) -> bool:

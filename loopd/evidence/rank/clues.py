@@ -8,22 +8,25 @@ from http import HTTPStatus
 from urllib.parse import unquote
 
 from loopd.evidence.rank.outline import Outline
-from loopd.evidence.rank.words import TOKEN, stem, terms
+from loopd.evidence.rank.words import terms
 from loopd.suite.results import Result, Results
 
 MAX_FAILURES = 12  # more of one group say nothing new
+MAX_PASSES = 40
+SHORT_TERMS = 16
 MAX_TEXT = 20_000
 ORIGIN = re.compile(r"\bhttps?://[^/\s]*")
 # What any test of any service says, and generated ids.
 BOILERPLATE = re.compile(
-    r"<Response \[.*?\]>|<(built-in|bound) method.*?>|\.(status_code|json|text|content|ok|headers|startswith)\b"
+    r"<Response \[.{0,40}?\]>|<(built-in|bound) method.{0,200}?>|\.(status_code|json|text|content|ok|headers|startswith)\b"
     r"|\b(json|headers|params|data|timeout)=|\b(approx|len|sorted|response|TARGET_URL|environ|requests|httpx)\b"
-    r"|\b(0x)?[0-9a-f]{8,}\b"
+    r"|\b(?!\d+\b)[0-9a-f]{8,}\b|\bat 0x\w+"
 )
 STATUSES = {str(status.value): status.name for status in HTTPStatus if status >= 300 and status != 500}
 FRAME = re.compile(
     r"""File\ \\?"(?P<python>[^"\n]{1,400}?)\\?",\ line\ (?P<at>\d{1,7})
-    | (?:\bat\ (?:[^()\n]{0,200}\()?|^\t(?:from\ )?|^(?=\S+:\d+:in\ ))(?P<other>[^()\n:]{0,8}:?[^()\n:]{1,400}\.\w+):(?P<line>\d{1,7})""",
+    | (?:\bat\ (?:[^()\n]{0,200}\()? | ^\t(?:from\ )? | ^(?=\S+:\d+:in\ ))  # V8 and the JVM, Go, Ruby
+      (?P<other>(?:\w+:)?[^()\n:]{1,400}\.\w+):(?P<line>\d{1,7})""",
     re.VERBOSE | re.MULTILINE,
 )
 LIBRARY = re.compile(r"site-packages|dist-packages|node_modules|/lib/python\d|^node:|/gems/|/pkg/mod/|/go/src/net/")
@@ -32,35 +35,37 @@ LIBRARY = re.compile(r"site-packages|dist-packages|node_modules|/lib/python\d|^n
 @dataclass(frozen=True)
 class Clues:
     weights: dict[str, float]  # of search terms
-    spellings: dict[str, str]  # a word as it was written, for each stem
     paths: dict[str, float]  # that were requested; the later, the heavier
     frames: list[tuple[str, int, float]]  # of the service's tracebacks: path as printed, line, weight
 
 
-def gather(failures: Results, tests: str, hint: str) -> Clues:
+def gather(failures: Results, results: Results, tests: str, hint: str) -> Clues:
     failures = failures[:MAX_FAILURES]
     tests = tests[:MAX_TEXT]
     rows = tests.split("\n")
     units = ["\n".join(rows[unit.start - 1 : unit.end]) for unit in Outline(rows).units]
     weights: dict[str, float] = {}
-    spellings: dict[str, str] = {}
     paths: dict[str, float] = {}
     for failure in failures:
         own: dict[str, float] = {}
         for text, weight in [*_texts(failure, units), (tests, 0.15), (hint[:MAX_TEXT], 1.5)]:
-            text = BOILERPLATE.sub(" ", ORIGIN.sub(" ", text))
-            for term in terms(text):
+            found = terms(BOILERPLATE.sub(" ", ORIGIN.sub(" ", text)))
+            # A long text is mostly sample data, and must not outvote a short one.
+            weight *= min(1, SHORT_TERMS / max(len(found), 1)) ** 0.5
+            for term in found:
                 # A word that several witnesses use counts for more than the strongest alone.
                 known = own.get(term, 0)
                 own[term] = max(known, weight) + min(known, weight) / 3
-            for token in TOKEN.findall(text):
-                spellings.setdefault(stem(token), token.lower())
         for term, weight in own.items():
             weights[term] = weights.get(term, 0) + weight / len(failures)
         for age, exchange in enumerate(reversed(failure.exchanges)):
             path = unquote(ORIGIN.sub("", exchange.url).partition("?")[0])
             paths[path] = max(paths.get(path, 0), max(0.8**age, 0.5))
-    return Clues(weights, spellings, paths, [frame for failure in failures for frame in _frames(failure)])
+    # What passing invariants say too does not set the failure apart.
+    passed = [result for result in results if result.verdict == "passed"][:MAX_PASSES]
+    usual = Counter(term for result in passed for term in _said_by(result))
+    weights = {term: weight / (1 + 3 * usual[term] / (len(passed) + 2)) for term, weight in weights.items()}
+    return Clues(weights, paths, [frame for failure in failures for frame in _frames(failure)])
 
 
 def _texts(failure: Result, units: list[str]) -> Iterator[tuple[str, float]]:
@@ -82,6 +87,11 @@ def _texts(failure: Result, units: list[str]) -> Iterator[tuple[str, float]]:
         yield last.response_body[:500], 0.5 if (last.status or 0) >= 400 else 0.15
     earlier = Counter(unquote(each.url[:300]) + " " + each.request_body[:200] for each in failure.exchanges[:-1])
     yield "\n".join(earlier), 0.25
+
+
+def _said_by(result: Result) -> set[str]:
+    sent = (f"{each.method} {unquote(each.url[:200])} {each.request_body[:300]}" for each in result.exchanges[-3:])
+    return terms(" ".join([result.id, *sent]))
 
 
 def _frames(failure: Result) -> Iterator[tuple[str, int, float]]:

@@ -12,6 +12,10 @@ DATA = frozenset({".cfg", ".conf", ".ini", ".json", ".jsonc", ".properties", ".t
 TEXT = frozenset({"", ".csv", ".htm", ".html", ".j2", ".jinja", ".jinja2", ".md", ".prompt", ".rst", ".txt", ".xml"})
 NAME = re.compile(r"\.?[A-Za-z_$][\w$]*")
 STRING = re.compile(r"""'[^']*'|"[^"]*"|\s(?:#|//) .*""")
+# Where a silent fault can live: a decision, a sum or a number.
+LOGIC = re.compile(
+    r"\b(if|elif|while|not|and|or|min|max|[Tt]rue|[Ff]alse)\b|[=!<>]=| [-+*/%<>?&|^] |&&|\|\||[-+*/]=|\b\d"
+)
 BINDING = re.compile(
     r"""\s*(?:(?:export|const|let|var|val|pub|public|private|protected|static|final|readonly|int|double|enum|-)\s+)*
     (?:[\w$]+\.)*['"]?([A-Za-z_$][\w$-]*)['"]?\s*(?::|=(?![=>]))""",
@@ -27,7 +31,7 @@ class Document:
     def __init__(self, file: str, text: str) -> None:
         self.file = file
         self.size = len(text)
-        self.rows = re.findall(r"[^\n]*\n|[^\n]+", text)  # splitlines would also break at form feeds
+        self.rows: list[str] = re.findall(r"[^\n]*\n|[^\n]+", text)  # splitlines would also break at form feeds
         self.outline = Outline(self.rows)
         self.unit_at: dict[int, Unit] = {n: u for u in self.outline.units for n in range(u.start, u.end + 1)}
         self._heads = {n: row[:MAX_ROW_CHARACTERS] for n, row in enumerate(self.rows, 1) if n in self.unit_at}
@@ -75,11 +79,19 @@ class Document:
         return terms(" ".join(PurePosixPath(self.file).with_suffix("").parts[-2:]))
 
     @cached_property
+    def logic(self) -> set[int]:
+        rows = () if self.is_text else self.code.items()
+        return {line for line, row in rows if LOGIC.search(STRING.sub("", row))}
+
+    def names_on(self, line: int) -> list[str]:
+        return NAME.findall(STRING.sub("", self.code.get(line, ""))) if self.is_code else []
+
+    @cached_property
     def mentions(self) -> dict[int, frozenset[str]]:
         """The names on each line. Members, keys and names of files start with a dot."""
         found = {}
         for line, row in self.code.items() if self.is_code else ():
-            names = NAME.findall(STRING.sub("", row)) + re.findall(r"{(\w+)", row)
+            names = self.names_on(line) + re.findall(r"{(\w+)", row)
             found[line] = frozenset(names + [f".{key}" for key in KEY.findall(row)])
         return found
 

@@ -19,7 +19,7 @@ MAX_CHARACTERS = 1_500_000
 CACHE_CHARACTERS = 3 * MAX_CHARACTERS
 SAMPLE_FILES = 200
 GREP_WORDS = 16
-GREP_SECONDS = 1.5
+GREP_SECONDS = 4.0
 ALL_GREPS_SECONDS = 8.0
 # PCRE is several times faster, but not every git has it. The cap is for a word that turns out to be everywhere.
 GREP = '{ git grep -P "$@"; [ $? -ne 128 ] || git grep -E "$@"; } 2>/dev/null | head -c 8000000'
@@ -62,12 +62,12 @@ class Library:
         return [file for file in self._by_name.get(path.rpartition("/")[2], ()) if f"/{file}".endswith(f"/{path}")]
 
     def likely(self, clues: Clues, search: bool) -> Iterator[str]:
-        """Every file, those whose path or (with `search`) whose text has the failure's words first."""
+        """The files whose path or (with `search`) whose text has the failure's words, and then the rest."""
         scores: dict[str, float] = defaultdict(float)
         holders: list[tuple[Collection[str], float]] = [
             (self._by_stem.get(term, ()), weight) for term, weight in clues.weights.items()
         ]
-        if search and not self._is_small:
+        if search and not self.is_small:
             holders += [(files, clues.weights[term]) for term, files in self._search(clues).items()]
         for files, weight in holders:
             for file in islice(files, 5000):
@@ -89,7 +89,7 @@ class Library:
         return sorted(self.sources.files, key=lambda file: (bool(UNLIKELY.search(file)), file.count("/"), file))
 
     @cached_property
-    def _is_small(self) -> bool:
+    def is_small(self) -> bool:
         """Whether all of it will be read anyway."""
         files = self.sources.files
         return len(files) <= MAX_FILES and sum(len(self.sources.text(file) or "") for file in files) <= MAX_CHARACTERS

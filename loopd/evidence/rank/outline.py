@@ -22,6 +22,7 @@ FUNCTION = re.compile(
     | .*(?:=>|\bfunction\b|\bfunc\(|\blambda\b|\bdo\s*(?:\|.*\|)?$)""",
     re.VERBOSE,
 )
+MAYBE_FUNCTION = re.compile(r"=>|\{\s*$|\b(def|f[un]|sub|lambda|do)")  # much quicker
 CONDITION = re.compile(r"\s*(\} else )?(if|elif|elsif|unless)\b")
 QUOTES = re.compile(r'"""|\'\'\'|`')
 
@@ -40,6 +41,7 @@ class Outline:
         self._rows = ["", *(row[:MAX_ROW_CHARACTERS] for row in rows)]
         self.prose: set[int] = set()  # comments and docstrings
         self._indents = [None, *self._measure()]
+        self._ends = self._find_ends()
         self.in_function: set[int] = set()
         self.functions: list[tuple[str, int, int]] = []  # name, first line, last line
         self._survey()
@@ -48,15 +50,7 @@ class Outline:
 
     def block_end(self, head: int) -> int:
         """The last line of the statement that starts at `head`."""
-        depth, last = self._indents[head] or 0, head
-        for line in range(head + 1, len(self._rows)):
-            indent = self._indents[line]
-            if indent is None:
-                continue
-            if indent < depth or (indent == depth and not CLOSER.match(self._rows[line])):
-                break
-            last = line
-        return last
+        return self._ends.get(head, head)
 
     def is_head(self, line: int) -> bool:
         """Whether the line only declares a function or a class."""
@@ -93,6 +87,21 @@ class Outline:
             if quote == "`" and row.count("`") % 2 and not re.search(r"[=(,:]\s*\w*`|return `|^`", text):
                 quote = ""  # a stray one, in a comment or a pattern
 
+    def _find_ends(self) -> dict[int, int]:
+        ends: dict[int, int] = {}
+        opened: list[tuple[int, int]] = []  # indent and line
+        last = 0
+        for line, indent in enumerate(self._indents):
+            if indent is None:
+                continue
+            continues = bool(CLOSER.match(self._rows[line]))
+            while opened and opened[-1][0] >= indent + continues:
+                ends[opened.pop()[1]] = last
+            if not opened or opened[-1][0] < indent:
+                opened.append((indent, line))
+            last = line
+        return ends | {line: last for _, line in opened}
+
     def _survey(self) -> None:
         for line, row in enumerate(self._rows):
             indent = self._indents[line]
@@ -102,8 +111,9 @@ class Outline:
             if name is not None:
                 end = self.block_end(line)
                 self.functions.append((name, line, end))
-                one_liner = end == line or not re.match(r"\s*(async )?def ", row)
-                self.in_function.update(range(line if one_liner else line + 1, end + 1))
+                # Python's `def` runs at import, and holds the defaults. In other languages the head runs with the body.
+                is_def = end > line and re.match(r"\s*(async )?def ", row)
+                self.in_function.update(range(line + 1 if is_def else line, end + 1))
 
     def _function_at(self, line: int) -> str | None:
         row = self._rows[line]
@@ -111,7 +121,7 @@ class Outline:
             end = self.block_end(line)
             closers = (n for n in range(line + 1, end + 1) if self._indents[n] == self._indents[line])
             row = row.rstrip() + self._rows[next(closers, 0)].strip()
-        found = FUNCTION.match(row) if "(" in row or "=>" in row or "d" in row else None
+        found = FUNCTION.match(row) if MAYBE_FUNCTION.search(row) else None
         return (found[found.lastindex] if found.lastindex else "") if found else None
 
     def _statements(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:

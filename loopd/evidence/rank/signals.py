@@ -10,8 +10,10 @@ from loopd.evidence.rank.clues import Clues
 from loopd.evidence.rank.document import Document
 from loopd.evidence.rank.names import Names
 from loopd.evidence.rank.outline import Unit
-from loopd.evidence.rank.spectrum import Contrast, W
+from loopd.evidence.rank.spectrum import Contrast
 
+VALUE_TRUST = 0.95
+STARTUP_TRUST = 0.7
 LEADS = 8
 LEAD_HOPS = 3
 LEAD_DECAY = 0.7
@@ -22,6 +24,7 @@ class Mark:
     strength: float = 0
     why: str = ""
     lines: dict[int, float] = field(default_factory=dict)
+    terms: list[str] = field(default_factory=list)  # that matched, best first
 
 
 Place = tuple[Document, Unit]
@@ -44,10 +47,10 @@ def by_coverage(documents: Sequence[Document], contrast: Contrast, names: Names)
         for line, uses in lines.items():
             for use in uses:
                 how = f"defines {use.name}, used by" if use.name else "run by"
-                strength = contrast.suspicion(use.runners) * use.trust * (W["value"] if use.name else 1)
+                strength = contrast.suspicion(use.runners) * use.trust * (VALUE_TRUST if use.name else 1)
                 mark(marks, document, line, strength, f"{how} {contrast.describe(use.runners)}")
     # What set the service up has a part in every invariant.
-    strength = W["startup"] * contrast.suspicion(-1)
+    strength = STARTUP_TRUST * contrast.suspicion(-1)
     for document in documents:
         for line in document.code.keys() & contrast.spectrum.coverage.startup.get(document.file, ()):
             if not document.outline.is_head(line):
@@ -67,30 +70,27 @@ def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
                 lines.append(line)
     total = sum(len(document.outline.units) for document in documents)
     worth = {
-        term: clues.weights[term] * math.log(1 + total / count) * (W["pair"] if " " in term else 1)
+        term: clues.weights[term] * math.log(1 + total / count) * (0.5 if " " in term else 1)
         for term, count in counts.items()
     }
     marks: Marks = {}
     for (document, unit), found in hits.items():
         executed = ran[document, unit].lines if (document, unit) in ran else None
-        length = 1 - W["lenb"] + W["lenb"] * (unit.end - unit.start + 1) / 20
-        shares = {term: W["path"] * worth[term] for term in document.path_terms & worth.keys()}
+        length = 0.7 + 0.3 * (unit.end - unit.start + 1) / 20
+        shares = {term: 0.5 * worth[term] for term in document.path_terms & worth.keys()}
         each = marks[document, unit] = Mark()
         for term, lines in found.items():
-            count = sum(
-                1 if line in (document.code if executed is None else executed) else W["unrun"] for line in lines
-            )
+            count = sum(1 if line in (document.code if executed is None else executed) else 0.6 for line in lines)
             titled = unit in document.titles.get(term, ())
-            shares[term] = shares.get(term, 0) + worth[term] * (count / (count + length) + W["title"] * titled)
+            shares[term] = shares.get(term, 0) + worth[term] * (count / (count + length) + 0.4 * titled)
             for line in lines:
                 each.lines[line] = each.lines.get(line, 0) + worth[term]
         for line, value in list(each.lines.items()):
             # The words are often in a branch, and the fault in its condition.
             if condition := document.outline.condition_of(line):
-                each.lines[condition] = each.lines.get(condition, 0) + W["branch"] * value
+                each.lines[condition] = each.lines.get(condition, 0) + 0.8 * value
         each.strength = math.fsum(shares.values())
-        best = sorted((term for term in shares if " " not in term), key=lambda term: (-shares[term], term))[:3]
-        each.why = "has the failure's words: " + ", ".join(clues.spellings[term] for term in best)
+        each.terms = sorted(shares, key=lambda term: (-shares[term], term))
     top = max((each.strength for place, each in marks.items() if not ran or place in ran), default=1)
     for each in marks.values():
         each.strength = min(each.strength / top, 2)
@@ -101,17 +101,18 @@ def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
 
 def by_routes(documents: Sequence[Document], clues: Clues) -> Marks:
     marks: Marks = {}
-    requests = [(path, path.strip("/").split("/"), weight) for path, weight in clues.paths.items()]
-    segments = {segment for _, parts, _ in requests for segment in parts}
+    requests = [(path.strip("/").split("/"), weight) for path, weight in clues.paths.items()]
+    segments = {segment for parts, _ in requests for segment in parts}
     for document in documents:
         for line, pattern in document.routes:
             if segments.isdisjoint(pattern) or not any(pattern):
                 continue
-            for path, parts, weight in requests:
+            why = "serves /" + "/".join(part or "*" for part in pattern)
+            for parts, weight in requests:
                 # A router may be mounted under a prefix.
                 tail = parts[-len(pattern) :]
                 if len(tail) == len(pattern) and all(p in ("", given) for p, given in zip(pattern, tail, strict=True)):
-                    mark(marks, document, line, weight * (len(pattern) / len(parts)) ** 0.5, f"serves {path[:80]}")
+                    mark(marks, document, line, weight * (len(pattern) / len(parts)) ** 0.5, why)
     return marks
 
 
@@ -125,7 +126,7 @@ def by_leads(seeds: Mapping[Place, float], names: Names, ran: Marks) -> Marks:
             user = f"{unit.names[-1]} in {document.file}" if unit.names else document.file
             for name in sorted({name for line in lines for name in document.mentions.get(line, ())}):
                 for each, trust in names.resolve(name, document):
-                    if each.document is document and unit.start <= each.lines.start <= unit.end:
+                    if each.document is document and each.lines.start <= unit.end and unit.start <= each.lines[-1]:
                         continue
                     for line in each.lines:
                         for into in (marks, reached):
@@ -133,7 +134,7 @@ def by_leads(seeds: Mapping[Place, float], names: Names, ran: Marks) -> Marks:
                                 into,
                                 each.document,
                                 line,
-                                strength * trust * W["decay"],
+                                strength * trust * LEAD_DECAY,
                                 f"{user} uses {name.lstrip('.')}",
                             )
         seeds = {place: each.strength for place, each in reached.items() if not ran or place in ran}
@@ -163,7 +164,7 @@ def by_hint(documents: Sequence[Document], hint: str, files: Mapping[str, int | 
         for tick, name, call in words:
             # A plain word in a sentence may be a function's name by chance.
             is_symbol = tick or call or len(words) == 1 or re.search(r"_|.[A-Z]", name)
-            strength = (1 if document.file in files else 0.7) if is_symbol else 0.6 if document.file in files else 0.05
+            strength = (1 if document.file in files else 0.7) if is_symbol else 0.6 if document.file in files else 0.03
             for each in names.defined(name, document):
                 for line in each.lines:
                     mark(marks, document, line, strength, f"the hint names {name}")

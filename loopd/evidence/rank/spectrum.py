@@ -7,30 +7,7 @@ from collections.abc import Iterable
 from loopd.suite.results import Results
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
-W = dict(
-    joint=0.3,
-    startup=0.7,
-    unrun=0.6,
-    title=0.4,
-    path=0.3,
-    pair=0.5,
-    decay=0.7,
-    lenb=0.4,
-    base=0.3,
-    words=1.0,
-    route=0.3,
-    lead=0.3,
-    logic=0.3,
-    mass=0.2,
-    floor=0.1,
-    power=1.0,
-    tb=2,
-    wpow=1,
-    value=1,
-    llogic=0.6,
-    lwords=0.6,
-    branch=0.8,
-)
+OTHERS_SHARE = 0.4
 
 
 class Spectrum:
@@ -77,7 +54,7 @@ class Contrast:
         """Ochiai's measure. Failures that come together often have one cause, so the others have a small say."""
         if not runners & self.failed:
             return 0
-        return (1 - W["joint"]) * self._ochiai(runners, self.failed) + W["joint"] * self._ochiai(
+        return (1 - OTHERS_SHARE) * self._ochiai(runners, self.failed) + OTHERS_SHARE * self._ochiai(
             runners, self._all_failed
         )
 

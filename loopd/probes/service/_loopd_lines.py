@@ -69,13 +69,13 @@ class Recorder:
         return path
 
     def resolve(self, name: str) -> str:
-        if name.startswith("<") or "site-packages" in name or os.path.basename(name) == "sitecustomize.py":
+        if name.startswith("<") or "site-packages" in name or name.endswith("/sitecustomize.py"):
             return ""
         try:
             path = os.path.realpath(name)
-        except (OSError, ValueError):
+        except Exception:  # a deleted folder, or Python is shutting down
             return ""
-        return path if path.startswith(self.roots) and "\0" not in path else ""
+        return path if path.startswith(self.roots) else ""
 
     def advance(self) -> bool:
         """Whether loopd has moved on to another context."""

@@ -62,7 +62,9 @@ class Redirector:
 
     def only_in_tree(self, name: str, path: Sequence[str]) -> ModuleSpec | None:
         """A generated or compiled member of a package, such as _version.py."""
-        folders = [self.tree + entry[len(self.worktree) :] for entry in path if str(entry).startswith(self.worktree)]
+        folders = [
+            self.tree + entry[len(self.worktree) :] for entry in map(str, path) if entry.startswith(self.worktree)
+        ]
         if not folders:
             return None
         from importlib.machinery import PathFinder
