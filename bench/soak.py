@@ -26,7 +26,7 @@ from tests.support.provider import Raw, ScriptedProvider
 SETTLE_SECONDS = 0.05
 MISHAPS_APART = 20  # triggers
 TURNS = 9
-IDLE_SECONDS = 20
+IDLE_SECONDS = 30
 MAX_GROWTH_MB = 3  # from the second quarter of the samples to the last
 MB = 1_000_000
 

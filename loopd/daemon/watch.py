@@ -1,14 +1,12 @@
 """The daemon: wait for a trigger, verify, mend what is worth mending, and tell of what changed."""
 
-import ctypes
-import gc
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 
-from loopd.daemon import notices
+from loopd.daemon import footprint, notices
 from loopd.daemon.allowance import Allowance, seconds_until_tomorrow
 from loopd.daemon.configuration import Configuration
 from loopd.daemon.efforts import Efforts, landed_commits, patched_files
@@ -27,7 +25,7 @@ from loopd.suite.results import Selection
 
 BUSY_SECONDS = 2
 BACK_OFF_SECONDS = (5, 20, 60, 300, 900, 3600)
-_LIBC = ctypes.CDLL(None)
+IDLE_AFTER_SECONDS = 20
 
 
 def watch(configuration: Configuration, propose: bool, dashboard: AbstractContextManager[str | None]) -> None:
@@ -56,6 +54,7 @@ class Daemon:
         self.allowance = Allowance(configuration)
         self._outages = Counter[str]()  # runs in a row that could not judge, for each tier
         self._mend_at = 0.0
+        self._idle_at = float("inf")
 
     def step(self) -> None:
         trigger = None
@@ -65,7 +64,13 @@ class Daemon:
             if trigger:
                 self._answer(trigger)
                 self.voice.withdraw("trouble")
-                _release_memory()
+                footprint.shrink()
+                self._idle_at = time.monotonic() + IDLE_AFTER_SECONDS
+            elif time.monotonic() > self._idle_at:
+                self._idle_at = float("inf")
+                if footprint.is_too_large():  # as when the suite imports large libraries
+                    self.runs.close()
+                    self.voice.complain("memory", "To save memory, pytest is kept warm only while runs keep coming.")
         except (UserError, OSError) as error:  # a busy repo, a full disk, git in a bad way
             self.voice.complain("trouble", f"Waiting to try again. {getattr(error, 'problem', error)}")
             if trigger:
@@ -182,10 +187,3 @@ def _state(record: Record) -> str:
 
 def _back_off(failures: int) -> float:
     return BACK_OFF_SECONDS[max(0, min(failures, len(BACK_OFF_SECONDS)) - 1)]
-
-
-def _release_memory() -> None:
-    """Ranking suspects in a large repo takes memory that glibc would otherwise keep."""
-    gc.collect()
-    with suppress(AttributeError):
-        _LIBC.malloc_trim(0)

@@ -201,3 +201,12 @@ def test_bad_settings_are_refused_at_the_start(shop, tables, complaint):
     ran = shop.loopd("watch")
     assert ran.code == 2
     assert complaint in ran.stderr and "quiet-path" not in ran.stderr
+
+
+def test_a_large_warm_pytest_is_let_go_when_idle(shop, watch):
+    shop.append("invariants/client.py", "import openai, pydantic, rich.console  # large libraries\n")
+    shop.commit()
+    daemon = watch()
+    daemon.ran(outcome="green")
+    daemon.until(lambda: daemon.said("memory"))
+    assert [process.pid for process in shop.processes()] == [daemon.child.pid]
