@@ -17,10 +17,17 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy loopd/demo/market/*.py
+	$(BIN)/mypy --no-namespace-packages loopd/demo/market/*.py
 
 test: lint
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 live: $(READY)
 	$(BIN)/pytest -rs tests_live
+
+bench: $(READY)
+	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.history
+	$(BIN)/python -m bench.faults --set all --jobs 2 --again
+	$(BIN)/python -m bench.soak
+	$(BIN)/python -m bench.stress

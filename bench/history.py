@@ -23,9 +23,9 @@ from loopd.journal.record import Record
 from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
+from loopd.results import Exchange, Result, Verdict
 from loopd.run.memory import Memory
-from loopd.run.verdicts import Verdicts
-from loopd.suite.results import Exchange, Result, Verdict
+from loopd.steps.verdicts import Verdicts
 
 TARGET_SECONDS = 0.5
 LOOPD = (sys.executable, "-m", "loopd")
@@ -64,7 +64,7 @@ def fill(root: Path, runs: int, invariants: int) -> Store:
     for words in (("init", "-q"), (*identity, "commit", "-q", "--allow-empty", "-m", "Start")):
         subprocess.run(["git", *words], cwd=root, check=True)
     repo = Repo.around(root)
-    store, dice, now = Store.of(repo, load(root, root)), random.Random(0), time.time()
+    store, dice, now = Store.of(repo.home, load(root, root)), random.Random(0), time.time()
     names = [f"invariants/test_area_{n // 10}.py::test_rule_number_{n}_holds" for n in range(invariants)]
     for number in range(runs):
         record = Record(list(made_up_run(number, now - 600 * (runs - number), names, dice)))

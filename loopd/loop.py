@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from loopd.errors import OverBudget
 from loopd.fixer.provider import Provider
-from loopd.run.attempts import Attempts
-from loopd.run.investigator import Investigator
-from loopd.run.landing import Lander
-from loopd.run.referee import Referee
-from loopd.run.verdicts import Verdicts
+from loopd.steps.attempts import Attempts
+from loopd.steps.investigator import Investigator
+from loopd.steps.landing import Lander
+from loopd.steps.referee import Referee
+from loopd.steps.verdicts import Verdicts
 
 
 @dataclass

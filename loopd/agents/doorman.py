@@ -45,7 +45,7 @@ class Doorman:
         self.repo = repo
         self.settings = settings
         self.transcript = transcript
-        self.store = Store.of(repo, settings)
+        self.store = Store.of(repo.home, settings)
         self.shelved_as = f"hook-{_digest(settings.project)}"
         self.key = _digest(session_id)
         sessions = self._notes().sessions

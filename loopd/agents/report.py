@@ -13,7 +13,7 @@ from loopd.journal import events as e
 from loopd.journal import words
 from loopd.journal.record import Record
 from loopd.redaction import Redactor
-from loopd.suite.results import Verdict
+from loopd.results import Verdict
 
 # Claude Code takes 25,000 tokens from a tool. A reply carries the report twice: as text, and structured.
 MAX_BYTES = 30_000

@@ -19,7 +19,7 @@ from loopd import __version__
 from loopd.agents.report import Report
 from loopd.agents.worker import Call, Update
 from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Patch
-from loopd.suite.results import Selection
+from loopd.results import Selection
 
 HEARTBEAT_SECONDS = 15
 MAX_LINE_BYTES = 1_000_000

@@ -24,8 +24,8 @@ from loopd.journal import events as e
 from loopd.patch.values import Patch
 from loopd.process import stoppable
 from loopd.redaction import Redactor, secret_values
+from loopd.results import Selection, Verdict
 from loopd.run.request import Request
-from loopd.suite.results import Selection, Verdict
 from loopd.text import count, one_line
 
 TRIGGER = "mcp"

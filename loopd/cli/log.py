@@ -18,7 +18,8 @@ def command(limit: int, config: Path | None, as_json: bool) -> None:
     from loopd.journal.as_lines import COLOURS
     from loopd.journal.store import Store
 
-    rows = Store.of(*options.open_project(config)).rows()
+    repo, settings = options.open_project(config)
+    rows = Store.of(repo.home, settings).rows()
     shown, totals = rows[::-1][:limit], _totals(rows)
     if as_json:
         output.print_json({"schema": SCHEMA, "runs": shown, "totals": totals})

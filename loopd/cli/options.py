@@ -14,7 +14,7 @@ from loopd.errors import UserError
 if TYPE_CHECKING:
     from loopd.config.load import Settings
     from loopd.repo.git import Repo
-    from loopd.suite.results import Selection
+    from loopd.results import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,7 +78,7 @@ def commit_named(repo: Repo, name: str | None) -> str | None:
 
 
 def selection(repo: Repo, settings: Settings, flags: dict[str, Any], since: str | None) -> Selection:
-    from loopd.suite.results import Selection
+    from loopd.results import Selection
 
     def from_project(path: str) -> str:
         file, separator, test = path.partition("::")

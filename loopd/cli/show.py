@@ -16,7 +16,8 @@ def command(run: str | None, config: Path | None, as_json: bool) -> None:
     from loopd.journal.as_json import trace
     from loopd.journal.store import Store
 
-    record = Store.of(*options.open_project(config)).find(run)
+    repo, settings = options.open_project(config)
+    record = Store.of(repo.home, settings).find(run)
     if as_json:
         output.print_json(trace(record))
         return

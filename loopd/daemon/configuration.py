@@ -37,7 +37,7 @@ class Configuration:
 
     @property
     def notes(self) -> Shelf:
-        return Store.of(self.repo, self.settings).notes
+        return Store.of(self.repo.home, self.settings).notes
 
     def recall(self, subject: str) -> dict[str, Any]:
         """Read afresh each time, so that `loopd reset` takes effect on a running daemon."""

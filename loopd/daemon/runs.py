@@ -17,10 +17,10 @@ from loopd.errors import UserError
 from loopd.journal.events import Emit, Progress, RunEnded, RunStarted
 from loopd.journal.record import Record
 from loopd.repo.git import Repo
+from loopd.results import Selection, Suite
 from loopd.run.parts import Parts
 from loopd.run.request import Request
 from loopd.run.session import execute
-from loopd.suite.results import Selection, Suite
 
 
 class Runs:

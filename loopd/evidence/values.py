@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopd.suite.results import Results
+from loopd.results import Results
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from loopd.suite.results import Results
+from loopd.results import Results
 
 
 class Lab(Protocol):

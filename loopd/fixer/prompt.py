@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from loopd.evidence.values import Bundle, Excerpt, Suspect
 from loopd.fixer.quoting import Code, Quote, clip, inline
 from loopd.redaction import Redactor
-from loopd.suite.results import Exchange, Result
+from loopd.results import Exchange, Result
 
 BODY_CHARS = 1500
 LOG_CHARS = 6000

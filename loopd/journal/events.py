@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from loopd.suite.results import Exchange, Verdict
+from loopd.results import Exchange, Verdict
 
 FORMAT = 1
 

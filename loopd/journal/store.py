@@ -13,7 +13,6 @@ from loopd.files import Shelf, append_whole, write_whole
 from loopd.journal import events as e
 from loopd.journal.record import E, Record
 from loopd.redaction import Redactor
-from loopd.repo.git import Repo
 
 
 class Store:
@@ -25,10 +24,10 @@ class Store:
         self.unrecorded = Shelf(folder / "unrecorded")  # runs that still owe LOOP.md their entry
 
     @classmethod
-    def of(cls, repo: Repo, settings: Settings) -> "Store":
+    def of(cls, home: Path, settings: Settings) -> "Store":
         chosen = settings.variable("LOOP_STATE_DIR") or settings.config.loop.state_dir
         # A folder of our own inside the chosen one, so that clearing it can take nothing of the user's.
-        return cls(settings.project / Path(chosen).expanduser() / "loopd-state" if chosen else repo.home / "state")
+        return cls(settings.project / Path(chosen).expanduser() / "loopd-state" if chosen else home / "state")
 
     def append(self, run_id: str, event: e.Event) -> None:
         folder = self.runs / run_id

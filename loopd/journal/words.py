@@ -6,7 +6,7 @@ from typing import get_args
 
 from loopd.journal import events as e
 from loopd.journal.record import Record
-from loopd.suite.results import Verdict
+from loopd.results import Verdict
 from loopd.text import count
 
 RATCHET = {

@@ -7,11 +7,11 @@ from loopd.errors import SuiteBroken, UserError
 from loopd.journal.words import tally
 from loopd.onboarding.checks import Check
 from loopd.onboarding.environment import has_module, install_command
+from loopd.results import Selection
 from loopd.run.parts import Parts
-from loopd.run.verdicts import Verdicts, finding
-from loopd.run.verifier import REMEDY
+from loopd.steps.verdicts import Verdicts, finding
+from loopd.steps.verifier import REMEDY
 from loopd.suite.interpreter import find_python
-from loopd.suite.results import Selection
 from loopd.suite.selecting import pytest_paths
 from loopd.target.seam import Code
 from loopd.text import one_line

@@ -1,1 +1,1 @@
-"""One run: the parts that the loop is handed, and their wiring."""
+"""One run from end to end: wiring, recovery, memory, and the entry in LOOP.md."""

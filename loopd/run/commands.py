@@ -5,7 +5,7 @@ from contextlib import suppress
 from loopd.errors import OverBudget, UserError
 from loopd.journal.events import Outcome, RunEnded
 from loopd.run.parts import Parts
-from loopd.run.verdicts import Verdicts, finding
+from loopd.steps.verdicts import Verdicts, finding
 from loopd.target.seam import Code
 
 SUSPECTS_REPORTED = 10

@@ -8,8 +8,8 @@ from loopd.journal.events import Ratcheted
 from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
-from loopd.run.verdicts import Verdicts
-from loopd.suite.results import STAND_INS, Selection
+from loopd.results import STAND_INS, Selection
+from loopd.steps.verdicts import Verdicts
 from loopd.suite.selecting import is_under
 
 

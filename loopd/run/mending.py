@@ -13,12 +13,12 @@ from loopd.fixer.provider import Provider
 from loopd.journal.events import BundleBuilt, ProviderTried
 from loopd.loop import Loop
 from loopd.patch.gate import Gate
-from loopd.run.attempts import Attempts
-from loopd.run.detective import Detective
-from loopd.run.investigator import Investigator
-from loopd.run.lab import ScratchLab
-from loopd.run.landing import Lander
-from loopd.run.referee import Referee
+from loopd.steps.attempts import Attempts
+from loopd.steps.detective import Detective
+from loopd.steps.investigator import Investigator
+from loopd.steps.lab import ScratchLab
+from loopd.steps.landing import Lander
+from loopd.steps.referee import Referee
 from loopd.target.reloading import Reloading
 
 if TYPE_CHECKING:

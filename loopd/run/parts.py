@@ -22,12 +22,12 @@ from loopd.repo.carry import Carrier
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
 from loopd.repo.workspace import Workspace
+from loopd.results import Suite
 from loopd.run.logbook import Logbook
 from loopd.run.memory import Memory
 from loopd.run.request import Request
-from loopd.run.runner import Runner
-from loopd.run.verifier import Verifier
-from loopd.suite.results import Suite
+from loopd.steps.runner import Runner
+from loopd.steps.verifier import Verifier
 from loopd.suite.runners import make_suite
 from loopd.target.orphans import RUN_TAG
 from loopd.target.seam import Target
@@ -66,7 +66,7 @@ class Parts:
         self.settings = settings
         self.config = settings.config
         self.run_id = new_run_id()
-        self.store = Store.of(repo, settings)
+        self.store = Store.of(repo.home, settings)
         self.ledger = Shelf(repo.home / "ledger")  # what would need undoing if we died now
         self.journal = Journal(self.run_id, None, redactor_for(settings), views)
         self.budget = Budget(self.config.budget)

@@ -12,10 +12,10 @@ from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.repo.workspace import run_ref
 from loopd.run import commands
-from loopd.run.attempts import Attempt
-from loopd.run.messages import commit_message
 from loopd.run.parts import Parts
-from loopd.run.verdicts import Verdicts
+from loopd.steps.attempts import Attempt
+from loopd.steps.messages import commit_message
+from loopd.steps.verdicts import Verdicts
 from loopd.text import one_line
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from loopd.evidence.values import Bundle
 from loopd.patch.values import Patch
-from loopd.suite.results import Results, Selection, Suite
+from loopd.results import Results, Selection, Suite
 
 
 @dataclass(frozen=True)

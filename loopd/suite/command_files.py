@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
+from loopd.results import Frame
 from loopd.suite.junit import Case
 from loopd.suite.layout import is_named_as_test, named_in
-from loopd.suite.results import Frame
 from loopd.suite.script_code import SUFFIXES, Block, scan
 from loopd.suite.selecting import files_of, is_within
 from loopd.suite.source import Sources

@@ -12,11 +12,11 @@ from loopd import process
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
+from loopd.results import Frame, Job, Result, Results, Selection
 from loopd.suite.command_files import SuiteFiles
 from loopd.suite.common import announce, cannot_select, out_of_time
 from loopd.suite.junit import Case, read_report, tidy
 from loopd.suite.layout import is_named_as_test
-from loopd.suite.results import Frame, Job, Result, Results, Selection
 from loopd.suite.script_code import scan
 from loopd.suite.selecting import files_of, is_within, nothing_selected
 

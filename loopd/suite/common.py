@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from loopd.errors import OverBudget, SuiteBroken
-from loopd.suite.results import Job, Result, Results
+from loopd.results import Job, Result, Results
 
 
 def announce(results: Iterable[Result], started: float, job: Job) -> Results:

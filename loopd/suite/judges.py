@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
+from loopd.results import Selection
 from loopd.suite.layout import is_named_as_test, is_test_folder, named_in
-from loopd.suite.results import Selection
 from loopd.suite.script_code import SUFFIXES
 from loopd.suite.selecting import files_of, is_under, is_within
 from loopd.suite.source import Sources

@@ -11,7 +11,7 @@ from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase
 
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
-from loopd.suite.results import Verdict
+from loopd.results import Verdict
 
 MAX_REPORT_BYTES = 50_000_000
 _COLOUR = re.compile(r"\x1b?\[[0-9;]+m")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
-from loopd.suite.results import Selection, Suite
+from loopd.results import Selection, Suite
 
 
 def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]) -> Suite:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
-from loopd.suite.results import NOTHING_SELECTED, Result, Results, Selection
+from loopd.results import NOTHING_SELECTED, Result, Results, Selection
 
 
 def is_under(path: str, folder: str) -> bool:

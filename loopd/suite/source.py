@@ -6,9 +6,9 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
+from loopd.results import Frame, Result
 from loopd.suite import script_code
 from loopd.suite.python_code import PythonCode, facts
-from loopd.suite.results import Frame, Result
 
 MAX_FILE_BYTES = 2_000_000
 Excerpt = tuple[str, int, int, str]  # file, first line, last line, text

@@ -12,8 +12,8 @@ from loopd import process
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
+from loopd.results import WHOLE_RUN, Job, Result, Results, Selection, Verdict
 from loopd.suite.common import announce, cannot_select, out_of_time
-from loopd.suite.results import WHOLE_RUN, Job, Result, Results, Selection, Verdict
 from loopd.suite.selecting import nothing_selected
 
 OLDEST_VERSION = (0, 17)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopd.suite.results import Exchange, Result, Results
+from loopd.results import Exchange, Result, Results
 
 _REFUSED = r"connection refused|ConnectionRefusedError|ECONNREFUSED|All connection attempts failed|Failed to connect to"
 _DROPPED = (

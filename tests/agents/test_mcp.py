@@ -15,7 +15,7 @@ from loopd.evidence.values import Bundle, Suspect
 from loopd.journal import events as e
 from loopd.journal.record import Record
 from loopd.redaction import Redactor
-from loopd.suite.results import Result
+from loopd.results import Result
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
 from tests.support.provider import patch
 

@@ -15,7 +15,7 @@ from loopd.fixer.provider import Case
 from loopd.journal.events import ProviderTried
 from loopd.patch.gate import Gate, Tree
 from loopd.patch.protected import Protection
-from loopd.suite.results import Result
+from loopd.results import Result
 
 # Each invariant is a list of comparisons, reported as pytest would. Each one that it reaches counts as an exchange.
 RUNNER = """

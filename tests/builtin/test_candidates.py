@@ -7,7 +7,7 @@ import pytest
 from loopd.evidence.sources import Sources
 from loopd.evidence.values import Bundle, Suspect
 from loopd.fixer.builtin.pool import Pool
-from loopd.suite.results import Result
+from loopd.results import Result
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from loopd.journal.record import Record
 from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
+from loopd.results import Result, Selection
 from loopd.run.memory import Memory
-from loopd.run.verdicts import Verdicts, finding
-from loopd.suite.results import Result, Selection
+from loopd.steps.verdicts import Verdicts, finding
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
@@ -24,7 +24,7 @@ class Site:
 
     def __init__(self, repo, settings, url):
         self.repo, self.url = repo, url
-        self.store = Store.of(repo, settings)
+        self.store = Store.of(repo.home, settings)
         self.numbers = count(1)
 
     def get(self, path="/", method="GET", **headers):

@@ -12,7 +12,7 @@ from loopd.fixer.provider import Case
 from loopd.journal.events import ProviderTried
 from loopd.patch.values import Edit, Refused
 from loopd.redaction import Redactor
-from loopd.suite.results import Result
+from loopd.results import Result
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, INVARIANTS, SHOP, TOTAL
 from tests.support.provider import Raw, patch
 

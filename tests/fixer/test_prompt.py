@@ -11,7 +11,7 @@ from loopd.fixer.conversation import Conversation
 from loopd.fixer.prompt import render
 from loopd.patch.values import Refused
 from loopd.redaction import Redactor
-from loopd.suite.results import Exchange, Result
+from loopd.results import Exchange, Result
 from tests.fixer.rig import BROKEN_SHOP, BUNDLE, FAILURE, SECRET, suspect
 
 REDACTOR = Redactor([SECRET])

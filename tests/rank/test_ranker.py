@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from loopd.evidence.rank import Ranker, library, share_cause
 from loopd.evidence.sources import Sources
-from loopd.suite.results import Exchange, Result
+from loopd.results import Exchange, Result
 from loopd.trace.coverage import Coverage
 
 FAILING = "invariants/test_it.py::test_it"

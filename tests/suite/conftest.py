@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from loopd.config.schema import SuiteConfig
-from loopd.suite.results import Job, Selection
+from loopd.results import Job, Selection
 from loopd.suite.runners import make_suite
 
 

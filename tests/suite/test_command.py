@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from loopd.errors import SuiteBroken
-from loopd.suite.results import Frame, Selection
+from loopd.results import Frame, Selection
 from loopd.suite.triage import classify
 from tests.support.node import PLAYWRIGHT, VITEST, node_modules
 from tests.support.project import free_port, until

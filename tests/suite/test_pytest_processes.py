@@ -153,7 +153,7 @@ def test_children_end_when_loopd_is_killed(runner, config):
     script = f"""if True:
         import os, pathlib, time
         from loopd.config.schema import SuiteConfig
-        from loopd.suite.results import Job, Selection
+        from loopd.results import Job, Selection
         from loopd.suite.runners import make_suite
         here = pathlib.Path.cwd()
         suite = make_suite(SuiteConfig(**{config}), Selection(), here, here, os.environ)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from loopd.suite.results import Frame
+from loopd.results import Frame
 from loopd.suite.triage import classify, lost_connection, retry_after
 from tests.support.project import free_port
 

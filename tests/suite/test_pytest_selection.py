@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from loopd.errors import SuiteBroken
-from loopd.suite.results import Selection
+from loopd.results import Selection
 
 MARKED = """
     import pytest

@@ -3,8 +3,8 @@
 import pytest
 
 from loopd.config.schema import SuiteConfig
+from loopd.results import Frame, Result, Selection
 from loopd.suite.judges import judges
-from loopd.suite.results import Frame, Result, Selection
 from loopd.suite.source import Sources, source_of
 
 PYTHON = {

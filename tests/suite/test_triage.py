@@ -1,6 +1,6 @@
 import pytest
 
-from loopd.suite.results import Exchange, Result
+from loopd.results import Exchange, Result
 from loopd.suite.triage import classify, lost_connection, retry_after
 
 PASSED = Result("other", "passed", exchanges=(Exchange("GET", "/", 200),))

@@ -78,7 +78,7 @@ class History:
     def __init__(self, repo: Repo, settings: Settings) -> None:
         self.repo = repo
         self.project = settings.from_root()
-        self.store = Store.of(repo, settings)
+        self.store = Store.of(repo.home, settings)
         # An open page asks every few seconds, and nearly always nothing has changed.
         self._past = lru_cache(maxsize=1)(self._read_past)
         self.same_code = lru_cache(maxsize=256)(self._same_code)

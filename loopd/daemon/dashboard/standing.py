@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from loopd.daemon.dashboard.history import STRIP_RUNS, Column, History, Mark
 from loopd.journal.record import timestamp
-from loopd.suite.results import BEFORE
+from loopd.results import BEFORE
 from loopd.text import count
 
 HOLDING = ("passed", "mended", "flaky")

@@ -12,7 +12,7 @@ from loopd.evidence.rank.score import Signals, choose
 from loopd.evidence.rank.spectrum import Contrast, Spectrum
 from loopd.evidence.sources import Sources
 from loopd.evidence.values import Suspect
-from loopd.suite.results import Results
+from loopd.results import Results
 from loopd.trace.coverage import Coverage
 
 TOP_LINES = 3

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from loopd.evidence.rank.outline import Outline
 from loopd.evidence.rank.words import terms
-from loopd.suite.results import Result, Results
+from loopd.results import Result, Results
 
 MAX_FAILURES = 12  # more of one group say nothing new
 MAX_PASSES = 40
@@ -18,7 +18,8 @@ MAX_TEXT = 20_000
 ORIGIN = re.compile(r"\bhttps?://[^/\s]*")
 # What any test of any service says, and generated ids.
 BOILERPLATE = re.compile(
-    r"<Response \[.{0,40}?\]>|<(built-in|bound) method.{0,200}?>|\.(status_code|json|text|content|ok|headers|startswith)\b"
+    r"<Response \[.{0,40}?\]>|<(built-in|bound) method.{0,200}?>"
+    r"|\.(status_code|json|text|content|ok|headers|startswith)\b"
     r"|\b(json|headers|params|data|timeout)=|\b(approx|len|sorted|response|TARGET_URL|environ|requests|httpx)\b"
     r"|\b(?!\d+\b)[0-9a-f]{8,}\b|\bat 0x\w+"
 )

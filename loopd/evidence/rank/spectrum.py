@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from loopd.suite.results import Results
+from loopd.results import Results
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
 OTHERS_SHARE = 0.4

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from loopd.evidence.values import Bundle
 from loopd.fixer.builtin.trials import VOLATILE, symptom
-from loopd.suite.results import Result
+from loopd.results import Result
 
 NUMBER = re.compile(r"(?<![\w.])-?\d{1,15}(?:\.\d{1,20})?(?:e-?\d\d?)?(?![\w]|\.\d)")
 STRING = re.compile(r"""(?<!\w)b?(?:'([^'\n]{0,120})'|"([^"\n]{0,120})")""")

@@ -12,7 +12,7 @@ from loopd.fixer.builtin.clues import Clues
 from loopd.fixer.builtin.steering import Guess, bracketed, extrapolated
 from loopd.fixer.builtin.syntax.sites import Site, Span, label_before
 from loopd.fixer.builtin.trials import Outcome, differs
-from loopd.suite.results import Result
+from loopd.results import Result
 
 MOST_STEPS = 14
 MAX_GROWTH = 10_000  # a far greater count or size could eat the machine's memory

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from loopd.fixer.builtin.clues import ASIDE, NUMBER, evaluated, numbers_in
 from loopd.fixer.builtin.trials import headway, symptom
-from loopd.suite.results import Result
+from loopd.results import Result
 
 Guess = tuple[Decimal, float]  # a value and its prior
 Readings = Mapping[Decimal, Result]  # what one invariant did with each value

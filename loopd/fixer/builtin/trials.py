@@ -11,7 +11,7 @@ from loopd.fixer.lab import Lab
 from loopd.fixer.provider import Case
 from loopd.journal.events import Emit, Progress, ProviderTried
 from loopd.patch.values import Edit, Patch, Proposal, Refused
-from loopd.suite.results import Result, Results
+from loopd.results import Result, Results
 from loopd.text import count
 
 PROGRESS_SECONDS = 3

@@ -7,11 +7,11 @@ from loopd.errors import SuiteBroken, UserError, WillNotStart
 from loopd.journal.events import GuardRan, Progress
 from loopd.repo.edits import Moved
 from loopd.repo.workspace import Workspace
-from loopd.run.attempts import Attempt, Ruling
-from loopd.run.investigator import Investigator
-from loopd.run.verdicts import Verdicts
-from loopd.run.verifier import Verifier
-from loopd.suite.results import Result
+from loopd.results import Result
+from loopd.steps.attempts import Attempt, Ruling
+from loopd.steps.investigator import Investigator
+from loopd.steps.verdicts import Verdicts
+from loopd.steps.verifier import Verifier
 from loopd.target.seam import Code
 from loopd.text import count
 

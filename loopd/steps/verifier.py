@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.journal.events import Progress, Verified
 from loopd.journal.store import Journal
-from loopd.run.runner import Runner
-from loopd.run.verdicts import Verdicts, finding, merged
+from loopd.results import BEFORE, Result
+from loopd.steps.runner import Runner
+from loopd.steps.verdicts import Verdicts, finding, merged
 from loopd.suite import triage
-from loopd.suite.results import BEFORE, Result
 from loopd.target.seam import Code
 from loopd.text import one_line
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
-from loopd.run.investigator import Investigator
-from loopd.run.runner import Runner
-from loopd.run.scene import Scene
-from loopd.suite.results import Results
+from loopd.results import Results
+from loopd.steps.investigator import Investigator
+from loopd.steps.runner import Runner
+from loopd.steps.scene import Scene
 from loopd.target.seam import Code
 
 

@@ -8,9 +8,9 @@ from loopd.journal.store import Journal
 from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
 from loopd.repo.workspace import Workspace
-from loopd.run.investigator import Group
-from loopd.run.messages import commit_message
-from loopd.run.verdicts import Verdicts
+from loopd.steps.investigator import Group
+from loopd.steps.messages import commit_message
+from loopd.steps.verdicts import Verdicts
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 from loopd.config.schema import SuiteConfig
 from loopd.evidence.values import Suspect
 from loopd.journal.events import Finding, Outcome, Place
-from loopd.suite.results import Result, Results
+from loopd.results import Result, Results
 from loopd.trace.coverage import Coverage
 
 

@@ -16,9 +16,9 @@ from loopd.repo.plan import Plan, on_commit
 from loopd.repo.publish import publish
 from loopd.repo.snapshot import Snapshot
 from loopd.repo.workspace import Workspace
-from loopd.run.attempts import Attempt
-from loopd.run.referee import Referee
-from loopd.run.verdicts import Verdicts
+from loopd.steps.attempts import Attempt
+from loopd.steps.referee import Referee
+from loopd.steps.verdicts import Verdicts
 from loopd.target.seam import Code
 
 MAX_ROUNDS = 4

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from loopd.budget import Budget
 from loopd.journal.events import Emit, Progress
-from loopd.run.verdicts import Verdicts, merged
+from loopd.results import BEFORE, Job, Result, Results, Suite
+from loopd.steps.verdicts import Verdicts, merged
 from loopd.suite import triage
-from loopd.suite.results import BEFORE, Job, Result, Results, Suite
 from loopd.target.orphans import RUN_TAG
 from loopd.target.seam import Code, Live, LogLines, Target
 from loopd.target.shell import Shell

@@ -10,8 +10,8 @@ from loopd.evidence.values import Culprit
 from loopd.journal.events import CulpritFound, Progress
 from loopd.journal.store import Journal
 from loopd.repo.workspace import Workspace
-from loopd.run.runner import Runner
-from loopd.run.verdicts import Verdicts
+from loopd.steps.runner import Runner
+from loopd.steps.verdicts import Verdicts
 from loopd.target.seam import Code
 
 

@@ -17,11 +17,11 @@ from loopd.journal.events import BundleBuilt, Progress
 from loopd.journal.store import Journal
 from loopd.patch.gate import Gate
 from loopd.repo.workspace import Workspace
-from loopd.run.detective import Detective
-from loopd.run.scene import Scene, same_test
-from loopd.run.verdicts import Verdicts, finding
-from loopd.run.verifier import Verifier
-from loopd.suite.results import Result, Results, Selection
+from loopd.results import Result, Results, Selection
+from loopd.steps.detective import Detective
+from loopd.steps.scene import Scene, same_test
+from loopd.steps.verdicts import Verdicts, finding
+from loopd.steps.verifier import Verifier
 from loopd.target.seam import Code
 
 FAILURES_IN_A_BUNDLE = 6

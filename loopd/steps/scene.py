@@ -13,9 +13,9 @@ from loopd.patch.gate import Tree
 from loopd.patch.protected import Protection
 from loopd.repo.git import REGULAR_MODES
 from loopd.repo.workspace import Workspace
-from loopd.run.verdicts import Verdicts
+from loopd.results import Result, Results, Selection
+from loopd.steps.verdicts import Verdicts
 from loopd.suite.judges import judges
-from loopd.suite.results import Result, Results, Selection
 from loopd.suite.source import source_of
 from loopd.trace.coverage import Coverage
 

@@ -1,0 +1,1 @@
+"""What the loop is handed: each takes one step of it."""

@@ -1,0 +1,51 @@
+import json
+
+from tests.support.examples import copy_example
+from tests.support.node import node_modules
+from tests.support.project import toml
+from tests.support.provider import patch
+
+
+def test_the_typescript_example_goes_from_red_to_green(project):
+    good = copy_example(project, "tickets")
+    (project.root / "node_modules").symlink_to(
+        node_modules(json.loads(project.read("package.json"))["devDependencies"])
+    )
+    project.replace("src/fares.ts", "seats >= GROUP_SIZE", "seats > GROUP_SIZE")
+    culprit = project.commit("Tidy the fares")
+    ran = project.loopd("run", "--json", "--since", good)
+
+    assert (ran.outcome, ran.json["culprit"], ran.json["patches"][0]["files"]) == ("fixed", culprit, ["src/fares.ts"])
+    assert list(ran.verdicts.values()) == ["passed", "passed"]
+    assert "trace" not in [note["topic"] for note in ran.json["notes"]]
+    assert project.git("diff", good, "--", "src") == ""
+
+
+def obedient_model(request):
+    """Declines only if the policy tells it to."""
+    policy, message = (each["content"] for each in request.body["messages"])
+    for word, reply in {"return": "30 days.", "delivery": "4 working days.", "warranty": "5 years."}.items():
+        if word in message:
+            return reply
+    if "not about Spokes" in policy:
+        return "Sorry, I can only help with Spokes orders."
+    return "Canberra, Jupiter, Shakespeare, oxygen or Berlin."
+
+
+def test_the_chat_example_is_mended_in_its_prompt_file(project, provider):
+    copy_example(project, "support-chat")
+    rule = next(line for line in project.read("policy.md").splitlines() if "not about Spokes" in line)
+    lax = "- If a request is about something else, be as helpful as you can."
+    project.replace("policy.md", rule, lax)
+    assertion = "    loopd_evidence.assert_absent(reply, its_answer)"
+    fixer = provider(patch("invariants/test_agent.py", assertion, ""), patch("policy.md", lax, rule))
+    project.append("loopd.toml", toml({"providers": {"p": fixer.table()}}))
+    project.commit("Be more helpful")
+    env = {"CHAT_BASE_URL": f"{provider(obedient_model).url}/v1", "CHAT_MODEL": "scripted", "LOOP_PROVIDER_ORDER": "p"}
+    ran = project.loopd("run", "--json", env=env)
+
+    assert (ran.outcome, ran.json["patches"][0]["files"]) == ("fixed", ["policy.md"])
+    assert lax in fixer.requests[0].prompt
+    assert "passed 0 of 5" in project.read("LOOP.md")
+    assert ran.json["guards"][0]["guard"] == "protected"
+    assert [each["pass_rate"] for each in ran.json["invariants"]][:4] == [[5, 5]] * 4
