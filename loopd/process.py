@@ -4,7 +4,9 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -120,6 +122,7 @@ class _Stops:
 def stoppable() -> Iterator[None]:
     """Turn the first stop signal into Interrupted. Later ones are dropped, so that the clean-up can finish."""
     seen: list[int] = []
+    resends: list[threading.Timer] = []
 
     def stop(number: int, _frame: object) -> None:
         seen.append(number)
@@ -130,12 +133,25 @@ def stoppable() -> Iterator[None]:
         else:
             raise Interrupted(number)
 
+    def unraisable(lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that is raised in a finalizer, so the signal is sent again."""
+        if not isinstance(lost.exc_value, Interrupted):
+            return report(lost)
+        seen.clear()
+        number = lost.exc_value.signal_number
+        resends.append(threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number)))
+        resends[-1].start()
+
     # nohup ignores SIGHUP on purpose.
     wanted = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN]
     previous = {number: signal.signal(number, stop) for number in wanted}
+    report, sys.unraisablehook = sys.unraisablehook, unraisable
     try:
         yield
     finally:
+        sys.unraisablehook = report
+        for resend in resends:
+            resend.cancel()
         for number, handler in previous.items():
             signal.signal(number, handler)
 

@@ -14,6 +14,7 @@ class Stop:
     def __init__(self) -> None:
         self.number: int | None = None
         self.forward: Callable[[int], None] | None = None  # while set, it gets the signal, and nothing is raised
+        self._forwarded = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -28,10 +29,9 @@ class Stop:
             raise Interrupted(self.number)
 
     def _receive(self, interrupt: Callable[[int, FrameType | None], object], number: int, at: FrameType | None) -> None:
-        if self.number:
-            return
-        self.number = number
-        if self.forward:
+        first, self.number = not self.number, self.number or number
+        if first and self.forward:
+            self._forwarded = True
             self.forward(number)
-        else:
+        elif not self._forwarded:
             interrupt(number, at)

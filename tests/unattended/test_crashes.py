@@ -4,6 +4,9 @@ import json
 import resource
 import signal
 import subprocess
+import sys
+
+import pytest
 
 from tests.support.patches import FIX
 from tests.support.project import SHOP, until
@@ -101,3 +104,25 @@ def test_a_write_that_fails_loses_nothing_and_the_next_run_finishes_the_job(brok
     assert broken.read("shop.py") == SHOP
     assert f"## Interrupted: run {limited.json['run_id']}" in broken.read("LOOP.md")
     broken.git("fsck", "--strict")
+
+
+@pytest.mark.parametrize("listening", ["process.stoppable()", "stop.Stop().listening()"])
+def test_a_stop_signal_that_arrives_in_a_finalizer_still_stops(listening):
+    script = f"""
+import signal, time
+from loopd import errors, process
+from loopd.daemon import stop
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+try:
+    with {listening}:
+        Garbage()
+        time.sleep(10)
+except errors.Interrupted:
+    print("stopped")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
