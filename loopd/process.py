@@ -136,7 +136,8 @@ def stoppable() -> Iterator[None]:
     def unraisable(lost: "sys.UnraisableHookArgs") -> None:
         """Python drops an exception that is raised in a finalizer, so the signal is sent again."""
         if not isinstance(lost.exc_value, Interrupted):
-            return report(lost)
+            report(lost)
+            return
         seen.clear()
         number = lost.exc_value.signal_number
         resends.append(threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), number)))

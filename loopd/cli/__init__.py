@@ -1,5 +1,7 @@
 """The command line. Each command's module is light, and imports what it needs when it runs."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -44,6 +46,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Most objects come from imports and live to the end. Collecting among them costs a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # cron's locale may be plain ASCII

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 @click.option("--github", is_flag=True, help="For GitHub Actions: write the job summary, and annotate the code.")
 def command(**flags: Any) -> None:
     """Verify only: no provider, no commit, nothing written in the tree."""
+    from loopd.suite.boot import head_start
+
+    head_start()
     repo, settings = options.open_project(flags["config"], flags["target_url"])
 
     from loopd.cli import output

@@ -11,6 +11,9 @@ from loopd.cli import options
 @click.option("--propose", is_flag=True, help="Leave patches on a branch of their own, and yours alone.")
 def command(**flags: Any) -> None:
     """Verify the invariants, and mend those that fail."""
+    from loopd.suite.boot import head_start
+
+    head_start()
     repo, settings = options.open_project(flags["config"], flags["target_url"], flags["max_iterations"])
 
     from loopd.cli import output

@@ -9,8 +9,9 @@ from pathlib import Path
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
+from loopd.suite.boot import suite_env
 from loopd.suite.common import out_of_time
-from loopd.suite.interpreter import Interpreter, find_python, split_python_path, suite_env
+from loopd.suite.interpreter import Interpreter, find_python, split_python_path
 from loopd.suite.pytest_process import Message, Peer, PytestProcess, pytest_process
 from loopd.suite.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
 from loopd.suite.source import Sources

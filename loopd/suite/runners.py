@@ -5,10 +5,13 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.results import Selection, Suite
+from loopd.suite.boot import drop_head_start
 
 
 def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]) -> Suite:
     """A pytest suite starts to boot at once, so close it even if it never runs."""
+    if config.kind != "pytest":
+        drop_head_start()
     if config.kind == "command":
         from loopd.suite.command_suite import CommandSuite
 

@@ -99,7 +99,7 @@ def test_python_starts_again_when_it_dies_or_the_venv_changes(runner, packages):
     (packages / "library.py").unlink()
     (packages / "library.py").write_text("VERSION = 22")
     assert tell() == "22"
-    runner.suites[0].interpreter.child.kill()
+    runner.suites[0].interpreter.launcher.child.kill()
     assert tell() == "22"
 
 

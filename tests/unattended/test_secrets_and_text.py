@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.patches import FIX
@@ -79,3 +80,12 @@ def test_hostile_text_stays_text_even_with_no_environment_or_terminal(broken, pr
     assert broken.git("log", "-1", "--format=%(trailers:key=Loopd-Provider,valueonly)", "HEAD^") == "p1"
     message = broken.git("log", "-1", "--format=%B", "HEAD^")
     assert not [command for command in ("[skip ci]", "fixes #12", "\x1b") if command in message]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("name", ["P_KEY", "P_LOGIN"])
+def test_the_suites_python_never_began_with_a_providers_key(shop, provider, name):
+    shop.append("invariants/test_shop.py", f"\n\nassert {KEY!r} not in open('/proc/self/environ').read()\n")
+    shop.configure(providers={"p": {**provider().table(), "api_key_env": name}})
+    assert shop.loopd("check", "--json", env={name: KEY}).outcome == "green"
+    assert shop.loopd("check", "--json", env={"ANOTHER_NAME": KEY}).outcome == "error"

@@ -194,6 +194,7 @@ def main() -> None:
     for line in orders:
         order = json.loads(line)
         if "warm" in order:
+            os.environ.update(order.get("env", {}))  # it may have been started before the config was read
             warmth.load(order["warm"] or _installed_plugins())
             continue
         job = read_job(order["job"])
