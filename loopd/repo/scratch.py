@@ -64,7 +64,9 @@ class Scratch:
         self.carrier.take_back_secrets(self.root)
 
     def _reset(self, commit: str) -> None:
-        self.git.output("read-tree", "-u", "--reset", commit)
+        # In a large repo, looking is much quicker than writing the index again.
+        if not self.git.attempt("diff-index", "--quiet", commit, "--").ok:
+            self.git.output("read-tree", "-u", "--reset", commit)
         self.git.output("update-ref", "--no-deref", "HEAD", commit)
 
     def _open(self, commit: str) -> None:
