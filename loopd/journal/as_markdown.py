@@ -55,7 +55,7 @@ def _overview(record: Record) -> Iterator[str]:
 def _iterations(record: Record) -> Iterator[str]:
     patches = {patch.tried.number: patch for patch in record.patches}
     opened: e.BundleBuilt | None = None
-    tokens, last, culprits = 0, 0.0, []
+    tokens, group, last, culprits = 0, 0, 0.0, []
 
     def closing() -> Iterator[str]:
         if opened:
@@ -70,8 +70,10 @@ def _iterations(record: Record) -> Iterator[str]:
             case e.BundleBuilt():
                 if opened:
                     yield from closing()
+                group = group + 1 if opened and opened.iteration == event.iteration else 1
                 opened, tokens = event, 0
-                yield from (f"### Iteration {event.iteration}, {timestamp(event.at)}", "")
+                which = f", group {group}" if group > 1 else ""
+                yield from (f"### Iteration {event.iteration}{which}, {timestamp(event.at)}", "")
                 yield from _findings(event.failures)
                 if suspects := next((failure.suspects for failure in event.failures), ()):
                     yield f"- Top suspect: {code(words.place(suspects[0]))}, {prose(suspects[0].why)}"
@@ -90,6 +92,7 @@ def _iterations(record: Record) -> Iterator[str]:
                 yield f"- With the patch: {words.tally(event.findings)}."
             case e.PatchJudged():
                 yield from _item("Kept:" if event.kept else "Reverted:", event.reason)
+                yield from _fate(patches[event.number])
             case _:
                 continue
         last = event.at
@@ -105,6 +108,12 @@ def _patch(patch: PatchStory) -> Iterator[str]:
     if tried.strategy in _STRATEGIES:
         yield f"- {_STRATEGIES[tried.strategy]}"
     yield block(settled.diff or tried.diff, "diff")
+    if not patch.judged:
+        yield from _fate(patch)
+
+
+def _fate(patch: PatchStory) -> Iterator[str]:
+    settled = patch.settled
     if settled.reason and settled.reason != (patch.judged and patch.judged.reason):
         yield from _item(f"{_status(patch)}:", settled.reason)
     elif settled.status != "reverted":
