@@ -51,11 +51,18 @@ _TOKEN = r"""(?x)(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))(?:
     |eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w.-]*+
 )"""
 _WEBHOOK = r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<value>[\w/-]{20,}+)"
-_PRIVATE_KEY = (
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:\s++(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{0,80}+)*+"
+_KEY_BODY = (
     r"(?P<body>(?:(?:[\s\"'+,>#]|\\{1,2}[nr]|E(?= ))*+"
     r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:[\s\"'+,]|\\{1,2}[nr]|E(?= ))*+-----END)))++)"
+)
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:\s++(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{0,80}+)*+" + _KEY_BODY
+)
+# An excerpt of a file can begin below a key's first line: with a full line of base64, or with the key's last one.
+_REST_OF_A_KEY = (
+    r"\A(?=[\s\"'+#]*+(?:(?![0-9a-fA-F]{64})[A-Za-z0-9+/]{64,76}+(?:[\r\n\"']|\\[nr]|\Z)"
+    r"|[A-Za-z0-9+/=]++(?:[\s\"'+,#]|\\[nr])*+-----END [A-Z ]{0,20}PRIVATE KEY))" + _KEY_BODY
 )
 _HEADER = r"(?:Bearer|bearer|BEARER|Basic|Token)(?: |%20)(?P<value>[\w.~+/=-]{8,}+)"
 _USERINFO = r"://(?P<user>[^\s/:@\"'\[\]]*+)(?::(?P<password>[^\s/\"'\[\]]{1,512}))?@"
@@ -197,6 +204,7 @@ class Redactor:
 def _without_shapes(text: str) -> str:
     for pattern, replace in (
         (_PRIVATE_KEY, _private_key),
+        (_REST_OF_A_KEY, _private_key),
         (_TOKEN, _token),
         (_WEBHOOK, lambda match: _marked(match, "value")),
         (_HEADER, _header),

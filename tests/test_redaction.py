@@ -42,6 +42,9 @@ SHAPES = {
     "PEM in JSON": (json.dumps(PEM), noise(63)),
     "PEM in pytest's output": (PEM.replace("\n", "\nE       "), noise(63)),
     "PEM cut short": (PEM[:40], noise(63)),
+    "PEM without its head": (PEM[32:], noise(64)[::-1]),
+    "PEM's middle, as a list of strings": ('    "{}\\n",\n    "' + noise(64) + '\\n",\n', noise(70)),
+    "PEM's last line alone": ("{}\n-----END PRIVATE KEY-----", "Ab1="),
     "Bearer": ("'Authorization': 'Bearer {}'", "staging-pass"),
     "Bearer alone": ("sent Bearer {}", TOKEN),
     "Basic": ("Authorization: Basic {}", b64("bob:pw12")),
@@ -95,6 +98,11 @@ def test_a_token_shape_is_redacted(name):
 
 def test_ordinary_text_stays():
     assert Redactor([KNOWN, "", "true"]).text(ORDINARY + "true") == ORDINARY + "true"
+
+
+def test_a_list_of_digests_is_not_taken_for_the_middle_of_a_key():
+    digests = f"{noise(64, '0123456789abcdef')}\n" * 3
+    assert Redactor().text(digests) == digests
 
 
 @pytest.mark.parametrize(
