@@ -12,7 +12,8 @@ Files = dict[str, str]  # a digest for each uncommitted file
 
 MAX_HASHED_BYTES = 1_000_000
 # The system does not say who wrote a file. One that changes during so many runs in a row is the service's.
-RUNS_IN_A_ROW = 3
+RUNS_FROM_THE_START = 3
+RUNS_IN_A_ROW = 20  # for one that an earlier run left alone: an agent may save it during many
 
 
 class Tree:
@@ -21,6 +22,8 @@ class Tree:
         self.verified: Files = {}  # what the latest run saw, with its own changes
         self._untracked: set[str] = set()
         self._streaks: dict[str, int] = {}  # for each kind of file that changed during the latest run
+        self._runs = 0
+        self._services: set[str] = set()  # kinds of file
 
     def before_run(self) -> None:
         self.verified = self._look()
@@ -28,11 +31,15 @@ class Tree:
     def after_run(self, patched: Collection[str]) -> None:
         now = self._look()
         changed = _differing(self.verified, now)
-        kinds = {self._kind(file) for file in changed if file not in patched}
+        committed = changed - now.keys() - self._untracked
+        kinds = {self._kind(file) for file in changed - committed if file not in patched}
         self._streaks = {kind: self._streaks.get(kind, 0) + 1 for kind in kinds}
+        self._runs += 1
+        enough = min(max(self._runs, RUNS_FROM_THE_START), RUNS_IN_A_ROW)
+        self._services |= {kind for kind, streak in self._streaks.items() if streak >= enough}
         data = self._data(changed)
         for file in changed:
-            if file in patched or file in data or self._streaks[self._kind(file)] >= RUNS_IN_A_ROW:
+            if file in patched or file in data or self._is_the_services(file):
                 self.verified.pop(file, None)
                 if file in now:
                     self.verified[file] = now[file]
@@ -46,6 +53,10 @@ class Tree:
         changed = {file for file in _differing(earlier, self.verified) if self._kind(file) not in self._streaks}
         present = {file for file in changed if (self.repo.root / file).exists() or file in self.verified}
         return bool(present - self._data(present))
+
+    def _is_the_services(self, file: str) -> bool:
+        kind = self._kind(file)
+        return kind in self._services and self._streaks.get(kind, 0) >= RUNS_FROM_THE_START
 
     def _look(self) -> Files:
         statuses = {

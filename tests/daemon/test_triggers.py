@@ -20,6 +20,17 @@ def test_waits_at_the_gate():
     while gate.exists():
         time.sleep(0.02)
 """
+STEPPED = """
+def test_waits_until_the_gate_is_emptied():
+    import contextlib, os, pathlib, time
+
+    gate = pathlib.Path(os.environ["HOME"], "gate")
+    with contextlib.suppress(FileNotFoundError):
+        with gate.open("r+") as file:
+            file.write("reached")
+        while gate.read_text():
+            time.sleep(0.02)
+"""
 SCRIBBLES = """
 import os
 
@@ -116,6 +127,24 @@ def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider
     daemon.ran(after=5, trigger="save")
     assert daemon.stop() == 0
     assert (model.requests, webhook.bodies, shop.git("rev-parse", "HEAD")) == ([], [], head)
+
+
+def test_the_last_of_many_saves_during_runs_is_verified(shop, watch):
+    shop.append("invariants/test_shop.py", STEPPED)
+    shop.configure(target={"disposable": True}, watch={"settle": 0.05}, suite={"rerun": False})
+    shop.commit()
+    daemon = watch()
+    daemon.ran(trigger="start")
+
+    gate = shop.home / "gate"
+    gate.touch()
+    shop.append("app.py", "# Starts a run.\n")
+    for edit in ("# One.\n", "# Two.\n", "# Three.\n", "# Four.\n", "total = lambda *_, **__: -1\n"):
+        daemon.until(gate.read_text)
+        shop.append("shop.py", edit)
+        gate.write_text("")
+    gate.unlink()
+    daemon.ran(trigger="save", outcome="red")
 
 
 def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, webhook, watch):
