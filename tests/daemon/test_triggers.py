@@ -3,6 +3,7 @@
 import fcntl
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,14 @@ def hold_a_run(shop, daemon):
     shop.commit("Start a run")
     daemon.until(gate.read_text)
     return gate
+
+
+def inotify_watches(pid):
+    text = ""
+    for file in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):  # closed meanwhile
+            text += file.read_text()
+    return text
 
 
 def fence(shop, daemon):
@@ -105,7 +114,7 @@ def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider
     daemon = watch()
     daemon.until(lambda: len(daemon.runs()) == 3)  # by when it knows the service's files
     if sys.platform == "linux":
-        watches = "".join(file.read_text() for file in Path(f"/proc/{daemon.child.pid}/fdinfo").iterdir())
+        watches = inotify_watches(daemon.child.pid)
         assert not any(f"ino:{(shop.root / name).stat().st_ino:x} " in watches for name in ("build", "node_modules"))
 
     head = shop.git("rev-parse", "HEAD")
