@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint live bench
+.PHONY: demo test lint pytest live bench
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -r requirements-dev.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	touch $@
 
@@ -19,7 +19,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/mypy --no-namespace-packages loopd/demo/market/*.py
 
-test: lint
+test: lint pytest
+
+pytest: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 live: $(READY)
