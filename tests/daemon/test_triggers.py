@@ -11,18 +11,9 @@ import pytest
 from tests.daemon.rig import EVERY_SECOND, MEND
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, TOTAL, Project, free_port
 
+# Emptying the gate lets one run through, and removing it lets them all.
 GATED = """
 def test_waits_at_the_gate():
-    import os, pathlib, time
-
-    gate = pathlib.Path(os.environ["HOME"], "gate")
-    if gate.exists():
-        gate.write_text("reached")
-    while gate.exists():
-        time.sleep(0.02)
-"""
-STEPPED = """
-def test_waits_until_the_gate_is_emptied():
     import contextlib, os, pathlib, time
 
     gate = pathlib.Path(os.environ["HOME"], "gate")
@@ -139,7 +130,7 @@ def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider
 
 
 def test_the_last_of_many_saves_during_runs_is_verified(shop, watch):
-    shop.append("invariants/test_shop.py", STEPPED)
+    shop.append("invariants/test_shop.py", GATED)
     shop.configure(target={"disposable": True}, watch={"settle": 0.05}, suite={"rerun": False})
     shop.commit()
     daemon = watch()
