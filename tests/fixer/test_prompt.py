@@ -76,10 +76,8 @@ def test_cut_source_is_whole_lines_under_their_true_numbers():
     assert lines == LONG.splitlines()[first - 1 : last]
 
 
-@pytest.mark.parametrize(
-    ("limit", "constraint"),
-    [(2000, "anchors"), (2000, "schema"), (2500, "none"), (5999, "anchors"), (6000, "anchors"), (48_000, "anchors")],
-)
+@pytest.mark.parametrize("limit", [2000, 2500, 5999, 6000, 48_000])
+@pytest.mark.parametrize("constraint", ["anchors", "schema", "none"])
 def test_every_turn_fits_the_limit_with_its_schema(rig, limit, constraint):
     rig.bundle = large()
     rig.write("long.py", LONG)
