@@ -18,13 +18,13 @@ import click
 import httpx
 
 from loopd.config.load import load
-from loopd.journal import events as e
-from loopd.journal.record import Record
-from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.results import Exchange, Result, Verdict
 from loopd.run.memory import Memory
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
 
 TARGET_SECONDS = 0.5

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loopd.errors import OverBudget
-from loopd.fixer.provider import Provider
+from loopd.fixers.provider import Provider
 from loopd.steps.attempts import Attempts
 from loopd.steps.investigator import Investigator
 from loopd.steps.landing import Lander

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 Verdict = Literal["passed", "failed", "flaky", "infra", "timeout", "skipped"]
+LogLines = list[tuple[float, str]]  # each with the time it was printed, or 0 if that is unknown
 
 # Ids of results that stand in for invariants which did not run.
 BEFORE = "commands.before"

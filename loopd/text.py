@@ -1,11 +1,21 @@
-"""Foreign text stays text, in a terminal, a commit or Markdown."""
+"""Foreign text is decoded here, and made to stay text in a terminal, a commit or Markdown."""
 
 import re
+
+from charset_normalizer import from_bytes
 
 # Escape sequences, other controls, direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """Give a file's text without its BOM, and the encoding that turns that text back into the same bytes."""
+    # With nothing to sample, the library does not guess: it takes the first of these that fits. The last fits all.
+    fitting = ["utf_8", "utf_16", "cp1252", "latin_1"]
+    found = from_bytes(data, steps=1, chunk_size=0, cp_isolation=fitting, preemptive_behaviour=False)[0]
+    return str(found), "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from loopd.config.schema import Config
-from loopd.fixer.presets import BUILTIN, key_names, resolve
+from loopd.fixers.llm.presets import BUILTIN, key_names, resolve
 from tests.conftest import project, shop  # noqa: F401
 
 # A small model on a CPU reads and writes slowly.

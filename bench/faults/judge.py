@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 
 from bench.faults.repos import Repo
 from bench.faults.services import CLUTTER, DATA, command, link
-from loopd import process
+from loopd.system import process
 
 START_SECONDS = 60
 SUITE_SECONDS = 300

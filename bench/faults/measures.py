@@ -12,7 +12,7 @@ from bench.faults import judge, repos
 from bench.faults.catalogue import Fault, Splice
 from bench.faults.repos import SEARCH_SECONDS, Repo
 from bench.faults.services import Service
-from loopd import process
+from loopd.system import process
 
 Row = dict[str, Any]
 

@@ -4,13 +4,15 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from loopd import hidden
 from loopd.agents.news import Trouble
-from loopd.agents.veil import Veil
-from loopd.evidence.values import Bundle
-from loopd.fixer.prompt import render
-from loopd.journal import words
-from loopd.journal.record import Record
+from loopd.config.load import Settings
+from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
+from loopd.reports import words
+from loopd.reports.prompt import render
+from loopd.state import events as e
+from loopd.state.record import Record
 from loopd.text import code, count, printable
 
 MAX_CHARS = 9300  # as JSON. Claude Code takes 10,000, and the hook adds a few lines.
@@ -23,7 +25,7 @@ RESTORE = (
 
 
 def complaint(
-    new: Collection[Trouble], record: Record, bundles: Sequence[Bundle], veil: Veil, redactor: Redactor
+    new: Collection[Trouble], record: Record, bundles: Sequence[Bundle], settings: Settings, redactor: Redactor
 ) -> str:
     failed = {name for name, how in new if how == "failed"}
     narrowed = (
@@ -31,9 +33,14 @@ def complaint(
         for bundle in bundles
     )
     shown = [bundle for bundle in narrowed if bundle.failures][:MOST_BUNDLES]
+    findings = tuple(found for found in record.end.findings if (found.id, "failed") in new)
+    slips = [slip for slip in record.all(e.Ratcheted) if (slip.id, slip.change) in new]
+    slips.sort(key=lambda slip: slip.id)
+    ending = record.end.model_copy(update={"findings": findings})
+    told = hidden.for_agents(Record([*record.all(e.Verified), *slips, ending]), settings)
     room = MAX_CHARS
     while True:
-        summary = _summary(new, record, veil, most=max(1, room // 1000))
+        summary = _summary(told, most=max(1, room // 1000))
         pages = [render(bundle, redactor, max(0, room - len(summary)) // len(shown)) for bundle in shown]
         text = printable("\n\n".join([summary, *pages])).strip()
         if len(json.dumps(text)) <= MAX_CHARS or room < 100:
@@ -41,16 +48,18 @@ def complaint(
         room = room * 9 // 10
 
 
-def _summary(new: Collection[Trouble], record: Record, veil: Veil, most: int) -> str:
+def _summary(record: Record, most: int) -> str:
     chars = min(300, 60 * most)
-    failed = [found for found in record.end.findings if (found.id, "failed") in new]
+    failed = record.end.findings
     listed = [f"- {code(each.id[:chars])} fails: {code(each.message[:chars])}" for each in failed if not each.hidden]
     lines = []
     if failed:
         lines += [f"loopd found {count(len(failed), 'newly failing invariant')}. {MEND}", *_first(listed, most)]
-        if hidden := len(failed) - len(listed):
-            lines.append(f"- {count(hidden, 'hidden invariant')}. Mend the cause, not just the cases that you can see.")
-    slips = [f"- {code(veil.name(name)[:chars])} {words.RATCHET[how]}." for name, how in sorted(new) if how != "failed"]
+        if unlisted := len(failed) - len(listed):
+            lines.append(
+                f"- {count(unlisted, 'hidden invariant')}. Mend the cause, not just the cases that you can see."
+            )
+    slips = [f"- {code(slip.id[:chars])} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
     if slips:
         lines += [f"The suite asks less than it did. {RESTORE}", *_first(slips, most)]
     return "\n".join(lines)

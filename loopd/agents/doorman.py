@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field, ValidationError
 from loopd.agents import news
 from loopd.config.load import Settings
 from loopd.errors import UserError
-from loopd.evidence.values import Bundle
-from loopd.journal import words
-from loopd.journal.store import Store
+from loopd.locate.bundle import Bundle
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
+from loopd.reports import words
+from loopd.state.store import Store
 from loopd.text import count, one_line
 
 BUDGET_SECONDS = 220  # the run winds down by itself, and keeps its verdicts, well before the hook has to stop it
@@ -88,10 +88,10 @@ class Doorman:
     def _check(self, now: Checked) -> str:
         """Brings the session up to date. Gives what stood in the way, if anything did."""
         from loopd.agents.complaint import complaint
-        from loopd.agents.veil import Veil
-        from loopd.run.parts import redactor_for
+        from loopd.hidden import for_agents
         from loopd.run.request import Request
         from loopd.run.session import execute
+        from loopd.run.wiring import redactor_for
 
         session, config = self.session, self.settings.config
         budget = config.budget.model_copy(update={"seconds": min(config.budget.seconds, BUDGET_SECONDS)})
@@ -99,7 +99,7 @@ class Doorman:
         bundles: list[Bundle] = []
         request = Request("check", trigger="hook", explain=True, keep_bundle=bundles.append)
         record = execute(request, self.repo, settings)
-        end, veil = record.end, Veil(record, settings)
+        end = record.end
 
         new = set()
         if end.outcome in ("green", "red", "inconclusive"):
@@ -110,11 +110,11 @@ class Doorman:
         checked = now.model_copy(update={"run_id": record.start.run_id})
         if new or end.outcome in ("green", "red"):
             session.checked, session.owed = checked, new
-            session.complaint = complaint(new, record, bundles, veil, redactor_for(settings))
+            session.complaint = complaint(new, record, bundles, settings, redactor_for(settings))
             return ""
         # An outage may be over by the next stop, but a suite that is too slow will be as slow again.
         session.checked = checked if record.seconds >= budget.seconds and not session.owed else None
-        return f"{end.outcome}: {veil.ending(end) or words.tally(end.findings)}"
+        return f"{end.outcome}: {for_agents(record, settings).end.message or words.tally(end.findings)}"
 
     def _notes(self) -> Notes:
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from loopd.errors import Interrupted, UserError
-from loopd.process import stoppable
+from loopd.system.process import stoppable
 from loopd.text import one_line
 
 STOP_SECONDS = 270  # then the run is interrupted, with time to clean up before a hook's time-out of 300 s

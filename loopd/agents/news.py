@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from loopd.errors import UserError
-from loopd.journal import events as e
-from loopd.journal.record import Record
-from loopd.journal.store import Store
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.state.store import Store
 
 SEARCHED_RUNS = 500
 _DURING_WORK = ("mcp", "save")  # triggers of runs that see an agent's work half done

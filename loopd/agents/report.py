@@ -5,15 +5,14 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from loopd.agents.veil import Veil
-from loopd.evidence.values import Bundle
-from loopd.fixer.prompt import render
-from loopd.fixer.quoting import clip
-from loopd.journal import events as e
-from loopd.journal import words
-from loopd.journal.record import Record
+from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
+from loopd.reports import words
+from loopd.reports.prompt import render
+from loopd.reports.quoting import clip
 from loopd.results import Verdict
+from loopd.state import events as e
+from loopd.state.record import Record
 
 # Claude Code takes 25,000 tokens from a tool. A reply carries the report twice: as text, and structured.
 MAX_BYTES = 30_000
@@ -53,16 +52,16 @@ class Report(BaseModel):
     left_out: int = Field(description="Items dropped to fit. Select fewer invariants to see them")
 
 
-def report(record: Record, bundles: Sequence[Bundle], veil: Veil, redactor: Redactor) -> Report:
+def report(record: Record, bundles: Sequence[Bundle], redactor: Redactor) -> Report:
     room = MAX_BYTES
     while True:
-        made = _report(record, bundles, veil, redactor, room)
+        made = _report(record, bundles, redactor, room)
         if len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES or room < 500:
             return made
         room = room * 3 // 4
 
 
-def _report(record: Record, bundles: Sequence[Bundle], veil: Veil, redactor: Redactor, room: int) -> Report:
+def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room: int) -> Report:
     end, most, chars = record.end, max(1, room // 1000), room // 10
     wanting = [found for found in end.findings if found.verdict != "passed" and not found.hidden]
     wanting.sort(key=lambda found: found.verdict != "failed")
@@ -72,13 +71,13 @@ def _report(record: Record, bundles: Sequence[Bundle], veil: Veil, redactor: Red
         for call in record.all(e.ProviderTried)
         if call.result in ("refused", "declined", "error", "nothing")
     ]
-    notes = [f"Ratchet: {veil.name(slip.id)} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
-    notes += [veil.reason(note.text) for note in record.all(e.Noted)]
+    notes = [f"Ratchet: {slip.id} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
+    notes += [note.text for note in record.all(e.Noted)]
     patches = record.patches
     return Report(
         run_id=record.start.run_id,
         outcome=end.outcome,
-        message=clip(veil.ending(end), chars),
+        message=clip(end.message, chars),
         verdicts=dict(Counter[str](found.verdict for found in end.findings)),
         invariants=[
             Invariant(
@@ -97,7 +96,7 @@ def _report(record: Record, bundles: Sequence[Bundle], veil: Veil, redactor: Red
                 provider=patch.tried.provider,
                 status=patch.settled.status,
                 commit=patch.settled.commit,
-                reason=clip(veil.reason(patch.settled.reason), chars),
+                reason=clip(patch.settled.reason, chars),
                 diff=clip(patch.settled.diff or patch.tried.diff, chars),
             )
             for patch in patches[-most:]

@@ -16,16 +16,16 @@ from pydantic import BaseModel
 
 from loopd.agents.project import open_at
 from loopd.agents.report import MAX_BYTES, Report, report
-from loopd.agents.veil import Veil
 from loopd.errors import Interrupted, UserError
-from loopd.evidence.values import Bundle
-from loopd.fixer.quoting import clip
-from loopd.journal import events as e
+from loopd.hidden import for_agents
+from loopd.locate.bundle import Bundle
 from loopd.patch.values import Patch
-from loopd.process import stoppable
 from loopd.redaction import Redactor, secret_values
+from loopd.reports.quoting import clip
 from loopd.results import Selection, Verdict
 from loopd.run.request import Request
+from loopd.state import events as e
+from loopd.system.process import stoppable
 from loopd.text import count, one_line
 
 TRIGGER = "mcp"
@@ -59,8 +59,8 @@ def main() -> None:
 
 
 def _perform(call: Call, config: Path | None) -> Update:
-    from loopd.run.parts import redactor_for
     from loopd.run.session import execute
+    from loopd.run.wiring import redactor_for
 
     repo, settings = open_at(Path.cwd(), config)
     bundles: list[Bundle] = []
@@ -74,10 +74,10 @@ def _perform(call: Call, config: Path | None) -> Update:
         keep_bundle=bundles.append if call.explain else None,
     )
     record = execute(request, repo, settings, [_Progress()])
-    veil = Veil(record, settings)
+    record = for_agents(record, settings)
     if record.end.outcome == "error" and not record.patches:
-        return Update(error=clip(veil.ending(record.end), MAX_BYTES // 4))
-    made = report(record, bundles, veil, redactor_for(settings))
+        return Update(error=clip(record.end.message, MAX_BYTES // 4))
+    made = report(record, bundles, redactor_for(settings))
     if call.patch and not record.all(e.ProviderTried):
         made.message = f"{made.message}\n{UNTRIED}".strip()
     return Update(report=made)

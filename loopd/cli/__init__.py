@@ -1,4 +1,4 @@
-"""The command line. Each command's module is light, and imports what it needs when it runs."""
+"""The command line. A command's module is imported only when that command is chosen."""
 
 import atexit
 import gc
@@ -6,36 +6,55 @@ import sys
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 from loopd import __version__
 from loopd.errors import UserError
+from loopd.suites.boot import head_start
 
-COMMANDS = (
-    "run",
-    "check",
-    "demo",
-    "init",
-    "doctor",
-    "log",
-    "show",
-    "apply",
-    "revert",
-    "reset",
-    "watch",
-    "ui",
-    "mcp",
-    "hook",
-)
+# `loopd --help` reads this table, so that it imports no command.
+COMMANDS = {
+    "run": "Verify the invariants, and mend those that fail.",
+    "check": "Verify only: no provider, no commit, nothing written in the tree.",
+    "demo": "Watch the loop mend a small market service. Needs no key.",
+    "init": "Write loopd.toml and a first invariant for the project in this folder.",
+    "doctor": "Check config, git, target, suite and providers, and say how to mend each.",
+    "log": "List past runs, newest first, with totals.",
+    "show": "Show a run's whole decision trace. Default: the latest.",
+    "apply": "Land the patches that a run proposed, verifying them again.",
+    "revert": "Undo the patches that a run landed, with revert commits.",
+    "reset": "Clear loopd's own state. LOOP.md, your files and branches of proposals stay.",
+    "watch": "Keep verifying: on commits, saves and schedules.",
+    "ui": "Serve the dashboard on this machine, read-only.",
+    "mcp": "Serve loopd's tools to a coding agent, over stdio.",
+    "hook": "A Stop hook for Claude Code: hand the agent what it has broken.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return [*names, *click.Command.shell_complete(self, ctx, incomplete)]
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in ("run", "check") and not ctx.resilient_parsing:
+            head_start()  # pytest boots while the command is imported
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"loopd.cli.{cmd_name}").command
+        command.help = COMMANDS[cmd_name]
         return command
 
 

@@ -1,3 +1,5 @@
+"""`loopd check`."""
+
 import os
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ from loopd.cli import options
 from loopd.errors import UserError
 
 if TYPE_CHECKING:
-    from loopd.journal.record import Record
+    from loopd.state.record import Record
 
 
 @click.command("check")
@@ -18,10 +20,6 @@ if TYPE_CHECKING:
 @click.option("--explain", is_flag=True, help="Find the culprit, and build each failure's bundle.")
 @click.option("--github", is_flag=True, help="For GitHub Actions: write the job summary, and annotate the code.")
 def command(**flags: Any) -> None:
-    """Verify only: no provider, no commit, nothing written in the tree."""
-    from loopd.suite.boot import head_start
-
-    head_start()
     repo, settings = options.open_project(flags["config"], flags["target_url"])
 
     from loopd.cli import output
@@ -34,10 +32,10 @@ def command(**flags: Any) -> None:
     if flags["github"]:
         _tell_github(record)
     if flags["junit"]:
-        from loopd.journal import as_junit
+        from loopd.reports import junit
 
         try:
-            as_junit.write(record, flags["junit"])
+            junit.write(record, flags["junit"])
         except OSError as error:
             raise UserError(f"Cannot write {flags['junit']}: {error.strerror}.", "Give --junit another path.") from None
     output.conclude(record, flags["as_json"], flags["log_format"])
@@ -46,12 +44,12 @@ def command(**flags: Any) -> None:
 def _tell_github(record: "Record") -> None:
     """The runner reads commands from stderr too, which leaves stdout to --json."""
     from loopd.cli import output
-    from loopd.journal import as_github
+    from loopd.reports import github
 
-    lines = as_github.annotations(record)
+    lines = github.annotations(record)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
-            as_github.append_summary(record, Path(summary))
+            github.append_summary(record, Path(summary))
         except OSError as error:  # the verdict matters more
             lines.append(f"Cannot write the job summary: {error.strerror}. Check GITHUB_STEP_SUMMARY.")
     output.print_lines([(line, "") for line in lines], sys.stderr)

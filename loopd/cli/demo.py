@@ -1,3 +1,5 @@
+"""`loopd demo`."""
+
 import os
 import sys
 from pathlib import Path
@@ -11,7 +13,6 @@ from loopd.cli import options
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @options.as_json
 def command(folder: Path | None, as_json: bool) -> None:
-    """Watch the loop mend a small market service. Needs no key."""
     import tempfile
 
     from loopd.cli import output

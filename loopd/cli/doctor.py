@@ -1,3 +1,5 @@
+"""`loopd doctor`."""
+
 import sys
 from pathlib import Path
 
@@ -11,10 +13,9 @@ from loopd.cli import options
 @options.config
 @options.as_json
 def command(target_url: str | None, config: Path | None, as_json: bool) -> None:
-    """Check config, git, target, suite and providers, and say how to mend each."""
     from loopd.cli import output
     from loopd.onboarding import doctor
-    from loopd.process import stoppable
+    from loopd.system.process import stoppable
 
     with stoppable():
         report = doctor.examine(

@@ -1,3 +1,5 @@
+"""`loopd hook`."""
+
 import click
 
 
@@ -6,7 +8,6 @@ import click
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[--config FILE]")
 @click.pass_context
 def command(context: click.Context, words: tuple[str, ...]) -> None:
-    """A Stop hook for Claude Code: hand the agent what it has broken."""
     if {"-h", "--help"}.intersection(words):
         click.echo(context.get_help())
         return

@@ -1,3 +1,5 @@
+"""`loopd init`."""
+
 from pathlib import Path
 
 import click
@@ -10,7 +12,6 @@ from loopd.cli import options
 @options.target_url
 @click.option("--agents", is_flag=True, help="Also add the Stop hook, the MCP entry and a section of AGENTS.md.")
 def command(start: str | None, target_url: str | None, agents: bool) -> None:
-    """Write loopd.toml and a first invariant for the project in this folder."""
     if start is not None and target_url is not None:
         raise click.UsageError("Give --start or --target-url, not both.")
 

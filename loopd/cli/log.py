@@ -1,3 +1,5 @@
+"""`loopd log`."""
+
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,10 @@ from loopd.cli import options
 @options.config
 @options.as_json
 def command(limit: int, config: Path | None, as_json: bool) -> None:
-    """List past runs, newest first, with totals."""
     from loopd.cli import output
-    from loopd.journal.as_json import SCHEMA
-    from loopd.journal.as_lines import COLOURS
-    from loopd.journal.store import Store
+    from loopd.reports.json import SCHEMA
+    from loopd.reports.terminal import COLOURS
+    from loopd.state.store import Store
 
     repo, settings = options.open_project(config)
     rows = Store.of(repo.home, settings).rows()

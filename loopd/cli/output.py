@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 import click
 
 from loopd.errors import Busy
-from loopd.journal import as_lines
-from loopd.journal import events as e
-from loopd.journal.as_json import report
-from loopd.journal.record import Record
-from loopd.process import stoppable
 from loopd.redaction import Redactor, secret_values
+from loopd.reports import terminal
+from loopd.reports.json import report
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.system.process import stoppable
 from loopd.text import one_line
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ def conclude(record: Record, as_json: bool, log_format: str = "text") -> NoRetur
         print_json(report(record))
     if record.end.outcome in ("error", "busy"):
         if log_format == "text":
-            print_lines(as_lines.conclusion(record), sys.stderr)
+            print_lines(terminal.conclusion(record), sys.stderr)
     elif not as_json:
-        print_lines(as_lines.conclusion(record))
+        print_lines(terminal.conclusion(record))
     sys.exit(record.exit_code)
 
 
@@ -62,7 +62,7 @@ def print_json(data: dict[str, Any]) -> None:
     click.echo(json.dumps(data).replace("##[", "#\\u0023["))
 
 
-def print_lines(lines: Iterable[as_lines.Line], stream: TextIO | None = None) -> None:
+def print_lines(lines: Iterable[terminal.Line], stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     if _is_terminal(stream):
         from rich.console import Console
@@ -84,7 +84,7 @@ def live_view(log_format: str) -> Iterator[e.Emit]:
     elif _is_terminal(sys.stderr):
         yield from _with_spinner()
     else:
-        yield lambda event: print_lines(as_lines.describe(event), sys.stderr)
+        yield lambda event: print_lines(terminal.describe(event), sys.stderr)
 
 
 def _with_spinner() -> Iterator[e.Emit]:
@@ -98,7 +98,7 @@ def _with_spinner() -> Iterator[e.Emit]:
             with suppress(OSError):
                 if isinstance(event, e.Progress):
                     status.update(Text(one_line(event.text, max(console.width - 4, 20)), "dim"))
-                for text, style in as_lines.describe(event):
+                for text, style in terminal.describe(event):
                     console.print(Text(text, style))
 
         yield view

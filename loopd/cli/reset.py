@@ -1,3 +1,5 @@
+"""`loopd reset`."""
+
 from pathlib import Path
 
 import click
@@ -8,17 +10,17 @@ from loopd.cli import options
 @click.command("reset")
 @options.config
 def command(config: Path | None) -> None:
-    """Clear loopd's own state. LOOP.md, your files and branches of proposals stay."""
     import shutil
 
-    from loopd.repo import lock, scratch
+    from loopd.repo import scratch
     from loopd.run.parts import Parts
     from loopd.run.recovery import recover
     from loopd.run.request import Request
+    from loopd.system import lock
 
     repo, settings = options.open_project(config)
     parts = Parts(Request("check"), repo, settings, ())
-    with lock.held(repo):
+    with lock.held(repo.home):
         # The ledger is all that knows how to undo a crashed run, so it is used before it goes.
         recover(repo, parts.ledger, parts.store, parts.shell, parts.journal)
         if parts.ledger.get("deploy"):

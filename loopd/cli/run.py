@@ -1,3 +1,5 @@
+"""`loopd run`."""
+
 from typing import Any
 
 import click
@@ -10,10 +12,6 @@ from loopd.cli import options
 @click.option("--max-iterations", type=click.IntRange(min=1), metavar="N", help="Default: 4.")
 @click.option("--propose", is_flag=True, help="Leave patches on a branch of their own, and yours alone.")
 def command(**flags: Any) -> None:
-    """Verify the invariants, and mend those that fail."""
-    from loopd.suite.boot import head_start
-
-    head_start()
     repo, settings = options.open_project(flags["config"], flags["target_url"], flags["max_iterations"])
 
     from loopd.cli import output

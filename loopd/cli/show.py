@@ -1,3 +1,5 @@
+"""`loopd show`."""
+
 from pathlib import Path
 
 import click
@@ -10,11 +12,10 @@ from loopd.cli import options
 @options.config
 @options.as_json
 def command(run: str | None, config: Path | None, as_json: bool) -> None:
-    """Show a run's whole decision trace. Default: the latest."""
     from loopd.cli import output
-    from loopd.journal import as_lines
-    from loopd.journal.as_json import trace
-    from loopd.journal.store import Store
+    from loopd.reports import terminal
+    from loopd.reports.json import trace
+    from loopd.state.store import Store
 
     repo, settings = options.open_project(config)
     record = Store.of(repo.home, settings).find(run)
@@ -24,6 +25,6 @@ def command(run: str | None, config: Path | None, as_json: bool) -> None:
     lines = [
         (f"{event.at - record.start.at:7.1f} s  {text}" if index == 0 else f"{'':11}{text}", style)
         for event in record.events
-        for index, (text, style) in enumerate(as_lines.describe(event, whole=True))
+        for index, (text, style) in enumerate(terminal.describe(event, whole=True))
     ]
-    output.print_lines([*lines, *as_lines.conclusion(record)])
+    output.print_lines([*lines, *terminal.conclusion(record)])

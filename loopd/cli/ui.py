@@ -1,3 +1,5 @@
+"""`loopd ui`."""
+
 from pathlib import Path
 
 import click
@@ -9,13 +11,12 @@ from loopd.cli import options
 @click.option("--port", type=click.IntRange(0, 65535), default=8377, help="Default: 8377. With 0, any free one.")
 @options.config
 def command(port: int, config: Path | None) -> None:
-    """Serve the dashboard on this machine, read-only."""
     import time
     from contextlib import suppress
 
-    from loopd.daemon.dashboard.server import serving
+    from loopd.dashboard.server import serving
     from loopd.errors import Interrupted
-    from loopd.process import stoppable
+    from loopd.system.process import stoppable
 
     repo, settings = options.open_project(config)
     with suppress(Interrupted), stoppable(), serving(repo, settings, port) as url:

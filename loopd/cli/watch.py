@@ -1,3 +1,5 @@
+"""`loopd watch`."""
+
 from pathlib import Path
 
 import click
@@ -15,7 +17,6 @@ from loopd.cli import options
 def command(
     target_url: str | None, config: Path | None, propose: bool, ui: bool, ui_port: int | None, log_format: str
 ) -> None:
-    """Keep verifying: on commits, saves and schedules."""
     repo, settings = options.open_project(config, target_url)
 
     import sys
@@ -26,9 +27,9 @@ def command(
     from loopd.daemon.configuration import Configuration
     from loopd.daemon.voice import Voice
     from loopd.daemon.watch import watch
-    from loopd.journal import as_lines
-    from loopd.journal.events import Noted
-    from loopd.journal.record import Record
+    from loopd.reports import terminal
+    from loopd.state.events import Noted
+    from loopd.state.record import Record
     from loopd.text import one_line
 
     def write(topic: str, text: str) -> None:
@@ -40,13 +41,13 @@ def command(
 
     def conclude(record: Record) -> None:
         if log_format == "text":
-            output.print_lines(as_lines.conclusion(record), sys.stderr)
+            output.print_lines(terminal.conclusion(record), sys.stderr)
 
     voice = Voice(write, lambda: output.live_view(log_format), conclude)
     configuration = Configuration(repo, settings, lambda: options.open_project(config, target_url)[1], voice)
     dashboard: AbstractContextManager[str | None] = nullcontext()
     if ui or ui_port is not None:
-        from loopd.daemon.dashboard.server import serving
+        from loopd.dashboard.server import serving
 
         dashboard = serving(repo, settings, 8377 if ui_port is None else ui_port)
     watch(configuration, propose, dashboard)

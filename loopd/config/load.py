@@ -1,18 +1,20 @@
 """Find the config and .env, and lay flags and the environment over them."""
 
-import codecs
 import io
 import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
+from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from loopd.config.schema import Config, Section
 from loopd.errors import UserError
+from loopd.text import decode
 
 MAX_BYTES = 1_000_000
 
@@ -68,8 +70,6 @@ def load(
 def read_dotenv(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
-    from dotenv import dotenv_values
-
     return {name: value for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items() if value}
 
 
@@ -82,10 +82,7 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions.") from None
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes.", "Check that it is the right file.")
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text, _ = decode(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -119,8 +116,6 @@ def _explain(problem: Mapping[str, Any]) -> str:
     path = [str(part) for part in problem["loc"]]
     key = ".".join(path)
     if problem["type"] == "extra_forbidden":
-        from difflib import get_close_matches
-
         known = keys()
         pattern = ".".join(["providers", "*", *path[2:]]) if path[0] == "providers" else key
         same_name = [each for each in known if each.rpartition(".")[2] == path[-1]]

@@ -1,9 +1,11 @@
 """Every key of loopd.toml. config.example.toml explains them."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 
@@ -157,10 +159,6 @@ class WatchConfig(Section):
     @model_validator(mode="after")
     def _schedules_are_cron(self) -> Self:
         for tier, expression in self.schedules.items():
-            from datetime import datetime
-
-            from cronsim import CronSim, CronSimError
-
             try:
                 CronSim(expression, datetime.now())
             except CronSimError as error:

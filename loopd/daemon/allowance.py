@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 
 from loopd.config.load import Settings
 from loopd.daemon.configuration import Configuration
-from loopd.journal.events import Event, ProviderTried
+from loopd.state.events import Event, ProviderTried
 
 NOTE = "watch-spending"
 UNREPORTED_TOKENS = 12_000  # for an answer without usage: a prompt of the default size

@@ -8,11 +8,11 @@ from loopd.config.load import Settings
 from loopd.daemon import webhook
 from loopd.daemon.voice import Voice
 from loopd.errors import UserError
-from loopd.files import Shelf
-from loopd.fixer import presets
-from loopd.journal.store import Store
+from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
-from loopd.run.parts import redactor_for
+from loopd.run.wiring import redactor_for
+from loopd.state.notes import NoteFolder
+from loopd.state.store import Store
 
 
 class Configuration:
@@ -36,7 +36,7 @@ class Configuration:
             self.voice.say("config", "Using the edited config.")
 
     @property
-    def notes(self) -> Shelf:
+    def notes(self) -> NoteFolder:
         return Store.of(self.repo.home, self.settings).notes
 
     def recall(self, subject: str) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from loopd.daemon.configuration import Configuration
 from loopd.daemon.likeness import common, likeness
 from loopd.daemon.tree import Files, Tree
 from loopd.daemon.triggers import only_ours
-from loopd.journal import events as e
-from loopd.journal.record import Record
 from loopd.repo.git import GitFailed
+from loopd.state import events as e
+from loopd.state.record import Record
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopd.journal.events import Finding
+from loopd.state.events import Finding
 
 MAX_CHARS = 4000
 _VOLATILE = re.compile(

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from loopd.config.load import Settings
 from loopd.errors import Interrupted
-from loopd.fixer import presets
-from loopd.fixer.model import ping
-from loopd.journal.events import Event, Noted
-from loopd.process import stoppable, uninterrupted
+from loopd.fixers.llm import presets
+from loopd.fixers.llm.model import ping
 from loopd.run.session import execute
+from loopd.state.events import Event, Noted
+from loopd.system.process import stoppable, uninterrupted
 
 
 def main() -> None:

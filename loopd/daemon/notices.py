@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from loopd.daemon.efforts import patched_files
 from loopd.daemon.triggers import WHOLE_SUITE
-from loopd.journal import words
-from loopd.journal.record import Record, timestamp
+from loopd.reports import words
+from loopd.state.record import Record, timestamp
 from loopd.text import one_line
 
 Kind = Literal["broke", "fixed", "gave_up", "recovered"]

@@ -14,13 +14,13 @@ from dataclasses import replace
 from loopd.config.load import Settings
 from loopd.daemon.stop import Stop
 from loopd.errors import UserError
-from loopd.journal.events import Emit, Progress, RunEnded, RunStarted
-from loopd.journal.record import Record
 from loopd.repo.git import Repo
 from loopd.results import Selection, Suite
-from loopd.run.parts import Parts
 from loopd.run.request import Request
 from loopd.run.session import execute
+from loopd.run.wiring import warm_suite
+from loopd.state.events import Emit, Progress, RunEnded, RunStarted
+from loopd.state.record import Record
 
 
 class Runs:
@@ -81,7 +81,7 @@ class Runs:
             self.close()
         if not self._warm and settings.config.suite.kind == "pytest":
             with suppress(UserError):  # the run meets the same error, and reports it
-                self._warm = (settings, selection), Parts(Request("check", selection), self.repo, settings, ()).suite
+                self._warm = (settings, selection), warm_suite(self.repo, settings, selection)
         return self._warm[1] if self._warm else None
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from types import FrameType
 
 from loopd.errors import Interrupted
-from loopd.process import STOP_SIGNALS, stoppable
+from loopd.system.process import STOP_SIGNALS, stoppable
 
 
 class Stop:

@@ -5,9 +5,9 @@ from pathlib import PurePath
 
 from loopd.daemon.triggers import only_ours
 from loopd.errors import UserError
-from loopd.process import uninterrupted
-from loopd.repo import lock
 from loopd.repo.git import ANONYMOUS, LOG_FILE, Repo
+from loopd.system import lock
+from loopd.system.process import uninterrupted
 from loopd.text import last_lines
 
 NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
@@ -23,7 +23,7 @@ def fast_forward(repo: Repo, seconds: float) -> str | None:
     if not repo.answer("for-each-ref", "--format=%(upstream)", repo.branch() or "refs/none"):
         raise Stuck("HEAD is not on a branch that has an upstream")
     _do(repo, seconds, "fetch", "--quiet", "--no-recurse-submodules", "--no-auto-gc", env=NO_PROMPTS)
-    with lock.held(repo):
+    with lock.held(repo.home):
         head, upstream = repo.head(), repo.resolve("@{upstream}")
         if not head or not upstream or repo.is_ancestor(upstream, head):
             return None

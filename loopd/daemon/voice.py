@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from loopd.journal.events import Emit
-from loopd.journal.record import Record
 from loopd.redaction import Redactor
+from loopd.state.events import Emit
+from loopd.state.record import Record
 
 
 @dataclass

@@ -18,10 +18,10 @@ from loopd.daemon.upstream import Stuck, fast_forward
 from loopd.daemon.watcher import Watcher
 from loopd.daemon.webhook import Courier
 from loopd.errors import Busy, Interrupted, UserError
-from loopd.journal.events import Emit, Event
-from loopd.journal.record import Record
 from loopd.results import Selection
 from loopd.run.request import Request
+from loopd.state.events import Emit, Event
+from loopd.state.record import Record
 
 BUSY_SECONDS = 2
 BACK_OFF_SECONDS = (5, 20, 60, 300, 900, 3600)

@@ -11,12 +11,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from loopd import process
 from loopd.config.load import Settings
 from loopd.config.schema import Url
 from loopd.daemon.voice import Voice
 from loopd.errors import UserError
-from loopd.target.shell import expand
+from loopd.system import process
+from loopd.targets.shell import expand
 from loopd.text import last_lines
 
 NOTICE_SECONDS = 30

@@ -4,8 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from loopd import process
 from loopd.errors import UserError
+from loopd.system import process
 
 MARKET = Path(__file__).parent / "market"
 

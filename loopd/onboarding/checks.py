@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 from loopd.errors import UserError
-from loopd.journal.as_json import SCHEMA
-from loopd.journal.as_lines import Line
+from loopd.reports.json import SCHEMA
+from loopd.reports.terminal import Line
 from loopd.text import count, one_line, printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": "dim"}

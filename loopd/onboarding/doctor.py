@@ -8,14 +8,15 @@ from pathlib import Path
 from loopd.config.load import Settings
 from loopd.config.schema import LoopConfig
 from loopd.errors import Busy, Interrupted, OverBudget, UserError
-from loopd.fixer import presets
+from loopd.fixers.llm import presets
 from loopd.onboarding import git_checks, service_checks
 from loopd.onboarding.checks import Check, Report
 from loopd.redaction import Redactor, secret_values
-from loopd.repo import lock
 from loopd.repo.git import Repo
-from loopd.run.parts import Parts, redactor_for
+from loopd.run.parts import Parts
 from loopd.run.request import Request
+from loopd.run.wiring import redactor_for
+from loopd.system import lock
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> Report:
@@ -74,7 +75,7 @@ def _config(settings: Settings) -> Check:
 
 def _try_out(parts: Parts, can_sign: bool, add: Callable[[Check], None]) -> None:
     ledger = parts.ledger
-    with lock.held(parts.repo):
+    with lock.held(parts.repo.home):
         if ledger.names():
             # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
             message = "Not tried, since an interrupted run has left something half done."
@@ -115,7 +116,7 @@ def _providers(settings: Settings) -> Iterator[Check]:
 
 
 def _model(endpoint: presets.Endpoint) -> Check:
-    from loopd.fixer.model import ping
+    from loopd.fixers.llm.model import ping
 
     name = f"provider.{endpoint.name}"
     if problem := ping(endpoint):

@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from loopd import process
+from loopd.system import process
 
 _FINDS = "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)"
 

@@ -13,12 +13,12 @@ from loopd.agents import install
 from loopd.config.load import read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.journal.as_lines import Line
 from loopd.onboarding import node_apps, python_apps, templates
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.survey import Recipe, Survey
 from loopd.repo.git import Repo
-from loopd.suite.layout import is_named_as_test
+from loopd.reports.terminal import Line
+from loopd.suites.layout import is_named_as_test
 from loopd.text import one_line
 
 _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py")

@@ -4,16 +4,16 @@ import time
 from collections.abc import Iterator
 
 from loopd.errors import SuiteBroken, UserError
-from loopd.journal.words import tally
 from loopd.onboarding.checks import Check
 from loopd.onboarding.environment import has_module, install_command
+from loopd.reports.words import tally
 from loopd.results import Selection
 from loopd.run.parts import Parts
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import REMEDY
-from loopd.suite.interpreter import find_python
-from loopd.suite.selecting import pytest_paths
-from loopd.target.seam import Code
+from loopd.suites.interpreter import find_python
+from loopd.suites.selecting import pytest_paths
+from loopd.targets.target import Code
 from loopd.text import one_line
 
 MOST_LISTED = 5

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import INSTALLED
-from loopd.suite.layout import is_named_as_test
+from loopd.suites.layout import is_named_as_test
 
 MAX_SOURCE_BYTES = 200_000
 USUAL_VENVS = (".venv", "venv")  # loopd finds these by itself

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.config.schema import GateConfig, Rule
-from loopd.journal.events import Emit, GuardRan
 from loopd.patch.editing import edited, hunks, lines, shown
 from loopd.patch.protected import Protection, matcher
 from loopd.patch.values import Edit, Patch, Refused
+from loopd.state.events import Emit, GuardRan
 
 MAX_FILE_BYTES = 1_000_000
 MAX_EDITS = 50

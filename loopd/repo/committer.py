@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from loopd import process
 from loopd.repo.git import ANONYMOUS, Repo
 from loopd.repo.scratch import Scratch
 from loopd.repo.snapshot import tree_with
+from loopd.system import process
 from loopd.text import last_lines
 
 _MESSAGE_HOOKS = {"prepare-commit-msg": ("message",), "commit-msg": ()}

@@ -6,9 +6,9 @@ import shutil
 from base64 import b64decode, b64encode
 from pathlib import Path
 
-from loopd.files import Shelf
 from loopd.patch.transfer import transfer
 from loopd.repo.git import Change
+from loopd.state.notes import NoteFolder
 
 
 class Moved(Exception):
@@ -20,7 +20,7 @@ def read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() and path.resolve() == path else None
 
 
-def write(root: Path, change: Change, ledger: Shelf) -> None:
+def write(root: Path, change: Change, ledger: NoteFolder) -> None:
     """All of the change, or none and Moved. The note stays until `keep` or `undo`."""
     files = {file: [b64encode(side).decode() for side in sides] for file, sides in change.items()}
     ledger.put("edits", {"root": str(root), "files": files})
@@ -32,11 +32,11 @@ def write(root: Path, change: Change, ledger: Shelf) -> None:
         raise
 
 
-def keep(ledger: Shelf) -> None:
+def keep(ledger: NoteFolder) -> None:
     ledger.drop("edits")
 
 
-def undo(ledger: Shelf) -> list[str]:
+def undo(ledger: NoteFolder) -> list[str]:
     """Take our lines out again, around whatever the user has done since. Gives the files where their edit won."""
     note = ledger.get("edits")
     if note is None:
@@ -52,7 +52,7 @@ def undo(ledger: Shelf) -> list[str]:
     return contested
 
 
-def _take_out(path: Path, before: bytes, after: bytes, ledger: Shelf) -> bool:
+def _take_out(path: Path, before: bytes, after: bytes, ledger: NoteFolder) -> bool:
     now = read(path)
     if now is None:
         return False
@@ -76,7 +76,7 @@ def _distance(one: bytes, other: bytes) -> int:
     return ((left - right) + (right - left)).total()
 
 
-def _swap(path: Path, expected: bytes, content: bytes, ledger: Shelf) -> None:
+def _swap(path: Path, expected: bytes, content: bytes, ledger: NoteFolder) -> None:
     """Replace the file in one step, if it still holds what we expect."""
     draft = ledger.folder / "draft"  # not in the tree, where `git add -A` could catch it
     try:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
-from loopd import process
 from loopd.errors import UserError
+from loopd.system import process
 from loopd.text import last_lines
 
 LOG_FILE = "LOOP.md"

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from loopd.files import Shelf
 from loopd.patch.transfer import transfer
-from loopd.process import uninterrupted
 from loopd.repo import edits
 from loopd.repo.committer import NotCommitted
 from loopd.repo.git import Change, Repo
 from loopd.repo.snapshot import side_index, stage
+from loopd.state.notes import NoteFolder
+from loopd.system.process import uninterrupted
 
 LOCK_WAIT_SECONDS = 8
 
 
-def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change, ledger: Shelf) -> None:
+def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change, ledger: NoteFolder) -> None:
     """Raises edits.Moved or NotCommitted, with nothing changed."""
     if tip == head:
         with uninterrupted():
@@ -40,7 +40,7 @@ def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change
             settle(ledger)
 
 
-def settle(ledger: Shelf) -> None:
+def settle(ledger: NoteFolder) -> None:
     """Finish the noted step if the branch has moved, and undo it if not."""
     note = ledger.get("publish")
     if note is None:
@@ -63,7 +63,7 @@ def settle(ledger: Shelf) -> None:
 
 
 @contextmanager
-def _index_locked(repo: Repo, head: str, tip: str, ledger: Shelf) -> Iterator[None]:
+def _index_locked(repo: Repo, head: str, tip: str, ledger: NoteFolder) -> Iterator[None]:
     """Hold git's own lock, filled with the index to come, so that no commit is made from the old one meanwhile."""
     index, lock = repo.git_dir / "index", repo.git_dir / "index.lock"
     deadline = time.monotonic() + LOCK_WAIT_SECONDS

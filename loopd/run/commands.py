@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from loopd.errors import OverBudget, UserError
-from loopd.journal.events import Outcome, RunEnded
 from loopd.run.parts import Parts
+from loopd.state.events import Outcome, RunEnded
 from loopd.steps.verdicts import Verdicts, finding
-from loopd.target.seam import Code
+from loopd.targets.target import Code
 
 SUSPECTS_REPORTED = 10
 

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from loopd.journal.events import Ratcheted
-from loopd.journal.store import Store
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.results import STAND_INS, Selection
+from loopd.state.events import Ratcheted
+from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
-from loopd.suite.selecting import is_under
+from loopd.suites.selecting import is_under
 
 
 class Memory:

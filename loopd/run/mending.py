@@ -6,20 +6,20 @@ from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from loopd.fixer import presets
-from loopd.fixer.chain import Chain, Submitted
-from loopd.fixer.model import Model
-from loopd.fixer.provider import Provider
-from loopd.journal.events import BundleBuilt, ProviderTried
+from loopd.fixers.chain import Chain, Submitted
+from loopd.fixers.llm import presets
+from loopd.fixers.llm.model import Model
+from loopd.fixers.provider import Provider
 from loopd.loop import Loop
 from loopd.patch.gate import Gate
+from loopd.state.events import BundleBuilt, ProviderTried
 from loopd.steps.attempts import Attempts
-from loopd.steps.detective import Detective
+from loopd.steps.bisect import Detective
 from loopd.steps.investigator import Investigator
 from loopd.steps.lab import ScratchLab
 from loopd.steps.landing import Lander
 from loopd.steps.referee import Referee
-from loopd.target.reloading import Reloading
+from loopd.targets.reloading import Reloading
 
 if TYPE_CHECKING:
     from loopd.run.parts import Parts
@@ -100,8 +100,8 @@ class Mending:
             if isinstance(endpoint, presets.Endpoint):
                 providers.append(self.models[endpoint.name])
             elif self.config.target.start and self.config.target.disposable:
-                from loopd.fixer.builtin.search import Search
-                from loopd.fixer.builtin.undo import Undo
+                from loopd.fixers.search.search import Search
+                from loopd.fixers.undo.undo import Undo
 
                 providers.insert(0, Undo(lab, fixer.builtin_seconds, parts.budget, emit))  # free, so before the models
                 if fixer.search != "off":

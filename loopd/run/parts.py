@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
@@ -13,50 +11,29 @@ from typing import TYPE_CHECKING
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import UserError, WillNotStart
-from loopd.files import Shelf
-from loopd.fixer import presets
-from loopd.journal.events import Emit, Progress
-from loopd.journal.store import Journal, Store
-from loopd.redaction import Redactor, secret_values
+from loopd.fixers.llm import presets
 from loopd.repo.carry import Carrier
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
 from loopd.repo.workspace import Workspace
 from loopd.results import Suite
-from loopd.run.logbook import Logbook
+from loopd.run.loop_md import Logbook
 from loopd.run.memory import Memory
 from loopd.run.request import Request
+from loopd.run.wiring import new_run_id, redactor_for, withheld
+from loopd.state.events import Emit, Progress
+from loopd.state.notes import NoteFolder
+from loopd.state.store import Journal, Store
 from loopd.steps.runner import Runner
 from loopd.steps.verifier import Verifier
-from loopd.suite.runners import make_suite
-from loopd.target.orphans import RUN_TAG
-from loopd.target.seam import Target
-from loopd.target.shell import Shell, child_environment, expand
+from loopd.suites.kinds import make_suite
+from loopd.system.orphans import RUN_TAG
+from loopd.targets.shell import Shell, child_environment, expand
+from loopd.targets.target import Target
 
 if TYPE_CHECKING:
     from loopd.repo.committer import Committer
     from loopd.run.mending import Mending
-
-
-def new_run_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
-
-
-def withheld(settings: Settings) -> frozenset[str]:
-    """The variables that the service and the suite do not get."""
-    return presets.key_names(settings.config) - set(settings.config.target.pass_env)
-
-
-def redactor_for(settings: Settings) -> Redactor:
-    config = settings.config
-    keys = [
-        source.get(name, "") for name in presets.key_names(config) for source in (settings.environ, settings.dotenv)
-    ]
-    named = " ".join([*config.target.headers.values(), config.watch.webhook or ""])
-    keys += [value for name, value in {**settings.dotenv, **settings.environ}.items() if f"${{{name}}}" in named]
-    written = secret_values({**config.target.headers, **config.target.env}, {})
-    known = secret_values(settings.environ, settings.dotenv)
-    return Redactor([*known, *(value for value in (*keys, *written) if len(value) >= 8 and "{" not in value)])
 
 
 class Parts:
@@ -67,7 +44,7 @@ class Parts:
         self.config = settings.config
         self.run_id = new_run_id()
         self.store = Store.of(repo.home, settings)
-        self.ledger = Shelf(repo.home / "ledger")  # what would need undoing if we died now
+        self.ledger = NoteFolder(repo.home / "ledger")  # what would need undoing if we died now
         self.journal = Journal(self.run_id, None, redactor_for(settings), views)
         self.budget = Budget(self.config.budget)
         self.cleanup = ExitStack()
@@ -93,7 +70,7 @@ class Parts:
         config, scratch = self.config.target, self.workspace.scratch
         headers = {name: expand(text, self.settings, f"target.headers.{name}") for name, text in config.headers.items()}
         if config.start:
-            from loopd.target.started import Started
+            from loopd.targets.started import Started
 
             return Started(self.repo, scratch, self.shell, headers)
         if not config.url:
@@ -101,9 +78,9 @@ class Parts:
                 "There is no target to check.",
                 "Give --target-url, or set target.start or target.url in loopd.toml. `loopd init` writes one.",
             )
-        from loopd.target.deployed import Deployed
-        from loopd.target.reloading import Reloading
-        from loopd.target.remote import Remote
+        from loopd.targets.deployed import Deployed
+        from loopd.targets.reloading import Reloading
+        from loopd.targets.remote import Remote
 
         if config.deploy:
             return Deployed(self.repo, scratch, self.shell, headers)

@@ -2,9 +2,9 @@
 
 import shutil
 
-from loopd.journal.store import Store
 from loopd.repo.git import Repo
 from loopd.repo.workspace import attempt_refs
+from loopd.state.store import Store
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:

@@ -3,16 +3,16 @@
 import shutil
 from pathlib import Path
 
-from loopd.files import Shelf
-from loopd.journal.events import Noted, PatchSettled
-from loopd.journal.store import Journal, Store
 from loopd.repo import edits, publish
 from loopd.repo.git import Repo
-from loopd.target import orphans
-from loopd.target.shell import Shell
+from loopd.state.events import Noted, PatchSettled
+from loopd.state.notes import NoteFolder
+from loopd.state.store import Journal, Store
+from loopd.system import orphans
+from loopd.targets.shell import Shell
 
 
-def recover(repo: Repo, ledger: Shelf, store: Store, shell: Shell, journal: Journal) -> None:
+def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal: Journal) -> None:
     """Every step may be done twice, since this run may be killed too."""
     run_id = (ledger.get("run") or {}).get("run_id")
     orphans.end_command(ledger.get("command") or {})

@@ -3,9 +3,6 @@
 from dataclasses import replace
 
 from loopd.errors import UserError
-from loopd.journal.events import PatchSettled, RunEnded
-from loopd.journal.record import PatchStory, Record
-from loopd.process import uninterrupted
 from loopd.repo.committer import NotCommitted
 from loopd.repo.edits import Moved
 from loopd.repo.plan import Plan
@@ -13,9 +10,12 @@ from loopd.repo.publish import publish
 from loopd.repo.workspace import run_ref
 from loopd.run import commands
 from loopd.run.parts import Parts
+from loopd.state.events import PatchSettled, RunEnded
+from loopd.state.record import PatchStory, Record
 from loopd.steps.attempts import Attempt
 from loopd.steps.messages import commit_message
 from loopd.steps.verdicts import Verdicts
+from loopd.system.process import uninterrupted
 from loopd.text import one_line
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loopd.evidence.values import Bundle
+from loopd.locate.bundle import Bundle
 from loopd.patch.values import Patch
 from loopd.results import Results, Selection, Suite
 

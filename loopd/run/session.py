@@ -9,17 +9,17 @@ from contextlib import suppress
 from loopd import __version__
 from loopd.config.load import Settings
 from loopd.errors import Busy, CannotJudge, Interrupted, OverBudget, UserError
-from loopd.files import write_whole
-from loopd.journal.events import Emit, Outcome, RunEnded, RunStarted
-from loopd.journal.record import Record
-from loopd.process import uninterrupted
-from loopd.repo import lock
 from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
 from loopd.run import commands
 from loopd.run.parts import Parts
 from loopd.run.pruning import prune
 from loopd.run.request import Request
+from loopd.state.events import Emit, Outcome, RunEnded, RunStarted
+from loopd.state.record import Record
+from loopd.system import lock
+from loopd.system.files import write_whole
+from loopd.system.process import uninterrupted
 
 _LEFT_HALF_DONE = {"publish", "edits", "service", "landing"}
 
@@ -39,7 +39,7 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
         project=settings.from_root(),
     )
     try:
-        with lock.held(repo):
+        with lock.held(repo.home):
             _run_locked(parts, start)
     except (Exception, Interrupted) as error:
         parts.journal.store = None
@@ -141,7 +141,7 @@ def _restore_deployment(parts: Parts) -> str | None:
     """Gives what went wrong, if anything did."""
     if not parts.config.target.deploy or not parts.ledger.get("deploy"):
         return None
-    from loopd.target.deployed import Deployed
+    from loopd.targets.deployed import Deployed
 
     try:
         if isinstance(parts.target, Deployed) and (told := parts.target.restore()):
@@ -152,7 +152,7 @@ def _restore_deployment(parts: Parts) -> str | None:
 
 
 def _after(parts: Parts, record: Record) -> None:
-    from loopd.journal.as_markdown import entry
+    from loopd.reports.markdown import entry
 
     file = parts.store.runs / parts.run_id / "entry.md"
     write_whole(file, entry(record).encode())

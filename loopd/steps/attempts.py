@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from loopd.evidence.values import Tried
-from loopd.journal.events import PatchJudged, PatchSettled, PatchTried
-from loopd.journal.store import Journal
+from loopd.locate.bundle import Tried
 from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
 from loopd.repo.workspace import Workspace
+from loopd.state.events import PatchJudged, PatchSettled, PatchTried
+from loopd.state.store import Journal
 from loopd.steps.investigator import Group
 from loopd.steps.messages import commit_message
 from loopd.steps.verdicts import Verdicts

@@ -8,21 +8,21 @@ from functools import partial
 from pathlib import Path
 
 from loopd.errors import UserError, WillNotStart
-from loopd.evidence.rank import share_cause
-from loopd.evidence.values import Bundle, Suspect, Tried
-from loopd.files import write_whole
-from loopd.fixer.prompt import render
-from loopd.fixer.provider import Case
-from loopd.journal.events import BundleBuilt, Progress
-from loopd.journal.store import Journal
+from loopd.fixers.provider import Case
+from loopd.locate.bundle import Bundle, Suspect, Tried
+from loopd.locate.rank import share_cause
 from loopd.patch.gate import Gate
 from loopd.repo.workspace import Workspace
+from loopd.reports.prompt import render
 from loopd.results import Result, Results, Selection
-from loopd.steps.detective import Detective
+from loopd.state.events import BundleBuilt, Progress
+from loopd.state.store import Journal
+from loopd.steps.bisect import Detective
 from loopd.steps.scene import Scene, same_test
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
-from loopd.target.seam import Code
+from loopd.system.files import write_whole
+from loopd.targets.target import Code
 
 FAILURES_IN_A_BUNDLE = 6
 

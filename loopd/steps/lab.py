@@ -8,7 +8,7 @@ from loopd.results import Results
 from loopd.steps.investigator import Investigator
 from loopd.steps.runner import Runner
 from loopd.steps.scene import Scene
-from loopd.target.seam import Code
+from loopd.targets.target import Code
 
 
 @dataclass

@@ -5,10 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from loopd.errors import CannotJudge, OverBudget, SuiteBroken, WillNotStart
-from loopd.files import Shelf
-from loopd.journal.events import PatchSettled, Progress
-from loopd.journal.store import Journal
-from loopd.process import uninterrupted
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
 from loopd.repo.git import Change
@@ -16,10 +12,14 @@ from loopd.repo.plan import Plan, on_commit
 from loopd.repo.publish import publish
 from loopd.repo.snapshot import Snapshot
 from loopd.repo.workspace import Workspace
+from loopd.state.events import PatchSettled, Progress
+from loopd.state.notes import NoteFolder
+from loopd.state.store import Journal
 from loopd.steps.attempts import Attempt
 from loopd.steps.referee import Referee
 from loopd.steps.verdicts import Verdicts
-from loopd.target.seam import Code
+from loopd.system.process import uninterrupted
+from loopd.targets.target import Code
 
 MAX_ROUNDS = 4
 UNCOMMITTED = "it changes or relies on lines that are not committed yet, so it is in the working file only"
@@ -35,7 +35,7 @@ class Lander:
     referee: Referee
     committer: Committer
     journal: Journal
-    ledger: Shelf
+    ledger: NoteFolder
     hold: str = ""  # why nothing may land
     reloaded: Callable[[], AbstractContextManager[None]] = nullcontext
     _held: dict[int, tuple[str, bool]] = field(default_factory=dict)  # each with why, and whether it is verified

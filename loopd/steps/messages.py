@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from loopd.journal.events import PatchTried
+from loopd.state.events import PatchTried
 from loopd.text import one_line
 
 MOST_INVARIANTS = 20

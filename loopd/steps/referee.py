@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from loopd.errors import SuiteBroken, UserError, WillNotStart
-from loopd.journal.events import GuardRan, Progress
 from loopd.repo.edits import Moved
 from loopd.repo.workspace import Workspace
 from loopd.results import Result
+from loopd.state.events import GuardRan, Progress
 from loopd.steps.attempts import Attempt, Ruling
 from loopd.steps.investigator import Investigator
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
-from loopd.target.seam import Code
+from loopd.targets.target import Code
 from loopd.text import count
 
 CANNOT_DEPLOY = "loopd has no way to put a patch on this URL. Give it target.start, deploy or reload."

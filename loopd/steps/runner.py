@@ -5,13 +5,13 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 
 from loopd.budget import Budget
-from loopd.journal.events import Emit, Progress
-from loopd.results import BEFORE, Job, Result, Results, Suite
+from loopd.results import BEFORE, Job, LogLines, Result, Results, Suite
+from loopd.state.events import Emit, Progress
 from loopd.steps.verdicts import Verdicts, merged
-from loopd.suite import triage
-from loopd.target.orphans import RUN_TAG
-from loopd.target.seam import Code, Live, LogLines, Target
-from loopd.target.shell import Shell
+from loopd.suites import triage
+from loopd.system.orphans import RUN_TAG
+from loopd.targets.shell import Shell
+from loopd.targets.target import Code, Live, Target
 from loopd.text import last_lines
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from loopd.config.load import Settings
-from loopd.evidence import history
-from loopd.evidence.rank import Ranker
-from loopd.evidence.sources import Sources
-from loopd.evidence.values import Excerpt, Suspect
+from loopd.locate import history
+from loopd.locate.bundle import Excerpt, Suspect
+from loopd.locate.rank import Ranker
+from loopd.locate.sources import Sources
 from loopd.patch.gate import Tree
 from loopd.patch.protected import Protection
 from loopd.repo.git import REGULAR_MODES
 from loopd.repo.workspace import Workspace
 from loopd.results import Result, Results, Selection
 from loopd.steps.verdicts import Verdicts
-from loopd.suite.judges import judges
-from loopd.suite.source import source_of
+from loopd.suites.judges import judges
+from loopd.suites.source import source_of
 from loopd.trace.coverage import Coverage
 
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:\S*(?:python[\d.]*|sh|node)\s+)?([\w./-]+)")

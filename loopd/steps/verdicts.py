@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from loopd.config.schema import SuiteConfig
-from loopd.evidence.values import Suspect
-from loopd.journal.events import Finding, Outcome, Place
+from loopd.locate.bundle import Suspect
 from loopd.results import Result, Results
+from loopd.state.events import Finding, Outcome, Place
 from loopd.trace.coverage import Coverage
 
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
-from loopd.journal.events import Progress, Verified
-from loopd.journal.store import Journal
 from loopd.results import BEFORE, Result
+from loopd.state.events import Progress, Verified
+from loopd.state.store import Journal
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding, merged
-from loopd.suite import triage
-from loopd.target.seam import Code
+from loopd.suites import triage
+from loopd.targets.target import Code
 from loopd.text import one_line
 
 PAUSES_SECONDS = (2, 5)

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import pytest
 
 from loopd.agents import news
-from loopd.journal import events as e
-from loopd.journal.record import Record
-from loopd.journal.store import Store
-from loopd.repo import lock
 from loopd.repo.git import Repo
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.state.store import Store
+from loopd.system import lock
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, INVARIANTS, TOTAL, free_port, until
 
 EVENT = json.dumps({"hook_event_name": "Stop", "session_id": "one", "stop_hook_active": True})

@@ -9,13 +9,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from loopd.agents.report import MAX_BYTES, report
-from loopd.agents.veil import Veil
 from loopd.config.load import load
-from loopd.evidence.values import Bundle, Suspect
-from loopd.journal import events as e
-from loopd.journal.record import Record
+from loopd.locate.bundle import Bundle, Suspect
 from loopd.redaction import Redactor
 from loopd.results import Result
+from loopd.state import events as e
+from loopd.state.record import Record
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
 from tests.support.provider import patch
 

@@ -8,8 +8,8 @@ import pytest
 from loopd.daemon.likeness import common, likeness
 from loopd.daemon.notices import advance
 from loopd.daemon.triggers import next_tick
-from loopd.journal.events import Finding, RunEnded
-from loopd.journal.record import Record
+from loopd.state.events import Finding, RunEnded
+from loopd.state.record import Record
 
 
 def failure(message):

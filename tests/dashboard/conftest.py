@@ -6,14 +6,14 @@ import httpx
 import pytest
 
 from loopd.config.load import load
-from loopd.daemon.dashboard.server import serving
-from loopd.journal import events as e
-from loopd.journal.record import Record
-from loopd.journal.store import Store
+from loopd.dashboard.server import serving
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.results import Result, Selection
 from loopd.run.memory import Memory
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts, finding
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")

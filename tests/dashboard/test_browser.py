@@ -1,7 +1,7 @@
 import threading
 
-from loopd.journal import events as e
 from loopd.results import Exchange
+from loopd.state import events as e
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, until
 from tests.support.provider import patch
 

@@ -6,12 +6,12 @@ import httpx
 import pytest
 
 from loopd.config.load import load
-from loopd.daemon.dashboard import story
-from loopd.daemon.dashboard.history import STRIP_RUNS
-from loopd.daemon.dashboard.server import serving
+from loopd.dashboard import story
+from loopd.dashboard.history import STRIP_RUNS
+from loopd.dashboard.server import serving
 from loopd.errors import UserError
-from loopd.journal import events as e
-from loopd.journal.record import Record
+from loopd.state import events as e
+from loopd.state.record import Record
 
 
 def answer(site):

@@ -1,7 +1,7 @@
 import signal
 
-from loopd.repo import lock
 from loopd.repo.git import Repo
+from loopd.system import lock
 from tests.support.project import free_port, until
 from tests.support.provider import Raw
 

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from loopd.process import end_group
+from loopd.system.process import end_group
 from loopd.trace.tracer import Tracer
 from tests.support.project import free_port, until
 

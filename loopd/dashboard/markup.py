@@ -1,0 +1,81 @@
+"""The templates, and how values are written into them. Everything is escaped; nothing is ever marked safe."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jinja2
+
+from loopd.reports import words
+from loopd.state.record import timestamp
+from loopd.text import count, printable
+
+MOST_LINES = 400
+_TONES = {
+    **dict.fromkeys(("passed", "mended", "green", "fixed", "landed", "applied", "patch", "kept"), "good"),
+    **dict.fromkeys(("failed", "red", "error", "refused"), "bad"),
+    **dict.fromkeys(("flaky", "infra", "timeout", "missing", "inconclusive", "proposed", "allowed", "retry"), "warn"),
+    "running": "live",
+}
+
+
+class DiffLine(NamedTuple):
+    kind: str
+    number: int | None
+    text: str
+
+
+def templates() -> jinja2.Environment:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    pages.globals |= {"words": words, "count": count}
+    pages.filters |= {
+        "tone": lambda state: _TONES.get(state, "unknown"),
+        "kind": lambda event: type(event).__name__,
+        "timestamp": timestamp,
+        "duration": _duration,
+        "diff_lines": _diff_lines,
+    }
+    return pages
+
+
+def _printable(value: object) -> object:
+    # Escaping leaves direction overrides in, and they can make a diff read as something else.
+    return printable(value) if type(value) is str else value
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"
+
+
+def _diff_lines(diff: str) -> Iterator[DiffLine]:
+    """Hunks are followed by their counts, so that a line of code cannot pass for a file's header."""
+    lines = diff.rstrip("\n").split("\n")
+    file, number, old_left, new_left = "", 0, 0, 0
+    for line in lines[:MOST_LINES]:
+        if (old_left > 0 or new_left > 0) and not line.startswith("\\"):
+            kind = {"+": "added", "-": "removed"}.get(line[:1], "same")
+            yield DiffLine(kind, None if kind == "removed" else number, line)
+            old_left -= kind != "added"
+            new_left -= kind != "removed"
+            number += kind != "removed"
+        elif hunk := re.match(r"@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", line):
+            old_left, number, new_left = (int(group or 1) for group in hunk.groups())
+            yield DiffLine("hunk", None, line)
+        elif line.startswith(("--- a/", "+++ b/")):
+            if line[6:] != file:
+                yield DiffLine("file", None, file := line[6:])
+        elif not line.endswith(" /dev/null"):
+            yield DiffLine("hunk", None, line)
+    if len(lines) > MOST_LINES:
+        yield DiffLine("hunk", None, f"{len(lines) - MOST_LINES} more lines. `loopd show --json` has them all.")

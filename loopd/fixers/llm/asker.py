@@ -1,0 +1,179 @@
+"""Getting one finished answer from a server: retries, what it turns down, and the record of each request."""
+
+import random
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import tenacity
+
+from loopd.budget import Budget
+from loopd.fixers.llm import request
+from loopd.fixers.llm.conversation import Constraint, Conversation
+from loopd.fixers.llm.presets import Endpoint
+from loopd.fixers.llm.values import Answer, Failure, Question
+from loopd.redaction import MARK, Redactor
+from loopd.reports.quoting import clip
+from loopd.state.events import Emit, Progress, ProviderTried
+
+MAX_TRANSIENT_RETRIES = 2
+MAX_WAIT_SECONDS = 30
+MIN_PROMPT_CHARS = 2000
+MIN_OUTPUT_TOKENS = 1024
+MAX_REASON_CHARS = 1000
+CHARS_PER_TOKEN = 4
+
+
+@dataclass
+class _Tries:
+    """The requests for one answer."""
+
+    deadline: float
+    transient: int = 0
+    wait_seconds: float = 0
+    reason: str = ""
+    prompt_chars: int = 0
+    constraint: Constraint = "none"
+
+
+class Asker:
+    def __init__(self, endpoint: Endpoint, redactor: Redactor, budget: Budget, emit: Emit) -> None:
+        self.endpoint = endpoint  # its limits shrink to what the server takes
+        self.redactor = redactor
+        self.budget = budget
+        self.emit = emit
+        self.constraint: Constraint = "anchors" if endpoint.anchors else "schema"
+        self.unusable = endpoint.unusable
+        self._answer: Answer | None = None
+        self._seconds = 0.0
+
+    def ask(self, conversation: Conversation) -> Answer | None:
+        """None if there is none, which is recorded. Otherwise the caller records what it made of the answer."""
+        if self.unusable:
+            self.record("error", self.unusable)
+            return None
+        self.budget.allow_request()
+        self.emit(Progress(text=f"Asking {self.endpoint.name} ({self.endpoint.model})"))
+        request.load(self.endpoint)
+        tries = _Tries(deadline=time.monotonic() + min(self.endpoint.timeout, self.budget.seconds_left()))
+        constraint = self.constraint
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Failure) and self._adapt(error, tries)),
+            wait=lambda _: tries.wait_seconds,
+            stop=lambda _: time.monotonic() + tries.wait_seconds >= tries.deadline,
+            before_sleep=lambda _: self._announce_retry(tries),
+            reraise=True,
+        )
+        try:
+            answer = retrying(self._request, conversation, tries)
+        except Failure as failure:
+            reason = explain(failure, self.endpoint, self.redactor)
+            self.record("error", reason)
+            if self.budget.seconds_left() < (failure.wait_seconds or 0) or failure.cause == "final":
+                self.unusable = f"Not asked again in this run. {reason}"
+            if failure.cause == "rejected":  # even without a schema, so the schema was not the cause
+                self.constraint = constraint
+            return None
+        if answer.unfinished:
+            self.record("error", answer.unfinished)
+            return None
+        return answer
+
+    def record(self, result: Literal["patch", "refused", "declined", "asked", "retry", "error"], reason: str) -> None:
+        """Emits what came of the latest request, with what it cost."""
+        answer = self._answer or Answer("", "", 0, 0)
+        event = ProviderTried(
+            provider=self.endpoint.name,
+            model=_safe(answer.model or self.endpoint.model, self.endpoint, self.redactor, 200),
+            result=result,
+            reason=_safe(reason, self.endpoint, self.redactor, MAX_REASON_CHARS),
+            seconds=self._seconds,
+            input_tokens=answer.input_tokens,
+            output_tokens=answer.output_tokens,
+            cost=self._cost(answer.input_tokens, answer.output_tokens),
+        )
+        self._answer, self._seconds = None, 0
+        self.emit(event)
+
+    def _request(self, conversation: Conversation, tries: _Tries) -> Answer:
+        self.budget.allow_request()
+        question, tries.constraint = conversation.question(self.endpoint.max_prompt_chars, self.constraint)
+        tries.prompt_chars = question.chars
+        started = time.monotonic()
+        try:
+            self._answer = request.ask(self.endpoint, question, max(tries.deadline - started, 0))
+        finally:
+            self._seconds = time.monotonic() - started
+        self._spend(question, self._answer)
+        return self._answer
+
+    def _spend(self, question: Question, answer: Answer) -> None:
+        # A server that reports no usage must not escape the budget.
+        read = answer.input_tokens or question.chars // CHARS_PER_TOKEN
+        written = answer.output_tokens or len(answer.text) // CHARS_PER_TOKEN
+        self.budget.spend_tokens(read + written, self._cost(read, written))
+
+    def _cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        prices = self.endpoint.input_price, self.endpoint.output_price
+        if prices == (None, None):
+            return None
+        return (input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)) / 1_000_000
+
+    def _adapt(self, failure: Failure, tries: _Tries) -> bool:
+        """Prepares the next request, if one could do better."""
+        endpoint = self.endpoint
+        tries.wait_seconds = 0
+        if failure.cause == "transient" and tries.transient < MAX_TRANSIENT_RETRIES:
+            tries.transient += 1
+            backoff = random.uniform(0.25, 0.5) * 2**tries.transient
+            tries.wait_seconds = backoff if failure.wait_seconds is None else failure.wait_seconds
+            change = f"in {tries.wait_seconds:.1f} s"
+        elif failure.cause == "overflow":
+            # Some servers count the output cap against the context.
+            self.endpoint = replace(
+                endpoint,
+                max_prompt_chars=max(tries.prompt_chars // 2, MIN_PROMPT_CHARS),
+                max_output_tokens=min(
+                    max(endpoint.max_output_tokens // 2, MIN_OUTPUT_TOKENS), endpoint.max_output_tokens
+                ),
+            )
+            change = "with a smaller prompt" if self.endpoint != endpoint else ""
+        elif (renamed := with_newer_cap(endpoint, failure)) is not None:
+            self.endpoint = renamed
+            change = f"with {renamed.output_cap}"
+        elif failure.cause == "rejected" and tries.constraint != "none":
+            self.constraint = "schema" if tries.constraint == "anchors" else "none"
+            change = "without anchors" if tries.constraint == "anchors" else "without a schema"
+        else:
+            return False
+        tries.reason = (
+            f"{explain(Failure(failure.cause, failure.problem), endpoint, self.redactor)} Trying again {change}."
+        )
+        return bool(change) and tries.wait_seconds <= MAX_WAIT_SECONDS
+
+    def _announce_retry(self, tries: _Tries) -> None:
+        self.record("retry", tries.reason)
+        self.emit(Progress(text=f"Asking {self.endpoint.name} again"))
+
+
+def with_newer_cap(endpoint: Endpoint, failure: Failure) -> Endpoint | None:
+    """For a gateway to OpenAI's reasoning models, which refuse max_tokens and name its successor."""
+    newer = "max_completion_tokens"
+    if failure.cause == "rejected" and newer in failure.problem and endpoint.output_cap != newer:
+        return replace(endpoint, output_cap=newer)
+    return None
+
+
+def explain(failure: Failure, endpoint: Endpoint, redactor: Redactor) -> str:
+    problem = " ".join(_safe(failure.problem, endpoint, redactor, 400).split()).rstrip(".")
+    wait = (
+        f"It asks for a wait of {failure.wait_seconds:g} s." if (failure.wait_seconds or 0) > MAX_WAIT_SECONDS else ""
+    )
+    return " ".join(filter(None, (f"{problem}.", wait, failure.remedy)))
+
+
+def _safe(text: str, endpoint: Endpoint, redactor: Redactor, chars: int) -> str:
+    # Servers quote the key that they refuse.
+    if len(endpoint.api_key) >= 6:
+        text = text.replace(endpoint.api_key, MARK)
+    return clip(redactor.text(text.encode(errors="replace").decode()), chars, head_share=1)

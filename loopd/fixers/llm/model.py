@@ -1,0 +1,77 @@
+"""A model as a provider of patches."""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+
+from loopd.budget import Budget
+from loopd.fixers.llm import reply, request
+from loopd.fixers.llm.asker import Asker, explain, with_newer_cap
+from loopd.fixers.llm.conversation import Conversation
+from loopd.fixers.llm.presets import Endpoint
+from loopd.fixers.llm.values import Failure, Question
+from loopd.fixers.provider import Case
+from loopd.patch.values import Proposal, Refused
+from loopd.redaction import Redactor
+from loopd.state.events import Emit
+
+PING_SECONDS = 60
+PING_TOKENS = 16
+
+
+class Model:
+    """Lives for one run, and remembers what its server turned down."""
+
+    def __init__(self, endpoint: Endpoint, redactor: Redactor, budget: Budget, emit: Emit) -> None:
+        self.endpoint = endpoint
+        self._redactor = redactor
+        self._asker = Asker(endpoint, redactor, budget, emit)
+
+    def warm(self) -> None:
+        """Starts to import its SDK."""
+
+        def load() -> None:
+            with suppress(ImportError):  # the first request raises it again
+                request.load(self.endpoint)
+
+        if not self.endpoint.unusable:
+            threading.Thread(target=load, name=f"warm {self.endpoint.name}", daemon=True).start()
+
+    def propose(self, case: Case) -> Proposal | None:
+        conversation = Conversation(case, self._redactor)
+        refused_before = False
+        while answer := self._asker.ask(conversation):
+            try:
+                match reply.parse(answer.text):
+                    case reply.Read(names):
+                        conversation.show(names)
+                        self._asker.record("asked", f"It asked to see {', '.join(names)}")
+                    case reply.CannotFix(reason):
+                        self._asker.record("declined", reason)
+                        return None
+                    case patch:
+                        message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
+                        patch = replace(patch, commit_message=message, reasoning=reasoning)
+                        proposal = Proposal(patch, case.check(patch), self.endpoint.name)
+                        self._asker.record("patch", "")
+                        return proposal
+            except Refused as refusal:
+                self._asker.record("refused", refusal.reason)
+                if refused_before:
+                    break
+                refused_before = True
+                conversation.refuse(answer.text, refusal)
+        return None
+
+
+def ping(endpoint: Endpoint) -> str | None:
+    """None if it answers a tiny request; otherwise the problem and its remedy."""
+    if endpoint.unusable:
+        return endpoint.unusable
+    question = Question("This is a connection test.", ("Reply with OK.",), None)
+    try:
+        request.ask(replace(endpoint, max_output_tokens=PING_TOKENS), question, min(endpoint.timeout, PING_SECONDS))
+    except Failure as failure:
+        renamed = with_newer_cap(endpoint, failure)
+        return ping(renamed) if renamed else explain(failure, endpoint, Redactor())
+    return None

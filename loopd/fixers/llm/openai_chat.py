@@ -1,0 +1,79 @@
+"""Chat Completions, through the openai SDK."""
+
+from typing import Any
+
+import httpx2
+import openai
+from openai.resources.chat import Completions
+from pydantic import BaseModel, Field
+
+from loopd.fixers.llm import http
+from loopd.fixers.llm.presets import Endpoint
+from loopd.fixers.llm.values import Answer, Question, TokenCount, cut_off
+
+
+class _Part(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _Message(BaseModel):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: TokenCount | None = None
+    completion_tokens: TokenCount | None = None
+
+
+class _Completion(BaseModel):
+    """The SDK does not validate what it returns, and compatible servers send all sorts."""
+
+    choices: list[_Choice] = Field(min_length=1)
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+def send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
+    sdk = openai.OpenAI(
+        api_key=http.key(endpoint),
+        base_url=endpoint.base_url,
+        default_headers=http.headers(endpoint, openai.omit),
+        http_client=client,
+        timeout=client.timeout,
+        max_retries=0,
+    )
+    turns = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(question.turns)]
+    request: dict[str, Any] = {
+        "model": endpoint.model,
+        "messages": [{"role": "system", "content": question.system}, *turns],
+        endpoint.output_cap: endpoint.max_output_tokens,
+    }
+    if question.schema:
+        schema = {"name": "patch", "strict": True, "schema": question.schema}
+        request["response_format"] = {"type": "json_schema", "json_schema": schema}
+    try:
+        return Completions(sdk).with_raw_response.create(**request, extra_body=dict(endpoint.extra_body)).http_response
+    except openai.APIStatusError as error:
+        return error.response
+
+
+def read(endpoint: Endpoint, body: object) -> Answer:
+    completion = _Completion.model_validate(body)
+    choice, usage = completion.choices[0], completion.usage or _Usage()
+    content = choice.message.content or ""
+    text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
+    unfinished = ""
+    if choice.finish_reason == "length":
+        unfinished = cut_off(endpoint.max_output_tokens)
+    elif choice.message.refusal or choice.finish_reason == "content_filter":
+        unfinished = f"The model refused: {choice.message.refusal or 'content filter'}"
+    elif choice.finish_reason in ("error", "abort"):
+        unfinished = "The server failed while it was writing the reply."
+    return Answer(text, completion.model or "", usage.prompt_tokens or 0, usage.completion_tokens or 0, unfinished)

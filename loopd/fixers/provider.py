@@ -1,0 +1,24 @@
+"""The seam between the loop and whatever proposes patches."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from loopd.locate.bundle import Bundle
+from loopd.locate.sources import Sources
+from loopd.patch.values import Patch, Proposal
+
+Check = Callable[[Patch], Mapping[str, bytes]]  # gives the patched files, or raises Refused
+
+
+@dataclass(frozen=True)
+class Case:
+    bundle: Bundle
+    sources: Sources
+    check: Check  # the gate, with its decision recorded
+    screen: Check  # the same gate, unrecorded, for candidates that may never be proposed
+
+
+class Provider(Protocol):
+    def propose(self, case: Case) -> Proposal | None:
+        """A patch that passed `case.check`, or None. Either way, every try is emitted as ProviderTried."""

@@ -1,0 +1,204 @@
+"""Edits that put one name or string in the place of another."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from functools import cache, lru_cache
+from itertools import permutations
+
+from loopd.fixers.search.candidates import Candidate, replacing
+from loopd.fixers.search.clues import Clues
+from loopd.fixers.search.hazards import names_a_place
+from loopd.fixers.search.syntax.sites import Language, Site, Span, words_in
+
+# The first seven are mixed up most often.
+FAMILIES = """min max, floor ceil round trunc, any all, some every, upper lower, toUpperCase toLowerCase, keys values,
+startswith endswith, startsWith endsWith, strip lstrip rstrip, trim trimStart trimEnd, split rsplit, find rfind,
+partition rpartition, index rindex, indexOf lastIndexOf, find findLast findIndex, push unshift, pop shift,
+append extend, ljust rjust, padStart padEnd, slice splice, int float, parseInt parseFloat, sorted reversed,
+union intersection difference, encode decode, replace replaceAll, sum len, match search fullmatch,
+days hours minutes seconds milliseconds"""
+SIBLINGS = [family.split() for family in FAMILIES.split(",")]
+UNITS = (("b", "kb", "mb", "gb"), ("B", "KB", "MB", "GB"), ("ms", "s", "m", "h", "d"))
+MOST_RIVALS = 6
+MAX_VOCABULARY = 600
+MAX_STRING_CHARS = 60
+KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "parameter": 0.05, "string": 0.25}
+BEFORE = re.compile(r"""[\w$]+[^\w$\n]{0,4}$""")
+LABEL = re.compile(r"""([\w$-]+)["']?\s*[:=][^,:=]*$""")
+MENTION = re.compile(r"(?<![\w$.])[\w$]++(?!=[^=])")  # not an attribute, nor a keyword argument's name
+AFTER = re.compile(r"""["']?[.\[(]+["']?[\w$]*""")
+
+
+class Names:
+    """What one file calls things, and in what company."""
+
+    def __init__(
+        self, text: str, language: Language, sites: list[Site], clues: Clues, allow: Callable[[str], bool]
+    ) -> None:
+        self.text = text
+        self.language = language
+        self.clues = clues
+        self.allow = cache(allow)
+        self.uses: dict[str, dict[str, list[Site]]] = defaultdict(lambda: defaultdict(list))  # by kind, then by name
+        self.mentions: dict[Span, Counter[str]] = {}
+        self.company: Counter[tuple[str, str]] = Counter()
+        for site in sites:
+            if site.kind in (*KIND_PRIORS, "binding"):
+                name = site.span.of(text)
+                self.uses[site.kind][name].append(site)
+                self.company.update((name, neighbour) for neighbour in self._neighbours(site.span))
+
+    def edits(self, site: Site) -> Iterator[Candidate]:
+        if site.kind not in KIND_PRIORS or len(old := site.span.of(self.text)) > MAX_STRING_CHARS:
+            return
+        if site.kind in ("attribute", "function", "parameter"):
+            for family in (family for family in SIBLINGS if old in family):
+                yield from (
+                    replacing(self.text, site.span, new, (1.6 if family in SIBLINGS[:7] else 0.7) / len(family))
+                    for new in family
+                    if new != old
+                )
+        if site.kind == "string":
+            yield from (
+                replacing(self.text, site.span, new, 1.5) for new in self._repairs(old) if self._fits(site, new)
+            )
+        neighbours = self._neighbours(site.span)
+        # As in `width=height`, where the line itself says what was meant.
+        label = LABEL.search(self.text[max(0, site.span.start - 200) : site.span.start].rpartition("\n")[2])
+        scores = {
+            new: self._score(site, old, new, neighbours) * (2.5 if label and new == label[1] else 1)
+            for new in self._rivals(site)
+            if new != old and self._fits(site, new)
+        }
+        best = sorted(scores, key=lambda new: -scores[new])[:MOST_RIVALS]
+        # Rivals share the site's prior. The constant keeps a poor lone rival from taking it all.
+        total = 6 + sum(scores[new] for new in best)
+        prior = KIND_PRIORS[site.kind] * self._oddness(site, old)
+        yield from (replacing(self.text, site.span, new, 2 * prior * scores[new] / total) for new in best)
+
+    def new_members(self, site: Site) -> list[tuple[str, float]]:
+        """Members that a collection of strings or numbers may lack."""
+        members = [part.of(self.text) for part in site.parts]
+        if not members:
+            return []
+        if all(member.isdigit() for member in members):
+            numbers = [str(number) for number in (*self.clues.asserted, *self.clues.numbers)]
+            offers = {n: 1.0 for n in numbers if n.isdigit() and len(n) in map(len, members)}
+        elif (quote := members[-1][0]) in "\"'" or (self.language == "config" and not (quote := "")):
+            inner = [member.strip("\"'") for member in members]
+            offers = {
+                quote + new + quote: self._clue_bonus(new) * (1 + max(_likeness(new, old) for old in inner)) ** 2
+                for new in self._strings()
+                if re.fullmatch(r"[\w-]+", new)
+            }
+        else:
+            return []
+        best = sorted((new for new in offers if new not in members), key=lambda new: -offers[new])[:MOST_RIVALS]
+        return [(new, 0.5 / (1 + rank)) for rank, new in enumerate(best)]
+
+    def overwrites(self, operator: Site) -> bool:
+        """Whether the name before this `=` has a value already, which it might have been meant to add to."""
+        target = re.search(r"[\w$]+(?=\s*$)", self.text[max(0, operator.span.start - 80) : operator.span.start])
+        bindings = self.uses["binding"].get(target[0], []) if target else []
+        earlier = [
+            b for b in bindings if b.scope == operator.scope and self.text[b.span.end : operator.span.start].strip()
+        ]
+        return operator.local and any(binding.span < operator.span for binding in earlier)
+
+    def _strings(self) -> list[str]:
+        return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))[
+            :MAX_VOCABULARY
+        ]
+
+    def _rivals(self, site: Site) -> list[str]:
+        if site.kind == "string":
+            return self._strings()
+        if site.kind == "variable":
+            return [
+                name
+                for name, bindings in self.uses["binding"].items()
+                if any(not b.local or (b.scope.holds(site.span) and b.span < site.span) for b in bindings)
+            ]
+        known = list(self.uses[site.kind])
+        if site.kind == "attribute":
+            known += [word for word in self.clues.strings + self.clues.asserted_strings if word.isidentifier()]
+        return known
+
+    def _fits(self, site: Site, new: str) -> bool:
+        if site.kind != "string":
+            return self.allow(new)
+        # A config string with a space in it may be a command.
+        if self.language == "config" and not re.fullmatch(r"[\w-]+", site.span.of(self.text) + new):
+            return False
+        return len(new) <= MAX_STRING_CHARS and not names_a_place(new) and not re.search(r"""["'`]""", new)
+
+    def _score(self, site: Site, old: str, new: str, neighbours: list[str]) -> float:
+        score = 0.3 + 6 * _likeness(old, new) ** 2
+        score *= 1 + 2 * sum(self.company[new, neighbour] > 0 for neighbour in neighbours)
+        if site.kind == "variable":
+            local = [
+                binding for binding in self.uses["binding"][new] if binding.local and binding.scope.holds(site.span)
+            ]
+            unread = not self._reads(new, local[-1].scope if local else Span(0, len(self.text)))
+            score *= (4 if local else 0.5) * (6 if unread else 1) * (0.1 if new in ("self", "cls", "_") else 1)
+        else:
+            nearby = any(site.scope.holds(other.span) for other in self.uses[site.kind].get(new, ()))
+            score *= (2 if nearby else 1) * self._clue_bonus(new)
+        return score
+
+    def _oddness(self, site: Site, old: str) -> float:
+        """How much the name that is there looks like a slip."""
+        if old in self.clues.blamed:
+            return 5
+        if site.kind == "variable":
+            bindings = self.uses["binding"].get(old, [])
+            if not bindings or old in ("self", "cls"):
+                return 0.1
+            # Where it is read only here, any other name would leave it unused.
+            return 0.3 if self._reads(old, site.scope if bindings[-1].local else Span(0, len(self.text))) == 1 else 1
+        if site.kind == "string" and old in self.clues.asserted_strings:
+            return 2
+        return 0.5 if any(self.company[old, neighbour] > 2 for neighbour in self._neighbours(site.span)) else 1
+
+    def _clue_bonus(self, new: str) -> float:
+        return 4 if new in self.clues.asserted_strings else 2 if new in self.clues.strings else 1
+
+    def _repairs(self, old: str) -> Iterator[str]:
+        """This string with the next unit, spelt as in the assertion, or so that one value there becomes another."""
+        if size := re.fullmatch(r"(\d+ ?)(\w+)", old):
+            for units in (units for units in UNITS if size[2] in units):
+                yield from (size[1] + unit for unit in units if abs(units.index(unit) - units.index(size[2])) == 1)
+        if old not in self.clues.strings and len(old) > 3:  # a slip of the pen
+            yield from (new for new in self.clues.asserted_strings if new != old and _likeness(old, new) > 0.85)
+        for got, wanted in permutations(self.clues.asserted_strings[:4], 2):
+            head, found, tail = got.partition(old) if old else ("", "", "")
+            if found and wanted.startswith(head) and wanted[len(head) :].endswith(tail):
+                yield wanted[len(head) : len(wanted) - len(tail)]
+
+    def _reads(self, name: str, scope: Span) -> int:
+        # By text, so that shorthand properties and f-strings count too.
+        if scope not in self.mentions:
+            self.mentions[scope] = Counter(MENTION.findall(scope.of(self.text).replace("...", " ")))
+        bound = sum(
+            scope.holds(b.span) and not self.text.startswith("=", b.span.end)
+            for b in self.uses["binding"].get(name, [])
+        )
+        return max(0, self.mentions[scope][name] - bound)
+
+    def _neighbours(self, span: Span) -> list[str]:
+        before = BEFORE.search(self.text, max(0, span.start - 40), span.start)
+        after = AFTER.match(self.text, span.end)
+        return [*(["<" + before[0]] if before else []), *([">" + after[0]] if after and after[0] != "(" else [])]
+
+
+@lru_cache(maxsize=50_000)
+def _likeness(one: str, other: str) -> float:
+    words, others = set(words_in(one)), set(words_in(other))
+    shared = 2 * len(words & others) / (len(words) + len(others) or 1)
+    # difflib is slow, and most pairs share too few letters to be worth it.
+    letters, other_letters = set(one.lower()), set(other.lower())
+    if 2 * len(letters & other_letters) < len(letters | other_letters):
+        return max(shared, 0.2)
+    return max(shared, SequenceMatcher(None, one.lower(), other.lower()).ratio())

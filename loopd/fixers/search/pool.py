@@ -1,0 +1,142 @@
+"""The candidates of one search, and which to try next."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import sqrt
+
+from loopd.fixers.search.candidates import Candidate, Change
+from loopd.fixers.search.clues import Clues, find_clues
+from loopd.fixers.search.dials import find_dials
+from loopd.fixers.search.hazards import Hazards
+from loopd.fixers.search.logic import logic_edits, member_edits
+from loopd.fixers.search.names import Names
+from loopd.fixers.search.syntax import parse
+from loopd.fixers.search.syntax.sites import Site, Span
+from loopd.locate.bundle import Bundle, Suspect
+from loopd.locate.sources import Sources
+
+UNLISTED_LINE = 0.07  # the weight of a suspect's lines that it does not name
+MAX_LINE_CHARS = 1000  # longer ones are generated code
+ARITHMETIC = ("+", "-", "*", "/", "//", "**")
+DECISIONS = ("condition", "negation", "keyword", "collection", "tuple")
+EVIDENCE = ("binding", "call", "assignment", "import")
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: str
+    line: int
+    weight: float  # of its place
+    candidate: Candidate
+
+    @property
+    def spot(self) -> tuple[str, tuple[Span, ...]]:
+        return self.file, tuple(span for span, _ in self.candidate.changes)
+
+
+class Pool:
+    def __init__(self, bundle: Bundle, sources: Sources) -> None:
+        clues = find_clues(bundle)
+        self.texts = {suspect.file: sources.text(suspect.file) or "" for suspect in bundle.suspects}
+        self.waiting: dict[tuple[str, tuple[Change, ...]], Entry] = {}
+        self.taken: set[tuple[str, tuple[Change, ...]]] = set()
+        # Each trial changes how promising its file, its line and its spot look.
+        self.promise: dict[object, float] = defaultdict(lambda: 1)
+        for file, text in self.texts.items():
+            self.add(_File(file, text, clues).entries(_line_weights(bundle.suspects, file)))
+        # The candidates of a line share its chance, so that a crowded line does not take the whole budget.
+        crowds: dict[tuple[str, int], float] = defaultdict(lambda: 1)
+        for entry in self.waiting.values():
+            crowds[entry.file, entry.line] += entry.candidate.prior
+        self.waiting = {k: replace(e, weight=e.weight / sqrt(crowds[e.file, e.line])) for k, e in self.waiting.items()}
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            key = entry.file, entry.candidate.changes
+            if key not in self.taken and (key not in self.waiting or _odds(entry) > _odds(self.waiting[key])):
+                self.waiting[key] = entry
+
+    def take(self, beside: Entry | None = None) -> Entry | None:
+        """The most promising candidate; with `beside`, of those that edit the same spot."""
+        keys = [k for k, e in self.waiting.items() if not beside or e.spot == beside.spot]
+        if not keys:
+            return None
+        key = max(keys, key=lambda k: self._promise(self.waiting[k]))
+        self.taken.add(key)
+        return self.waiting.pop(key)
+
+    def weigh(self, entry: Entry, line: float, spot: float) -> None:
+        self.promise[entry.file, entry.line] = min(4, self.promise[entry.file, entry.line] * line)
+        self.promise[entry.file] *= min(1, line) ** 0.2
+        self.promise[entry.spot] = min(2, self.promise[entry.spot] * spot)
+
+    def _promise(self, entry: Entry) -> float:
+        return _odds(entry) * self.promise[entry.file] * self.promise[entry.file, entry.line] * self.promise[entry.spot]
+
+
+class _File:
+    def __init__(self, file: str, text: str, clues: Clues) -> None:
+        self.file = file
+        self.text = text
+        self.clues = clues
+        self.language, self.sites = parse(file, text)
+        self.hazards = Hazards(text, self.sites)
+        self.names = Names(text, self.language, self.sites, clues, self.hazards.allow_name)
+        self.numbers = sorted((site for site in self.sites if site.kind == "number"), key=lambda site: site.span)
+        self.starts = [0, *(n + 1 for n, character in enumerate(text) if character == "\n"), len(text) + 1]
+
+    def entries(self, weights: dict[int, float]) -> Iterator[Entry]:
+        for site in self.sites:
+            line = bisect_right(self.starts, site.span.start)
+            if (
+                site.kind in EVIDENCE
+                or line not in weights
+                or self.starts[line] - self.starts[line - 1] > MAX_LINE_CHARS
+            ):
+                continue
+            if self.hazards.allow(site):
+                for candidate in self._candidates(site):
+                    lines = [bisect_right(self.starts, span.start) for span, _ in candidate.changes]
+                    weight = max(weights.get(each, weights[line]) for each in lines)
+                    yield Entry(self.file, lines[0], weight * self._aptness(site), candidate)
+
+    def _aptness(self, site: Site) -> float:
+        """A wrong amount most often comes from a sum, and a wrong status from a decision."""
+        old = site.span.of(self.text)
+        if site.kind == "number":
+            topic = "amount" if "." in old else "other"
+        elif site.kind == "operator":
+            topic = "amount" if old.rstrip("=") in ARITHMETIC else "status"
+        else:
+            topic = "status" if site.kind in DECISIONS else "other"
+        if topic == "other" or "other" in self.clues.topics:
+            return 1
+        return 1.5 if topic in self.clues.topics else 0.4
+
+    def _candidates(self, site: Site) -> Iterator[Candidate]:
+        if site.kind == "number":
+            for dial in find_dials(self.text, site, self.numbers, self.clues):
+                if all(self.hazards.allow(replace(site, span=span)) for span in dial.spans):
+                    yield from dial.openings()
+        elif site.kind in ("collection", "tuple"):
+            yield from member_edits(self.text, site, self.names.new_members(site), self.clues.words)
+        elif site.span.of(self.text) != "=" or site.kind != "operator" or self.names.overwrites(site):
+            yield from logic_edits(self.text, self.language, site)
+            yield from self.names.edits(site)
+
+
+def _odds(entry: Entry) -> float:
+    return entry.weight * entry.candidate.prior
+
+
+def _line_weights(suspects: tuple[Suspect, ...], file: str) -> dict[int, float]:
+    weights: dict[int, float] = {}
+    for rank, suspect in enumerate(suspects):
+        if suspect.file == file:
+            listed = {line: max(UNLISTED_LINE, 1 / (1 + n / 3)) for n, line in enumerate(suspect.lines)}
+            for line in range(suspect.start_line, suspect.end_line + 1):
+                weight = listed.get(line, UNLISTED_LINE if listed else 0.3) / (1 + rank / 2)
+                weights[line] = max(weight, weights.get(line, 0))
+    return weights

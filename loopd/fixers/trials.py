@@ -1,0 +1,200 @@
+"""Runs candidates in the lab, within a time limit, and makes a proposal of the winner."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from loopd.budget import Budget
+from loopd.fixers.edits import edits_for
+from loopd.fixers.lab import Lab
+from loopd.fixers.provider import Case
+from loopd.patch.values import Edit, Patch, Proposal, Refused
+from loopd.results import Result, Results
+from loopd.state.events import Emit, Progress, ProviderTried
+from loopd.text import count
+
+PROGRESS_SECONDS = 3
+SLACK_SECONDS = 3
+SLACK_FACTOR = 4
+
+# Addresses, ports, ids and times differ from one run to the next.
+VOLATILE = re.compile(
+    r"0x[0-9a-f]{6,}|(?<=[\w\]]):\d{4,5}\b|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b\d\d:\d\d:\d\d(?:\.\d+)?", re.IGNORECASE
+)
+
+
+class OutOfTime(Exception):
+    """This call's seconds are spent."""
+
+
+class NotReproduced(Exception):
+    """The failure does not show in the lab, so a trial would prove nothing."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: Mapping[str, Result] = field(default_factory=dict)  # of the failures; empty if nothing ran
+    mended: frozenset[str] = frozenset()  # empty unless all that passed still pass
+    harmful: bool = False  # a failure passed, but the whole suite did not bear it out
+
+
+@dataclass(frozen=True)
+class Winner:
+    texts: Mapping[str, str]
+    message: str
+    reasoning: str
+
+
+# What a candidate did to a failure that it did not mend, and whether it was harmful.
+Memory = dict[tuple[tuple[Edit, ...], object], tuple[Result | None, bool]]
+
+
+def symptom(result: Result) -> str:
+    return VOLATILE.sub("", result.message)
+
+
+def headway(result: Result) -> tuple[int, int]:
+    """How far the invariant got."""
+    return result.exchange_count, result.frames[0].line if result.frames else 0
+
+
+def differs(one: Result, other: Result) -> bool:
+    return (one.verdict, headway(one), symptom(one)) != (other.verdict, headway(other), symptom(other))
+
+
+class Trials:
+    """The trials of one call to `propose`."""
+
+    def __init__(
+        self, strategy: str, case: Case, lab: Lab, seconds: float, budget: Budget, emit: Emit, memory: Memory
+    ) -> None:
+        self.strategy = strategy
+        self.case = case
+        self.lab = lab
+        self.emit = emit
+        self.memory = memory
+        self.started = self.reported = time.monotonic()
+        self.seconds = min(seconds, budget.seconds_left())
+        self.keys = {failure.id: (failure.id, headway(failure), symptom(failure)) for failure in case.bundle.failures}
+        self.failing = frozenset(self.keys)
+        self.count = 0
+        self.outcomes: dict[tuple[Edit, ...], Outcome] = {}
+        self.baseline: dict[str, Result] = {}  # the failures as the lab sees them, with nothing changed
+        self.first_stage: frozenset[str] | None = self.failing
+        self.limits: dict[frozenset[str] | None, float] = {}
+
+    def conclude(self, find: Callable[[], Winner | None], hold: str) -> Proposal | None:
+        self.emit(Progress(text=f"builtin {self.strategy}: trying candidates"))
+        proposal = None
+        try:
+            winner = find()
+            reason = "one passed" if winner else "none passed"
+            if winner:
+                patch = Patch(self._edits(winner.texts), winner.message, winner.reasoning)
+                proposal = Proposal(patch, self.case.check(patch), "builtin", self.strategy, hold)
+        except OutOfTime:
+            reason = f"none passed within {self.seconds:.0f} s (fixer.builtin_seconds)"
+        except NotReproduced:
+            reason = "the unchanged code did not fail in the scratch worktree as it did before"
+        except Refused as refusal:
+            reason = f"the one that passed was refused: {refusal.reason}"
+        self.emit(
+            ProviderTried(
+                provider="builtin",
+                result="patch" if proposal else "nothing",
+                reason=f"{self.strategy} tried {count(self.count, 'candidate')}; {reason}",
+                seconds=time.monotonic() - self.started,
+            )
+        )
+        return proposal
+
+    def judge(self, texts: Mapping[str, str]) -> Outcome:
+        """What these files, whole and with LF endings, do to the failures."""
+        self._seconds_left()
+        edits = self._edits(texts)
+        if edits not in self.outcomes:
+            self.outcomes[edits] = self._judge(edits)
+        return self.outcomes[edits]
+
+    def admits(self, texts: Mapping[str, str]) -> bool:
+        """Whether the gate would let these files be tried."""
+        self._seconds_left()
+        return bool(self._screened(self._edits(texts)))
+
+    def _screened(self, edits: tuple[Edit, ...]) -> Mapping[str, bytes]:
+        try:
+            return self.case.screen(Patch(edits, "Try a candidate", "A trial.")) if edits else {}
+        except Refused:
+            return {}
+
+    def _judge(self, edits: tuple[Edit, ...]) -> Outcome:
+        if not (contents := self._screened(edits)):
+            return Outcome()
+        if all((edits, key) in self.memory for key in self.keys.values()):
+            known = [self.memory[edits, key] for key in self.keys.values()]
+            self.baseline = self.baseline or {failure.id: failure for failure in self.case.bundle.failures}
+            return Outcome({r.id: r for r, _ in known if r}, harmful=any(harmful for _, harmful in known))
+        if not self.limits:
+            self._calibrate()
+        self.count += 1
+        if time.monotonic() - self.reported > PROGRESS_SECONDS:
+            self.reported = time.monotonic()
+            self.emit(Progress(text=f"builtin {self.strategy}: candidate {self.count}, in {edits[0].file}"))
+        outcome = self._verify(contents)
+        for name, key in self.keys.items():
+            if name not in outcome.mended:
+                self.memory[edits, key] = outcome.results.get(name), outcome.harmful
+        return outcome
+
+    def _verify(self, contents: Mapping[str, bytes]) -> Outcome:
+        first = self._run(contents, self.first_stage)
+        results = {result.id: result for result in first if result.id in self.failing}
+        if not _passed(first) & self.failing:
+            return Outcome(results)
+        passed = _passed(first if self.first_stage is None else self._run(contents, None))
+        if passed & self.failing and passed >= self.lab.passing():
+            return Outcome(results, passed & self.failing)
+        return Outcome(results, harmful=True)
+
+    def _calibrate(self) -> None:
+        """Run the unchanged code, to learn how it fails on a fresh service and how long a trial takes."""
+        results = self._run({}, self.failing)
+        if _passed(results) & self.failing:  # it fails only after other invariants have run
+            self.first_stage = None
+            results = self._run({}, None)
+        self.failing -= _passed(results)
+        self.baseline = {result.id: result for result in results if result.id in self.failing}
+        if not self.baseline:
+            raise NotReproduced
+
+    def _run(self, contents: Mapping[str, bytes], only: frozenset[str] | None) -> Results:
+        left = self._seconds_left()
+        started = time.monotonic()
+        # Until a whole run has been timed, allow each invariant as long as the failing ones.
+        guess = max(self.limits.values(), default=left) * (1 + len(self.lab.passing()))
+        results = self.lab.trial(contents, only, min(left, self.limits.get(only, guess)))
+        if results:
+            # An invariant that no longer fails at its first input runs for longer.
+            rest = sum(result.ended - result.started for result in results if result.verdict == "failed")
+            self.limits.setdefault(only, SLACK_SECONDS + SLACK_FACTOR * (time.monotonic() - started + 2 * rest))
+        else:
+            self._seconds_left()  # a trial that the deadline cut short says nothing about its candidate
+        return results
+
+    def _seconds_left(self) -> float:
+        left = self.started + self.seconds - time.monotonic()
+        if left <= 0:
+            raise OutOfTime
+        return left
+
+    def _edits(self, texts: Mapping[str, str]) -> tuple[Edit, ...]:
+        return edits_for({file: self.case.sources.text(file) or "" for file in texts}, texts)
+
+    def account(self, mended: frozenset[str]) -> str:
+        """The part of a winner's reasoning that says what was proved."""
+        return f"In a trial it made {', '.join(sorted(mended))} pass, and all that passed before still passed."
+
+
+def _passed(results: Results) -> frozenset[str]:
+    return frozenset(result.id for result in results if result.verdict == "passed")

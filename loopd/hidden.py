@@ -1,0 +1,94 @@
+"""Hidden invariants are taken out here, where values leave for a provider, a coding agent or LOOP.md.
+
+Even the id of one is withheld, since its parameters can give its inputs away.
+"""
+
+from collections.abc import Collection, Iterable
+
+from loopd.config.load import Settings
+from loopd.results import LogLines, Result, Results
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.suites.selecting import files_of, is_within
+from loopd.text import count
+
+NAME = "a hidden invariant"
+LOG_LAG_SECONDS = 0.5
+
+
+def visible(results: Iterable[Result]) -> Results:
+    return tuple(result for result in results if not result.hidden)
+
+
+def names(results: Collection[Result]) -> str:
+    """List a few visible invariants, and only count the rest."""
+    shown = sorted(result.id for result in visible(results))[:5]
+    others = len(results) - len(shown)
+    return ", ".join([*shown, *([count(others, "other invariant" if shown else "hidden invariant")] if others else [])])
+
+
+def visible_log(log: LogLines, results: Results) -> LogLines:
+    """Drop what the service printed while a hidden invariant ran, or everything if that cannot be told."""
+    hidden = [result for result in results if result.hidden]
+    return [
+        (at, text)
+        for at, text in log
+        if not any(not (at and each.started) or each.started <= at <= each.ended + LOG_LAG_SECONDS for each in hidden)
+    ]
+
+
+def without_output(text: str, settings: Settings) -> str:
+    """Keep only loopd's own first line, if the output that the others quote could be about a hidden invariant."""
+    return text.strip().partition("\n")[0] if settings.config.suite.hidden else text
+
+
+def for_loop_md(finding: e.Finding) -> e.Finding:
+    """Coding agents read LOOP.md too, so a hidden invariant keeps its name there, but no parameters or message."""
+    return finding.model_copy(update={"id": finding.id.partition("[")[0], "message": ""}) if finding.hidden else finding
+
+
+def for_agents(record: Record, settings: Settings) -> Record:
+    """Give the run as an agent may see it. A hidden invariant's finding is left with its verdict alone."""
+    ids = _hidden_ids(record, settings)
+
+    def text(words: str) -> str:
+        for invariant in sorted(ids, key=len, reverse=True):
+            words = words.replace(invariant, NAME)
+        return without_output(words, settings)
+
+    def finding(found: e.Finding) -> e.Finding:
+        return (
+            e.Finding(id=NAME, verdict=found.verdict, blocking=found.blocking, hidden=True) if found.hidden else found
+        )
+
+    def shown(event: e.Event) -> e.Event:
+        match event:
+            case e.Ratcheted() if event.id in ids:
+                return event.model_copy(update={"id": NAME})
+            case e.Noted():
+                return event.model_copy(update={"text": text(event.text)})
+            case e.Verified():
+                return event.model_copy(update={"findings": tuple(map(finding, event.findings))})
+            case e.PatchJudged():
+                return event.model_copy(update={"reason": text(event.reason), "mended": tuple(map(text, event.mended))})
+            case e.PatchSettled():
+                return event.model_copy(update={"reason": text(event.reason)})
+            case e.RunEnded():
+                _, many, remedy = event.message.strip().rpartition("\n")  # an error's last line is its remedy
+                message = text(event.message) + (f"\n{text(remedy)}" if many and settings.config.suite.hidden else "")
+                return event.model_copy(update={"message": message, "findings": tuple(map(finding, event.findings))})
+        return event
+
+    return Record([shown(event) for event in record.events])
+
+
+def _hidden_ids(record: Record, settings: Settings) -> set[str]:
+    suite = settings.config.suite
+    places = files_of(suite.hidden, settings.project)
+    ids = {found.id for each in record.all(e.Verified) for found in each.findings if found.hidden}
+    for slip in record.all(e.Ratcheted):
+        # One that is gone has no finding to say what it was, and only pytest's ids name their file.
+        unplaced = suite.hidden and slip.change == "missing" and suite.kind != "pytest"
+        if unplaced or is_within(slip.id, places):
+            ids.add(slip.id)
+    return ids

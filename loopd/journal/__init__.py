@@ -1,1 +1,0 @@
-"""The event log of a run, and its views."""

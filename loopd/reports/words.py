@@ -1,0 +1,74 @@
+"""Wording that the terminal, LOOP.md and the dashboard share."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import get_args
+
+from loopd.results import Verdict
+from loopd.state import events as e
+from loopd.state.record import Record
+from loopd.text import count
+
+RATCHET = {
+    "missing": "is missing from the suite",
+    "skipped": "used to run, and is now skipped",
+    "edited": "turned green after its own source changed",
+}
+RESULTS = {
+    "patch": "gave a patch",
+    "refused": "was refused",
+    "declined": "says that this cannot be fixed in code",
+    "asked": "asked to see more",
+    "retry": "will be asked again",
+    "error": "failed",
+    "nothing": "found nothing",
+}
+STAGES = {
+    "first": "Verified",
+    "traced": "Re-ran with tracing",
+    "re-run": "Re-ran",
+    "alone": "Re-ran alone",
+    "retry": "Retried",
+    "patch": "Verified the patch",
+    "landing": "Verified what would land",
+    "baseline": "Verified without the patches",
+    "committed": "Verified the commits without uncommitted work",
+    "landed": "Verified the user's tree",
+}
+
+
+def tally(findings: Iterable[e.Finding]) -> str:
+    counts = Counter(finding.verdict for finding in findings)
+    return ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each]) or "no invariant ran"
+
+
+def totals(record: Record) -> str:
+    parts = [tally(record.end.findings)]
+    if record.iterations:
+        parts.append(count(record.iterations, "iteration"))
+    statuses = Counter(patch.settled.status for patch in record.patches)
+    parts += [f"{count(number, 'patch')} {status}" for status, number in statuses.items()]
+    parts.append(f"{record.seconds:.1f} s")
+    usage = record.usage
+    if record.iterations:
+        parts.append(count(usage["input_tokens"] + usage["output_tokens"], "token"))
+    if usage["cost"] is not None:
+        parts.append(f"cost {usage['cost']:.4f}")
+    return "; ".join(parts)
+
+
+def qualifiers(finding: e.Finding) -> str:
+    rate = [f"passed {finding.pass_rate[0]} of {finding.pass_rate[1]}"] if finding.pass_rate else []
+    words = [*rate, *["non-blocking"] * (not finding.blocking), *["hidden"] * finding.hidden]
+    return f" ({', '.join(words)})" if words else ""
+
+
+def spent(call: e.ProviderTried) -> str:
+    tokens = (
+        f", {call.input_tokens:,} + {call.output_tokens:,} tokens" if call.input_tokens or call.output_tokens else ""
+    )
+    return f"{call.seconds:.1f} s{tokens}"
+
+
+def place(suspect: e.Place) -> str:
+    return f"{suspect.file}:{suspect.start_line}-{suspect.end_line}"

@@ -1,0 +1,120 @@
+"""Where runs are kept: a folder of events and bundles for each, and an index with a row for each."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from loopd.config.load import Settings
+from loopd.errors import UserError
+from loopd.redaction import Redactor
+from loopd.state import events as e
+from loopd.state.notes import NoteFolder
+from loopd.state.record import E, Record
+from loopd.system.files import append_whole, write_whole
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.runs = folder / "runs"
+        self.index = folder / "index.jsonl"
+        self.notes = NoteFolder(folder / "notes")
+        self.unrecorded = NoteFolder(folder / "unrecorded")  # runs that still owe LOOP.md their entry
+
+    @classmethod
+    def of(cls, home: Path, settings: Settings) -> "Store":
+        chosen = settings.variable("LOOP_STATE_DIR") or settings.config.loop.state_dir
+        # A folder of our own inside the chosen one, so that clearing it can take nothing of the user's.
+        return cls(settings.project / Path(chosen).expanduser() / "loopd-state" if chosen else home / "state")
+
+    def append(self, run_id: str, event: e.Event) -> None:
+        folder = self.runs / run_id
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            write_whole(self.folder / ".gitignore", b"*\n")
+        line = json.dumps({"event": type(event).__name__, **event.model_dump(mode="json")})
+        append_whole(folder / "events.jsonl", line.encode() + b"\n")
+
+    def read(self, run_id: str) -> Record | None:
+        events = []
+        for data in _lines(self.runs / run_id / "events.jsonl"):
+            if data.get("format", e.FORMAT) > e.FORMAT:
+                raise UserError(f"Run {run_id} was stored by a newer loopd.", "Upgrade loopd to read it.")
+            if kind := e.KINDS.get(data.get("event", "")):
+                events.append(kind.model_validate(data))
+        return Record(events) if events else None
+
+    def find(self, name: str | None) -> Record:
+        """By its id, its branch, or an end of its id that no other has. The latest if no name is given."""
+        ids = [row["run_id"] for row in self.rows()]
+        ids += sorted({path.name for path in self.runs.glob("*")}.difference(ids))  # killed, or under way
+        wanted = (name or "").removeprefix("loopd/")
+        matches = [each for each in ids if each.startswith(wanted) or each.endswith(wanted)] if name else ids[-1:]
+        if len(matches) > 1:
+            raise UserError(f"{len(matches)} runs match {name}.", "Give more of the id. `loopd log` lists them.")
+        if not matches or not (record := self.read(matches[0])):
+            raise UserError(f"There is no run {name}." if name else "There are no runs yet.", "`loopd log` lists them.")
+        return record
+
+    def list_run(self, record: Record) -> None:
+        append_whole(self.index, json.dumps(record.summary()).encode() + b"\n")
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Oldest first. A later row for the same run replaces the earlier."""
+        return list({row["run_id"]: row for row in _lines(self.index)}.values())
+
+    def keep_only(self, rows: Iterable[dict[str, Any]]) -> None:
+        write_whole(self.index, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+class Journal:
+    """Every event passes through here, so this is where secrets are taken out."""
+
+    def __init__(self, run_id: str, store: Store | None, redactor: Redactor, views: Iterable[e.Emit]) -> None:
+        self.run_id = run_id
+        self.store = store
+        self.redactor = redactor
+        self.views = list(views)
+        self.record = Record()
+
+    def clean(self, event: E) -> E:
+        data = event.model_dump()
+        cleaned = _map_text(data, lambda text: re.sub("[\ud800-\udfff]", "\ufffd", self.redactor.text(text)))
+        return event if cleaned == data else type(event).model_validate(cleaned)
+
+    def emit(self, event: e.Event) -> None:
+        event = self.clean(event)
+        for view in self.views:
+            view(event)
+        if isinstance(event, e.Progress):
+            return
+        self.record.events.append(event)
+        if store := self.store:
+            self.store = None  # if the disk is full, the run must still be able to say so
+            store.append(self.run_id, event)
+            self.store = store
+
+    def note(self, topic: str, text: str) -> None:
+        if not any(noted.text == text for noted in self.record.all(e.Noted)):
+            self.emit(e.Noted(topic=topic, text=text))
+
+
+def _map_text(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, str):
+        return change(data) if data else data
+    if isinstance(data, dict):
+        return {key: _map_text(value, change) for key, value in data.items()}
+    return tuple(_map_text(item, change) for item in data) if isinstance(data, tuple) else data
+
+
+def _lines(path: Path) -> list[dict[str, Any]]:
+    """A line that a crash cut short is passed over."""
+    rows = []
+    with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as stream:
+        for line in stream:
+            with suppress(ValueError):
+                rows.append(json.loads(line))
+    return rows

@@ -1,0 +1,83 @@
+"""Find the change that broke an invariant, by running old versions of the service."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from loopd.errors import SuiteBroken, WillNotStart
+from loopd.locate import history
+from loopd.locate.bundle import Culprit
+from loopd.repo.workspace import Workspace
+from loopd.state.events import CulpritFound, Progress
+from loopd.state.store import Journal
+from loopd.steps.runner import Runner
+from loopd.steps.verdicts import Verdicts
+from loopd.targets.target import Code
+
+
+@dataclass
+class Detective:
+    workspace: Workspace
+    runner: Runner
+    journal: Journal
+    last_green: Callable[[str], str | None]
+    may_bisect: bool
+    _seen: dict[str, Verdicts] = field(default_factory=dict)  # whole runs, so one serves every failure
+    _found: dict[str, Culprit | None] = field(default_factory=dict)
+
+    def good(self, invariant: str) -> str | None:
+        """Where it last held, if the code has changed since."""
+        repo, remembered = self.workspace.repo, self.last_green(invariant)
+        commit = repo.resolve(remembered) if remembered else None
+        return commit if commit and not repo.same_code(commit, self.workspace.base.commit) else None
+
+    def culprit(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
+        """Of the first of these. Its diff holds only files that may be shown."""
+        if invariants[0] not in self._found:
+            self._found[invariants[0]] = self._search(invariants, shown)
+        return self._found[invariants[0]]
+
+    def _search(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
+        repo, base, lead = self.workspace.repo, self.workspace.base, invariants[0]
+        if not (good := self.good(lead)):
+            return None
+        if not self.may_bisect:
+            if not self.runner.shell.settings.config.target.disposable:
+                text = "With a start target and disposable = true, loopd would bisect to find what broke it."
+                self.journal.note("disposable", f"It last held at {good[:12]}. {text}")
+            return None
+        began, steps = time.monotonic(), len(self._seen)
+        found = history.bisect(repo, good, base.commit, lambda commit: self._holds(lead, commit))
+        if found is None:
+            self.journal.note("culprit", f"No culprit: as it is written today, {lead} does not pass at {good[:12]}.")
+            return None
+        if found.skipped:
+            text = f"{found.skipped} just before {found.bad[:12]} could not be judged, and may be the real culprit."
+            self.journal.note("culprit", f"Of the commits, {text}")
+        uncommitted = found.bad == base.commit != base.head
+        subject = repo.line("rev-list", "-1", "--format=%s", found.bad).partition("\n")[2]
+        diff = repo.diff(found.good, found.bad, [f for f in repo.changed_files(found.good, found.bad) if f in shown])
+        diff = "\n".join(diff.split("\n")[:2000])
+        self.journal.emit(
+            CulpritFound(
+                invariants=invariants,
+                commit=None if uncommitted else found.bad,
+                subject=subject,
+                diff=diff,
+                steps=len(self._seen) - steps,
+                seconds=round(time.monotonic() - began, 3),
+            )
+        )
+        return Culprit(found.bad, found.good, subject, diff, uncommitted)
+
+    def _holds(self, invariant: str, commit: str) -> bool | None:
+        if commit not in self._seen:
+            self.journal.emit(Progress(text=f"Bisecting: trying {commit[:12]}"))
+            try:
+                self._seen[commit] = self.runner.run(Code(commit), todays_suite=True)
+            except (WillNotStart, SuiteBroken):
+                self._seen[commit] = Verdicts(())
+        verdicts = self._seen[commit]
+        if invariant in verdicts.passing:
+            return True
+        return False if invariant in verdicts.failing(self.runner.shell.settings.config.suite) else None

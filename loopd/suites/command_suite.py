@@ -1,0 +1,189 @@
+"""Any runner that writes JUnit XML, or any command with an exit code."""
+
+import os
+import shlex
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from loopd.config.schema import SuiteConfig
+from loopd.errors import SuiteBroken
+from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
+from loopd.results import Frame, Job, Result, Results, Selection
+from loopd.suites.command_files import SuiteFiles
+from loopd.suites.common import announce, cannot_select, out_of_time
+from loopd.suites.junit import Case, read_report, tidy
+from loopd.suites.layout import is_named_as_test
+from loopd.suites.script_code import scan
+from loopd.suites.selecting import files_of, is_within, nothing_selected
+from loopd.system import process
+
+WHOLE_COMMAND = "(command)"
+BY_HAND = "Run suite.command by hand, with TARGET_URL set, to see why."
+# The group ends itself when loopd closes the pipe: after the command, or by dying.
+TETHERED = 'exec 3<"$1"; { read -r _; kill -s KILL 0; } <&3 >/dev/null 2>&1 & exec /bin/sh -c "$2" 3<&-'
+
+
+class CommandSuite:
+    def __init__(self, config: SuiteConfig, selection: Selection, project: Path) -> None:
+        self.config, self.selection, self.command = config, selection, config.command or ""
+        self.reports = "{junit}" in self.command
+        self.most_cases = 1
+        if selection.keyword:
+            raise cannot_select("-k", "command", "Use the runner's own filter in suite.command.")
+        chosen = files_of(selection.paths, project)
+        if chosen and not all(is_within(path, chosen) for path in files_of(config.paths, project)):
+            raise cannot_select("Naming paths", "command", "Leave them out, or name them in suite.command.")
+        if config.hidden and not self.reports:
+            raise SuiteBroken(
+                "suite.hidden needs a report that tells the invariants apart.",
+                "Make suite.command write JUnit XML to {junit}, or remove suite.hidden.",
+            )
+
+    def run(self, job: Job) -> Results:
+        if self.selection.tier not in (None, "commit"):
+            return nothing_selected(self.selection)
+        files = SuiteFiles(self.config, job.root.resolve(), job.folder.resolve())
+        # The runner owns each test's clock, so the whole command gets the time of all its tests.
+        seconds = self.config.timeout * (max(self.most_cases, files.count_tests()) if self.reports else 1)
+        job.wait()
+        started = time.time()
+        with tempfile.TemporaryDirectory(prefix="loopd-") as scratch:
+            report = Path(scratch, "junit.xml")
+            finished = self._execute(job, report, seconds)
+            output = tidy(finished.text, files.root)
+            if finished.timed_out:
+                results = [Result(WHOLE_COMMAND, "timeout", f"No verdict within {seconds:g} s.")]
+            elif self.reports:
+                results = self._reported(report, finished.code, "" if files.hidden else output, files)
+            else:
+                results = [_exit_code(finished.code, output, files)]
+        return announce(results, started, job)
+
+    def close(self) -> None:
+        """Nothing outlives a run."""
+
+    def _execute(self, job: Job, report: Path, seconds: float) -> process.Finished:
+        quoted = shlex.quote(str(report))
+        command = self.command.replace('"{junit}"', "{junit}").replace("'{junit}'", "{junit}")
+        pipe = report.with_name("tether")
+        os.mkfifo(pipe)
+        with pipe.open("r+b", buffering=0):
+            finished = process.run(
+                [*process.shell(TETHERED), "sh", str(pipe), command.replace("{junit}", quoted)],
+                cwd=job.folder,
+                env=job.env,
+                seconds=min(seconds, job.deadline - time.monotonic()),
+            )
+        if finished.timed_out and time.monotonic() >= job.deadline:
+            raise out_of_time()
+        if finished.code in (126, 127) and not report.exists():
+            said = shorten(finished.text, MAX_MESSAGE_CHARACTERS)
+            raise SuiteBroken(f"suite.command cannot be run.\n{said}", "Install the runner, or mend suite.command.")
+        return finished
+
+    def _reported(self, report: Path, code: int, output: str, files: SuiteFiles) -> list[Result]:
+        output = shorten(output, MAX_MESSAGE_CHARACTERS)
+        if not report.is_file():
+            raise SuiteBroken(
+                f"suite.command exited with {code} and wrote no report.\n{output}".strip(),
+                "Make it write JUnit XML to {junit}.",
+            )
+        cases = read_report(report, files.root)
+        if not cases:
+            raise SuiteBroken(f"The suite's report has no tests.\n{output}".strip(), BY_HAND)
+        self.most_cases = max(self.most_cases, len(cases))
+        places = [files.locate(case) for case in cases]
+        _refuse_unloaded(cases, places, files)
+        _require_hidden(cases, places, files)
+        seen: Counter[str] = Counter()
+        results = []
+        for case, found in zip(cases, places, strict=True):
+            name = "::".join(dict.fromkeys((*case.groups, case.name)))
+            seen[name] += 1
+            result = self._result(case, found, seen[name], files)
+            while seen[name] > 1:
+                name = f"{name} #{seen[name]}"
+                seen[name] += 1
+            results.append(replace(result, id=name))
+        if code != 0 and all(result.verdict in ("passed", "skipped") for result in results):
+            raise SuiteBroken(f"suite.command exited with {code}, but reported no failure.\n{output}".strip(), BY_HAND)
+        return results
+
+    def _result(self, case: Case, places: list[Frame], occurrence: int, files: SuiteFiles) -> Result:
+        frames = files.frames(case.detail)
+        failing = [place for place in places if any(frame.file == place.file for frame in frames)]
+        likely = failing if len(failing) == 1 else places
+        location = likely[min(occurrence, len(likely)) - 1] if likely else None
+        verdict, message = case.verdict, case.message
+        if verdict == "passed" and _is_file(case, places) and not _is_plain_script(places[0].file, files):
+            verdict, message = "skipped", "This file ran no test."
+        elif verdict != "skipped" and case.seconds > self.config.timeout:
+            verdict, message = "timeout", f"No verdict within {self.config.timeout:g} s."
+        elif verdict == "failed" and frames:
+            lines = files.sources.text(frames[-1].file).splitlines()[frames[-1].line - 1 : frames[-1].line]
+            message += "".join(f"\n> {shorten(line.strip(), 500)}" for line in lines)
+        return Result(
+            case.name,
+            verdict,
+            message,
+            case.detail,
+            location,
+            frames,
+            hidden=files.is_hidden([*places, *frames]),
+            source_hash=files.sources.hash_of(location),
+        )
+
+
+def _exit_code(code: int, output: str, files: SuiteFiles) -> Result:
+    script = next(filter(files.sources.exists, files.named), None)
+    location = Frame(script, 1) if script else None
+    result = Result(WHOLE_COMMAND, "passed", location=location, source_hash=files.sources.hash_of(location))
+    if code == 0:
+        return result
+    return replace(
+        result,
+        verdict="failed",
+        message=shorten("\n".join([f"Exited with {code}.", *output.splitlines()[-10:]]), MAX_MESSAGE_CHARACTERS),
+        detail=shorten(output, MAX_DETAIL_CHARACTERS),
+        frames=files.frames(output),
+    )
+
+
+def _is_file(case: Case, places: list[Frame]) -> bool:
+    """Runners report a file as a case of its own when it has none."""
+    return bool(places) and not places[0].function and places[0].file.endswith(case.name)
+
+
+def _is_plain_script(file: str, files: SuiteFiles) -> bool:
+    script = scan(files.sources.text(file))
+    return not script.tests and "assert" in script.rest
+
+
+def _refuse_unloaded(cases: list[Case], places: list[list[Frame]], files: SuiteFiles) -> None:
+    counts = Counter(place.file for found in places for place in found[:1])
+    for case, found in zip(cases, places, strict=True):
+        if case.verdict != "failed":
+            continue
+        alone = _is_file(case, found) and counts[found[0].file] == 1 and not _is_plain_script(found[0].file, files)
+        if alone or case.message == "collection failure":
+            said = "It is hidden, so its error is not shown." if files.is_hidden(found) else case.message
+            raise SuiteBroken(f"{case.name} cannot be loaded.\n{said}", BY_HAND)
+
+
+def _require_hidden(cases: list[Case], places: list[list[Frame]], files: SuiteFiles) -> None:
+    for case, found in zip(cases, places, strict=True):
+        if files.hidden and not found and case.verdict != "passed":
+            raise SuiteBroken(
+                "The report does not say which file a test is in, so it cannot be told whether it is hidden.",
+                "Give each test a literal title, use a reporter that names files, or remove suite.hidden.",
+            )
+    for path in files.hidden:
+        has_tests = is_named_as_test(path) or not files.sources.exists(path)
+        if has_tests and not any(is_within(place.file, [path]) for found in places for place in found):
+            raise SuiteBroken(
+                f"No test in the report is known to come from {path}, which suite.hidden names.",
+                "Make suite.command run it, and give each of its tests a literal title.",
+            )

@@ -1,0 +1,98 @@
+"""The files that judge a patch, which no patch may change."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopd.config.schema import SuiteConfig
+from loopd.results import Selection
+from loopd.suites.layout import is_named_as_test, is_test_folder, named_in
+from loopd.suites.script_code import SUFFIXES
+from loopd.suites.selecting import files_of, is_under, is_within
+from loopd.suites.source import Sources
+
+CODE = (".py", ".go", ".rb", ".rs", ".java", ".kt", ".php", ".cs", ".ex", *SUFFIXES)
+_DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Judges:
+    """Files, from the repo's root."""
+
+    own: frozenset[str]  # the suite, and what it imports directly
+    indirect: frozenset[str]  # what those imports import in turn
+    hidden: frozenset[str]  # hidden invariants, and helpers that only they use
+
+
+def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, files: Collection[str]) -> Judges:
+    def from_root(paths: Iterable[str]) -> list[str]:
+        return [os.path.relpath(folder / path, root) for path in files_of(list(paths), folder)]
+
+    sources = Sources(root, files)
+    project = os.path.relpath(folder, root)
+    hidden_places = from_root(config.hidden)
+    places = from_root([*config.paths, *selection.paths, *named_in(config.command, folder)])
+    hidden = {file for file in files if is_within(file, hidden_places)} if hidden_places else set()
+    tests, beside = _suite_files(places, project, files, sources)
+    if not tests and config.kind == "command":
+        tests, beside = _suite_files([project], project, files, sources)
+    conftests = {file: sources.python.conftests(file) for file in tests | hidden if file.endswith(".py")}
+    suite = tests | hidden | beside | {conftest for found in conftests.values() for conftest in found}
+    own = suite | _imports(suite, sources)
+
+    visible = _with_imports((tests - hidden).union(*(conftests.get(file, ()) for file in tests - hidden)), sources)
+    helpers = {
+        file
+        for file in _with_imports(hidden, sources) - visible
+        if file in own or is_test_folder(posixpath.dirname(file))
+    }
+    data = _mentioned(beside, hidden | helpers, sources)
+    return Judges(
+        frozenset(own),
+        frozenset(_with_imports(own, sources) - own),
+        frozenset(hidden | helpers | (data - _mentioned(data, visible, sources) - visible)),
+    )
+
+
+def _suite_files(
+    places: list[str], project: str, files: Collection[str], sources: Sources
+) -> tuple[set[str], set[str]]:
+    """The tests, and the other files of those folders that do not hold the app as well."""
+    tests, beside = set(), set()
+    for place in places:
+        if sources.exists(place):
+            tests.add(place)
+            continue
+        inside = {file for file in files if is_under(file, place)}
+        code = {file for file in inside if file.endswith(CODE)}
+        found = set(filter(is_named_as_test, code)) or {f for f in code if _DEFINES_TESTS.search(sources.text(f))}
+        tests |= found
+        if is_under(project, place):
+            beside |= {f for f in inside if is_test_folder(posixpath.dirname(f).removeprefix(project))}
+        elif is_test_folder(os.path.relpath(place, project)) or (found and _only_tests(code, found, sources)):
+            beside |= inside
+    return tests, beside
+
+
+def _only_tests(code: set[str], tests: set[str], sources: Sources) -> bool:
+    return all(file.endswith("/__init__.py") for file in code - tests - _imports(tests, sources))
+
+
+def _imports(files: Iterable[str], sources: Sources) -> set[str]:
+    return {imported for file in files for imported in sources.imported_by(file)}
+
+
+def _with_imports(files: set[str], sources: Sources) -> set[str]:
+    found = new = set(files)
+    while new := _imports(new, sources) - found:
+        found |= new
+    return found
+
+
+def _mentioned(candidates: set[str], readers: set[str], sources: Sources) -> set[str]:
+    """The data files whose names appear in the readers."""
+    data = {file for file in candidates if not file.endswith(CODE)}
+    return {file for file in data if any(posixpath.basename(file) in sources.text(reader) for reader in readers)}

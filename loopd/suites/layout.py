@@ -1,0 +1,42 @@
+"""Where a suite keeps its files."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from loopd.suites.selecting import files_of
+
+_TEST_FILE = re.compile(r"(?:^|/)(?:test[_-][^/]*|[^/]*[._-](?:test|spec)\.\w+|tests?\.\w+|conftest\.py)$")
+_TEST_FOLDER = re.compile(r"(?:^|[/_.-])(?:test(?:s|ing)?|specs?|invariants?|e2e)(?:$|[/_.-])", re.IGNORECASE)
+
+
+def is_named_as_test(file: str) -> bool:
+    return bool(_TEST_FILE.search(file))
+
+
+def is_test_folder(folder: str) -> bool:
+    return bool(_TEST_FOLDER.search(folder))
+
+
+def _words(command: str) -> list[str]:
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return [word.rpartition("=")[2] for word in lexer]
+    except ValueError:
+        return command.split()
+
+
+def named_in(command: str | None, folder: Path) -> list[str]:
+    """The files and folders that a command names, itself or through a script in package.json."""
+    words = _words(command or "")
+    if {"npm", "pnpm", "yarn", "bun"} & set(words):
+        try:
+            scripts = json.loads((folder / "package.json").read_bytes())["scripts"]
+            words += [inner for word in words if word in scripts for inner in _words(scripts[word])]
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            pass  # the command itself will say what is wrong
+    here = words[1] + "/" if words[:1] == ["cd"] and len(words) > 1 else ""
+    paths = [here + word for word in words if 0 < len(word) < 200 and not word.startswith(("-", "/"))]
+    return [path for path in files_of(paths, folder) if (folder / path).exists()]

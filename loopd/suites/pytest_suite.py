@@ -1,0 +1,245 @@
+"""The pytest suite: decides what runs, watches the clock, and starts pytest again when it has to be killed."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from loopd.config.schema import SuiteConfig
+from loopd.errors import SuiteBroken
+from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
+from loopd.suites.boot import suite_env
+from loopd.suites.common import out_of_time
+from loopd.suites.interpreter import Interpreter, find_python, split_python_path
+from loopd.suites.pytest_process import Message, Peer, PytestProcess, pytest_process
+from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
+from loopd.suites.source import Sources
+
+GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
+MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
+CLEAN_EXITS = (0, 5)  # all passed; none was collected
+BY_HAND = "Run pytest by hand, with TARGET_URL set, to see why."
+PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
+
+
+class PytestSuite:
+    def __init__(
+        self, config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]
+    ) -> None:
+        self.config, self.selection, self.root = config, selection, root
+        self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env)
+
+    def run(self, job: Job) -> Results:
+        return Pass(self, job).run()
+
+    def close(self) -> None:
+        self.interpreter.close()
+
+
+@dataclass
+class Running:
+    id: str
+    seconds: float
+    started: float
+    deadline: float
+
+
+class Pass:
+    """One run of the suite."""
+
+    def __init__(self, suite: PytestSuite, job: Job) -> None:
+        self.suite, self.config, self.selection, self.job = suite, suite.config, suite.selection, job
+        self.root, self.folder = job.root.resolve(), job.folder.resolve()
+        self.hidden = files_of(self.config.hidden, self.folder)
+        self.sources = Sources(self.root)
+        self.planned: dict[str, Result] = {}
+        self.results: dict[str, Result] = {}
+        self.running: dict[Peer, Running] = {}
+        self.broken: dict[str, str] = {}
+        self.matched = 0  # before --tier and --changed
+        self.exit_code: int | None = None
+
+    def run(self) -> Results:
+        paths = pytest_paths(self.config, self.selection, self.folder)
+        if self.job.only is not None:
+            files = {name.partition("::")[0] for name in self.job.only}
+            paths = sorted(file for file in files if (self.folder / file).exists()) or paths
+        self.job.wait()
+        while True:
+            done = len(self.results)
+            output = self._run_pytest(paths)
+            if self.broken or not (self.planned or self.exit_code in CLEAN_EXITS):
+                raise self._uncollectable(output)
+            left = len(self.planned) - len(self.results)
+            if not left:
+                break
+            if len(self.results) == done:
+                raise SuiteBroken(f"pytest ended with {left} invariants still to run.\n{output}", BY_HAND)
+        verdicts = {result.verdict for result in self.results.values()}
+        if self.exit_code not in CLEAN_EXITS and verdicts <= {"passed", "skipped"}:
+            raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", BY_HAND)
+        return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
+
+    def _uncollectable(self, output: str) -> SuiteBroken:
+        errors = [
+            f"{name}: a hidden file, so its error is not shown" if is_within(name, self.hidden) else f"{name}: {text}"
+            for name, text in list(self.broken.items())[:3]
+        ]
+        said = "\n".join(errors) or output
+        remedy = "Mend that, then run again."
+        if "ModuleNotFoundError" in said:
+            remedy = f"Install what is missing in {self.suite.interpreter.python}, or set suite.python."
+        return SuiteBroken(f"The invariants cannot be collected.\n{said}", remedy)
+
+    def _nothing(self, paths: list[str]) -> Results:
+        if self.matched and self.job.only is None:
+            return nothing_selected(self.selection)
+        if self.job.only is not None:
+            raise SuiteBroken("None of the invariants that were to run exists any more.", "Run the whole suite.")
+        if self.selection.keyword:
+            raise SuiteBroken(f"No invariant matches -k {self.selection.keyword!r}.", "Change or drop -k.")
+        raise SuiteBroken(
+            f"There are no invariants in {', '.join(paths)}.",
+            "pytest looks for functions named test_* in files named test_*.py. `loopd init` writes a first one.",
+        )
+
+    def _describe(self, paths: list[str], scratch: Path) -> Message:
+        inside, outside = split_python_path(self.job.env, (self.suite.root, self.job.root))
+        sys_path = [str(self.folder), *(os.path.normpath(self.folder / entry) for entry in inside)]
+        keyword = [f"-k={self.selection.keyword}"] if self.selection.keyword else []
+        outer = outermost(paths)
+        places = [self.folder / path.partition("::")[0] for path in paths]
+        return {
+            "root": str(self.root),
+            "folder": str(self.folder),
+            "arguments": [
+                *PLUGINS,
+                *("--rootdir", ".", "--assert=rewrite", "-o", f"cache_dir={scratch}/cache"),
+                *keyword,
+                *(f"./{path}" for path in outer),
+            ],
+            "env": {
+                **suite_env(self.job.env, [*inside, *outside]),
+                **({"LOOPD_CAPABILITIES": ",".join(self.config.capabilities)} if self.config.capabilities else {}),
+            },
+            "sys_path": sys_path,
+            "suite_folders": sorted({str(place if place.is_dir() else place.parent) for place in places}),
+            "named": [str(self.folder / path) for path in paths if path not in outer],
+            "timeout": self.config.timeout,
+            "switch": self.job.switch is not None,
+            "serial": self.job.switch is not None or len(self.job.only or "..") == 1,
+        }
+
+    def _run_pytest(self, paths: list[str]) -> str:
+        with pytest_process() as pytest:
+            self.description = self._describe(paths, pytest.folder)
+            pytest.describe(self.description)
+            self.suite.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
+            self.running.clear()
+            self.exit_code = None
+            self._follow(pytest)
+            if any(result.hidden for result in self.planned.values()):
+                return "Its output is not shown, since some invariants are hidden."
+            return pytest.output().replace(f"{self.root}/", "")
+
+    def _follow(self, pytest: PytestProcess) -> None:
+        idle_seconds = max(self.config.timeout, MIN_IDLE_SECONDS)
+        while True:
+            limit = min((each.deadline for each in self.running.values()), default=time.monotonic() + idle_seconds)
+            received = pytest.receive(min(limit, self.job.deadline))
+            for peer, message in received:
+                if peer is pytest.leader and message["event"] in ("exit", "closed"):
+                    self.exit_code = message.get("code")
+                    self.suite.interpreter.learn(message.get("libraries", ()))
+                    for worker in list(self.running):
+                        self._died(worker)
+                    return
+                self._handle(peer, message, pytest)
+            now = time.monotonic()
+            if now >= self.job.deadline:
+                raise out_of_time()
+            if now >= limit and not received:
+                for peer, each in list(self.running.items()):
+                    if now >= each.deadline:
+                        self._cut_short(peer, "timeout", f"No verdict within {each.seconds:g} s.")
+                if not self.planned:
+                    self.broken["pytest"] = f"still collecting after {idle_seconds:g} s"
+                return
+
+    def _handle(self, peer: Peer, message: Message, pytest: PytestProcess) -> None:
+        match message.pop("event"):
+            case "broken":
+                self.broken[message["id"]] = message["text"]
+            case "unloaded":
+                name = message["id"]
+                if name not in self.planned:
+                    self._plan({"line": 1, "function": "", "blocking": True, **message})
+                    self._finish(replace(self.planned[name], message=message["reason"]))
+            case "collected":
+                self.matched = len(message["items"])
+                for item in filter(self._is_wanted, message["items"]):
+                    self._plan(item)
+                wanted = [] if self.broken else [name for name in self.planned if name not in self.results]
+                # Last, so that nothing they leave in the service or its log shows in a visible failure.
+                wanted.sort(key=lambda name: self.planned[name].hidden)
+                pytest.describe({**self.description, "wanted": wanted})
+                peer.answer()
+            case "start":
+                self._switch(message["id"], peer)
+                seconds = message["seconds"]
+                deadline = time.monotonic() + seconds + GRACE_SECONDS
+                self.running[peer] = Running(message["id"], seconds, time.time(), deadline)
+            case "extend":
+                self.running[peer].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
+            case "result":
+                message["frames"] = tuple(Frame(*frame) for frame in message.get("frames", ()))
+                message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])
+                message["pass_rate"] = message["pass_rate"] and tuple(message["pass_rate"])
+                if failed := message["verdict"] == "failed":  # pytest waits, so the log so far is this one's
+                    self.job.flush_log()
+                    message["ended"] = time.time()
+                self._finish(replace(self.planned[self.running.pop(peer).id], **message))
+                self._switch(None, peer)
+                if failed and not self.job.switch:
+                    peer.answer()
+            case "closed" if peer in self.running:
+                self._died(peer)
+
+    def _is_wanted(self, item: Message) -> bool:
+        only, tier, changed = self.job.only, self.selection.tier, self.selection.changed
+        return (
+            (only is None or item["id"] in only or item["id"].partition("::")[0] in only)
+            and tier in (None, item["tier"])
+            and (changed is None or is_affected(item["guards"], item["id"].partition("::")[0], changed))
+        )
+
+    def _plan(self, item: Message) -> None:
+        location = Frame(item["file"], item["line"], item["function"]) if item["file"] else None
+        hidden = is_within(item["id"], self.hidden)
+        self.planned[item["id"]] = Result(
+            item["id"], "skipped", location=location, blocking=item["blocking"], hidden=hidden
+        )
+
+    def _switch(self, name: str | None, peer: Peer) -> None:
+        if self.job.switch:
+            self.job.switch(name)
+            peer.answer()
+
+    def _died(self, peer: Peer) -> None:
+        self._cut_short(peer, "failed", "pytest itself ended during this invariant.")
+
+    def _cut_short(self, peer: Peer, verdict: Verdict, message: str) -> None:
+        each = self.running.pop(peer)
+        self._finish(
+            replace(self.planned[each.id], verdict=verdict, message=message, started=each.started, ended=time.time())
+        )
+        if self.job.switch:
+            self.job.switch(None)
+
+    def _finish(self, result: Result) -> None:
+        if result.id in self.results and self.results[result.id].verdict != "passed":
+            return  # a test that runs twice must pass twice
+        result = self.results[result.id] = replace(result, source_hash=self.sources.hash_of(result.location))
+        if self.job.report:
+            self.job.report(result)

@@ -1,0 +1,1 @@
+"""The only place that spawns, waits, polls, locks or writes by rename."""

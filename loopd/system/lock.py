@@ -1,0 +1,24 @@
+"""One run for each repo. The system drops the lock when its holder dies."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from loopd.errors import Busy
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("a+b", buffering=0) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = os.pread(lock.fileno(), 20, 0).decode() or "unknown"
+            raise Busy(f"Another loopd run holds this repo (process {holder}).", "Try again when it ends.") from None
+        with suppress(OSError):  # a full disk must not keep us from cleaning up
+            lock.truncate(0)
+            lock.write(str(os.getpid()).encode())
+        yield

@@ -1,0 +1,72 @@
+"""Find and end the processes that we started, and no others.
+
+They are known by a tag in their environment, which follows a daemon out of its process group.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from loopd.system.process import signal_group
+
+RUN_TAG = "LOOPD_RUN"
+SERVICE_TAG = "LOOPD_SERVICE"
+GRACE_SECONDS = 3
+
+
+def identity(pid: int) -> dict[str, Any]:
+    """Enough to know this process from a later one with the same id."""
+    try:
+        return {"pid": pid, "born": psutil.Process(pid).create_time()}
+    except psutil.Error:
+        return {}
+
+
+def is_alive(known: Mapping[str, Any]) -> bool:
+    now = identity(known["pid"]) if "pid" in known else {}
+    return bool(now) and abs(now["born"] - known["born"]) < 1.5  # the clock of birth times drifts a little
+
+
+def end_command(known: Mapping[str, Any]) -> None:
+    if is_alive(known):
+        signal_group(known["pid"], signal.SIGKILL)
+
+
+def find(tag: str, value: str, session: int | None = None) -> list[psutil.Process]:
+    """The tagged, and those in `session`: a server that sets its process title overwrites its environment."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            candidate = psutil.Process(pid)
+            ours = os.getsid(pid) == session or candidate.environ().get(tag) == value
+            if ours and pid != os.getpid() and _is_running(candidate):
+                found.append(candidate)
+    return found
+
+
+def end(tag: str, value: str, session: int | None = None) -> int:
+    """Gives how many there were."""
+    first = alive = find(tag, value, session)
+    for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+        for each in alive:
+            with suppress(psutil.Error):
+                each.send_signal(number)
+        began = time.monotonic()
+        while any(map(_is_running, alive)) and (waited := time.monotonic() - began) < GRACE_SECONDS:
+            time.sleep(0.002 + waited / 10)
+        # Look again, since a dying parent may have forked.
+        if not alive or not (alive := find(tag, value, session)):
+            break
+    return len(first)
+
+
+def _is_running(candidate: psutil.Process) -> bool:
+    try:
+        return candidate.is_running() and candidate.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

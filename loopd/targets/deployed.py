@@ -1,0 +1,74 @@
+"""`url` + `deploy`: the user's command puts each commit on the URL."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from loopd.errors import CannotJudge, WillNotStart
+from loopd.repo.git import Repo
+from loopd.repo.scratch import Scratch
+from loopd.targets import readiness
+from loopd.targets.remote import Remote
+from loopd.targets.shell import Shell
+from loopd.targets.target import Code
+
+
+class Deployed(Remote):
+    def __init__(self, repo: Repo, scratch: Callable[[], Scratch], shell: Shell, headers: Mapping[str, str]) -> None:
+        super().__init__(repo, shell, headers)
+        self.scratch = scratch
+        self._serving: str | None = None
+
+    def make_live(self, code: Code) -> str | None:
+        commit = code.commit or (self._serving and self.head)
+        if commit and commit != self._serving:
+            if self._taken_over():
+                raise CannotJudge("Someone else has deployed to the URL meanwhile.", "Run loopd again when it is free.")
+            self._deploy(commit)
+        return commit or self.head
+
+    def restore(self) -> str | None:
+        """Have the URL serve the user's branch again, if a run changed it. Gives what there is to tell."""
+        note, head = self.shell.ledger.get("deploy"), self.repo.head()
+        if note is None or note["url"] != self.url or head is None:
+            return None
+        told = "Someone else has deployed since, so the URL was left as it is."
+        if not self._taken_over():
+            if head != self._serving:
+                self._deploy(head)
+                self.await_ready()
+            told = f"The URL serves the branch again, at {head[:12]}."
+        self.shell.ledger.drop("deploy")
+        self._serving, self.head = None, head
+        return told
+
+    def _deploy(self, commit: str) -> None:
+        scratch = self.scratch()
+        scratch.checkout(commit)
+        self.shell.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
+        self._serving = None
+        env = {"LOOPD_COMMIT": commit, "TARGET_URL": self.url}
+        done = self.shell.run(self.config.deploy or "", scratch.root, env, commit=commit)
+        if not done.ok:
+            raise WillNotStart(self.shell.failure("target.deploy", done), "Try the deploy command by hand.")
+        self._serving = commit
+        deadline = time.monotonic() + self.config.ready_timeout
+        while self.config.version and time.monotonic() < deadline:
+            with suppress(readiness.NoAnswer):
+                if self.shows(self.version(), commit):
+                    return
+            time.sleep(0.2)
+
+    def _ours(self) -> list[str]:
+        """What we deployed, and what was there before us."""
+        note = self.shell.ledger.get("deploy")
+        return list(note["commits"]) if note else [self.head] if self.head else []
+
+    def _taken_over(self) -> bool:
+        if not self.config.version:
+            return False
+        try:
+            version = self.version()
+        except readiness.NoAnswer:
+            return False  # a patch of ours may have brought it down
+        return not any(self.shows(version, commit) for commit in self._ours())

@@ -1,0 +1,87 @@
+"""`url` + `reload`: the user's dev server watches their tree, so that is where a patch is tried."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+import psutil
+
+from loopd.patch.transfer import transfer
+from loopd.repo import edits
+from loopd.repo.git import Repo
+from loopd.system.process import uninterrupted
+from loopd.targets import readiness
+from loopd.targets.remote import Remote
+from loopd.targets.shell import Shell
+from loopd.targets.target import Code, Live
+
+
+class Reloading(Remote):
+    def __init__(self, repo: Repo, base: Callable[[], str], shell: Shell, headers: Mapping[str, str]) -> None:
+        super().__init__(repo, shell, headers)
+        self.base = base  # the snapshot that the commits to serve grow from
+
+    @contextmanager
+    def serve(self, code: Code) -> Iterator[Live]:
+        """The patch is in the user's files only while its suite runs."""
+        try:
+            with super().serve(code) as live:
+                yield live
+        except Exception:
+            self._take_out(wait=True)
+            raise
+        else:
+            self._take_out(wait=True)
+        finally:
+            self._take_out(wait=False)
+
+    def make_live(self, code: Code) -> str | None:
+        if code.commit is None:
+            return self.head
+        change = self.repo.change(self.base(), code.commit)
+        for _ in range(5):
+            working = {}
+            for file, (before, after) in change.items():
+                now = edits.read(self.repo.root / file)
+                if now is None or (new := transfer(before, after, now)) is None:
+                    raise edits.Moved
+                working[file] = (now, new)
+            with suppress(edits.Moved), self.reloaded(bool(working)), uninterrupted():
+                edits.write(self.repo.root, working, self.shell.ledger)
+                return None
+        raise edits.Moved
+
+    def _take_out(self, wait: bool) -> None:
+        if note := self.shell.ledger.get("edits"):
+            with self.reloaded(wait and bool(note["files"])), uninterrupted():
+                edits.undo(self.shell.ledger)
+
+    @contextmanager
+    def reloaded(self, expected: bool = True) -> Iterator[None]:
+        """After the block, wait until a new process listens, or else for all of reload_wait."""
+        if not expected:
+            yield
+            return
+        old = self._listeners()
+        yield
+        deadline = time.monotonic() + self.config.reload_wait
+        while time.monotonic() < deadline:
+            now = self._listeners()
+            if old - now and now - old:
+                break
+            time.sleep(0.05)
+        # A server that is still starting has not begun to watch, and would miss the next edit.
+        with suppress(readiness.NoAnswer):
+            readiness.until_ready(self.url, self.config.ready, self.headers, time.monotonic() + self.config.reload_wait)
+
+    def _listeners(self) -> set[int]:
+        """The local processes behind the URL's port."""
+        parts = urlsplit(self.url)
+        found: set[int] = set()
+        if parts.hostname in readiness.LOOPBACK:
+            with suppress(psutil.Error):
+                for link in psutil.net_connections("tcp"):
+                    if link.pid and link.status == psutil.CONN_LISTEN and link.laddr and link.laddr.port == parts.port:
+                        found |= {link.pid, *(child.pid for child in psutil.Process(link.pid).children())}
+        return found

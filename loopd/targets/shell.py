@@ -1,0 +1,78 @@
+"""The environment that the user's service, suite and commands get, and a way to run those commands."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from loopd.config.load import Settings
+from loopd.errors import UserError
+from loopd.repo.git import without_git_variables
+from loopd.state.notes import NoteFolder
+from loopd.system import orphans, process
+from loopd.text import last_lines
+
+
+def child_environment(settings: Settings, withheld: Collection[str]) -> dict[str, str]:
+    env = {name: value for name, value in without_git_variables(settings.environ).items() if name not in withheld}
+    # Cron activates no venv, yet `python` in a command should mean the project's, or failing all else ours.
+    venvs = [folder / name for folder in (settings.project, settings.root) for name in (".venv", "venv")]
+    first = [str(venv / "bin") for venv in venvs if (venv / "pyvenv.cfg").exists()][:1]
+    env["PATH"] = os.pathsep.join([*first, env["PATH"], str(Path(sys.executable).parent)])
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in env):
+        spared = env.get("no_proxy") or env.get("NO_PROXY")
+        env["no_proxy"] = env["NO_PROXY"] = f"{spared},127.0.0.1,localhost" if spared else "127.0.0.1,localhost"
+    return env
+
+
+def expand(text: str, settings: Settings, key: str) -> str:
+    """Fill in each ${NAME} from the environment or .env."""
+
+    def value(match: re.Match[str]) -> str:
+        if found := settings.variable(match[1]):
+            return found
+        raise UserError(f"{key} needs the variable {match[1]}, which is not set.", "Set it in the environment or .env.")
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
+
+
+def fill(command: str, values: Mapping[str, str]) -> str:
+    """Each {name} becomes one word for the shell. Other braces are the shell's own."""
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda m: shlex.quote(values[m[1]]) if m[1] in values else m[0], command)
+
+
+class Shell:
+    """Runs the commands that the config names."""
+
+    def __init__(self, settings: Settings, env: Mapping[str, str], run_id: str, ledger: NoteFolder) -> None:
+        self.settings = settings
+        self.ledger = ledger
+        self.run_id = run_id
+        self.name = f"loopd-{run_id}"
+        self.seconds = settings.config.commands.timeout
+        overrides = {
+            name: expand(value.replace("{run}", self.name), settings, f"target.env.{name}")
+            for name, value in settings.config.target.env.items()
+        }
+        self.env = {**env, **overrides, "LOOPD_RUN_ID": run_id}
+
+    def folder(self, tree: Path) -> Path:
+        return tree / self.settings.from_root()
+
+    def run(self, command: str, tree: Path, env: Mapping[str, str] | None = None, **values: str) -> process.Finished:
+        try:
+            return process.run(
+                process.shell(fill(command, {"run": self.name, **values})),
+                cwd=self.folder(tree),
+                env={**self.env, **(env or {})},
+                seconds=self.seconds,
+                started=lambda pid: self.ledger.put("command", orphans.identity(pid)),
+            )
+        finally:
+            self.ledger.drop("command")
+
+    def failure(self, key: str, done: process.Finished) -> str:
+        how = f"timed out after {self.seconds:g} s (commands.timeout)" if done.timed_out else f"exited {done.code}"
+        return f"{key} {how}" + (f":\n{last_lines(done.text)}" if done.text else "")

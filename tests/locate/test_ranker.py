@@ -1,0 +1,264 @@
+import textwrap
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from loopd.locate.rank import Ranker, library, share_cause
+from loopd.locate.sources import Sources
+from loopd.results import Exchange, Result
+from loopd.trace.coverage import Coverage
+
+FAILING = "invariants/test_it.py::test_it"
+
+
+def functions(*names):
+    """Each takes four lines, so the body of number N (from 0) is on line 4N + 2."""
+    return "".join(f"def {name}(x):\n    return x + 1\n\n\n" for name in names)
+
+
+FILLER = functions(*(f"filler_{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"))
+
+
+def failure(name=FAILING, message="", **fields):
+    return Result(name, "failed", message, **fields)
+
+
+def traced(loaded=(), startup=None, **invariants):
+    def frozen(files):
+        return {file: frozenset(lines) for file, lines in files.items()}
+
+    lines = {{"failing": FAILING, "every": "*"}.get(name, name): frozen(files) for name, files in invariants.items()}
+    files = frozenset([*loaded, *(file for each in lines.values() for file in each)])
+    return Coverage(lines, files, startup=frozen(startup or {}))
+
+
+@pytest.fixture
+def rank(tmp_path):
+    def ranked(files, failed=None, others=(), tests="", coverage=None, recent=None, hint=""):
+        for file, text in files.items():
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).write_text(textwrap.dedent(text))
+        failed = failed or failure()
+        ranker = Ranker(Sources(tmp_path, files))
+        return ranker.suspects((failed,), (failed, *others), tests, coverage, recent or {}, hint)
+
+    return ranked
+
+
+def top(suspects):
+    return suspects[0].file, suspects[0].lines[0]
+
+
+def test_a_line_that_only_the_failure_ran_comes_first(rank):
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 82]}, good={"a.py": [2], "b.py": [2]})
+    suspects = rank({"a.py": FILLER, "b.py": FILLER}, others=[Result("good", "passed")], coverage=coverage)
+    assert top(suspects) == ("b.py", 82)
+    assert suspects[0].why == "run by the failing invariant and 0 of 1 passing"
+
+
+@pytest.mark.parametrize("verdict", ["failed", "flaky", "infra", "skipped"])
+def test_only_a_pass_speaks_for_a_line(rank, verdict):
+    coverage = traced(failing={"a.py": [2], "b.py": [2]}, good={"a.py": [2]}, x={"b.py": [2]}, y={"b.py": [2]})
+    others = [Result("good", "passed"), Result("x", verdict), Result("y", verdict)]
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=others, coverage=coverage)) == ("b.py", 2)
+
+
+def test_a_suite_traced_as_a_whole_still_rules_code_out(rank):
+    suspects = rank({"a.py": FILLER, "b.py": FILLER}, coverage=traced(every={"b.py": [42]}))
+    assert (top(suspects), suspects[0].why) == (("b.py", 42), "run by the suite")
+
+
+def test_a_lazy_import_is_not_held_against_a_module(rank):
+    coverage = traced(failing={"a.py": range(1, 100, 4), "b.py": [2]}, good={"b.py": [2]})
+    suspects = rank({"a.py": FILLER, "b.py": FILLER}, others=[Result("good", "passed")], coverage=coverage)
+    assert top(suspects) == ("b.py", 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "use", "line"),
+    [
+        ("values.py", "OTHER = 1\nRATE = 2\n", "return values.RATE", 2),
+        ("values.py", "OTHER = 1\nBASE = 2\nRATE = BASE\n", "return values.RATE", 2),
+        ("values.yaml", "other: 1\nfees:\n  rate: 2\n", "return CONFIG['rate']", 3),
+        ("prompts/judge.md", "Be fair.\n", "return PROMPT", 1),
+    ],
+)
+def test_a_name_is_followed_to_its_value(rank, file, text, use, line):
+    code = f"import values\nPROMPT = open('prompts/judge.md').read()\n\n\ndef f():\n    {use}\n"
+    coverage = traced([file], failing={"app.py": [6], "a.py": [2]}, good={"a.py": [2]})
+    files = {"app.py": code, "a.py": FILLER, file: text}
+    suspects = rank(files, others=[Result("good", "passed")], coverage=coverage)
+    assert top(suspects[1:]) == (file, line) or top(suspects) == (file, line)
+    assert "used by the failing invariant" in next(each.why for each in suspects if each.file == file)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("b.go", "package b\n\nfunc (c *Cart) ShippingFee() int {\n\treturn 5\n}\n"),
+        ("b.rb", "class Cart\n  def shipping_fee\n    5\n  end\nend\n"),
+        ("b.java", "class Cart {\n  public int shippingFees() {\n    return 5;\n  }\n}\n"),
+    ],
+)
+def test_words_find_code_in_any_language(rank, file, text):
+    files = {"a.py": FILLER, file: text, "README.md": "Large orders pay no shipping fee.\n"}
+    suspects = rank(files, failure("test_large_orders_pay_no_shipping_fee"))
+    assert suspects[0].file == file
+    assert "shipping" in suspects[0].why
+
+
+def test_a_reason_quotes_no_piece_of_a_string(rank):
+    suspects = rank({"a.py": "token = 'Zebra7Quartz'\n"}, failure(message="token Zebra7Quartz was refused"))
+    assert suspects[0].why == "shares words with the failure: token"
+
+
+def test_a_value_in_the_assertion_finds_its_line(rank):
+    files = {"a.py": "X = 0.5\n", "b.py": "X = 0.4\nY = 0.030\n"}
+    assert top(rank(files, failure(message="assert 0.03 > 0.043"))) == ("b.py", 2)
+
+
+def test_an_expected_status_finds_the_guard_that_did_not_fire(rank):
+    guard = "def f(x):\n    y = x + 1\n    if x.taken:\n        return CONFLICT\n    return y\n"
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 3, 5]})
+    failed = failure(message="assert 200 == 409\n> assert put().status_code == 409")
+    assert top(rank({"a.py": FILLER, "b.py": guard}, failed, coverage=coverage)) == ("b.py", 3)
+
+
+def test_a_route_leads_to_its_handler_and_on_to_what_that_calls(rank):
+    files = {
+        "a.js": 'app.get("/v/:id/x/y", (request) => other(request));\n',
+        "b.js": 'app.get("/v/:id/x", (request) => work(request));\n',
+        "c.js": "function other() {\n  return 1;\n}\n",
+        "d.js": "function work() {\n  return 1;\n}\n",
+    }
+    suspects = rank(files, failure(exchanges=(Exchange("POST", "http://127.0.0.1:1/api/v/7/x?q=1"),)))
+    assert {each.file: each.why for each in suspects[:2]} == {"b.js": "serves /v/*/x", "d.js": "b.js uses work"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '  File "/srv/my app/a.py", line 2, in f\n  File "/elsewhere/src/b.py", line 42, in g\n'
+        '  File "/v/site-packages/c/a.py", line 6, in h\nKeyError: 1',
+        "TypeError: x\n    at g (file:///elsewhere/src/b.py:42:3)\n    at /srv/a.py:2:1",
+        '{"stack": "Error: x\\n    at g (/elsewhere/src/b.py:42:3)\\n    at f (/srv/a.py:2:1)"}',
+        "panic: x\nmain.g()\n\t/elsewhere/src/b.py:42 +0x1d\nmain.f()\n\t/srv/a.py:2 +0x1",
+    ],
+)
+@pytest.mark.parametrize("place", ["log", "body"])
+def test_the_innermost_frame_of_a_traceback_comes_first(rank, text, place):
+    fields = {"log": text} if place == "log" else {"exchanges": (Exchange("GET", "/", 500, response_body=text),)}
+    suspects = rank({"a.py": FILLER, "b.py": FILLER, "src/b.py": FILLER}, failure(**fields))
+    assert top(suspects) == ("src/b.py", 42)
+    assert "traceback" in suspects[0].why
+
+
+def test_a_small_recent_change_outweighs_coverage(rank):
+    passes = [Result(f"good{number}", "passed") for number in range(20)]
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 82]}, **{each.id: {"b.py": [82]} for each in passes})
+    recent = {"b.py": frozenset({82}), "gone.py": frozenset({1}), "a.py": frozenset({9999})}
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=passes, coverage=coverage, recent=recent)) == ("b.py", 82)
+
+
+@pytest.mark.parametrize(
+    ("hint", "lines"),
+    [
+        ("Look in b.py.", range(3000)),
+        ("see src/b.py:42", [42]),
+        ("it is in `rare`", [105, 106]),
+        ("rare()", [105, 106]),
+    ],
+)
+def test_a_hint_beats_coverage(rank, hint, lines):
+    files = {"a.py": FILLER, "src/b.py": FILLER + functions("rare") + FILLER * 20}
+    suspects = rank(files, coverage=traced(failing={"a.py": [2]}), hint=hint)
+    assert suspects[0].file == "src/b.py"
+    assert suspects[0].lines[0] in lines
+    assert "hint" in suspects[0].why
+    assert "a.py" in [each.file for each in suspects]
+
+
+def test_a_suspect_is_a_whole_function(rank):
+    body = "".join(f"        x += {n}\n\n" for n in range(15))
+    method = (
+        f"    # Why.\n    @cached\n    def discount(\n        self,\n    ):\n        '''\nAt the margin.\n'''\n{body}"
+    )
+    text = "class Shop:\n" + textwrap.indent(FILLER, "    ") + method + textwrap.indent(FILLER, "    ")
+    assert method.rstrip() in rank({"a.py": text}, failure("test_discount"))[0].text
+
+
+def test_minified_code_is_left_out(rank):
+    files = {"a.py": "x = 1\n", "bundle.js": "shipping(fee);" * 1000}
+    assert [each.file for each in rank(files, failure("test_shipping_fee"))] == ["a.py"]
+
+
+def test_there_is_always_a_suspect_if_there_is_source(rank):
+    assert [each.file for each in rank({"empty.py": "", "a.py": "# nothing\n"})] == ["a.py"]
+    assert rank({}) == ()
+
+
+def test_failures_share_a_cause_only_at_the_same_place(rank):
+    def at(file, *lines):
+        return rank({file: functions("f", "g", "h", "i", "j")}, coverage=traced(failing={file: lines}))
+
+    assert share_cause(at("a.py", 2), at("a.py", 2, 6))
+    assert not share_cause(at("a.py", 2), at("a.py", 18))
+    assert not share_cause(at("a.py", 2), at("b.py", 2))
+    assert not share_cause((), ())
+
+
+def test_a_large_repo_is_searched_not_read(project, monkeypatch):
+    monkeypatch.setattr(library, "MAX_FILES", 10)
+    monkeypatch.setattr(library, "SAMPLE_FILES", 20)
+    files = {f"m{number}.py": functions("f") for number in range(300)} | {"z/z/café.py": functions("shippingFee")}
+    for file, text in {**files, "protected.py": functions("shipping_fee")}.items():
+        project.write(file, text)
+    project.commit()
+    read = set()
+
+    class Watched(Sources):
+        def text(self, file):
+            read.add(file)
+            return super().text(file)
+
+    failed = (failure("test_shipping_fee"),)
+    suspects = Ranker(Watched(project.root, files)).suspects(failed, failed, "", None, {}, "")
+    assert suspects[0].file == "z/z/café.py"
+    assert len(read) < 40
+
+
+ROWS = [
+    "",
+    "def f(x):",
+    "class A:",
+    "x = 1",
+    "}",
+    ")",
+    "f(",
+    "@d",
+    "# c",
+    '"""',
+    "a = `",
+    "g = () => {",
+    "x\fy",
+    "z" * 900,
+]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(ROWS), st.integers(1, 30)), max_size=40))
+def test_suspects_are_verbatim_small_and_apart_whatever_the_file(tmp_path_factory, shapes):
+    root = tmp_path_factory.mktemp("any")
+    rows = [f"{'  ' * depth}{row}\n" for depth, row, times in shapes for _ in range(times if times > 20 else 1)]
+    (root / "a.py").write_text("".join(rows))
+    failed = (failure(message="class def x1"),)
+    suspects = Ranker(Sources(root, ["a.py"])).suspects(failed, failed, "", None, {}, "")
+    assert bool(suspects) == bool("".join(rows).strip())
+    for each in suspects:
+        assert each.text == "".join(rows[each.start_line - 1 : each.end_line])
+        assert 0 <= each.end_line - each.start_line < 60
+        assert all(each.start_line <= line <= each.end_line for line in each.lines)
+    for first, second in pairwise(sorted(suspects, key=lambda each: each.start_line)):
+        assert first.end_line < second.start_line

@@ -1,0 +1,165 @@
+"""kind = "command", with real runners."""
+
+import shutil
+import sys
+
+import pytest
+
+from loopd.errors import SuiteBroken
+from loopd.results import Frame, Selection
+from loopd.suites.triage import classify
+from tests.support.node import PLAYWRIGHT, VITEST, node_modules
+from tests.support.project import free_port, until
+
+NODE = "node --test --test-reporter=junit --test-reporter-destination={junit} invariants/*.mjs"
+NODE_HEADER = """import { test, describe } from 'node:test'; import assert from 'node:assert/strict';
+const expect = (got) => ({ toBe: (wanted) => assert.equal(got, wanted) }), slow = { timeout: 20 };"""
+RUNNERS = {
+    "node": (None, NODE, NODE_HEADER),
+    "vitest": (
+        VITEST,
+        "node_modules/.bin/vitest run --no-cache --pool=threads --reporter=junit --outputFile={junit}",
+        "import { test, describe, expect } from 'vitest';\n",
+    ),
+    "playwright": (
+        PLAYWRIGHT,
+        "PLAYWRIGHT_JUNIT_OUTPUT_FILE={junit} node_modules/.bin/playwright test --reporter=junit --workers=1",
+        "import { test, expect } from '@playwright/test';\nconst describe = test.describe;",
+    ),
+}
+TESTS = """
+describe('orders', () => {
+  test('wrong', async () => {
+    const order = await (await fetch(process.env.TARGET_URL)).json();
+    expect(order.value).toBe(503);
+  });
+  test('right', () => {});
+});
+test('refused', async () => { await fetch(process.env.CLOSED_URL); });
+test.skip('skipped', () => {});
+"""
+PASSING = '<testsuite><testcase name="a"/></testsuite>'
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+
+
+def run(runner, command, selection=None, job=None, **config):
+    return runner.suite(selection, kind="command", command=command, **config).run(job or runner.job())
+
+
+@needs_node
+@pytest.mark.parametrize("name", RUNNERS)
+def test_real_runners(runner, name):
+    packages, command, header = RUNNERS[name]
+    if packages:
+        (runner.project.root / "node_modules").symlink_to(node_modules(packages))
+    file, hidden = "invariants/shop.test.mjs", "invariants/more.test.mjs"
+    runner.project.write(file, header + TESTS)
+    runner.project.write(hidden, header + "\nfor (const n of [1]) test(`unseen ${n}`, () => {});")
+    job = runner.job(env={"CLOSED_URL": f"http://127.0.0.1:{free_port()}"})
+    results = classify(run(runner, command, job=job, hidden=(hidden,)), [])
+    by_title = {result.location.function: result for result in results}
+    assert {title: (result.verdict, result.hidden) for title, result in by_title.items()} == {
+        "wrong": ("failed", False),
+        "right": ("passed", False),
+        "refused": ("infra", False),
+        "skipped": ("skipped", False),
+        "unseen 1": ("passed", True),
+    }
+    wrong = by_title["wrong"]
+    assert wrong.location == Frame(file, 4, "wrong")
+    assert wrong.frames[0] == Frame(file, 6)
+    assert "7" in wrong.message
+    assert "503" in wrong.message
+    assert str(runner.project.root) not in wrong.id + wrong.message + wrong.detail
+
+
+@needs_node
+def test_nodes_oddities(runner):
+    runner.project.write("invariants/empty.test.mjs", "")
+    runner.project.write(
+        "invariants/it.test.mjs",
+        NODE_HEADER
+        + """
+test('twin', () => {});
+test('twin', () => {});
+test('later', { todo: true }, () => { throw new Error('not yet'); });
+test('slow', slow, () => new Promise((done) => setTimeout(done, 500)));
+test('busy', async () => {
+  assert.equal((await fetch(process.env.TARGET_URL + '?status=503')).status, 200);
+});""",
+    )
+    assert {result.id: result.verdict for result in classify(run(runner, NODE), [])} == {
+        "invariants/empty.test.mjs": "skipped",
+        "twin": "passed",
+        "twin #2": "passed",
+        "later": "skipped",
+        "slow": "timeout",
+        "busy": "infra",
+    }
+    runner.project.write("invariants/empty.test.mjs", "import './missing.mjs';")
+    with pytest.raises(SuiteBroken, match="cannot be loaded"):
+        run(runner, NODE)
+
+
+def test_pytest_as_a_command(runner):
+    runner.project.write("invariants/test_it.py", "class TestA:\n    def test_b(self):\n        assert 1 == 2\n")
+    (result,) = run(runner, f"{sys.executable} -m pytest --junitxml={{junit}}")
+    assert (result.verdict, result.location) == ("failed", Frame("invariants/test_it.py", 2, "TestA.test_b"))
+    assert result.frames == (Frame("invariants/test_it.py", 3),)
+
+
+def test_an_exit_code_is_one_invariant(runner):
+    runner.project.write("check.sh", 'echo "the total at $TARGET_URL is wrong"; exit $CODE')
+    (red,), (green,) = (run(runner, "sh check.sh", job=runner.job(env={"CODE": code})) for code in "10")
+    assert (red.verdict, green.verdict, red.id) == ("failed", "passed", green.id)
+    assert f"the total at {runner.url} is wrong" in red.message
+    assert red.location == Frame("check.sh", 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("true {junit}", "wrote no report"),
+        (": > {junit}", "not JUnit XML"),
+        ("echo '<testsuite><testcase' > {junit}", "not JUnit XML"),
+        ("echo '<html/>' > {junit}", "not JUnit XML"),
+        ("echo '<testsuites/>' > {junit}", "has no tests"),
+        ("""echo '<testsuite><testcase name="a"/><error message="no"/></testsuite>' > {junit}""", "outside its tests"),
+        (f"echo '{PASSING}' > {{junit}}; exit 1", "reported no failure"),
+        ("no-such-runner", "cannot be run"),
+    ],
+)
+def test_a_bad_report_is_never_green(runner, command, said):
+    with pytest.raises(SuiteBroken, match=said):
+        run(runner, command)
+
+
+def test_an_earlier_report_is_not_read_again(runner, monkeypatch, tmp_path):
+    (tmp_path / "it's odd").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "it's odd"))
+    suite = runner.suite(kind="command", command=f"""test -e ran || echo '{PASSING}' > "{{junit}}"; touch ran""")
+    assert suite.run(runner.job())[0].verdict == "passed"
+    with pytest.raises(SuiteBroken, match="wrote no report"):
+        suite.run(runner.job())
+
+
+def test_a_stalled_command_times_out_and_leftovers_are_ended(runner):
+    assert run(runner, "sleep 600; true {junit}", timeout=0.2)[0].verdict == "timeout"
+    assert run(runner, "sleep 600 & true")[0].verdict == "passed"
+    until(lambda: not runner.project.processes())
+
+
+def test_what_cannot_be_honoured_is_refused(runner):
+    runner.project.write("invariants/more.test.js", "")
+    writes = f"echo '{PASSING}' > {{junit}}"
+    assert run(runner, writes, Selection(paths=("invariants/",), tier="commit", changed=()))[0].verdict == "passed"
+    assert run(runner, writes, Selection(tier="nightly"))[0].verdict == "skipped"
+    for command, selection, hidden, said in [
+        (writes, Selection(keyword="a"), (), "-k does not work"),
+        (writes, Selection(paths=("invariants/more.test.js",)), (), "Naming paths does not work"),
+        (writes, None, ("invariants/more.test.js",), "No test in the report"),
+        (writes.replace("/>", "><failure/></testcase>"), None, ("invariants/more.test.js",), "whether it is hidden"),
+        ("true", None, ("invariants/more.test.js",), "needs a report"),
+    ]:
+        with pytest.raises(SuiteBroken, match=said):
+            run(runner, command, selection, hidden=hidden)
