@@ -110,8 +110,10 @@ def test_a_new_run_bisects_from_the_old_green_commit_and_reports_in_the_old_form
 def test_the_ratchet_knows_the_old_invariants(old, project):
     project.replace("invariants/test_shop.py", '"Ada" in', '"shop" in')
     project.replace("invariants/test_shop.py", "def test_total", "def no_test_total")
-    slips = project.loopd("check", "--json").json["ratchet"]
-    assert {slip["id"]: slip["change"] for slip in slips} == {TOTAL: "missing", GREETING: "edited"}
+    project.configure(suite={"ratchet": "fail"})
+    ran = project.loopd("check", "--json")
+    assert (ran.code, ran.outcome) == (1, "red")
+    assert {slip["id"]: slip["change"] for slip in ran.json["ratchet"]} == {TOTAL: "missing", GREETING: "edited"}
 
 
 def test_the_patch_of_a_killed_run_is_taken_out_of_the_users_file(old, project):
@@ -137,9 +139,10 @@ def test_the_service_of_a_killed_run_is_stopped(old, project):
 
 
 def test_the_hook_goes_on_counting_an_old_sessions_blocks(old, project):
-    ran = project.loopd("hook", stdin=STOP_EVENT, cwd=project.home, env={"CLAUDE_PROJECT_DIR": str(project.root)})
+    env = {"CLAUDE_PROJECT_DIR": str(project.root), "LOOP_MAX_ITERATIONS": "7"}
+    ran = project.loopd("hook", stdin=STOP_EVENT, cwd=project.home, env=env)
     assert (ran.code, ran.json["decision"]) == (0, "block")
-    assert "block 2 of" in ran.json["reason"]
+    assert "block 2 of at most 7" in ran.json["reason"]
 
 
 def test_the_daemon_does_not_pay_again_for_what_it_gave_up_on(old, project, provider):

@@ -1,5 +1,6 @@
 """The names that users' scripts, configs, agents and invariants rely on. More may come; none may go."""
 
+import json
 import signal
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 import loopd.testing
 from tests.release import surface
-from tests.release.recording import MEND_GREETING, USELESS, in_background, running_shop
+from tests.release.recording import MEND_GREETING, in_background, running_shop
 from tests.support.project import until
 
 PRESET_KEYS = {
@@ -136,7 +137,7 @@ def test_the_fixtures_and_the_marker(shop):
     }
 
 
-# The exit codes of fixed, applied and reverted are in test_stored.py. That of green is just above.
+# The exit codes of fixed, red, applied and reverted are in test_stored.py. That of green is just above.
 
 
 def test_error_exits_2(project):
@@ -159,9 +160,14 @@ def test_busy_exits_4_and_interrupted_128_plus_the_signal(shop):
     assert first.returncode == 128 + signal.SIGTERM
 
 
-def test_proposed_exits_1_and_the_variables_that_set_up_a_run(old, project, provider):
+def test_proposed_exits_1_and_the_variables_that_a_run_reads_and_sets(old, project, provider):
     model = provider(MEND_GREETING)
-    project.configure(target={"start": None}, providers={"nvidia": model.table()})
+    project.write(".git/hooks/commit-msg", '#!/bin/sh\nenv > "$HOME/hook"\n', executable=True)
+    commands = {
+        "before": 'env > "$HOME/before"',
+        "after": 'env > "$HOME/after"; cp "$LOOPD_ENTRY" "$HOME/entry"; echo {outcome} {branch} > "$HOME/words"',
+    }
+    project.configure(target={"start": None}, providers={"nvidia": model.table()}, commands=commands)
     settings = {
         "LOOP_PROVIDER_ORDER": "nvidia",
         "LOOP_NVIDIA_MODEL": "chosen",
@@ -172,33 +178,27 @@ def test_proposed_exits_1_and_the_variables_that_set_up_a_run(old, project, prov
     with running_shop(project) as url:
         ran = project.loopd("run", "--json", env={**settings, "TARGET_URL": url})
     assert (ran.code, ran.outcome) == (1, "proposed")
-    [request] = model.requests
+    run, branch, [request] = ran.json["run_id"], ran.json["branch"], model.requests
     assert (request.body["model"], request.headers["authorization"]) == ("chosen", "Bearer the-other-name")
-    assert (project.home / "kept/loopd-state/runs" / ran.json["run_id"]).is_dir()
-    assert '"event": "RunEnded"' in ran.stderr
+    assert (project.home / "kept/loopd-state/runs" / run).is_dir()
+    assert json.loads(ran.stderr.splitlines()[-1])["run_id"] == run
 
-
-def test_red_exits_1_and_the_variables_that_the_users_commands_get(old, project, provider):
-    project.write(".git/hooks/commit-msg", '#!/bin/sh\nenv > "$HOME/hook"\n', executable=True)
-    commands = {
-        "before": 'env > "$HOME/before"',
-        "after": 'env > "$HOME/after"; cp "$LOOPD_ENTRY" "$HOME/entry"; echo {outcome} {branch} > "$HOME/words"',
-    }
-    with running_shop(project) as url:
-        target = {"start": None, "url": url, "deploy": 'FILLED={commit} env > "$HOME/deploy"', "disposable": True}
-        project.configure(target=target, commands=commands)
-        project.configure(providers={"p1": provider(USELESS).table()}, fixer={"order": ["p1"]})
-        ran = project.loopd("run", "--json", env={"LOOP_MAX_ITERATIONS": "1"})
-    assert (ran.code, ran.outcome, ran.json["iterations"]) == (1, "red", 1)
-
-    hook, before, deploy, after = (variables(project.home / name) for name in ("hook", "before", "deploy", "after"))
+    hook, before, after = (variables(project.home / name) for name in ("hook", "before", "after"))
     assert hook["LOOPD_HOOK"] == "1"
-    assert (before["TARGET_URL"], before["LOOPD_RUN_ID"]) == (url, ran.json["run_id"])
-    assert deploy["LOOPD_COMMIT"] == deploy["FILLED"] == project.git("rev-parse", "HEAD")
-    assert (after["LOOPD_OUTCOME"], after["LOOPD_BRANCH"]) == ("red", "main")
+    assert (before["TARGET_URL"], before["LOOPD_RUN_ID"]) == (url, run)
+    assert (after["LOOPD_OUTCOME"], after["LOOPD_BRANCH"]) == ("proposed", branch)
     assert after["LOOPD_FAILURE"] == "ff7cf63e36"  # the same in every release, since scripts keep it
-    assert ran.json["run_id"] in (project.home / "entry").read_text()
-    assert (project.home / "words").read_text() == "red main\n"
+    assert run in (project.home / "entry").read_text()
+    assert (project.home / "words").read_text() == f"proposed {branch}\n"
+
+
+def test_deploy_is_told_the_commit(old, project):
+    with running_shop(project) as url:
+        deploy = 'FILLED={commit} env > "$HOME/deploy"'
+        project.configure(target={"start": None, "url": url, "deploy": deploy, "disposable": True})
+        project.loopd("apply", old.runs["proposed"])
+    told = variables(project.home / "deploy")
+    assert told["LOOPD_COMMIT"] == told["FILLED"] == project.git("rev-parse", "HEAD")
 
 
 def test_each_preset_reads_its_key(project, provider):
