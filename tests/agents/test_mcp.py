@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from loopd.agents.report import MAX_BYTES, report
 from loopd.config.load import load
+from loopd.hidden import for_agents
 from loopd.locate.bundle import Bundle, Suspect
 from loopd.redaction import Redactor
 from loopd.results import Result
@@ -159,9 +160,8 @@ def test_a_huge_run_is_cut_to_fit(project):
     findings = tuple(e.Finding(id=f"test_{number}", verdict="failed", message=text) for number in range(500))
     record = Record([e.RunStarted(run_id="r", command="check"), e.RunEnded(outcome="red", findings=findings)])
     bundle = Bundle((Result("test_0", "failed", text),), (), (Suspect("shop.py", 1, 3000, text),))
-    veil = Veil(record, load(project.root, project.root))
 
-    made = report(record, [bundle, replace(bundle)] * 3, veil, Redactor(()))
+    made = report(record, [bundle, replace(bundle)] * 3, Redactor(()))
 
     assert len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES
     assert made.verdicts == {"failed": 500}
@@ -184,7 +184,7 @@ def test_reasons_neither_name_nor_quote_a_hidden_invariant(shop, hide):
         ]
     )
 
-    made = report(record, [], Veil(record, load(shop.root, shop.root)), Redactor(()))
+    made = report(for_agents(record, load(shop.root, shop.root)), [], Redactor(()))
 
     hide(made.model_dump_json())
     assert made.patches[0].reason == "it broke a hidden invariant"

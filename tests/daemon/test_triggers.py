@@ -233,7 +233,7 @@ def test_bad_settings_are_refused_at_the_start(shop, tables, complaint):
 
 
 def test_a_large_warm_pytest_is_let_go_when_idle(shop, watch):
-    shop.append("invariants/client.py", "import openai, pydantic, rich.console  # large libraries\n")
+    shop.append("invariants/client.py", "import openai, pydantic, anthropic  # large libraries\n")
     shop.commit()
     daemon = watch()
     daemon.ran(outcome="green")
