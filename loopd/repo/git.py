@@ -94,6 +94,9 @@ class Repo(Git):
         root, git_dir, common_dir, hooks = (folder / line for line in os.fsdecode(done.stdout).splitlines())
         return cls(root.resolve(), git_dir.resolve(), common_dir.resolve(), hooks.resolve())
 
+    def close(self) -> None:
+        """End any git process that is kept open between questions. The repo stays usable."""
+
     def resolve(self, name: str, kind: str = "commit") -> str | None:
         return self.answer("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{{kind}}}")
 
