@@ -1,3 +1,5 @@
-from loopd.cli import replaying
+"""`loopd apply`."""
 
-command = replaying.command("apply", "Land the patches that a run proposed, verifying them again.")
+from loopd.cli.running import about_a_run
+
+command = about_a_run("apply")

@@ -3,15 +3,16 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.cli.running import perform
 from loopd.errors import UserError
-
-if TYPE_CHECKING:
-    from loopd.state.record import Record
+from loopd.reports import github, junit
+from loopd.run.request import Request
+from loopd.state.record import Record
 
 
 @click.command("check")
@@ -22,18 +23,13 @@ if TYPE_CHECKING:
 def command(**flags: Any) -> None:
     repo, settings = options.open_project(flags["config"], flags["target_url"])
 
-    from loopd.cli import output
-    from loopd.run.request import Request
-
     since = options.commit_named(repo, flags["since"])
     selection = options.selection(repo, settings, flags, since)
     request = Request("check", selection, since=since, explain=flags["explain"], accept=flags["accept"])
-    record = output.perform(request, repo, settings, flags["log_format"])
+    record = perform(request, repo, settings, flags["log_format"])
     if flags["github"]:
         _tell_github(record)
     if flags["junit"]:
-        from loopd.reports import junit
-
         try:
             junit.write(record, flags["junit"])
         except OSError as error:
@@ -41,11 +37,8 @@ def command(**flags: Any) -> None:
     output.conclude(record, flags["as_json"], flags["log_format"])
 
 
-def _tell_github(record: "Record") -> None:
+def _tell_github(record: Record) -> None:
     """The runner reads commands from stderr too, which leaves stdout to --json."""
-    from loopd.cli import output
-    from loopd.reports import github
-
     lines = github.annotations(record)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:

@@ -2,23 +2,21 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.cli.running import perform
+from loopd.demo.build import build
+from loopd.run.request import Request
 
 
 @click.command("demo")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @options.as_json
 def command(folder: Path | None, as_json: bool) -> None:
-    import tempfile
-
-    from loopd.cli import output
-    from loopd.demo.build import build
-    from loopd.run.request import Request
-
     folder = (folder or Path(tempfile.mkdtemp(prefix="loopd-demo-")) / "market").resolve()
     build(folder)
     os.chdir(folder)
@@ -26,6 +24,6 @@ def command(folder: Path | None, as_json: bool) -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
     for name in [name for name in os.environ if name.startswith("LOOP_")]:
         del os.environ[name]
-    record = output.perform(Request("run"), *options.open_project(None), log_format="text")
+    record = perform(Request("run"), *options.open_project(None), log_format="text")
     output.print_lines([(f"The repo is {folder}. Read its LOOP.md and `git log`.", "")], sys.stderr)
     output.conclude(record, as_json)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.onboarding import doctor
+from loopd.system.process import stoppable
 
 
 @click.command("doctor")
@@ -13,10 +15,6 @@ from loopd.cli import options
 @options.config
 @options.as_json
 def command(target_url: str | None, config: Path | None, as_json: bool) -> None:
-    from loopd.cli import output
-    from loopd.onboarding import doctor
-    from loopd.system.process import stoppable
-
     with stoppable():
         report = doctor.examine(
             lambda: options.open_project(config, target_url),

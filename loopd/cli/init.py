@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.onboarding.init import initialise
 
 
 @click.command("init")
@@ -14,8 +15,5 @@ from loopd.cli import options
 def command(start: str | None, target_url: str | None, agents: bool) -> None:
     if start is not None and target_url is not None:
         raise click.UsageError("Give --start or --target-url, not both.")
-
-    from loopd.cli import output
-    from loopd.onboarding.init import initialise
 
     output.print_lines(initialise(Path.cwd().resolve(), start, target_url, agents))

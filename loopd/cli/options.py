@@ -1,20 +1,16 @@
 """Flags that several commands share, and what they turn into."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+from loopd.config.load import Settings, load
 from loopd.errors import UserError
-
-if TYPE_CHECKING:
-    from loopd.config.load import Settings
-    from loopd.repo.git import Repo
-    from loopd.results import Selection
+from loopd.repo.git import Repo
+from loopd.results import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,9 +50,6 @@ def verifying(command: F) -> F:
 def open_project(
     config: Path | None, target_url: str | None = None, max_iterations: int | None = None
 ) -> tuple[Repo, Settings]:
-    from loopd.config.load import load
-    from loopd.repo.git import Repo
-
     cwd = Path.cwd()
     try:
         repo = Repo.around(cwd)
@@ -78,8 +71,6 @@ def commit_named(repo: Repo, name: str | None) -> str | None:
 
 
 def selection(repo: Repo, settings: Settings, flags: dict[str, Any], since: str | None) -> Selection:
-    from loopd.results import Selection
-
     def from_project(path: str) -> str:
         file, separator, test = path.partition("::")
         return os.path.relpath(os.path.realpath(file), settings.project) + separator + test

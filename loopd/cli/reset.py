@@ -1,23 +1,21 @@
 """`loopd reset`."""
 
+import shutil
 from pathlib import Path
 
 import click
 
 from loopd.cli import options
+from loopd.repo import scratch
+from loopd.run.parts import Parts
+from loopd.run.recovery import recover
+from loopd.run.request import Request
+from loopd.system import lock
 
 
 @click.command("reset")
 @options.config
 def command(config: Path | None) -> None:
-    import shutil
-
-    from loopd.repo import scratch
-    from loopd.run.parts import Parts
-    from loopd.run.recovery import recover
-    from loopd.run.request import Request
-    from loopd.system import lock
-
     repo, settings = options.open_project(config)
     parts = Parts(Request("check"), repo, settings, ())
     with lock.held(repo.home):

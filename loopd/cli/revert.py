@@ -1,3 +1,5 @@
-from loopd.cli import replaying
+"""`loopd revert`."""
 
-command = replaying.command("revert", "Undo the patches that a run landed, with revert commits.")
+from loopd.cli.running import about_a_run
+
+command = about_a_run("revert")

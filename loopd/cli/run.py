@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.cli.running import perform
+from loopd.run.request import Request
 
 
 @click.command("run")
@@ -14,11 +16,8 @@ from loopd.cli import options
 def command(**flags: Any) -> None:
     repo, settings = options.open_project(flags["config"], flags["target_url"], flags["max_iterations"])
 
-    from loopd.cli import output
-    from loopd.run.request import Request
-
     since = options.commit_named(repo, flags["since"])
     selection = options.selection(repo, settings, flags, since)
     request = Request("run", selection, since=since, propose=flags["propose"], accept=flags["accept"])
-    record = output.perform(request, repo, settings, flags["log_format"])
+    record = perform(request, repo, settings, flags["log_format"])
     output.conclude(record, flags["as_json"], flags["log_format"])

@@ -1,0 +1,110 @@
+"""The log on stderr: lines for people, or JSON. Each entry carries its run, iteration and invariant."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, TextIO
+
+import click
+import structlog
+from structlog.contextvars import bind_contextvars, clear_contextvars, merge_contextvars, unbind_contextvars
+from structlog.typing import EventDict, Processor
+
+from loopd.redaction import Redactor
+from loopd.reports import terminal
+from loopd.state import events as e
+from loopd.text import one_line
+
+_CLEAR_LINE = "\r\x1b[K"
+_log = structlog.get_logger()
+
+
+def configure(log_format: str, redactor: Redactor) -> None:
+    def redact(_logger: object, _level: str, entry: EventDict) -> EventDict:
+        # A run's events were redacted as they entered its journal.
+        return {**entry, "said": redactor.text(entry["said"])} if "said" in entry else entry
+
+    as_json: list[Processor] = [_fields, structlog.processors.TimeStamper("iso"), structlog.processors.JSONRenderer()]
+    structlog.configure(
+        processors=[merge_contextvars, redact, *([*as_json, _end_line] if log_format == "json" else [_for_people])],
+        logger_factory=_Stderr,
+    )
+
+
+def event(happened: e.Event) -> None:
+    """Log one event of a run."""
+    if isinstance(happened, e.RunStarted):
+        clear_contextvars()
+        bind_contextvars(run_id=happened.run_id)
+    elif isinstance(happened, e.BundleBuilt):
+        bind_contextvars(iteration=happened.iteration, invariant=happened.failures[0].id)
+    elif isinstance(happened, e.RunEnded):
+        unbind_contextvars("iteration", "invariant")
+    _log.info(type(happened).__name__, happened=happened)
+    if isinstance(happened, e.RunEnded):
+        clear_contextvars()
+
+
+def say(topic: str, text: str) -> None:
+    """Log a message that belongs to no run."""
+    _log.info("Noted", topic=topic, said=text)
+
+
+def print_lines(lines: Iterable[terminal.Line], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    _write(_styled(lines, stream), stream)
+
+
+def _fields(_logger: object, _level: str, entry: EventDict) -> EventDict:
+    if "said" in entry:
+        return {"text": entry.pop("said"), **entry}
+    happened = entry.pop("happened")
+    if isinstance(happened, e.Progress):
+        raise structlog.DropEvent
+    return {**entry, **happened.model_dump(mode="json", exclude={"at"})}
+
+
+def _end_line(_logger: object, _level: str, line: Any) -> str:
+    return f"{line}\n"
+
+
+def _for_people(_logger: object, _level: str, entry: EventDict) -> str:
+    if "said" in entry:
+        return _styled([(f"{time.strftime('%F %T')} {one_line(entry['said'], 2000)}", "cyan")], sys.stderr)
+    happened = entry["happened"]
+    lines = _styled(terminal.describe(happened), sys.stderr)
+    if not _is_terminal(sys.stderr):
+        return lines
+    if not isinstance(happened, e.Progress):
+        return _CLEAR_LINE + lines
+    context = f"Iteration {entry['iteration']}: " if entry.get("iteration") else ""
+    width = max(shutil.get_terminal_size().columns - 4, 20)
+    return _CLEAR_LINE + click.style(one_line(context + happened.text, width), dim=True)
+
+
+class _Stderr:
+    def info(self, text: str) -> None:
+        _write(text, sys.stderr)
+
+
+def _styled(lines: Iterable[terminal.Line], stream: TextIO) -> str:
+    coloured = _is_terminal(stream) and not os.environ.get("NO_COLOR")
+    return "".join(f"{_style(text, style.split()) if coloured else text}\n" for text, style in lines)
+
+
+def _style(text: str, words: list[str]) -> str:
+    colour = next((word for word in words if word not in ("bold", "dim")), None)
+    return click.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    with suppress(OSError):  # a reader that has gone must not end a run halfway
+        stream.write(text)
+        stream.flush()
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM", "dumb") != "dumb"
