@@ -1,10 +1,12 @@
-"""`loopd show`."""
+"""`loopd show` prints one run's decision trace."""
 
 from pathlib import Path
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
+from loopd.reports import json, terminal
+from loopd.state.store import Store
 
 
 @click.command("show")
@@ -12,19 +14,9 @@ from loopd.cli import options
 @options.config
 @options.as_json
 def command(run: str | None, config: Path | None, as_json: bool) -> None:
-    from loopd.cli import output
-    from loopd.reports import terminal
-    from loopd.reports.json import trace
-    from loopd.state.store import Store
-
     repo, settings = options.open_project(config)
     record = Store.of(repo.home, settings).find(run)
     if as_json:
-        output.print_json(trace(record))
-        return
-    lines = [
-        (f"{event.at - record.start.at:7.1f} s  {text}" if index == 0 else f"{'':11}{text}", style)
-        for event in record.events
-        for index, (text, style) in enumerate(terminal.describe(event, whole=True))
-    ]
-    output.print_lines([*lines, *terminal.conclusion(record)])
+        output.print_json(json.trace(record))
+    else:
+        output.print_lines(terminal.trace(record))

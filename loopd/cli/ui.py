@@ -1,25 +1,24 @@
-"""`loopd ui`."""
+"""`loopd ui` serves the dashboard until it is told to stop."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from loopd.cli import options
+from loopd.dashboard.server import serving
+from loopd.errors import Interrupted
+from loopd.system.polling import poll
+from loopd.system.process import stoppable
 
 
 @click.command("ui")
 @click.option("--port", type=click.IntRange(0, 65535), default=8377, help="Default: 8377. With 0, any free one.")
 @options.config
 def command(port: int, config: Path | None) -> None:
-    import time
-    from contextlib import suppress
-
-    from loopd.dashboard.server import serving
-    from loopd.errors import Interrupted
-    from loopd.system.process import stoppable
-
     repo, settings = options.open_project(config)
     with suppress(Interrupted), stoppable(), serving(repo, settings, port) as url:
         click.echo(f"The dashboard is at {url}")
-        while True:
-            time.sleep(1)
+        # Only a signal ends this. It wakes up now and then, since the signal may reach one of the server's threads.
+        poll(lambda: False, math.inf, longest_pause=1)

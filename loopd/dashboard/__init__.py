@@ -1,1 +1,1 @@
-"""Read-only pages over the stored runs."""
+"""The dashboard serves read-only pages over the stored runs."""

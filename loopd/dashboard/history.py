@@ -1,4 +1,4 @@
-"""What is stored of past runs and of the one under way. Reads only, and never takes the lock."""
+"""This reads what is stored of past runs and of the one under way. It never writes, and never takes the lock."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ from loopd.config.load import Settings
 from loopd.errors import UserError
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
+from loopd.reports import view
 from loopd.run.memory import Memory
 from loopd.state import events as e
 from loopd.state.notes import NoteFolder
@@ -26,14 +27,14 @@ SEARCHED_RUNS = 2000  # for an invariant that the latest runs did not select
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """What one run found of one invariant."""
+class Cell:
+    """A cell holds what one run found of one invariant."""
 
     state: str  # a verdict, "mended", "missing" or "unknown"
     message: str = ""
     blocking: bool = True
     hidden: bool = False
-    slip: str = ""  # what the ratchet said of it
+    ratchet: str = ""  # what the ratchet said of it
 
 
 @dataclass(frozen=True)
@@ -42,32 +43,30 @@ class Column:
     at: float
     outcome: str
     message: str
-    marks: Mapping[str, Mark]
+    cells: Mapping[str, Cell]
 
     @classmethod
-    def of(cls, record: Record) -> "Column":
-        first = next((each.findings for each in record.all(e.Verified)), ())
-        broken = {finding.id for finding in first if finding.verdict == "failed"}
-        slips = {slip.id: slip.change for slip in record.all(e.Ratcheted)}
-        marks = {name: Mark("missing", slip="missing") for name in slips}
-        end = record.end
-        for found in end.findings:
-            state = "mended" if found.verdict == "passed" and found.id in broken else found.verdict
-            message = one_line(found.message.strip().partition("\n")[0])
-            marks[found.id] = Mark(state, message, found.blocking, found.hidden, slips.get(found.id, ""))
-        return cls(record.start.run_id, end.at, end.outcome, end.message, marks)
+    def of(cls, run: view.RunView) -> "Column":
+        changes = {each.id: each.change for each in run.all(view.RatchetView)}
+        cells = {name: Cell("missing", ratchet="missing") for name in changes}
+        mended = run.mended
+        for each in run.invariants:
+            state = "mended" if each.id in mended else each.verdict
+            message = one_line(each.message.strip().partition("\n")[0])
+            cells[each.id] = Cell(state, message, each.blocking, each.hidden, changes.get(each.id, ""))
+        return cls(run.start.run_id, run.ended_at, run.outcome, run.message, cells)
 
 
 @dataclass(frozen=True)
-class Past:
+class PastRuns:
     rows: list[dict[str, Any]]  # of the index, oldest first
     columns: list[Column]  # the latest runs, oldest first
     earlier: list[Column]  # older ones that hold an invariant's last verdict, oldest first
 
 
 @dataclass(frozen=True)
-class Unfinished:
-    """The run that the ledger names. It may not be in the index yet."""
+class UnfinishedRun:
+    """This is the run that the ledger names. It may not be in the index yet."""
 
     run_id: str
     record: Record
@@ -83,30 +82,36 @@ class History:
         self._past = lru_cache(maxsize=1)(self._read_past)
         self.same_code = lru_cache(maxsize=256)(self._same_code)
 
-    def past(self) -> Past:
+    def past(self) -> PastRuns:
         try:
             stat = self.store.index.stat()
         except FileNotFoundError:
-            return Past([], [], [])
+            return PastRuns([], [], [])
         return self._past((stat.st_ino, stat.st_size, stat.st_mtime_ns))
 
+    def head(self) -> str | None:
+        return self.repo.head()
+
+    def read(self, run_id: str) -> Record | None:
+        return self.store.read(run_id)
+
     def known(self) -> dict[str, dict[str, Any]]:
-        """The suite as the ratchet knows it, whichever part of it the latest runs selected."""
+        """Give the suite as the ratchet knows it, whichever part of it the latest runs selected."""
         return Memory(self.repo, self.store, self.project, Redactor(())).known
 
-    def unfinished(self) -> Unfinished | None:
+    def unfinished(self) -> UnfinishedRun | None:
         if not (run_id := (NoteFolder(self.repo.home / "ledger").get("run") or {}).get("run_id")):
             return None
         # In this order, so that a run which ends meanwhile is not taken for a killed one.
         running = _is_held(self.repo.home / "lock")
-        record = self._read(run_id)
-        return Unfinished(run_id, record, running and not record.has_ended) if record else None
+        record = self._read_if_intact(run_id)
+        return UnfinishedRun(run_id, record, running and not record.has_ended) if record else None
 
-    def _read_past(self, _version: object) -> Past:
+    def _read_past(self, _version: object) -> PastRuns:
         rows = self.store.rows()
         columns = [self._column(row["run_id"]) for row in rows[-STRIP_RUNS:]]
-        wanted = set(self.known()).difference(*(column.marks for column in columns))
-        return Past(rows, columns, list(self._search(rows[-SEARCHED_RUNS:-STRIP_RUNS], wanted))[::-1])
+        wanted = set(self.known()).difference(*(column.cells for column in columns))
+        return PastRuns(rows, columns, list(self._search(rows[-SEARCHED_RUNS:-STRIP_RUNS], wanted))[::-1])
 
     def _search(self, rows: list[dict[str, Any]], wanted: set[str]) -> Iterator[Column]:
         for row in reversed(rows):
@@ -117,17 +122,19 @@ class History:
                 stored = (self.store.runs / row["run_id"] / "events.jsonl").read_bytes()
                 if any(json.dumps(name).encode() in stored for name in wanted):
                     column = self._column(row["run_id"])
-                    marks = {name: column.marks[name] for name in wanted.intersection(column.marks)}
-                    wanted -= marks.keys()
-                    yield Column(column.run_id, column.at, column.outcome, column.message, marks)
+                    cells = {name: column.cells[name] for name in wanted.intersection(column.cells)}
+                    wanted -= cells.keys()
+                    yield Column(column.run_id, column.at, column.outcome, column.message, cells)
 
     def _column(self, run_id: str) -> Column:
-        record = self._read(run_id)
-        return Column.of(record) if record else Column(run_id, 0, "error", "Its record cannot be read.", {})
+        record = self._read_if_intact(run_id)
+        if record is None:
+            return Column(run_id, 0, "error", "Its record cannot be read.", {})
+        return Column.of(view.of_run(record))
 
-    def _read(self, run_id: str) -> Record | None:
+    def _read_if_intact(self, run_id: str) -> Record | None:
         with suppress(UserError, ValueError, OSError):
-            if (record := self.store.read(run_id)) and record.all(e.RunStarted):
+            if (record := self.read(run_id)) and record.all(e.RunStarted):
                 return record
         return None
 
@@ -139,7 +146,7 @@ class History:
 
 
 def _is_held(lock: Path) -> bool:
-    """The lock names its last holder, who has it open only while holding it."""
+    """Decide whether the lock is held. It names its last holder, who has it open only while holding it."""
     try:
         holder = psutil.Process(int(lock.read_text()))
         try:

@@ -1,4 +1,4 @@
-"""The templates, and how values are written into them. Everything is escaped; nothing is ever marked safe."""
+"""This sets up the templates and their filters. Everything is escaped; nothing is ever marked safe."""
 
 import re
 from collections.abc import Iterator
@@ -59,7 +59,7 @@ def _duration(seconds: float) -> str:
 
 
 def _diff_lines(diff: str) -> Iterator[DiffLine]:
-    """Hunks are followed by their counts, so that a line of code cannot pass for a file's header."""
+    """Classify a diff's lines. Hunks are read by their counts, so that code cannot pass for a file's header."""
     lines = diff.rstrip("\n").split("\n")
     file, number, old_left, new_left = "", 0, 0, 0
     for line in lines[:MOST_LINES]:

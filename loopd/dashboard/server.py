@@ -1,24 +1,96 @@
-"""Serve the pages on loopback, from a thread."""
+"""This serves the pages on loopback, from a thread, with headers that keep them to themselves."""
 
 import os
+import re
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
 
 import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from loopd.config.load import Settings
-from loopd.dashboard.app import make_app
+from loopd.dashboard.history import History
+from loopd.dashboard.markup import templates
+from loopd.dashboard.overview import Overview
+from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
 from loopd.repo.git import Repo
+from loopd.reports import view
 
 HOST = "127.0.0.1"
+# A page on the web can point a name of its own at loopback, but cannot choose the Host header.
+LOCAL_NAMES = ("127.0.0.1", "localhost", "[::1]")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+INVARIANTS_ON_A_PAGE = 100
+RUNS_ON_A_PAGE = 100
+
+
+def _make_app(repo: Repo, settings: Settings) -> Starlette:
+    history, pages = History(repo, settings), templates()
+
+    def page(name: str, status: int = 200, **values: Any) -> Response:
+        html = pages.get_template(f"{name}.html").render(project=settings.project.name, **values)
+        return HTMLResponse(html, status, HEADERS)
+
+    def overview(request: Request) -> Response:
+        most = None if "all" in request.query_params else INVARIANTS_ON_A_PAGE
+        return page("overview", overview=Overview(history), most=most)
+
+    def runs(request: Request) -> Response:
+        number, rows = request.query_params.get("page", "1"), history.past().rows[::-1]
+        last = max(1, -(-len(rows) // RUNS_ON_A_PAGE))
+        if not re.fullmatch("[1-9][0-9]{0,8}", number) or int(number) > last:
+            raise HTTPException(404, "There is no such page of runs.")
+        shown = rows[(int(number) - 1) * RUNS_ON_A_PAGE :][:RUNS_ON_A_PAGE]
+        return page("runs", rows=shown, total=len(rows), number=int(number), last=last)
+
+    def run(request: Request) -> Response:
+        run_id, unfinished = request.path_params["run_id"], history.unfinished()
+        if not re.fullmatch("[0-9a-z-]{1,64}", run_id) or not (record := history.read(run_id)):
+            raise HTTPException(404, "There is no such run. Old ones are forgotten after loop.keep_runs.")
+        running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
+        shown = view.of_run(record)
+        return page("run", run=shown, running=running, lanes=lanes(shown))
+
+    def problem(request: Request, error: Exception) -> Response:
+        status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))
+        return page("problem", status, title=HTTPStatus(status).phrase, text=text)
+
+    return Starlette(
+        routes=[
+            Route("/", overview),
+            Route("/runs", runs),
+            Route("/runs/{run_id}", run),
+            Route("/healthz", lambda request: PlainTextResponse("ok\n", headers=HEADERS)),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=LOCAL_NAMES, www_redirect=False)],
+        exception_handlers=dict.fromkeys((HTTPException, UserError, OSError, ValueError), problem),
+    )
 
 
 @contextmanager
 def serving(repo: Repo, settings: Settings, port: int) -> Iterator[str]:
-    """Yields the URL, which answers at once. Port 0 means any free one."""
+    """Serve the pages and yield their URL, which answers at once. Port 0 means any free one."""
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
@@ -28,7 +100,7 @@ def serving(repo: Repo, settings: Settings, port: int) -> Iterator[str]:
         ) from None
     with listener:
         config = uvicorn.Config(
-            make_app(repo, settings),
+            _make_app(repo, settings),
             loop="asyncio",
             ws="none",
             lifespan="off",

@@ -1,10 +1,9 @@
-"""A run for GitHub Actions: the job summary, and annotations on the code."""
+"""This reports a run to GitHub Actions, as the job summary and as annotations on the code."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopd.reports import words
-from loopd.state import events as e
+from loopd.reports import view
 from loopd.state.record import Record
 from loopd.system.files import append_whole
 from loopd.text import block, code, count, one_line, printable, prose
@@ -17,10 +16,10 @@ CUT = b"- The rest is left out, to fit GitHub's limit. `--json` and `--junit` ha
 
 
 def append_summary(record: Record, file: Path) -> None:
-    """Cut between items, so that no code fence is left open."""
+    """Append as much as fits. It is cut between items, so that no code fence is left open."""
     room = MAX_SUMMARY_BYTES - (file.stat().st_size if file.exists() else 0) - len(CUT)
     kept = []
-    for item in _summary(record):
+    for item in _summary(view.of_run(record)):
         data = f"{item}\n".encode()
         if len(data) > room:
             kept += [CUT] * (room >= 0)
@@ -30,36 +29,35 @@ def append_summary(record: Record, file: Path) -> None:
     append_whole(file, b"".join(kept))
 
 
-def _summary(record: Record) -> Iterator[str]:
-    end = record.end
-    yield f"\n## loopd {record.start.command}: {end.outcome}\n\n**{words.totals(record)}.**\n"
-    if end.message:
-        yield f"- Ended:\n{block(end.message, most_lines=40)}"
-    for slip in record.all(e.Ratcheted):
-        yield f"- **Ratchet:** {code(slip.id)} {words.RATCHET[slip.change]}."
-    for noted in record.all(e.Noted):
-        yield f"- Note: {prose(noted.text)}"
-    for found in record.all(e.CulpritFound):
+def _summary(run: view.RunView) -> Iterator[str]:
+    yield f"\n## loopd {run.start.command}: {run.outcome}\n\n**{run.totals}.**\n"
+    if run.message:
+        yield f"- Ended:\n{block(run.message, most_lines=40)}"
+    for change in run.all(view.RatchetView):
+        yield f"- **Ratchet:** {code(change.id)} {change.wording}."
+    for note in run.all(view.NoteView):
+        yield f"- Note: {prose(note.text)}"
+    for found in run.all(view.CulpritView):
         yield "- Culprit: " + (f"{code(found.commit[:12])} {prose(found.subject)}" if found.commit else "uncommitted")
-    for finding in _worst_first(record):
-        lines = [f"- **{finding.verdict}** {code(finding.id)}{words.qualifiers(finding)}"]
-        lines += [block(finding.message, most_lines=20)] * bool(finding.message)
-        lines += [f"  - Suspect: {code(words.place(s))}, {prose(s.why)}" for s in finding.suspects[:SUSPECTS_SHOWN]]
+    for invariant in run.worst_first:
+        lines = [f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"]
+        lines += [block(invariant.message, most_lines=20)] * bool(invariant.message)
+        lines += [f"  - Suspect: {code(each.place)}, {prose(each.why)}" for each in invariant.suspects[:SUSPECTS_SHOWN]]
         yield "\n".join(lines)
 
 
 def annotations(record: Record) -> list[str]:
-    """Workflow commands, one a line."""
-    end = record.end
+    """Give the workflow commands that annotate the code, one a line."""
+    run = view.of_run(record)
     levels: dict[str, list[str]] = {"error": [], "warning": []}
-    if end.message and record.exit_code:
-        levels["error"].append(_command("error", end.message, title=f"loopd: {end.outcome}"))
-    for finding in _worst_first(record):
-        if finding.verdict not in ("passed", "skipped"):
-            level = "error" if finding.blocking and finding.verdict != "flaky" else "warning"
-            levels[level].append(_annotation(level, finding))
-    for slip in record.all(e.Ratcheted):
-        levels["warning"].append(_command("warning", f"{slip.id} {words.RATCHET[slip.change]}.", title="loopd ratchet"))
+    if run.message and run.exit_code:
+        levels["error"].append(_command("error", run.message, title=f"loopd: {run.outcome}"))
+    for invariant in run.worst_first:
+        if invariant.verdict not in ("passed", "skipped"):
+            level = "error" if invariant.blocks else "warning"
+            levels[level].append(_annotation(level, invariant))
+    for change in run.all(view.RatchetView):
+        levels["warning"].append(_command("warning", f"{change.id} {change.wording}.", title="loopd ratchet"))
     for level, lines in levels.items():
         if len(lines) > MAX_ANNOTATIONS:
             more = count(len(lines) - MAX_ANNOTATIONS + 1, f"more {level}")
@@ -67,20 +65,14 @@ def annotations(record: Record) -> list[str]:
     return [*levels["error"], *levels["warning"]]
 
 
-def _worst_first(record: Record) -> list[e.Finding]:
-    listed = (finding for finding in record.end.findings if finding.verdict != "passed" or finding.pass_rate)
-    order = ("failed", "timeout", "infra", "flaky", "skipped", "passed")
-    return sorted(listed, key=lambda finding: (not finding.blocking, order.index(finding.verdict)))
-
-
-def _annotation(level: str, finding: e.Finding) -> str:
-    title = one_line(f"{finding.verdict}: {finding.id}", 250)
-    message = printable(finding.message)[:MAX_MESSAGE_CHARACTERS] or finding.verdict
-    if finding.suspects:
-        top = finding.suspects[0]
+def _annotation(level: str, invariant: view.InvariantView) -> str:
+    title = one_line(f"{invariant.verdict}: {invariant.id}", 250)
+    message = printable(invariant.message)[:MAX_MESSAGE_CHARACTERS] or invariant.verdict
+    if invariant.suspects:
+        top = invariant.suspects[0]
         message += f"\nThis is the top suspect: {one_line(top.why)}"
         return _command(level, message, file=top.file, line=top.start_line, endLine=top.end_line, title=title)
-    return _command(level, message, file=finding.file, line=finding.line, title=title)
+    return _command(level, message, file=invariant.file, line=invariant.line, title=title)
 
 
 def _command(level: str, message: str, **properties: str | int | None) -> str:

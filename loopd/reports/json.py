@@ -1,54 +1,75 @@
-"""The object that --json prints. Keys may be added, never changed."""
+"""This is the object that --json prints. Keys may be added, never changed."""
 
 from typing import Any
 
-from loopd.state import events as e
+from loopd.reports import view
 from loopd.state.record import Record, timestamp
 
 SCHEMA = 1
 
 
 def report(record: Record) -> dict[str, Any]:
-    end = record.end
+    run = view.of_run(record)
+    culprits = run.all(view.CulpritView)
     return {
         "schema": SCHEMA,
-        "run_id": record.start.run_id,
-        "command": record.start.command,
-        "outcome": end.outcome,
-        "message": end.message,
-        "started": timestamp(record.start.at),
-        "seconds": round(record.seconds, 3),
-        "iterations": record.iterations,
-        "culprit": next((found.commit for found in record.all(e.CulpritFound) if found.commit), None),
-        "culprits": [_fields(found, "commit", "subject", "invariants", "diff") for found in record.all(e.CulpritFound)],
-        "branch": end.branch,
-        "usage": record.usage,
-        "invariants": [finding.model_dump(mode="json", exclude={"exchanges"}) for finding in end.findings],
-        "patches": [
-            {
-                **_fields(patch.tried, "provider", "strategy", "iteration", "invariants", "files", "message", "diff"),
-                **_fields(patch.settled, "status", "commit", "reason", "verified"),
-                **({"diff": patch.settled.diff} if patch.settled.diff else {}),
-            }
-            for patch in record.patches
-        ],
-        "bundles": [
-            {**_fields(bundle, "iteration", "path"), "invariants": [failure.id for failure in bundle.failures]}
-            for bundle in record.all(e.BundleBuilt)
-        ],
-        "verifications": [_fields(each, "stage", "commit", "seconds") for each in record.all(e.Verified)],
-        "provider_calls": [_fields(each) for each in record.all(e.ProviderTried)],
-        "guards": [_fields(each) for each in record.all(e.GuardRan)],
-        "ratchet": [_fields(each) for each in record.all(e.Ratcheted)],
-        "notes": [_fields(each) for each in record.all(e.Noted)],
+        "run_id": run.start.run_id,
+        "command": run.start.command,
+        "outcome": run.outcome,
+        "message": run.message,
+        "started": timestamp(run.start.at),
+        "seconds": round(run.seconds, 3),
+        "iterations": run.iteration_count,
+        "culprit": next((culprit.commit for culprit in culprits if culprit.commit), None),
+        "culprits": [_fields(culprit, "invariants", "commit", "subject", "diff") for culprit in culprits],
+        "branch": run.proposal_branch,
+        "usage": run.usage,
+        "invariants": [_invariant(invariant) for invariant in run.invariants],
+        "patches": [_patch(patch) for patch in run.patches],
+        "bundles": [_bundle(bundle) for bundle in run.all(view.BundleView)],
+        "verifications": [_fields(each, "stage", "commit", "seconds") for each in run.all(view.PassView)],
+        "provider_calls": [_provider_call(call) for call in run.all(view.ProviderCallView)],
+        "guards": [_fields(guard, "guard", "action", "reason") for guard in run.all(view.GuardView)],
+        "ratchet": [_fields(change, "id", "change") for change in run.all(view.RatchetView)],
+        "notes": [_fields(note, "topic", "text") for note in run.all(view.NoteView)],
     }
 
 
 def trace(record: Record) -> dict[str, Any]:
-    """The report, with every event."""
+    """Give the report, with every event as it is stored."""
     events = [{"event": type(event).__name__, **event.model_dump(mode="json")} for event in record.events]
     return {**report(record), "events": events}
 
 
-def _fields(event: e.Event, *names: str) -> dict[str, Any]:
-    return event.model_dump(mode="json", include=set(names) or None, exclude={"at"})
+def _invariant(invariant: view.InvariantView) -> dict[str, Any]:
+    return {
+        **_fields(invariant, "id", "verdict", "message", "seconds", "blocking", "hidden", "file", "line", "pass_rate"),
+        "suspects": [_fields(suspect, "file", "start_line", "end_line", "why") for suspect in invariant.suspects],
+    }
+
+
+def _patch(patch: view.PatchView) -> dict[str, Any]:
+    return {
+        **_fields(patch.attempt, "iteration", "provider", "strategy", "invariants", "files", "message"),
+        "diff": patch.diff,
+        **_fields(patch.settlement, "status", "commit", "reason", "verified"),
+    }
+
+
+def _bundle(bundle: view.BundleView) -> dict[str, Any]:
+    return {**_fields(bundle, "iteration", "path"), "invariants": [failure.id for failure in bundle.failures]}
+
+
+def _provider_call(call: view.ProviderCallView) -> dict[str, Any]:
+    return _fields(call, "provider", "model", "result", "reason", "seconds", "input_tokens", "output_tokens", "cost")
+
+
+def _fields(source: object, *names: str) -> dict[str, Any]:
+    return {name: _field(source, name) for name in names}
+
+
+def _field(source: object, name: str) -> object:
+    value = getattr(source, name)
+    if name == "seconds":
+        return float(value)  # an event's default is the integer 0
+    return list(value) if isinstance(value, tuple) else value

@@ -1,10 +1,10 @@
-"""A run's entry in LOOP.md, for a reviewer with two minutes."""
+"""This writes a run's entry in LOOP.md, for a reviewer with two minutes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from loopd.reports import words
-from loopd.state import events as e
-from loopd.state.record import PatchStory, Record, timestamp
+from loopd.hidden import for_loop_md
+from loopd.reports import view, words
+from loopd.state.record import Record, timestamp
 from loopd.text import block, code, count, prose
 
 FORMAT = 1
@@ -16,137 +16,123 @@ _STRATEGIES = {
 
 
 def entry(record: Record) -> str:
-    """Between two marker lines, by which later runs find it."""
-    start, end = record.start, record.end
+    """Write the entry between two marker lines, by which later runs find it."""
+    run = view.of_run(record, withhold=for_loop_md)
+    start = run.start
     return "\n".join(
         [
-            f"<!-- loopd format={FORMAT} run={start.run_id} outcome={end.outcome} -->",
-            f"## {end.outcome.capitalize()}: {start.command} {start.run_id}",
+            f"<!-- loopd format={FORMAT} run={start.run_id} outcome={run.outcome} -->",
+            f"## {run.outcome.capitalize()}: {start.command} {start.run_id}",
             "",
-            f"**{words.totals(record)}.**",
+            f"**{run.totals}.**",
             "",
-            *_overview(record),
-            *_iterations(record),
-            f"<!-- /loopd run={start.run_id} outcome={end.outcome} -->",
+            *_overview(run),
+            *_iterations(run),
+            f"<!-- /loopd run={start.run_id} outcome={run.outcome} -->",
             "",
         ]
     )
 
 
-def _overview(record: Record) -> Iterator[str]:
-    start, end = record.start, record.end
+def _overview(run: view.RunView) -> Iterator[str]:
+    start = run.start
     where = code(start.branch or "a detached HEAD") + (f" at {code(start.head[:12])}" if start.head else "")
     yield f"- Started {timestamp(start.at)} on {where}, against {code(start.target)}."
-    if end.message:
-        yield from _item("Ended:", end.message)
-    for patch in record.patches:
-        if patch.settled.status != "reverted":
-            yield f"- {_status(patch)}: {prose(patch.tried.message)}"
-    if end.branch:
-        yield f"- The proposal waits on {code(end.branch)}. Land it with {code(f'loopd apply {start.run_id}')}."
-    yield from _findings(f for f in end.findings if f.verdict != "passed" or f.pass_rate)
-    for change in record.all(e.Ratcheted):
-        yield f"- **Ratchet:** {code(change.id)} {words.RATCHET[change.change]}."
-    for noted in record.all(e.Noted):
-        yield from _item("Note:", noted.text)
+    if run.message:
+        yield from _item("Ended:", run.message)
+    for attempt, _, settlement in run.patches:
+        if settlement.status != "reverted":
+            yield f"- {_status(settlement)}: {prose(attempt.message)}"
+    if run.proposal_branch:
+        yield f"- The proposal waits on {code(run.proposal_branch)}. Land it with {code(run.apply_command)}."
+    yield from _invariants(run.notable)
+    for change in run.all(view.RatchetView):
+        yield f"- **Ratchet:** {code(change.id)} {change.wording}."
+    for note in run.all(view.NoteView):
+        yield from _item("Note:", note.text)
     yield ""
 
 
-def _iterations(record: Record) -> Iterator[str]:
-    patches = {patch.tried.number: patch for patch in record.patches}
-    opened: e.BundleBuilt | None = None
-    tokens, group, last, culprits = 0, 0, 0.0, []
-
-    def closing() -> Iterator[str]:
-        if opened:
-            yield f"- Took {last - opened.at + opened.seconds:.1f} s and {count(tokens, 'token')}."
+def _iterations(run: view.RunView) -> Iterator[str]:
+    yield from _work(run.work_without_bundle, run)
+    iterations = run.iterations
+    for iteration in iterations:
+        bundle = iteration.bundle
+        group = f", group {iteration.group}" if iteration.group > 1 else ""
+        yield from (f"### Iteration {bundle.iteration}{group}, {timestamp(iteration.at)}", "")
+        yield from _invariants(bundle.failures)
+        for top in bundle.suspects[:1]:
+            yield f"- Top suspect: {code(top.place)}, {prose(top.why)}"
+        for culprit in reversed(iteration.culprits):
+            yield from _culprit(culprit)
+        yield from _work(iteration.work, run)
+        yield from (f"- Took {iteration.seconds:.1f} s and {count(iteration.tokens, 'token')}.", "")
+    if run.patches and not iterations:
         yield ""
 
-    for event in record.events:
+
+def _work(events: Iterable[view.EventView], run: view.RunView) -> Iterator[str]:
+    for event in events:
         match event:
-            case e.CulpritFound():
-                culprits.append(event)  # found while the next bundle is being built
-                continue
-            case e.BundleBuilt():
-                if opened:
-                    yield from closing()
-                group = group + 1 if opened and opened.iteration == event.iteration else 1
-                opened, tokens = event, 0
-                which = f", group {group}" if group > 1 else ""
-                yield from (f"### Iteration {event.iteration}{which}, {timestamp(event.at)}", "")
-                yield from _findings(event.failures)
-                if suspects := next((failure.suspects for failure in event.failures), ()):
-                    yield f"- Top suspect: {code(words.place(suspects[0]))}, {prose(suspects[0].why)}"
-                while culprits:
-                    yield from _culprit(culprits.pop())
-            case e.ProviderTried():
-                tokens += event.input_tokens + event.output_tokens
+            case view.ProviderCallView():
                 who = prose(event.provider) + (f" ({code(event.model)})" if event.model else "")
                 reason = f": {prose(event.reason)}" if event.reason else "."
-                yield f"- Provider {who}, {words.spent(event)}, {words.RESULTS[event.result]}{reason}"
-            case e.GuardRan(action="allowed"):
+                yield f"- Provider {who}, {event.spent}, {event.wording}{reason}"
+            case view.GuardView():
                 yield f"- The config allows what the guard {code(event.guard)} found: {prose(event.reason)}"
-            case e.PatchTried():
-                yield from _patch(patches[event.number])
-            case e.Verified(stage="patch"):
-                yield f"- With the patch: {words.tally(event.findings)}."
-            case e.PatchJudged():
+            case view.AttemptView():
+                yield from _patch(run.patch(event.number))
+            case view.PassView():
+                yield f"- With the patch: {event.tally}."
+            case view.JudgementView():
                 yield from _item("Kept:" if event.kept else "Reverted:", event.reason)
-                yield from _fate(patches[event.number])
-            case _:
-                continue
-        last = event.at
-    if opened or patches:
-        yield from closing()
+                yield from _settlement(run.patch(event.number).settlement)
 
 
-def _patch(patch: PatchStory) -> Iterator[str]:
-    tried, settled = patch.tried, patch.settled
-    yield f"- Patch: {prose(tried.message)}"
-    if tried.reasoning:
-        yield f"- Reasoning: {prose(tried.reasoning)}"
-    if tried.strategy in _STRATEGIES:
-        yield f"- {_STRATEGIES[tried.strategy]}"
-    yield block(settled.diff or tried.diff, "diff")
-    if not patch.judged:
-        yield from _fate(patch)
+def _patch(patch: view.PatchView) -> Iterator[str]:
+    attempt = patch.attempt
+    yield f"- Patch: {prose(attempt.message)}"
+    if attempt.reasoning:
+        yield f"- Reasoning: {prose(attempt.reasoning)}"
+    if attempt.strategy in _STRATEGIES:
+        yield f"- {_STRATEGIES[attempt.strategy]}"
+    yield block(patch.diff, "diff")
+    if not patch.judgement:
+        yield from _settlement(patch.settlement)
 
 
-def _fate(patch: PatchStory) -> Iterator[str]:
-    settled = patch.settled
-    if settled.reason and settled.reason != (patch.judged and patch.judged.reason):
-        yield from _item(f"{_status(patch)}:", settled.reason)
-    elif settled.status != "reverted":
-        yield f"- {_status(patch)}."
+def _settlement(settlement: view.SettlementView) -> Iterator[str]:
+    if settlement.new_reason:
+        yield from _item(f"{_status(settlement)}:", settlement.new_reason)
+    elif settlement.status != "reverted":
+        yield f"- {_status(settlement)}."
 
 
-def _status(patch: PatchStory) -> str:
-    settled = patch.settled
-    commit = f" as {code(settled.commit)}" if settled.commit else ""
-    if settled.status == "applied":
+def _status(settlement: view.SettlementView) -> str:
+    if settlement.status == "applied":
         return "Applied to the working file, not committed"
-    proof = {True: " (verified)", False: " (not verified)"}[settled.verified] if settled.status == "proposed" else ""
-    return f"{settled.status.capitalize()}{commit}{proof}"
+    commit = f" as {code(settlement.commit)}" if settlement.commit else ""
+    proof = f" ({settlement.proof})" if settlement.proof else ""
+    return f"{settlement.status.capitalize()}{commit}{proof}"
 
 
-def _culprit(found: e.CulpritFound) -> Iterator[str]:
-    what = f"{code(found.commit[:12])} {prose(found.subject)}" if found.commit else "work that is not committed yet"
-    yield f"- Culprit: {what}"
-    # LOOP.md is committed and pushed, and the user's unfinished work is not ours to publish.
-    if found.commit and found.diff:
-        yield block(found.diff, "diff", most_lines=60)
+def _culprit(culprit: view.CulpritView) -> Iterator[str]:
+    if not culprit.commit:
+        # LOOP.md is committed and pushed, and the user's unfinished work is not ours to publish.
+        yield "- Culprit: work that is not committed yet"
+        return
+    yield f"- Culprit: {code(culprit.commit[:12])} {prose(culprit.subject)}"
+    if culprit.diff:
+        yield block(culprit.diff, "diff", most_lines=60)
 
 
-def _findings(findings: Iterable[e.Finding]) -> Iterator[str]:
-    listed = list(findings)
-    for finding in listed[:MOST_LISTED]:
-        # Coding agents read this file, and a hidden invariant's parameters and message give its inputs away.
-        name = finding.id.partition("[")[0] if finding.hidden else finding.id
-        yield f"- **{finding.verdict}** {code(name)}{words.qualifiers(finding)}"
-        if finding.message and not finding.hidden:
-            yield block(finding.message, most_lines=12)
-    if len(listed) > MOST_LISTED:
-        yield f"- And {len(listed) - MOST_LISTED} more: {words.tally(listed[MOST_LISTED:])}."
+def _invariants(invariants: Sequence[view.InvariantView]) -> Iterator[str]:
+    for invariant in invariants[:MOST_LISTED]:
+        yield f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"
+        if invariant.message:
+            yield block(invariant.message, most_lines=12)
+    if rest := invariants[MOST_LISTED:]:
+        yield f"- And {len(rest)} more: {words.tally(rest)}."
 
 
 def _item(label: str, text: str) -> Iterator[str]:

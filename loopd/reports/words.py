@@ -1,8 +1,8 @@
-"""Wording that the terminal, LOOP.md and the dashboard share."""
+"""This wording is shared by the view model, notices and the answers to coding agents."""
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import get_args
+from typing import Protocol, get_args
 
 from loopd.results import Verdict
 from loopd.state import events as e
@@ -37,7 +37,12 @@ STAGES = {
 }
 
 
-def tally(findings: Iterable[e.Finding]) -> str:
+class _HasVerdict(Protocol):
+    @property
+    def verdict(self) -> Verdict: ...
+
+
+def tally(findings: Iterable[_HasVerdict]) -> str:
     counts = Counter(finding.verdict for finding in findings)
     return ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each]) or "no invariant ran"
 
@@ -55,19 +60,6 @@ def totals(record: Record) -> str:
     if usage["cost"] is not None:
         parts.append(f"cost {usage['cost']:.4f}")
     return "; ".join(parts)
-
-
-def qualifiers(finding: e.Finding) -> str:
-    rate = [f"passed {finding.pass_rate[0]} of {finding.pass_rate[1]}"] if finding.pass_rate else []
-    words = [*rate, *["non-blocking"] * (not finding.blocking), *["hidden"] * finding.hidden]
-    return f" ({', '.join(words)})" if words else ""
-
-
-def spent(call: e.ProviderTried) -> str:
-    tokens = (
-        f", {call.input_tokens:,} + {call.output_tokens:,} tokens" if call.input_tokens or call.output_tokens else ""
-    )
-    return f"{call.seconds:.1f} s{tokens}"
 
 
 def place(suspect: e.Place) -> str:

@@ -6,10 +6,11 @@ import httpx
 import pytest
 
 from loopd.config.load import load
-from loopd.dashboard import story
 from loopd.dashboard.history import STRIP_RUNS
 from loopd.dashboard.server import serving
+from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
+from loopd.reports import view
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -123,4 +124,4 @@ def test_time_is_counted_once():
             e.RunEnded(at=110, outcome="red"),
         ]
     )
-    assert [lane.seconds for lane in story.lanes(record)] == [2, 5, 1, 2]
+    assert [lane.seconds for lane in lanes(view.of_run(record))] == [2, 5, 1, 2]

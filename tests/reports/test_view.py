@@ -1,0 +1,105 @@
+"""The view model derives each fact once, and the renderers agree with it."""
+
+from loopd.reports import json, markdown, terminal, view
+from loopd.state import events as e
+from loopd.state.record import Record
+
+
+def record(*events):
+    """Make a run whose events come one second apart."""
+    start = e.RunStarted(run_id="r", command="run")
+    return Record([event.model_copy(update={"at": 100 + at}) for at, event in enumerate((start, *events))])
+
+
+def finding(name, verdict="failed", **fields):
+    return e.Finding(id=name, verdict=verdict, **fields)
+
+
+def verified(*findings, stage="first"):
+    return e.Verified(stage=stage, seconds=1, findings=findings)
+
+
+def bundle(iteration, *failures):
+    return e.BundleBuilt(iteration=iteration, failures=failures, path="bundle.md", seconds=0.5)
+
+
+def tried(number):
+    texts = dict.fromkeys(("provider", "message", "reasoning", "commit"), "x")
+    return e.PatchTried(number=number, iteration=1, invariants=(), files=(), diff="+tried", **texts)
+
+
+CULPRIT = e.CulpritFound(invariants=(), commit="abc", subject="Break it", diff="", steps=2, seconds=1)
+CALL = e.ProviderTried(provider="p", result="patch", input_tokens=100, output_tokens=20)
+FIXED = record(
+    verified(finding("a"), finding("b", "passed")),
+    CULPRIT,
+    bundle(1, finding("a")),
+    CALL,
+    e.GuardRan(guard="gate", action="passed"),
+    bundle(1, finding("a")),
+    bundle(2, finding("a")),
+    CALL,
+    tried(1),
+    e.PatchJudged(number=1, kept=True, reason="It holds."),
+    verified(stage="landing"),
+    e.PatchSettled(number=1, status="landed", commit="def", reason="It holds.", diff="+formatted"),
+    e.RunEnded(outcome="fixed", findings=(finding("a", "passed"), finding("b", "passed"))),
+)
+
+
+def test_a_culprit_belongs_to_the_bundle_that_follows_it():
+    run = view.of_run(FIXED)
+    assert [each.title for each in run.sections] == ["Verdicts", "Iteration 1", "Iteration 1", "Iteration 2", "Landing"]
+    assert isinstance(run.sections[1].steps[0].event, view.CulpritView)
+    assert [len(each.culprits) for each in run.iterations] == [1, 0, 0]
+
+
+def test_each_group_of_an_iteration_has_its_own_time_and_tokens():
+    spent = [(each.group, each.seconds, each.tokens) for each in view.of_run(FIXED).iterations]
+    assert spent == [(1, 1.5, 120), (2, 0.5, 0), (1, 3.5, 120)]
+
+
+def test_a_patch_is_shown_as_it_landed_and_its_reason_is_given_once():
+    run = view.of_run(FIXED)
+    [patch] = run.patches
+    assert (patch.diff, patch.settlement.new_diff, patch.settlement.new_reason) == ("+formatted", "+formatted", "")
+    assert json.report(FIXED)["patches"][0]["diff"] == "+formatted"
+    assert markdown.entry(FIXED).count("It holds.") == 1
+    assert run.mended == {"a"}
+
+
+def test_a_killed_runs_patch_counts_as_reverted():
+    run = view.of_run(record(verified(finding("a")), tried(1)))
+    assert (run.outcome, run.has_ended, run.patch(1).settlement.status) == ("interrupted", False, "reverted")
+
+
+def test_the_worst_come_first_and_a_plain_pass_is_only_counted():
+    findings = (
+        finding("advisory", blocking=False),
+        finding("plain", "passed"),
+        finding("retried", "passed", pass_rate=(2, 3)),
+        finding("down", "infra"),
+        finding("wrong"),
+    )
+    listed = view.of_run(record(e.RunEnded(outcome="red", findings=findings))).worst_first
+    assert [(each.id, each.blocks, each.qualifiers) for each in listed] == [
+        ("wrong", True, ""),
+        ("down", True, ""),
+        ("retried", False, " (passed 2 of 3)"),
+        ("advisory", False, " (non-blocking)"),
+    ]
+
+
+def test_only_loop_md_withholds_a_hidden_invariants_inputs():
+    hidden = finding("test_price[4242]", message="got 4242", hidden=True)
+    red = record(verified(hidden), bundle(1, hidden), e.RunEnded(outcome="red", findings=(hidden,)))
+    assert "`test_price` (hidden)" in markdown.entry(red)
+    assert "4242" not in markdown.entry(red)
+    assert "got 4242" in str(list(terminal.conclusion(red)))
+
+
+def test_the_live_terminal_and_the_trace_use_the_same_words():
+    trace = [text[11:] for text, _ in terminal.trace(FIXED)]
+    live = [text for event in FIXED.events for text, _ in terminal.describe(event)]
+    assert "Patch 1 landed as def: It holds." in live
+    assert [text for text in live if text not in trace] == []
