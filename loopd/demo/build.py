@@ -1,11 +1,10 @@
-"""Makes a git repo of the market example, with three faults in it."""
+"""Make a git repo of the market example, with three faults in it."""
 
-import os
 import shutil
 from pathlib import Path
 
 from loopd.errors import UserError
-from loopd.system import process
+from loopd.repo.git import ANONYMOUS, Git
 
 MARKET = Path(__file__).parent / "market"
 
@@ -23,10 +22,11 @@ SETTINGS = {
     "commit.gpgSign": "false",
     "core.hooksPath": ".git/hooks",
 }
+_IDENTITY = {name: SETTINGS["user.name" if name.endswith("NAME") else "user.email"] for name in ANONYMOUS}
 
 
 def build(folder: Path) -> None:
-    """The repo has one commit and no green history, so that the faults must be found by search."""
+    """Make a repo with one commit and no green history, so that the faults must be found by search."""
     if shutil.which("git") is None:
         raise UserError("The demo needs git, which is not on the PATH.", "Install git.")
     try:
@@ -42,11 +42,11 @@ def build(folder: Path) -> None:
     for key, value in SETTINGS.items():
         _git(folder, "config", key, value)
     _git(folder, "add", "--force", ".")  # whatever the user's own ignore file says
-    _git(folder, "commit", "--quiet", "--message", "Open the market")
+    _git(folder, "commit", "--quiet", "--no-gpg-sign", "--message", "Open the market")
 
 
 def _copy(folder: Path) -> None:
-    """Contents only: an installed package may be read-only, and holds compiled files."""
+    """Copy contents only: an installed package may be read-only, and holds compiled files."""
     for source in MARKET.rglob("*"):
         name = source.relative_to(MARKET)
         if source.is_file() and not any(part == "__pycache__" or part.endswith("_cache") for part in name.parts):
@@ -55,7 +55,6 @@ def _copy(folder: Path) -> None:
 
 
 def _git(folder: Path, *arguments: str) -> None:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name == "GIT_EXEC_PATH"}
-    finished = process.run(["git", *arguments], cwd=folder, env=env, seconds=60)
+    finished = Git(folder).attempt(*arguments, env=_IDENTITY, seconds=60)
     if not finished.ok:
         raise UserError(f"git {arguments[0]} failed in {folder}: {finished.text}", "Mend that, and use a new folder.")

@@ -1,1 +1,1 @@
-"""All git: snapshots, the scratch worktree, landing."""
+"""This package does all git work: snapshots, the scratch worktree and landing."""

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from dotenv.parser import parse_stream
+
 from loopd.config.load import Settings, read_text
 from loopd.errors import UserError
 from loopd.repo.snapshot import INSTALLED
@@ -45,7 +47,7 @@ class Carrier:
         return [*self.links, *self.copies, *self.env_files]
 
     def carry(self, worktree: Path) -> None:
-        """Files are copied afresh for each start, so that a database begins the same. Folders are copied once."""
+        """Copy files afresh for each start, so that a database begins the same. Copy folders once."""
         root = self.settings.root
         for file in self.links:
             if (root / file).exists() and not (worktree / file).is_symlink():
@@ -69,8 +71,6 @@ class Carrier:
             (worktree / file).unlink(missing_ok=True)
 
     def _without_keys(self, text: str) -> str:
-        from dotenv.parser import parse_stream
-
         return "".join(
             line.original.string for line in parse_stream(io.StringIO(text)) if line.key not in self.withheld
         )

@@ -1,4 +1,4 @@
-"""Commits for the user's branches: under their name, through their hooks, with their signature."""
+"""Make commits for the user's branches: under their name, through their hooks, with their signature."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -26,14 +26,14 @@ class Committer:
         self._signer_problem = ""
 
     def commit(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
-        """A commit that may land. No ref moves. Hooks may have changed its content."""
+        """Make a commit that may land. No ref moves. Hooks may have changed its content."""
         tree = tree_with(self.repo, parent, blobs)
         if any(self._has(hook) for hook in ("pre-commit", *_MESSAGE_HOOKS)):
             tree, message = self._through_hooks(parent, tree, message)
         return self._signed(tree, parent, message)
 
     def draft(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
-        """A commit for the run's branch. It must not fail, so it skips hooks, and is signed only if that works."""
+        """Make a commit for the run's branch. It must not fail, so it skips hooks and is signed only if that works."""
         tree = tree_with(self.repo, parent, blobs)
         try:
             return self._signed(tree, parent, message)
@@ -42,10 +42,10 @@ class Committer:
             return self.repo.line(*command, stdin=message.encode(), env=self._identity)
 
     def announce(self) -> None:
-        """As in git, the result of post-commit changes nothing."""
+        """Run the post-commit hook. As in git, its result changes nothing."""
         if self._has("post-commit"):
             hook = [str(self.repo.hooks_dir / "post-commit")]
-            process.run(_portable(hook), cwd=self.repo.root, env=self.env, seconds=self.seconds)
+            process.run(_in_shell(hook), cwd=self.repo.root, env=self.env, seconds=self.seconds)
 
     def _through_hooks(self, parent: str, tree: str, message: str) -> tuple[str, str]:
         scratch = self.scratch()
@@ -81,7 +81,7 @@ class Committer:
     def _run(self, scratch: Scratch, hook: str, *arguments: str) -> None:
         if not self._has(hook):
             return
-        argv = _portable([str(self.repo.hooks_dir / hook), *arguments])
+        argv = _in_shell([str(self.repo.hooks_dir / hook), *arguments])
         done = process.run(argv, cwd=scratch.root, env=self.env, seconds=self.seconds)
         if done.timed_out:
             raise NotCommitted(f"the {hook} hook timed out after {self.seconds:g} s (loop.git_timeout)")
@@ -117,6 +117,6 @@ class Committer:
         return {} if known else ANONYMOUS
 
 
-def _portable(argv: list[str]) -> list[str]:
-    """Through the shell, which like git runs a hook that has no #! line."""
+def _in_shell(argv: list[str]) -> list[str]:
+    """Wrap a hook in the shell, which like git can run one that has no #! line."""
     return [*process.shell('"$0" "$@"'), *argv]

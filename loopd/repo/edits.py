@@ -1,14 +1,17 @@
-"""Edits to the user's own files. Each is noted first, so that it can be undone after a crash."""
+"""Edit the user's own files. Each edit is noted first, so that it can be undone after a crash."""
 
 import errno
 import os
 import shutil
 from base64 import b64decode, b64encode
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from loopd.patch.transfer import transfer
 from loopd.repo.git import Change
 from loopd.state.notes import NoteFolder
+from loopd.system import polling
 
 
 class Moved(Exception):
@@ -16,12 +19,12 @@ class Moved(Exception):
 
 
 def read(path: Path) -> bytes | None:
-    """None unless it is a regular file that is reached through no link."""
+    """Read a regular file that is reached through no link. Give None for anything else."""
     return path.read_bytes() if path.is_file() and path.resolve() == path else None
 
 
 def write(root: Path, change: Change, ledger: NoteFolder) -> None:
-    """All of the change, or none and Moved. The note stays until `keep` or `undo`."""
+    """Write all of the change, or write none and raise Moved. The note stays until `keep` or `undo`."""
     files = {file: [b64encode(side).decode() for side in sides] for file, sides in change.items()}
     ledger.put("edits", {"root": str(root), "files": files})
     try:
@@ -37,7 +40,7 @@ def keep(ledger: NoteFolder) -> None:
 
 
 def undo(ledger: NoteFolder) -> list[str]:
-    """Take our lines out again, around whatever the user has done since. Gives the files where their edit won."""
+    """Take our lines out again, around whatever the user has done since. Give the files where their edit won."""
     note = ledger.get("edits")
     if note is None:
         return []
@@ -46,32 +49,36 @@ def undo(ledger: NoteFolder) -> list[str]:
         path = Path(note["root"]) / file
         before, after = map(b64decode, sides)
         _beside(path).unlink(missing_ok=True)
-        if not any(_take_out(path, before, after, ledger) for _ in range(5)):
+        if not _take_out(path, before, after, ledger):
             contested.append(file)
     ledger.drop("edits")
     return contested
 
 
 def _take_out(path: Path, before: bytes, after: bytes, ledger: NoteFolder) -> bool:
+    """Tell whether our lines are gone. An editor may be half way through saving, so look more than once."""
+    with suppress(Moved):
+        polling.retry(lambda: _restore(path, before, after, ledger), on=Moved, attempts=5)
+        return True
+    return False
+
+
+def _restore(path: Path, before: bytes, after: bytes, ledger: NoteFolder) -> None:
     now = read(path)
     if now is None:
-        return False
+        raise Moved
+    if now == before:
+        return
     restored = transfer(after, before, now)
-    if now == before or restored is None:
-        return now == before or transfer(before, after, now) is not None  # our lines are not there
+    if restored is None:
+        if transfer(before, after, now) is None:  # neither our lines nor the old ones are there
+            raise Moved
     # Where the change only removed lines, putting them back always "works". It must bring the file closer.
-    if _distance(restored, before) >= _distance(now, before):
-        return True
-    try:
+    elif _distance(restored, before) < _distance(now, before):
         _swap(path, now, restored, ledger)
-    except Moved:
-        return False
-    return True
 
 
 def _distance(one: bytes, other: bytes) -> int:
-    from collections import Counter
-
     left, right = Counter(one.splitlines()), Counter(other.splitlines())
     return ((left - right) + (right - left)).total()
 

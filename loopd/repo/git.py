@@ -1,16 +1,20 @@
-"""The one place that runs git, and the questions that we ask of a repo."""
+"""Run git with no side effects, and ask questions of a repo."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from loopd.errors import UserError
+from loopd.repo.command import GitCommand, GitObject
 from loopd.system import process
 from loopd.text import last_lines
 
 LOG_FILE = "LOOP.md"
 REGULAR_MODES = ("100644", "100755")
+FOLDER_MODE = "40000"
 
 # Inside a hook, the other GIT_* variables would aim our commands at the wrong repo or index.
 _KEPT = (
@@ -35,25 +39,32 @@ class GitFailed(UserError):
     """A git command that had to work did not."""
 
 
+class TreeEntry(NamedTuple):
+    mode: str
+    id: str
+
+
 def without_git_variables(environ: Mapping[str, str]) -> dict[str, str]:
     kept = {name: value for name, value in environ.items() if not name.startswith("GIT_") or name.startswith(_KEPT)}
     return {"PATH": f"/usr/local/bin:{os.defpath}", **kept}
 
 
 class Git:
+    """A Git runs commands in one working tree."""
+
     def __init__(self, root: Path, settings: tuple[str, ...] = ()) -> None:
         self.root = root
         self.env = {**without_git_variables(os.environ), "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-        self._argv = ["git", "--literal-pathspecs", *(f for each in _SETTINGS + settings for f in ("-c", each))]
+        self._command = GitCommand(root, self.env, _SETTINGS + settings)
 
     def attempt(
-        self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, seconds: float = 600
+        self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, seconds: float | None = None
     ) -> process.Finished:
-        environment = {**self.env, **(env or {})}
-        argv = [*self._argv, *arguments]
-        return process.run(argv, cwd=self.root, env=environment, seconds=seconds, stdin=stdin, whole=True)
+        """Run a command that may fail."""
+        return self._command.run(*arguments, stdin=stdin, env=env, seconds=seconds)
 
     def output(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        """Run a command that must work, and give what it printed."""
         done = self.attempt(*arguments, stdin=stdin, env=env)
         if not done.ok:
             problem = last_lines(done.stderr.decode(errors="replace"), 5) or "no output"
@@ -64,26 +75,32 @@ class Git:
         return os.fsdecode(self.output(*arguments, stdin=stdin, env=env)).strip()
 
     def fields(self, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
-        """The output of a command that was given -z."""
-        return os.fsdecode(self.output(*arguments, env=env)).split("\0")[:-1]
+        """Split the output of a command that was given -z."""
+        return _split(self.output(*arguments, env=env))
 
     def answer(self, *arguments: str) -> str | None:
-        """For commands whose failure means no."""
+        """Give what a command printed, or None if it failed."""
         done = self.attempt(*arguments)
         return os.fsdecode(done.stdout).strip() if done.ok else None
 
 
 class Repo(Git):
+    """A Repo answers questions from any thread. It leaves no process running, unless `keep_open` was called."""
+
     def __init__(self, root: Path, git_dir: Path, common_dir: Path, hooks_dir: Path) -> None:
         super().__init__(root)
         self.git_dir = git_dir
         self.hooks_dir = hooks_dir
         self.home = common_dir / "loopd"  # what belongs to this clone on this machine
+        self._common_dir = common_dir
+        self._is_open = False
+        self._tree_outputs: dict[tuple[str, ...], bytes] = {}
 
     @classmethod
     def around(cls, folder: Path) -> Self:
-        argv = ["git", "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "hooks"]
-        done = process.run(argv, cwd=folder, env=without_git_variables(os.environ), seconds=60)
+        """Find the repo that holds this folder."""
+        command = GitCommand(folder, without_git_variables(os.environ), seconds=60)  # our settings hide the hooks
+        done = command.run("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "hooks")
         if done.code == 127:
             raise UserError("git was not found.", "Install git, or put it on PATH.")
         if not done.ok:
@@ -94,19 +111,30 @@ class Repo(Git):
         root, git_dir, common_dir, hooks = (folder / line for line in os.fsdecode(done.stdout).splitlines())
         return cls(root.resolve(), git_dir.resolve(), common_dir.resolve(), hooks.resolve())
 
+    def keep_open(self) -> None:
+        """Read all objects through one git process, and remember what was asked of trees, until `close`."""
+        self._is_open = True
+
     def close(self) -> None:
-        """End any git process that is kept open between questions. The repo stays usable."""
+        """End the git process that `keep_open` allowed. The repo stays usable."""
+        self._is_open = False
+        self._tree_outputs = {}
+        self._command.close()
 
     def resolve(self, name: str, kind: str = "commit") -> str | None:
-        return self.answer("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{{kind}}}")
+        """Give the id of the commit or tree that a name leads to, or None if there is none."""
+        found = self._read(f"{name}^{{{kind}}}")
+        return found.id if found else None
 
     def head(self) -> str | None:
-        """None before the first commit."""
-        return self.resolve("HEAD")
+        """Give the commit at HEAD, or None before the first commit."""
+        plain = self._plain_head()
+        return plain[1] if plain else self.resolve("HEAD")
 
     def branch(self) -> str | None:
-        """The full name, or None when HEAD is detached."""
-        return self.answer("symbolic-ref", "-q", "HEAD")
+        """Give the branch's full name, or None when HEAD is detached."""
+        plain = self._plain_head()
+        return plain[0] if plain else self.answer("symbolic-ref", "-q", "HEAD")
 
     def operation_under_way(self) -> str | None:
         markers = {
@@ -123,12 +151,15 @@ class Repo(Git):
         return self.attempt("merge-base", "--is-ancestor", old, new).ok
 
     def uncommitted(self) -> dict[str, str]:
-        """Each path that differs from HEAD or is untracked, with git's two status letters."""
+        """Give each path that differs from HEAD or is untracked, with git's two status letters."""
         flags = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
         return {entry[3:]: entry[:2] for entry in self.fields("status", *flags)}
 
     def changed_since(self, commit: str | None) -> set[str]:
-        """With no commit: the uncommitted work, or if there is none, the latest commit that changed any code."""
+        """Give the files that changed since a commit, uncommitted work included.
+
+        With no commit, give the uncommitted work or, if there is none, the latest commit that changed any code.
+        """
 
         def code(files: Iterable[str]) -> set[str]:
             return {file for file in files if Path(file).name != LOG_FILE}
@@ -145,19 +176,48 @@ class Repo(Git):
         return changed
 
     def modes(self, commit: str, *files: str) -> dict[str, str]:
-        """Of these files, or of all."""
-        entries = self.fields("ls-tree", "-r", "-z", commit, "--", *files)
-        return {entry.partition("\t")[2]: entry[:6] for entry in entries}
+        """Give the mode of each of these files that the commit holds, or of all its files if none is named."""
+        if not files:
+            listing = _split(self._ask_of_trees(("ls-tree", "-r", "-z"), [commit]))
+            return {entry.partition("\t")[2]: entry[:6] for entry in listing}
+        return {file: entry.mode for file, entry in self.file_entries(commit, files).items()}
+
+    def file_entries(self, commit: str, files: Collection[str]) -> dict[str, TreeEntry]:
+        """Give the mode and id of each of these files that the commit holds."""
+        folders = {folder: self.entries(commit, folder) for folder in {os.path.dirname(file) for file in files}}
+        entries = {file: folders[os.path.dirname(file)].get(os.path.basename(file)) for file in files}
+        return {file: entry for file, entry in entries.items() if entry and entry.mode != FOLDER_MODE}
+
+    def entries(self, commit: str, folder: str = "") -> dict[str, TreeEntry]:
+        """List one folder of a commit by name. A folder that the commit lacks is empty."""
+        tree = self._read(f"{commit}:{folder}")
+        if tree is None or tree.kind != "tree":
+            # A tree that is written from this list must not lose files just because git could not read them.
+            if not folder or self._lists_folder(commit, folder):
+                raise GitFailed(f"git cannot read {commit}:{folder}.", "Check the repo with `git fsck`.")
+            return {}
+        rows = re.findall(rb"0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree.id) // 2), tree.content, re.DOTALL)
+        return {os.fsdecode(name): TreeEntry(_usual_mode(mode), raw_id.hex()) for mode, name, raw_id in rows}
 
     def blob(self, commit: str, file: str) -> bytes | None:
-        done = self.attempt("cat-file", "blob", f"{commit}:{file}")
-        return done.stdout if done.ok else None
+        """Give a file's content in a commit, or None if the commit lacks it."""
+        return self.content(f"{commit}:{file}")
+
+    def content(self, name: str) -> bytes | None:
+        """Give the content of the blob with this name or id, or None if there is none."""
+        found = self._read(name)
+        return found.content if found and found.kind == "blob" else None
+
+    def store(self, content: bytes, kind: str = "blob") -> str:
+        """Write an object as it is, and give its id."""
+        # Without --literally, newer versions of git refuse a tree that holds, say, a linked .gitignore.
+        return self.line("hash-object", "-w", "--literally", "-t", kind, "--stdin", stdin=content)
 
     def changed_files(self, old: str, new: str) -> list[str]:
-        return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+        return _split(self._ask_of_trees(("diff-tree", "-r", "-z", "--name-only", "--no-renames"), [old, new]))
 
     def same_code(self, one: str, other: str) -> bool:
-        """Whether two commits differ in nothing but loopd's own log."""
+        """Tell whether two commits differ in nothing but loopd's own log."""
         return one == other or all(Path(file).name == LOG_FILE for file in self.changed_files(one, other))
 
     def change(self, old: str, new: str) -> Change:
@@ -169,10 +229,51 @@ class Repo(Git):
             return ""
         flags = ("-r", "-p", f"-U{context}", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
         chosen = sorted(files or ())[:500]  # the argument list has a limit
-        lines = self.output("diff-tree", *flags, old, new, "--", *chosen).decode(errors="replace").split("\n")
+        lines = self._ask_of_trees(("diff-tree", *flags), [old, new], chosen).decode(errors="replace").split("\n")
         return "\n".join(line.rstrip("\r") for line in lines if not line.startswith(("diff --git ", "index ")))
 
     def private_commit(self, tree: str, parent: str | None, message: str) -> str:
-        """A commit for loopd's own use: no hooks, no signature."""
+        """Make a commit for loopd's own use, with no hooks and no signature."""
         parents = ("-p", parent) if parent else ()
         return self.line("commit-tree", "--no-gpg-sign", tree, *parents, stdin=message.encode(), env=ANONYMOUS)
+
+    def _read(self, name: str) -> GitObject | None:
+        try:
+            return self._command.read(name)
+        finally:
+            if not self._is_open:
+                self._command.close()
+
+    def _lists_folder(self, commit: str, folder: str) -> bool:
+        entry = self.entries(commit, os.path.dirname(folder)).get(os.path.basename(folder))
+        return entry is not None and entry.mode == FOLDER_MODE
+
+    def _ask_of_trees(self, command: Sequence[str], commits: Sequence[str], files: Sequence[str] = ()) -> bytes:
+        """Run a command whose output depends only on these commits' trees. An open repo runs it once."""
+        trees = [tree for commit in commits if self._is_open and (tree := self.resolve(commit, "tree"))]
+        if len(trees) < len(commits):
+            return self.output(*command, *commits, "--", *files)
+        if len(set(trees)) < len(trees):  # a tree does not differ from itself
+            return b""
+        outputs, arguments = self._tree_outputs, (*command, *trees, "--", *files)
+        if arguments not in outputs:
+            outputs[arguments] = self.output(*arguments)
+        return outputs[arguments]
+
+    def _plain_head(self) -> tuple[str, str] | None:
+        """Read the branch and its commit in the usual case, where each is a small file. Leave all others to git."""
+        with suppress(OSError):
+            if branch := re.fullmatch(r"ref: (refs/heads/\S+)\n", os.fsdecode((self.git_dir / "HEAD").read_bytes())):
+                file = self._common_dir / branch[1]
+                if not file.is_symlink() and (commit := re.fullmatch(rb"([0-9a-f]{40,64})\n", file.read_bytes())):
+                    return branch[1], commit[1].decode()
+        return None
+
+
+def _split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _usual_mode(mode: bytes) -> str:
+    """Read a file's mode as git does: early versions stored all its permission bits."""
+    return REGULAR_MODES[bool(int(mode, 8) & 0o100)] if mode.startswith(b"100") else mode.decode()

@@ -18,9 +18,9 @@ class Plan:
     working: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
 
     def add(self, change: Change, message: str | None) -> str | None:
-        """Gives the new commit, or None if the change is to lines that are not committed, or has no message.
+        """Add a change and give its commit, or None if it has no message or is to lines that are not committed.
 
-        Raises NotCommitted, and then the plan is as it was.
+        After NotCommitted, the plan is as it was.
         """
         working = self._on_working_files(change, self.working, "it no longer applies: {} has changed in the same place")
         if message is not None and (blobs := on_commit(self.repo, change, self.tip)):
@@ -42,18 +42,18 @@ class Plan:
         self.tip = commit
         return commit
 
-    def _on_working_files(self, change: Change, so_far: Change, complaint: str) -> dict[str, tuple[bytes, bytes]]:
+    def _on_working_files(self, change: Change, so_far: Change, problem: str) -> dict[str, tuple[bytes, bytes]]:
         result = dict(so_far)
         for file, (before, after) in change.items():
             on_disk, now = so_far.get(file) or (edits.read(self.repo.root / file),) * 2
             if on_disk is None or now is None or (new := transfer(before, after, now)) is None:
-                raise NotCommitted(complaint.format(file))
+                raise NotCommitted(problem.format(file))
             result[file] = (on_disk, new)
         return result
 
 
 def on_commit(repo: Repo, change: Change, commit: str) -> dict[str, bytes] | None:
-    """The commit's files with the change, or None if it lacks the lines."""
+    """Give the commit's files with the change, or None if it lacks the lines."""
     blobs, modes = {}, repo.modes(commit, *change)
     for file, (before, after) in change.items():
         if modes.get(file) not in REGULAR_MODES:

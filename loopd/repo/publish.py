@@ -2,31 +2,33 @@
 
 import hashlib
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from loopd.patch.transfer import transfer
 from loopd.repo import edits
 from loopd.repo.committer import NotCommitted
-from loopd.repo.git import Change, Repo
-from loopd.repo.snapshot import side_index, stage
+from loopd.repo.git import Change, GitFailed, Repo, TreeEntry
+from loopd.repo.snapshot import side_index
 from loopd.state.notes import NoteFolder
+from loopd.system import polling
 from loopd.system.process import uninterrupted
 
 LOCK_WAIT_SECONDS = 8
 
 
 def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change, ledger: NoteFolder) -> None:
-    """Raises edits.Moved or NotCommitted, with nothing changed."""
+    """Move from `head` to `tip`, or raise edits.Moved or NotCommitted with nothing changed."""
     if tip == head:
         with uninterrupted():
             edits.write(repo.root, working, ledger)
             edits.keep(ledger)
         return
     try:
-        with _index_locked(repo, head, tip, ledger):
+        if not polling.poll(lambda: _lock_index(repo, head, tip, ledger), LOCK_WAIT_SECONDS):
+            lock = repo.git_dir / "index.lock"
+            raise NotCommitted(f"{lock} was held for {LOCK_WAIT_SECONDS} s. If no git command is running, delete it")
+        with uninterrupted():
             if repo.branch() != branch or repo.operation_under_way():
                 raise edits.Moved
             edits.write(repo.root, working, ledger)
@@ -37,19 +39,20 @@ def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change
                 )
     finally:
         with uninterrupted():
-            settle(ledger)
+            settle(ledger, repo)
 
 
-def settle(ledger: NoteFolder) -> None:
+def settle(ledger: NoteFolder, repo: Repo | None = None) -> None:
     """Finish the noted step if the branch has moved, and undo it if not."""
     note = ledger.get("publish")
     if note is None:
         return
     if Path(note["root"]).is_dir():
-        repo = Repo.around(Path(note["root"]))
+        if repo is None or repo.root != Path(note["root"]):  # linked worktrees share one ledger
+            repo = Repo.around(Path(note["root"]))
         lock = repo.git_dir / "index.lock"
         ours = _digest(lock) == note["index"] and lock.stat().st_mtime_ns == note["written"]
-        if repo.is_ancestor(note["tip"], "HEAD"):
+        if repo.head() == note["tip"] or repo.is_ancestor(note["tip"], "HEAD"):
             edits.keep(ledger)
             if ours:
                 lock.replace(repo.git_dir / "index")
@@ -62,37 +65,35 @@ def settle(ledger: NoteFolder) -> None:
     ledger.drop("publish")
 
 
-@contextmanager
-def _index_locked(repo: Repo, head: str, tip: str, ledger: NoteFolder) -> Iterator[None]:
-    """Hold git's own lock, filled with the index to come, so that no commit is made from the old one meanwhile."""
+def _lock_index(repo: Repo, head: str, tip: str, ledger: NoteFolder) -> bool:
+    """Try to take git's own lock, filled with the index to come, so that no commit is made from the old one.
+
+    `settle` releases it.
+    """
     index, lock = repo.git_dir / "index", repo.git_dir / "index.lock"
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while time.monotonic() < deadline:
-        if lock.exists():
-            time.sleep(0.05)
-            continue
-        with side_index(repo, None if index.exists() else head) as env:
-            draft = Path(env["GIT_INDEX_FILE"])
-            if index.exists():
-                with index.open("rb") as stream:
-                    draft.write_bytes(stream.read())
-                    # git tells by the index's time which files were saved too late to trust.
-                    os.utime(draft, ns=(0, os.fstat(stream.fileno()).st_mtime_ns))
-            seen = _digest(draft) if index.exists() else None
-            _carry_into_index(repo, head, tip, env)
-            note = {"root": str(repo.root), "head": head, "tip": tip}
-            ledger.put("publish", {**note, "index": _digest(draft), "written": draft.stat().st_mtime_ns})
-            with uninterrupted():
-                if not _take(lock, draft):
-                    continue
-                if _digest(index) == seen:
-                    yield
-                    return
+    if lock.exists():
+        return False
+    with side_index(repo, None if index.exists() else head) as env:
+        draft = Path(env["GIT_INDEX_FILE"])
+        if index.exists():
+            with index.open("rb") as stream:
+                draft.write_bytes(stream.read())
+                # git tells by the index's time which files were saved too late to trust.
+                os.utime(draft, ns=(0, os.fstat(stream.fileno()).st_mtime_ns))
+        seen = _digest(draft) if index.exists() else None
+        _carry_into_index(repo, head, tip, env)
+        note = {"root": str(repo.root), "head": head, "tip": tip}
+        ledger.put("publish", {**note, "index": _digest(draft), "written": draft.stat().st_mtime_ns})
+        with uninterrupted():
+            if not _create_lock(lock, draft):
+                return False
+            if _digest(index) != seen:
                 lock.unlink()
-    raise NotCommitted(f"{lock} was held for {LOCK_WAIT_SECONDS} s. If no git command is running, delete it")
+                return False
+    return True
 
 
-def _take(lock: Path, draft: Path) -> bool:
+def _create_lock(lock: Path, draft: Path) -> bool:
     try:
         os.link(draft, lock)  # whole or not at all, so that we can always tell it for ours
     except FileExistsError:
@@ -108,23 +109,27 @@ def _take(lock: Path, draft: Path) -> bool:
 
 
 def _carry_into_index(repo: Repo, head: str, tip: str, env: dict[str, str], only_untouched: bool = False) -> None:
-    """What the user staged stays staged, on top of the new commits."""
+    """Put the new commits into the index, and keep what the user staged on top of them."""
     change = repo.change(head, tip)
-    blobs, modes = {}, repo.modes(tip, *change)
-    entries = repo.fields("ls-files", "-s", "-z", "--", *change, env=env)
-    staged = {entry.partition("\t")[2]: entry.partition("\t")[0].split() for entry in entries}
+    updates, committed = {}, repo.file_entries(tip, change)
+    rows = repo.fields("ls-files", "-s", "-z", "--", *change, env=env)
+    staged = {row.partition("\t")[2]: row.partition("\t")[0].split() for row in rows}
     for file, (before, after) in change.items():
         if file not in staged:
-            if not before:
-                blobs[file] = after
+            if not before and file in committed:
+                updates[file] = committed[file]
             continue
-        modes[file], blob, merge_stage = staged[file]
-        content = repo.output("cat-file", "blob", blob)
+        mode, blob, merge_stage = staged[file]
+        content = repo.content(blob)
+        if content is None:
+            raise GitFailed(f"git cannot read the staged {file}.", "Check the repo with `git fsck`.")
         if merge_stage != "0" or (only_untouched and content != before):
             continue
         if (carried := transfer(before, after, content)) is not None:
-            blobs[file] = carried
-    stage(repo, blobs, modes, env)
+            is_stored = carried == after and file in committed
+            updates[file] = TreeEntry(mode, committed[file].id if is_stored else repo.store(carried))
+    listing = "".join(f"{entry.mode} {entry.id}\t{file}\0" for file, entry in updates.items())
+    repo.output("update-index", "--add", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
 
 
 def _digest(path: Path) -> str | None:

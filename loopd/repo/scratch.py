@@ -1,4 +1,4 @@
-"""The scratch worktree, where patches are tried. It is kept between runs, since a large checkout is slow."""
+"""Patches are tried in the scratch worktree. It is kept between runs, since a large checkout is slow."""
 
 import hashlib
 import os
@@ -20,17 +20,17 @@ class Scratch:
         self.repo = repo
         self.carrier = carrier
         self.setup = setup
-        self.root = _lodging(repo) / repo.root.name
+        self.root = _folder_for(repo) / repo.root.name
         self.git = Git(self.root, ("core.sparseCheckout=false",))
         self.git_dir = _git_dir(repo)
         self._kept: list[str] | None = None  # untracked paths that stay from one start to the next
 
     def prepare(self, snapshot: Snapshot) -> None:
-        """Make it ready for this snapshot and commits like it. Runs `setup` the first time."""
+        """Make it ready for this snapshot and commits like it. Run `setup` the first time."""
         self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
         if self._kept is not None:
             return
-        _claim_shelter()
+        _claim_user_folder()
         try:
             self._open(snapshot.commit)
         except (GitFailed, OSError):  # never made, or damaged by a crash or a cleaner of temporary files
@@ -55,7 +55,7 @@ class Scratch:
             path.write_bytes(content)
 
     def commit(self, parent: str, contents: Mapping[str, bytes], message: str) -> str:
-        """A private commit of working files, converted as `git add` would."""
+        """Make a private commit of working files, converted as `git add` would."""
         self.checkout(parent, contents)
         self.git.output("update-index", "--add", "--", *contents)
         return self.repo.private_commit(self.git.line("write-tree"), parent, message)
@@ -67,7 +67,8 @@ class Scratch:
         # In a large repo, looking is much quicker than writing the index again.
         if not self.git.attempt("diff-index", "--quiet", commit, "--").ok:
             self.git.output("read-tree", "-u", "--reset", commit)
-        self.git.output("update-ref", "--no-deref", "HEAD", commit)
+        if (self.git_dir / "HEAD").read_bytes() != os.fsencode(f"{commit}\n"):
+            self.git.output("update-ref", "--no-deref", "HEAD", commit)
 
     def _open(self, commit: str) -> None:
         # Without this file git would look further up, and might find and reset somebody's real repo.
@@ -93,32 +94,32 @@ class Scratch:
 
 
 def remove(repo: Repo) -> None:
-    for folder in (_lodging(repo), _git_dir(repo)):
+    for folder in (_folder_for(repo), _git_dir(repo)):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _git_dir(repo: Repo) -> Path:
-    return repo.home / f"worktree-{_lodging(repo).name}"
+    return repo.home / f"worktree-{_folder_for(repo).name}"
 
 
-def _shelter() -> Path:
+def _user_folder() -> Path:
     # Not under .git or ~/.cache: file watchers and static servers shun paths with a dotted folder.
     return Path(tempfile.gettempdir()).resolve() / f"loopd-{os.getuid()}"
 
 
-def _lodging(repo: Repo) -> Path:
-    return _shelter() / hashlib.sha256(os.fsencode(repo.root)).hexdigest()[:12]
+def _folder_for(repo: Repo) -> Path:
+    return _user_folder() / hashlib.sha256(os.fsencode(repo.root)).hexdigest()[:12]
 
 
-def _claim_shelter() -> None:
-    shelter = _shelter()
-    shelter.mkdir(mode=0o700, exist_ok=True)
-    if shelter.is_symlink() or shelter.stat().st_uid != os.getuid():
-        raise UserError(f"{shelter} belongs to someone else.", "Remove it, or set TMPDIR to a folder of your own.")
+def _claim_user_folder() -> None:
+    folder = _user_folder()
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.is_symlink() or folder.stat().st_uid != os.getuid():
+        raise UserError(f"{folder} belongs to someone else.", "Remove it, or set TMPDIR to a folder of your own.")
 
 
 def _remove_abandoned() -> None:
-    """The worktrees of repos that are gone."""
-    for owner in _shelter().glob("*/"):
+    """Remove the worktrees of repos that are gone."""
+    for owner in _user_folder().glob("*/"):
         if (owner / ".owner").is_symlink() and not (owner / ".owner").exists():
             shutil.rmtree(owner, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Commits made beside the user's index: of the tree as it is, and of given file contents."""
+"""Record the working tree, or given file contents, without touching the user's index."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.redaction import is_secret_file
-from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.git import FOLDER_MODE, LOG_FILE, GitFailed, Repo, TreeEntry
+from loopd.system import polling
 
 MAX_UNTRACKED_BYTES = 10_000_000
 INSTALLED = frozenset({".venv", "venv", "node_modules"})
@@ -21,6 +22,7 @@ class Snapshot:
 
 
 def take(repo: Repo) -> Snapshot:
+    """Commit the working tree as it is. No ref moves."""
     head = repo.head()
     wanted, left_out = [], []
     for file, status in repo.uncommitted().items():
@@ -38,8 +40,7 @@ def take(repo: Repo) -> Snapshot:
         listing = b"".join(os.fsencode(file) + b"\0" for file in wanted)
         command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         # A file that is being saved this instant makes git give up.
-        if not any(repo.attempt(*command, stdin=listing, env=env).ok for _ in range(3)):
-            repo.output(*command, stdin=listing, env=env)
+        polling.retry(lambda: repo.output(*command, stdin=listing, env=env), on=GitFailed, attempts=4)
         tree = repo.line("write-tree", env=env)
     if head and tree == repo.resolve(head, "tree"):
         return Snapshot(head, head, tuple(left_out))
@@ -47,23 +48,32 @@ def take(repo: Repo) -> Snapshot:
 
 
 def tree_with(repo: Repo, commit: str, blobs: Mapping[str, bytes]) -> str:
-    """The commit's tree with these contents, stored as they are."""
-    with side_index(repo, commit) as env:
-        stage(repo, blobs, repo.modes(commit, *blobs), env)
-        return repo.line("write-tree", env=env)
+    """Write the commit's tree with these contents, stored as they are, and give its id."""
+    return _write_folder(repo, commit, "", blobs)
 
 
-def stage(repo: Repo, blobs: Mapping[str, bytes], modes: Mapping[str, str], env: Mapping[str, str]) -> None:
-    entries = "".join(
-        f"{modes.get(file, '100644')} {repo.line('hash-object', '-w', '--stdin', stdin=content)}\t{file}\0"
-        for file, content in blobs.items()
-    )
-    repo.output("update-index", "--add", "-z", "--index-info", stdin=os.fsencode(entries), env=env)
+def _write_folder(repo: Repo, commit: str, folder: str, blobs: Mapping[str, bytes]) -> str:
+    """Write only the folders that change, so that the size of the repo does not matter."""
+    entries = repo.entries(commit, folder)
+    below: dict[str, dict[str, bytes]] = {}
+    for file, content in blobs.items():
+        name, _, rest = file.partition("/")
+        if rest:
+            below.setdefault(name, {})[rest] = content
+        else:
+            old = entries.get(name)
+            entries[name] = TreeEntry(old.mode if old and old.mode != FOLDER_MODE else "100644", repo.store(content))
+    for name, inside in below.items():
+        entries[name] = TreeEntry(FOLDER_MODE, _write_folder(repo, commit, os.path.join(folder, name), inside))
+    # git sorts a folder as if its name ended in a slash.
+    names = sorted(entries, key=lambda name: os.fsencode(name + "/" * (entries[name].mode == FOLDER_MODE)))
+    rows = (os.fsencode(f"{entries[name].mode} {name}\0") + bytes.fromhex(entries[name].id) for name in names)
+    return repo.store(b"".join(rows), "tree")
 
 
 @contextmanager
 def side_index(repo: Repo, commit: str | None) -> Iterator[dict[str, str]]:
-    """The environment in which git uses an index of our own, filled from `commit`."""
+    """Give the environment in which git uses an index of our own, filled from `commit`."""
     folder = repo.home / "drafts"
     folder.mkdir(parents=True, exist_ok=True)
     index = folder / f"index-{os.urandom(6).hex()}"

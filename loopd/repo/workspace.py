@@ -1,4 +1,4 @@
-"""A run's own line of history: a snapshot of the user's tree, then every attempt, under refs/loopd/<run id>."""
+"""A run has its own line of history: a snapshot of the user's tree, then every attempt, under refs/loopd/<run id>."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -18,7 +18,7 @@ def run_branch(run_id: str) -> str:
 
 
 def attempt_refs(run_id: str) -> tuple[str, str, str]:
-    """The run's ref, and the two that stand in for it once the run has a branch."""
+    """Give the run's ref, and the two that stand in for it once the run has a branch."""
     return run_ref(run_id), f"{run_ref(run_id)}/attempts", f"refs/{run_ref(run_id)}"
 
 
@@ -35,15 +35,17 @@ class Workspace:
 
     @cached_property
     def base(self) -> Snapshot:
-        """Where the run began."""
+        """Give the snapshot at which the run began."""
         return self.look()
 
     @cached_property
     def latest(self) -> Snapshot:
-        """The user's tree when we last looked."""
+        """Give the user's tree as it was when we last looked."""
         return self.base
 
     def look(self) -> Snapshot:
+        """Take a new snapshot. From here until `close`, the repo stays open for the questions that follow."""
+        self.repo.keep_open()
         seen = snapshot.take(self.repo)
         if self.committed_only and seen.head:
             seen = Snapshot(seen.head, seen.head, seen.left_out)
@@ -71,7 +73,7 @@ class Workspace:
         return self._advance(self.scratch().commit(self.tip, contents, message))
 
     def go_back_to(self, commit: str, message: str) -> str:
-        """By a further commit, so that the attempt stays on record."""
+        """Go back by a further commit, so that the attempt stays on record."""
         return self._advance(self.repo.private_commit(f"{commit}^{{tree}}", self.tip, message))
 
     def propose(self, commit: str) -> None:
@@ -86,6 +88,7 @@ class Workspace:
         self.repo.output("update-ref", f"refs/heads/{run_branch(self.run_id)}", commit)
 
     def close(self) -> None:
+        self.repo.close()
         if self._scratch:
             self._scratch.close()
 
