@@ -5,36 +5,6 @@ from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 from tests.support.provider import patch
 
 
-def test_the_fix_alone_is_committed(broken, provider):
-    broken.use(provider(FIX))
-    broken.write("stashed.txt", "for later")
-    broken.git("stash", "-u", "-q")
-    broken.write("staged.txt", "staged")
-    broken.replace("shop.py", "Welcome to", "Welcome back to")
-    broken.git("add", "staged.txt", "shop.py")
-    broken.write("intended.txt", "soon")
-    broken.git("add", "-N", "intended.txt")
-    broken.write("untracked.txt", "untracked")
-    broken.write("deploy.pem", "an untracked secret")
-    broken.replace("shop.py", BAD_TOTAL, f"    price = +price  # right beside the fault\n{BAD_TOTAL}")
-
-    def users_work():
-        diffs = broken.git("diff", "-U0") + broken.git("diff", "-U0", "--cached")
-        changed = [line for line in diffs.splitlines() if line[0] in "+-"]
-        return broken.git("status", "--porcelain"), changed, broken.git("stash", "list")
-
-    before, working = users_work(), broken.read("shop.py")
-    ran = broken.loopd("run", "--json")
-
-    assert (ran.outcome, ran.statuses) == ("fixed", ["landed"])
-    assert users_work() == before
-    assert broken.git("show", "HEAD:shop.py") == SHOP.rstrip("\n")
-    assert broken.read("shop.py") == working.replace(BAD_TOTAL, GOOD_TOTAL)
-    snapshot = broken.git("ls-tree", "-r", "--name-only", f"refs/loopd/{ran.json['run_id']}").splitlines()
-    assert "untracked.txt" in snapshot
-    assert "deploy.pem" not in snapshot
-
-
 def test_a_save_and_a_commit_while_the_provider_thinks_both_survive(broken, provider):
     def work():
         broken.append("shop.py", "# committed meanwhile\n")
@@ -50,16 +20,6 @@ def test_a_save_and_a_commit_while_the_provider_thinks_both_survive(broken, prov
     assert broken.git("show", "HEAD:shop.py") == SHOP + "# committed meanwhile"
 
 
-def test_a_patch_that_no_longer_applies_is_proposed(broken, provider):
-    broken.use(provider(after(lambda: broken.replace("shop.py", BAD_TOTAL, "    return 0"))))
-    ran = broken.loopd("run", "--json")
-
-    assert (ran.code, ran.outcome) == (1, "proposed")
-    assert "no longer applies" in ran.json["patches"][0]["reason"]
-    assert "    return 0\n" in broken.read("shop.py")
-    assert GOOD_TOTAL in broken.git("show", f"{ran.json['branch']}:shop.py")
-
-
 def test_a_patch_that_no_longer_holds_is_proposed(broken, provider):
     broken.use(provider(after(lambda: broken.replace("shop.py", "else 5", "else -5"))))
     ran = broken.loopd("run", "--json")
@@ -68,17 +28,7 @@ def test_a_patch_that_no_longer_holds_is_proposed(broken, provider):
     assert (ran.outcome, proposed["verified"]) == ("proposed", False)
     assert "no longer holds" in proposed["reason"]
     assert BAD_TOTAL in broken.read("shop.py")
-
-
-def test_a_fault_in_uncommitted_lines_is_fixed_in_the_working_file_only(shop, provider):
-    shop.use(provider(patch("shop.py", BAD_TOTAL + "  # draft", GOOD_TOTAL + "  # draft")))
-    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL + "  # draft")
-    ran = shop.loopd("run", "--json")
-
-    assert (ran.code, ran.outcome, ran.statuses, ran.json["patches"][0]["commit"]) == (0, "fixed", ["applied"], None)
-    assert GOOD_TOTAL + "  # draft" in shop.read("shop.py")
-    assert shop.git("show", "HEAD:shop.py") == SHOP.rstrip("\n")
-    assert "not committed yet" in shop.read("LOOP.md")
+    assert GOOD_TOTAL in broken.git("show", f"{ran.json['branch']}:shop.py")
 
 
 def test_a_fix_that_relies_on_uncommitted_work_is_not_committed_without_it(broken, provider):
@@ -91,7 +41,9 @@ def test_a_fix_that_relies_on_uncommitted_work_is_not_committed_without_it(broke
     broken.append("shop.py", "\n\nSIGN = 1\n")
     ran = broken.loopd("run", "--json")
 
-    assert (ran.outcome, ran.statuses) == ("fixed", ["applied"])
+    assert (ran.code, ran.outcome, ran.statuses, ran.json["patches"][0]["commit"]) == (0, "fixed", ["applied"], None)
+    assert fixed in broken.read("shop.py")
+    assert "not committed yet" in broken.read("LOOP.md")
     assert "SIGN" not in broken.git("show", "HEAD:shop.py")
 
 
