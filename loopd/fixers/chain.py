@@ -1,4 +1,4 @@
-"""Providers in turn, until one gives a patch that passes the gate."""
+"""The chain asks providers in turn, until one gives a patch that passes the gate."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Chain:
 
 @dataclass
 class Submitted:
-    """A coding agent's own patch, offered once."""
+    """This provider offers a coding agent's own patch, once."""
 
     patch: Patch | None
     emit: Emit

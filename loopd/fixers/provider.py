@@ -1,4 +1,4 @@
-"""The seam between the loop and whatever proposes patches."""
+"""A provider is whatever proposes patches to the loop."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,4 +21,4 @@ class Case:
 
 class Provider(Protocol):
     def propose(self, case: Case) -> Proposal | None:
-        """A patch that passed `case.check`, or None. Either way, every try is emitted as ProviderTried."""
+        """Give a patch that passed `case.check`, or None. Either way, emit every try as ProviderTried."""

@@ -1,4 +1,4 @@
-"""Foreign text as Markdown that stays text, cut to fit. Redact first: half a secret is no longer recognised."""
+"""This quotes foreign text in Markdown, cut to fit. Redact it first: half a secret is no longer recognised."""
 
 import re
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @dataclass(frozen=True, eq=False)
 class Quote:
-    """Data under a title."""
+    """A quote is a fenced block of data under a title."""
 
     title: str
     text: str
     head_share: float = 0.6  # of what is kept when it is cut; the rest comes from its end
 
     def within(self, chars: int) -> str:
-        """Empty if nothing useful fits."""
+        """Render it in at most this many characters, or as nothing if no useful part fits."""
         text = _CONTROLS.sub("", self.text).strip("\n")
         if len(whole := _block(self.title, text)) <= chars:
             return whole if text.strip() else ""
@@ -28,8 +28,8 @@ class Quote:
 
 
 @dataclass(frozen=True, eq=False)
-class Code:
-    """Source, verbatim. It is cut to a run of whole lines around the one that matters most."""
+class QuotedCode:
+    """This quotes source verbatim. It is cut to a run of whole lines around the one that matters most."""
 
     file: str
     start_line: int
@@ -58,6 +58,9 @@ class Code:
 
     def _show(self, lines: list[str], start: int, end: int) -> str:
         return _block(self._title(start, end), "\n".join(lines[start:end]))
+
+
+Code = QuotedCode  # fixers/llm/reading.py imports it by this name
 
 
 def inline(text: str, chars: int = 300) -> str:

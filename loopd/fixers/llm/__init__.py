@@ -1,1 +1,1 @@
-"""One request to a model's server, through its SDK."""
+"""This package asks a language model for a patch, through its server's SDK."""

@@ -1,5 +1,6 @@
-"""The Messages API, through the anthropic SDK."""
+"""This adapter speaks the Messages API, through the anthropic SDK."""
 
+from functools import partial
 from typing import Any
 
 import anthropic
@@ -8,30 +9,34 @@ from anthropic.resources.messages import Messages
 from pydantic import BaseModel
 
 from loopd.fixers.llm import http
+from loopd.fixers.llm.messages import Completion, Question, TokenCount, cut_off
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.llm.values import Answer, Question, TokenCount, cut_off
 
 
-class _Block(BaseModel):
+class _AnthropicBlock(BaseModel):
     type: str
     text: str | None = None
 
 
-class _Usage(BaseModel):
+class _AnthropicUsage(BaseModel):
     input_tokens: TokenCount | None = None
     cache_creation_input_tokens: TokenCount | None = None
     cache_read_input_tokens: TokenCount | None = None
     output_tokens: TokenCount | None = None
 
 
-class _Message(BaseModel):
-    content: list[_Block] | None
+class _AnthropicMessage(BaseModel):
+    content: list[_AnthropicBlock] | None
     stop_reason: str | None = None
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _AnthropicUsage | None = None
 
 
-def send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
+def ask(endpoint: Endpoint, question: Question, seconds: float) -> Completion:
+    return http.request(endpoint, seconds, partial(_send, endpoint, question), partial(_read, endpoint))
+
+
+def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
     sdk = anthropic.Anthropic(
         api_key=http.key(endpoint),
         base_url=endpoint.base_url,
@@ -57,9 +62,9 @@ def send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx
         return error.response
 
 
-def read(endpoint: Endpoint, body: object) -> Answer:
-    message = _Message.model_validate(body)
-    usage = message.usage or _Usage()
+def _read(endpoint: Endpoint, body: object) -> Completion:
+    message = _AnthropicMessage.model_validate(body)
+    usage = message.usage or _AnthropicUsage()
     inputs = (usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens)
     text = "".join(block.text or "" for block in message.content or () if block.type == "text")
     unfinished = ""
@@ -69,4 +74,4 @@ def read(endpoint: Endpoint, body: object) -> Answer:
         unfinished = "The model refused to answer."
     elif message.stop_reason != "end_turn":
         unfinished = f"The model did not finish its reply (stop reason {message.stop_reason})."
-    return Answer(text, message.model or "", sum(filter(None, inputs)), usage.output_tokens or 0, unfinished)
+    return Completion(text, message.model or "", sum(filter(None, inputs)), usage.output_tokens or 0, unfinished)

@@ -1,4 +1,4 @@
-"""All that a model is told about one case, fitted to its limit anew for each request."""
+"""A conversation holds all that a model is told about one case, and fits it to the limit for each request."""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loopd.fixers.llm import anchors, reading, reply
-from loopd.fixers.llm.values import Question
+from loopd.fixers.llm.messages import Question
 from loopd.fixers.provider import Case
 from loopd.patch.values import MIN_ANCHOR_CHARS, Refused
 from loopd.redaction import MARK, Redactor
@@ -78,7 +78,7 @@ class Conversation:
         self.turns.append(_Turn(self.redactor.text(json.dumps({"read": names}, ensure_ascii=False)), parts, request))
 
     def question(self, max_chars: int, constraint: Constraint) -> tuple[Question, Constraint]:
-        """Its text and schema together have at most max_chars. Also gives the constraint that it really has."""
+        """Build a question whose text and schema fit in max_chars. Give the constraint that it really has, too."""
         short = max_chars < SHORT_PROMPT_CHARS
         offered: Sequence[anchors.Anchor] = ()
         # A model that has asked for other code does not want the suspects' lines.

@@ -1,4 +1,4 @@
-"""What a server's error means, and what to do about it. Servers agree on little, so the body's words count too."""
+"""This finds the cause and the remedy of a server's error. Servers agree on little, so the body's words count too."""
 
 import json
 import re
@@ -6,9 +6,17 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Literal
 
 from loopd.fixers.llm.presets import Endpoint, how_to_name_a_model
-from loopd.fixers.llm.values import Failure
+
+Cause = Literal[
+    "transient",  # the same request may work in a moment
+    "final",  # nothing will work in this run
+    "overflow",  # the prompt is too long
+    "rejected",  # something in the request is not supported, most likely the schema
+    "other",
+]
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_not_active|spend_limit_(exceeded|reached)"
@@ -27,7 +35,18 @@ _NO_MODEL = re.compile(
 _NO_SCHEMA = re.compile(r"schema|grammar|response_format|output_config|requested parameters")
 
 
-def classify(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, str]) -> Failure:
+class RequestFailed(Exception):
+    """The server gave no completion."""
+
+    def __init__(self, cause: Cause, problem: str, remedy: str = "", wait_seconds: float | None = None) -> None:
+        super().__init__(problem)
+        self.cause = cause
+        self.problem = problem  # may quote the server, so it is not yet safe to store
+        self.remedy = remedy
+        self.wait_seconds = wait_seconds
+
+
+def classify(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, str]) -> RequestFailed:
     words = text[:4000].lower()
     detail, code = _detail(text)
     problem = f"HTTP {status}: {detail}"
@@ -38,29 +57,31 @@ def classify(endpoint: Endpoint, status: int, text: str, headers: Mapping[str, s
     table = f"[providers.{endpoint.name}]"
 
     if 300 <= status < 400:
-        return Failure("final", f"HTTP {status}: a redirect, which is never followed", f"Correct base_url in {table}.")
+        return RequestFailed(
+            "final", f"HTTP {status}: a redirect, which is never followed", f"Correct base_url in {table}."
+        )
     if status == 402 or _NO_CREDIT.search(words) or (status in (403, 429) and _NO_CREDIT_IN_PROSE.search(words)):
-        return Failure("final", problem, "The account is out of credit. Add some, or raise its spending limit.")
+        return RequestFailed("final", problem, "The account is out of credit. Add some, or raise its spending limit.")
     if status in (401, 403):
         remedy = f"Check {endpoint.key_name}." if endpoint.key_name else f"Set api_key_env in {table}."
         # A 403 can also be one prompt's moderation.
-        return Failure("final" if status == 401 else "other", problem, remedy)
+        return RequestFailed("final" if status == 401 else "other", problem, remedy)
     if status == 410 or (status in (400, 404) and _NO_MODEL.search(words)):
         remedy = f"The model {endpoint.model} is retired or unknown. {how_to_name_a_model(endpoint.name)}"
-        return Failure("final", problem, remedy)
+        return RequestFailed("final", problem, remedy)
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(words)):
-        return Failure("overflow", problem, f"Lower max_prompt_chars or max_output_tokens in {table}.")
+        return RequestFailed("overflow", problem, f"Lower max_prompt_chars or max_output_tokens in {table}.")
     if status in (400, 422) or (status in (404, 500, 501) and _NO_SCHEMA.search(words)):
-        return Failure("rejected", problem)
+        return RequestFailed("rejected", problem)
     if status == 404:
-        return Failure("final", problem, f"Check base_url in {table}. {how_to_name_a_model(endpoint.name)}")
+        return RequestFailed("final", problem, f"Check base_url in {table}. {how_to_name_a_model(endpoint.name)}")
     if status in (408, 409, 429) or status >= 500:
-        return Failure("transient", problem, wait_seconds=_retry_after(headers))
-    return Failure("other", problem)
+        return RequestFailed("transient", problem, wait_seconds=_retry_after(headers))
+    return RequestFailed("other", problem)
 
 
 def _detail(text: str) -> tuple[str, object]:
-    """The error's message and code."""
+    """Find the error's message and code."""
     try:
         body = json.loads(text)
     except (ValueError, RecursionError):

@@ -1,33 +1,62 @@
-"""The HTTP client under both SDKs: no redirects, no unbounded body, and no other provider's headers."""
+"""Both SDKs send through this, with a deadline, no redirects, a bounded body, and no other provider's headers."""
 
+import json
 import os
-from collections.abc import Iterator
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import httpx2
 
+from loopd.fixers.llm.failures import RequestFailed, classify
+from loopd.fixers.llm.messages import Completion
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.llm.values import Failure
 
 MAX_REPLY_BYTES = 1_000_000
 CONNECT_SECONDS = 10
 
 _tls = cache(httpx2.create_ssl_context)  # loading the certificates takes longer than all the rest of a request
 
+Send = Callable[[httpx2.Client], httpx2.Response]
+Parse = Callable[[object], Completion]  # is given the parsed body, and raises ValueError if it is no completion
 
-def client(seconds: float) -> httpx2.Client:
-    timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
-    return httpx2.Client(timeout=timeout, verify=_tls(), follow_redirects=False, event_hooks={"response": [_limit]})
+
+def request(endpoint: Endpoint, seconds: float, send: Send, read: Parse) -> Completion:
+    """Make one request within a wall-clock deadline, or raise RequestFailed.
+
+    A socket's time-out restarts with each byte, so a thread does the reading while we wait.
+    """
+    outcomes: queue.SimpleQueue[Completion | RequestFailed] = queue.SimpleQueue()
+
+    def exchange() -> None:
+        try:
+            outcomes.put(_outcome(endpoint, send(client), read))
+        except Exception as error:
+            outcomes.put(_failure(endpoint, error))
+
+    # Closing the client also ends a thread that we have stopped waiting for.
+    with _client(seconds + 1) as client:
+        threading.Thread(target=exchange, name=f"ask {endpoint.name}", daemon=True).start()
+        try:
+            outcome = outcomes.get(timeout=seconds)
+        except queue.Empty:
+            remedy = f"For a slow model, raise timeout in [providers.{endpoint.name}]."
+            outcome = RequestFailed("other", f"Timed out: no whole reply in {seconds:.1f} s", remedy)
+    if isinstance(outcome, RequestFailed):
+        raise outcome
+    return outcome
 
 
 def key(endpoint: Endpoint) -> str:
-    """Never empty, or the SDK would look for a key of its own."""
+    """Give a key that is never empty, or the SDK would look for a key of its own."""
     return endpoint.api_key or "none"
 
 
 def headers(endpoint: Endpoint, omit: object) -> dict[str, Any]:
-    """Overrides for those that the SDK takes from the environment and would send to any URL."""
+    """Override the headers that the SDK takes from the environment and would send to any URL."""
     lines = os.environ.get(f"{endpoint.kind.upper()}_CUSTOM_HEADERS", "").split("\n")
     ambient = [line.partition(":")[0].strip() for line in lines if ":" in line]
     ours = {"authorization": f"Bearer {key(endpoint)}", "accept-encoding": "identity"}
@@ -36,7 +65,30 @@ def headers(endpoint: Endpoint, omit: object) -> dict[str, Any]:
     return {name: ours.get(name.lower(), omit) for name in names}
 
 
-class _Limited(httpx2.SyncByteStream):
+def _client(seconds: float) -> httpx2.Client:
+    timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
+    return httpx2.Client(timeout=timeout, verify=_tls(), follow_redirects=False, event_hooks={"response": [_limit]})
+
+
+def _outcome(endpoint: Endpoint, response: httpx2.Response, read: Parse) -> Completion | RequestFailed:
+    if response.status_code < 300:
+        with suppress(ValueError, RecursionError):
+            return read(json.loads(response.text))
+    return classify(endpoint, response.status_code, response.text, dict(response.headers))
+
+
+def _failure(endpoint: Endpoint, error: BaseException) -> RequestFailed:
+    # The SDKs wrap what the HTTP client raises.
+    for each in (error, error.__cause__):
+        if isinstance(each, RequestFailed):
+            return each
+        if isinstance(each, httpx2.TransportError):
+            remedy = f"Check the network, that the server is up, and base_url in [providers.{endpoint.name}]."
+            return RequestFailed("transient", f"The connection failed ({type(each).__name__}: {each})", remedy)
+    return RequestFailed("other", f"The request failed ({type(error).__name__}: {error})")
+
+
+class _LimitedStream(httpx2.SyncByteStream):
     def __init__(self, stream: httpx2.SyncByteStream) -> None:
         self.stream = stream
 
@@ -45,7 +97,7 @@ class _Limited(httpx2.SyncByteStream):
         for chunk in self.stream:
             size += len(chunk)
             if size > MAX_REPLY_BYTES:
-                raise Failure("other", f"The reply is larger than the limit of {MAX_REPLY_BYTES:,} bytes")
+                raise RequestFailed("other", f"The reply is larger than the limit of {MAX_REPLY_BYTES:,} bytes")
             yield chunk
 
     def close(self) -> None:
@@ -55,6 +107,6 @@ class _Limited(httpx2.SyncByteStream):
 def _limit(response: httpx2.Response) -> None:
     # A small compressed body can unpack to any size.
     if response.headers.get("content-encoding", "identity").lower() != "identity":
-        raise Failure("other", "The reply is compressed, although the request forbade that")
+        raise RequestFailed("other", "The reply is compressed, although the request forbade that")
     assert isinstance(response.stream, httpx2.SyncByteStream)
-    response.stream = _Limited(response.stream)
+    response.stream = _LimitedStream(response.stream)

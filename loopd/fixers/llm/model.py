@@ -1,15 +1,16 @@
-"""A model as a provider of patches."""
+"""This makes a language model a provider of patches."""
 
 import threading
 from contextlib import suppress
 from dataclasses import replace
 
 from loopd.budget import Budget
-from loopd.fixers.llm import reply, request
-from loopd.fixers.llm.asker import Asker, explain, with_newer_cap
+from loopd.fixers.llm import reply
+from loopd.fixers.llm.client import ModelClient, explain, load_adapter, with_newer_cap
 from loopd.fixers.llm.conversation import Conversation
+from loopd.fixers.llm.failures import RequestFailed
+from loopd.fixers.llm.messages import Question
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.llm.values import Failure, Question
 from loopd.fixers.provider import Case
 from loopd.patch.values import Proposal, Refused
 from loopd.redaction import Redactor
@@ -20,19 +21,19 @@ PING_TOKENS = 16
 
 
 class Model:
-    """Lives for one run, and remembers what its server turned down."""
+    """A model lives for one run, and remembers what its server turned down."""
 
     def __init__(self, endpoint: Endpoint, redactor: Redactor, budget: Budget, emit: Emit) -> None:
         self.endpoint = endpoint
         self._redactor = redactor
-        self._asker = Asker(endpoint, redactor, budget, emit)
+        self._client = ModelClient(endpoint, redactor, budget, emit)
 
     def warm(self) -> None:
-        """Starts to import its SDK."""
+        """Start to import its SDK, in the background."""
 
         def load() -> None:
             with suppress(ImportError):  # the first request raises it again
-                request.load(self.endpoint)
+                load_adapter(self.endpoint)
 
         if not self.endpoint.unusable:
             threading.Thread(target=load, name=f"warm {self.endpoint.name}", daemon=True).start()
@@ -40,38 +41,39 @@ class Model:
     def propose(self, case: Case) -> Proposal | None:
         conversation = Conversation(case, self._redactor)
         refused_before = False
-        while answer := self._asker.ask(conversation):
+        while completion := self._client.ask(conversation):
             try:
-                match reply.parse(answer.text):
+                match reply.parse(completion.text):
                     case reply.Read(names):
                         conversation.show(names)
-                        self._asker.record("asked", f"It asked to see {', '.join(names)}")
+                        self._client.record("asked", f"It asked to see {', '.join(names)}")
                     case reply.CannotFix(reason):
-                        self._asker.record("declined", reason)
+                        self._client.record("declined", reason)
                         return None
                     case patch:
                         message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
                         patch = replace(patch, commit_message=message, reasoning=reasoning)
                         proposal = Proposal(patch, case.check(patch), self.endpoint.name)
-                        self._asker.record("patch", "")
+                        self._client.record("patch", "")
                         return proposal
             except Refused as refusal:
-                self._asker.record("refused", refusal.reason)
+                self._client.record("refused", refusal.reason)
                 if refused_before:
                     break
                 refused_before = True
-                conversation.refuse(answer.text, refusal)
+                conversation.refuse(completion.text, refusal)
         return None
 
 
 def ping(endpoint: Endpoint) -> str | None:
-    """None if it answers a tiny request; otherwise the problem and its remedy."""
+    """Send a tiny request. Give the problem and its remedy, or None if the server answers."""
     if endpoint.unusable:
         return endpoint.unusable
     question = Question("This is a connection test.", ("Reply with OK.",), None)
+    brief = replace(endpoint, max_output_tokens=PING_TOKENS)
     try:
-        request.ask(replace(endpoint, max_output_tokens=PING_TOKENS), question, min(endpoint.timeout, PING_SECONDS))
-    except Failure as failure:
+        load_adapter(endpoint).ask(brief, question, min(endpoint.timeout, PING_SECONDS))
+    except RequestFailed as failure:
         renamed = with_newer_cap(endpoint, failure)
         return ping(renamed) if renamed else explain(failure, endpoint, Redactor())
     return None

@@ -1,5 +1,6 @@
-"""Chat Completions, through the openai SDK."""
+"""This adapter speaks Chat Completions, through the openai SDK."""
 
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -8,39 +9,43 @@ from openai.resources.chat import Completions
 from pydantic import BaseModel, Field
 
 from loopd.fixers.llm import http
+from loopd.fixers.llm.messages import Completion, Question, TokenCount, cut_off
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.llm.values import Answer, Question, TokenCount, cut_off
 
 
-class _Part(BaseModel):
+class _ChatPart(BaseModel):
     type: str
     text: str = ""
 
 
-class _Message(BaseModel):
-    content: str | list[_Part] | None = None
+class _ChatMessage(BaseModel):
+    content: str | list[_ChatPart] | None = None
     refusal: str | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message
+class _ChatChoice(BaseModel):
+    message: _ChatMessage
     finish_reason: str | None = None
 
 
-class _Usage(BaseModel):
+class _ChatUsage(BaseModel):
     prompt_tokens: TokenCount | None = None
     completion_tokens: TokenCount | None = None
 
 
-class _Completion(BaseModel):
+class _ChatCompletion(BaseModel):
     """The SDK does not validate what it returns, and compatible servers send all sorts."""
 
-    choices: list[_Choice] = Field(min_length=1)
+    choices: list[_ChatChoice] = Field(min_length=1)
     model: str | None = None
-    usage: _Usage | None = None
+    usage: _ChatUsage | None = None
 
 
-def send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
+def ask(endpoint: Endpoint, question: Question, seconds: float) -> Completion:
+    return http.request(endpoint, seconds, partial(_send, endpoint, question), partial(_read, endpoint))
+
+
+def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
     sdk = openai.OpenAI(
         api_key=http.key(endpoint),
         base_url=endpoint.base_url,
@@ -64,9 +69,9 @@ def send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx
         return error.response
 
 
-def read(endpoint: Endpoint, body: object) -> Answer:
-    completion = _Completion.model_validate(body)
-    choice, usage = completion.choices[0], completion.usage or _Usage()
+def _read(endpoint: Endpoint, body: object) -> Completion:
+    completion = _ChatCompletion.model_validate(body)
+    choice, usage = completion.choices[0], completion.usage or _ChatUsage()
     content = choice.message.content or ""
     text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
     unfinished = ""
@@ -76,4 +81,4 @@ def read(endpoint: Endpoint, body: object) -> Answer:
         unfinished = f"The model refused: {choice.message.refusal or 'content filter'}"
     elif choice.finish_reason in ("error", "abort"):
         unfinished = "The server failed while it was writing the reply."
-    return Answer(text, completion.model or "", usage.prompt_tokens or 0, usage.completion_tokens or 0, unfinished)
+    return Completion(text, completion.model or "", usage.prompt_tokens or 0, usage.completion_tokens or 0, unfinished)

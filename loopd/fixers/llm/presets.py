@@ -1,4 +1,4 @@
-"""Who is asked for a patch, in what order, and with which key."""
+"""This decides who is asked for a patch, in what order, and with which key. A green run imports it."""
 
 import difflib
 import re
@@ -116,7 +116,7 @@ def resolve(
 
 
 def key_names(config: Config) -> frozenset[str]:
-    """Every environment variable that may hold a provider's credential."""
+    """Name every environment variable that may hold a provider's credential."""
     presets = (key for preset in PRESETS.values() for key in preset.keys)
     configured = (table.api_key_env for table in config.providers.values() if table.api_key_env)
     return frozenset((*presets, *configured, *_OTHER_CREDENTIALS))

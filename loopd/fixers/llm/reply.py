@@ -1,4 +1,4 @@
-"""The forms that a model's reply may take: their schemas, and reading one out of the model's text."""
+"""This gives the schemas of a model's reply, and reads a reply out of the model's text."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from loopd.fixers.llm.anchors import Anchor
-from loopd.fixers.llm.values import Schema
+from loopd.fixers.llm.messages import Schema
 from loopd.patch.values import Edit, Patch, Refused
 
 MAX_OBJECTS = 500
@@ -36,8 +36,9 @@ Reply = Patch | CannotFix | Read
 
 
 def schema(anchors: Sequence[Anchor], single_edit_only: bool) -> Schema:
-    """Without anchors it is one flat object, which is all that hosted strict modes accept.
+    """Build the schema of a reply.
 
+    Without anchors it is one flat object, which is all that hosted strict modes accept.
     With them each form is an alternative, so that a weak model is not made to fill in the forms that it does not
     use, and a strong one can still quote any text under `edits`.
     """
@@ -61,7 +62,7 @@ def _object(properties: Mapping[str, object]) -> Schema:
 
 
 def parse(text: str) -> Reply:
-    """Lenient about shape and surroundings, but JSON is never repaired. Raises Refused."""
+    """Read a reply, or raise Refused. Its shape and surroundings may vary, but JSON is never repaired."""
     fields = _last_object(text)
     explanation = _string(fields, "reasoning") or _string(fields, "summary")
     listed = fields.get("edits") or []
@@ -81,7 +82,7 @@ def parse(text: str) -> Reply:
 
 
 def _last_object(text: str) -> Mapping[str, object]:
-    """The model's last word outside its thinking. Earlier objects are drafts."""
+    """Find the model's last object outside its thinking. Earlier objects are drafts."""
     found: Mapping[str, object] | str = "the reply holds no JSON object with a patch" if text else "the reply is empty"
     position = 0
     for _ in range(MAX_OBJECTS):
@@ -113,7 +114,7 @@ def _last_object(text: str) -> Mapping[str, object]:
 
 
 def _edit(item: object) -> Edit | None:
-    """None if the fields are left empty."""
+    """Read one edit, or give None if its fields are left empty."""
     if not isinstance(item, dict):
         raise _refuse("each of edits must be an object with file, old_string and new_string")
     if not item.get("old_string") and not item.get("new_string"):

@@ -1,17 +1,19 @@
-"""Getting one finished answer from a server: retries, what it turns down, and the record of each request."""
+"""This gets one finished completion from a server. It retries, adapts to refusals, and records each request."""
 
+import importlib
 import random
+import threading
 import time
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Protocol, cast
 
 import tenacity
 
 from loopd.budget import Budget
-from loopd.fixers.llm import request
 from loopd.fixers.llm.conversation import Constraint, Conversation
+from loopd.fixers.llm.failures import RequestFailed
+from loopd.fixers.llm.messages import Completion, Question
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.llm.values import Answer, Failure, Question
 from loopd.redaction import MARK, Redactor
 from loopd.reports.quoting import clip
 from loopd.state.events import Emit, Progress, ProviderTried
@@ -23,10 +25,24 @@ MIN_OUTPUT_TOKENS = 1024
 MAX_REASON_CHARS = 1000
 CHARS_PER_TOKEN = 4
 
+_ADAPTERS = {"openai": "openai_chat", "anthropic": "anthropic_messages"}
+_importing = threading.Lock()  # the SDKs share dependencies, and two threads could each see them half imported
+
+
+class SdkAdapter(Protocol):
+    def ask(self, endpoint: Endpoint, question: Question, seconds: float) -> Completion:
+        """Make one request, or raise RequestFailed."""
+
+
+def load_adapter(endpoint: Endpoint) -> SdkAdapter:
+    """Import the endpoint's adapter. That waits until it is needed, since its SDK takes a second or two to load."""
+    with _importing:
+        return cast(SdkAdapter, importlib.import_module(f"{__package__}.{_ADAPTERS[endpoint.kind]}"))
+
 
 @dataclass
-class _Tries:
-    """The requests for one answer."""
+class _RetryState:
+    """This is the state of the requests for one completion."""
 
     deadline: float
     transient: int = 0
@@ -36,7 +52,7 @@ class _Tries:
     constraint: Constraint = "none"
 
 
-class Asker:
+class ModelClient:
     def __init__(self, endpoint: Endpoint, redactor: Redactor, budget: Budget, emit: Emit) -> None:
         self.endpoint = endpoint  # its limits shrink to what the server takes
         self.redactor = redactor
@@ -44,29 +60,31 @@ class Asker:
         self.emit = emit
         self.constraint: Constraint = "anchors" if endpoint.anchors else "schema"
         self.unusable = endpoint.unusable
-        self._answer: Answer | None = None
+        self._completion: Completion | None = None
         self._seconds = 0.0
 
-    def ask(self, conversation: Conversation) -> Answer | None:
-        """None if there is none, which is recorded. Otherwise the caller records what it made of the answer."""
+    def ask(self, conversation: Conversation) -> Completion | None:
+        """Get a completion, whose outcome the caller then records. If there is none, record why and give None."""
         if self.unusable:
             self.record("error", self.unusable)
             return None
         self.budget.allow_request()
         self.emit(Progress(text=f"Asking {self.endpoint.name} ({self.endpoint.model})"))
-        request.load(self.endpoint)
-        tries = _Tries(deadline=time.monotonic() + min(self.endpoint.timeout, self.budget.seconds_left()))
+        load_adapter(self.endpoint)  # before the clock starts
+        tries = _RetryState(deadline=time.monotonic() + min(self.endpoint.timeout, self.budget.seconds_left()))
         constraint = self.constraint
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Failure) and self._adapt(error, tries)),
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, RequestFailed) and self._adapt(error, tries)
+            ),
             wait=lambda _: tries.wait_seconds,
             stop=lambda _: time.monotonic() + tries.wait_seconds >= tries.deadline,
             before_sleep=lambda _: self._announce_retry(tries),
             reraise=True,
         )
         try:
-            answer = retrying(self._request, conversation, tries)
-        except Failure as failure:
+            completion = retrying(self._request, conversation, tries)
+        except RequestFailed as failure:
             reason = explain(failure, self.endpoint, self.redactor)
             self.record("error", reason)
             if self.budget.seconds_left() < (failure.wait_seconds or 0) or failure.cause == "final":
@@ -74,43 +92,45 @@ class Asker:
             if failure.cause == "rejected":  # even without a schema, so the schema was not the cause
                 self.constraint = constraint
             return None
-        if answer.unfinished:
-            self.record("error", answer.unfinished)
+        if completion.unfinished:
+            self.record("error", completion.unfinished)
             return None
-        return answer
+        return completion
 
     def record(self, result: Literal["patch", "refused", "declined", "asked", "retry", "error"], reason: str) -> None:
-        """Emits what came of the latest request, with what it cost."""
-        answer = self._answer or Answer("", "", 0, 0)
+        """Emit what came of the latest request, with what it cost."""
+        completion = self._completion or Completion("", "", 0, 0)
         event = ProviderTried(
             provider=self.endpoint.name,
-            model=_safe(answer.model or self.endpoint.model, self.endpoint, self.redactor, 200),
+            model=_safe(completion.model or self.endpoint.model, self.endpoint, self.redactor, 200),
             result=result,
             reason=_safe(reason, self.endpoint, self.redactor, MAX_REASON_CHARS),
             seconds=self._seconds,
-            input_tokens=answer.input_tokens,
-            output_tokens=answer.output_tokens,
-            cost=self._cost(answer.input_tokens, answer.output_tokens),
+            input_tokens=completion.input_tokens,
+            output_tokens=completion.output_tokens,
+            cost=self._cost(completion.input_tokens, completion.output_tokens),
         )
-        self._answer, self._seconds = None, 0
+        self._completion, self._seconds = None, 0
         self.emit(event)
 
-    def _request(self, conversation: Conversation, tries: _Tries) -> Answer:
+    def _request(self, conversation: Conversation, tries: _RetryState) -> Completion:
         self.budget.allow_request()
         question, tries.constraint = conversation.question(self.endpoint.max_prompt_chars, self.constraint)
         tries.prompt_chars = question.chars
         started = time.monotonic()
         try:
-            self._answer = request.ask(self.endpoint, question, max(tries.deadline - started, 0))
+            self._completion = load_adapter(self.endpoint).ask(
+                self.endpoint, question, max(tries.deadline - started, 0)
+            )
         finally:
             self._seconds = time.monotonic() - started
-        self._spend(question, self._answer)
-        return self._answer
+        self._spend(question, self._completion)
+        return self._completion
 
-    def _spend(self, question: Question, answer: Answer) -> None:
+    def _spend(self, question: Question, completion: Completion) -> None:
         # A server that reports no usage must not escape the budget.
-        read = answer.input_tokens or question.chars // CHARS_PER_TOKEN
-        written = answer.output_tokens or len(answer.text) // CHARS_PER_TOKEN
+        read = completion.input_tokens or question.chars // CHARS_PER_TOKEN
+        written = completion.output_tokens or len(completion.text) // CHARS_PER_TOKEN
         self.budget.spend_tokens(read + written, self._cost(read, written))
 
     def _cost(self, input_tokens: int, output_tokens: int) -> float | None:
@@ -119,8 +139,8 @@ class Asker:
             return None
         return (input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)) / 1_000_000
 
-    def _adapt(self, failure: Failure, tries: _Tries) -> bool:
-        """Prepares the next request, if one could do better."""
+    def _adapt(self, failure: RequestFailed, tries: _RetryState) -> bool:
+        """Prepare the next request, and say whether it could do better."""
         endpoint = self.endpoint
         tries.wait_seconds = 0
         if failure.cause == "transient" and tries.transient < MAX_TRANSIENT_RETRIES:
@@ -147,24 +167,24 @@ class Asker:
         else:
             return False
         tries.reason = (
-            f"{explain(Failure(failure.cause, failure.problem), endpoint, self.redactor)} Trying again {change}."
+            f"{explain(RequestFailed(failure.cause, failure.problem), endpoint, self.redactor)} Trying again {change}."
         )
         return bool(change) and tries.wait_seconds <= MAX_WAIT_SECONDS
 
-    def _announce_retry(self, tries: _Tries) -> None:
+    def _announce_retry(self, tries: _RetryState) -> None:
         self.record("retry", tries.reason)
         self.emit(Progress(text=f"Asking {self.endpoint.name} again"))
 
 
-def with_newer_cap(endpoint: Endpoint, failure: Failure) -> Endpoint | None:
-    """For a gateway to OpenAI's reasoning models, which refuse max_tokens and name its successor."""
+def with_newer_cap(endpoint: Endpoint, failure: RequestFailed) -> Endpoint | None:
+    """Switch to the successor of max_tokens if the server asks for it, as OpenAI's reasoning models do."""
     newer = "max_completion_tokens"
     if failure.cause == "rejected" and newer in failure.problem and endpoint.output_cap != newer:
         return replace(endpoint, output_cap=newer)
     return None
 
 
-def explain(failure: Failure, endpoint: Endpoint, redactor: Redactor) -> str:
+def explain(failure: RequestFailed, endpoint: Endpoint, redactor: Redactor) -> str:
     problem = " ".join(_safe(failure.problem, endpoint, redactor, 400).split()).rstrip(".")
     wait = (
         f"It asks for a wait of {failure.wait_seconds:g} s." if (failure.wait_seconds or 0) > MAX_WAIT_SECONDS else ""
