@@ -1,1 +1,1 @@
-"""Getting a project going: `loopd init` and `loopd doctor`."""
+"""`loopd init` and `loopd doctor` get a project going."""

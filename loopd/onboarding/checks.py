@@ -1,4 +1,4 @@
-"""What `doctor` finds."""
+"""These values hold what `doctor` finds."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Check:
 
 
 @dataclass
-class Report:
+class DoctorReport:
     checks: list[Check] = field(default_factory=list)
     busy: bool = False
     signal: int | None = None
@@ -56,3 +56,6 @@ class Report:
         counts = Counter(check.status for check in self.checks)
         text = f"{self.outcome}: {count(counts['problem'], 'problem')}, {count(counts['warning'], 'warning')}"
         return text, "bold red" if self.exit_code else "bold green"
+
+
+Report = DoctorReport  # doctor.py imports it by this name

@@ -1,4 +1,4 @@
-"""Whether the project's Python has what loopd needs of it."""
+"""This finds out whether the project's Python has what loopd needs of it."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ def has_module(python: Path, module: str) -> bool:
 
 
 def install_command(python: Path, package: str, project: Path) -> str:
-    """In the way of the tool that manages this environment, which would remove a package that it does not know."""
+    """Give the command of the tool that manages this environment, which would remove a package unknown to it."""
     if (project / "uv.lock").exists():
         return f"uv add --dev {package}"
     if (project / "poetry.lock").exists():

@@ -1,4 +1,4 @@
-"""`loopd init`: work out everything first, so that a refusal changes nothing, and then write it."""
+"""`loopd init` works out everything first, so that a refusal changes nothing, and then writes it."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.onboarding import node_apps, python_apps, templates
 from loopd.onboarding.environment import has_module, install_command
-from loopd.onboarding.survey import Recipe, Survey
+from loopd.onboarding.project import ProjectFiles, TargetSetup
 from loopd.repo.git import Repo
 from loopd.reports.terminal import Line
 from loopd.suites.layout import is_named_as_test
@@ -25,76 +25,76 @@ _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py")
 
 
 def initialise(folder: Path, start: str | None, url: str | None, agents: bool) -> list[Line]:
-    """Gives what to tell the user."""
-    survey = Survey(Repo.around(folder), folder)
+    """Set the project up, and give the lines that tell the user so."""
+    project = ProjectFiles(Repo.around(folder), folder)
     told = start is not None or url is not None
     files: dict[Path, bytes] = {}
-    if existing := _existing_config(survey, is_a_project=told or any((folder / n).exists() for n in _MANIFESTS)):
+    if existing := _existing_config(project, is_a_project=told or any((folder / n).exists() for n in _MANIFESTS)):
         if told:
             raise UserError(f"{existing} already holds loopd's settings.", "Set target.start or target.url there.")
         folder = existing.parent
         opening, steps = f"{existing} already holds loopd's settings, and is left as it is.", []
     else:
-        recipe = _recipe(survey, start, url)
-        files[folder / "loopd.toml"] = templates.config(recipe, survey.own_python).encode(errors="replace")
+        setup = _setup(project, start, url)
+        files[folder / "loopd.toml"] = templates.config(setup, project.own_python).encode(errors="replace")
         if not any(is_named_as_test(str(p.relative_to(folder))) for p in folder.glob("invariants/**/test*.py")):
-            files[folder / templates.INVARIANT_FILE] = templates.invariant(recipe).encode()
-        opening = f"Found {recipe.found}." if recipe.found else "" if told else "Found no service that loopd knows."
-        steps = list(_steps(survey, recipe))
+            files[folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
+        opening = f"Found {setup.found}." if setup.found else "" if told else "Found no service that loopd knows."
+        steps = list(_steps(project, setup))
     if agents:
         files |= install.changes(folder)
-        steps += _agent_steps(survey, folder)
+        steps += _agent_steps(project, folder)
 
     lines = [(one_line(opening, 1000), "bold")] if opening else []
-    lines += [(one_line(each, 1000), "green") for each in _write(files, survey.folder)]
+    lines += [(one_line(each, 1000), "green") for each in _write(files, project.folder)]
     steps = steps or ["Run `loopd doctor` to check the set-up."]
     return [*lines, ("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
 
 
-def _existing_config(survey: Survey, is_a_project: bool) -> Path | None:
-    """One further up counts too, unless this folder is a project of its own in a monorepo."""
-    for place in (survey.folder, *survey.folder.parents):
+def _existing_config(project: ProjectFiles, is_a_project: bool) -> Path | None:
+    """Find a config here or further up, unless this folder is a project of its own in a monorepo."""
+    for place in (project.folder, *project.folder.parents):
         if os.path.lexists(place / "loopd.toml"):
             return place / "loopd.toml"
         shared = place / "pyproject.toml"
         if shared.is_file() and re.search(r"^\s*\[?\s*tool\.loopd\s*[.\]=]", read_text(shared), re.MULTILINE):
             return shared
-        if is_a_project or place == survey.repo.root:
+        if is_a_project or place == project.root:
             break
     return None
 
 
-def _recipe(survey: Survey, start: str | None, url: str | None) -> Recipe:
+def _setup(project: ProjectFiles, start: str | None, url: str | None) -> TargetSetup:
     if url is not None:
         try:
-            return Recipe(url=TargetConfig(url=url).url)
+            return TargetSetup(url=TargetConfig(url=url).url)
         except ValidationError:
             raise UserError("--target-url is not a URL.", "Give one such as http://127.0.0.1:8000.") from None
     if start is not None and not start.strip():
         raise UserError("--start is empty.", 'Give a command, such as --start "python app.py --port {port}".')
-    recipe = Recipe(start=start)
+    setup = TargetSetup(start=start)
     if not start:
-        found = python_apps.recognise(survey) or node_apps.recognise(survey) or python_apps.recognise_script(survey)
-        recipe = found or recipe
-    return replace(recipe, copied={**recipe.copied, **dict.fromkeys(survey.databases(), python_apps.DATABASE)})
+        found = python_apps.recognise(project) or node_apps.recognise(project) or python_apps.recognise_script(project)
+        setup = found or setup
+    return replace(setup, copied={**setup.copied, **dict.fromkeys(project.databases(), python_apps.DATABASE)})
 
 
-def _steps(survey: Survey, recipe: Recipe) -> Iterator[str]:
-    if not recipe.start and not recipe.url:
+def _steps(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
+    if not setup.start and not setup.url:
         yield "In loopd.toml, fill in target.start with the command that starts your service, or else target.url."
-        if others := list(dict.fromkeys(map(str, survey.subprojects)))[:5]:
+        if others := list(dict.fromkeys(map(str, project.subprojects)))[:5]:
             yield f"If the service is in a folder of its own ({', '.join(others)}), run `loopd init` there instead."
-    yield from recipe.steps
-    served_by = re.search(r" -m (uvicorn|flask) |manage\.py'? runserver", recipe.start or "")
-    if survey.venv:
-        python = survey.venv / "bin" / "python"
+    yield from setup.steps
+    served_by = re.search(r" -m (uvicorn|flask) |manage\.py'? runserver", setup.start or "")
+    if project.venv:
+        python = project.venv / "bin" / "python"
         for package in (*([served_by[1] or "django"] if served_by else []), "pytest"):
             if not has_module(python, package):
-                yield f"The project's venv lacks {package}: {install_command(python, package, survey.folder)}"
+                yield f"The project's venv lacks {package}: {install_command(python, package, project.folder)}"
     elif served_by:
         yield "There is no venv here, so activate the project's environment, or name its Python in target.start."
-    for path in recipe.copied:
-        if not _is_ignored(survey, path):
+    for path in setup.copied:
+        if not project.is_ignored(path):
             yield f"Keep {path} out of git, by .gitignore: it changes without your code changing."
     yield "Run `loopd doctor` to check the set-up, then `loopd check`."
     yield "Add invariants to invariants/, and commit them with loopd.toml."
@@ -102,20 +102,15 @@ def _steps(survey: Survey, recipe: Recipe) -> Iterator[str]:
     yield "When an invariant breaks, `loopd run` mends it."
 
 
-def _is_ignored(survey: Survey, path: str) -> bool:
-    # check-ignore takes no pathspec flags, literal or not.
-    return survey.repo.attempt("--no-literal-pathspecs", "check-ignore", "-q", "--", str(survey.folder / path)).ok
-
-
-def _agent_steps(survey: Survey, folder: Path) -> Iterator[str]:
+def _agent_steps(project: ProjectFiles, folder: Path) -> Iterator[str]:
     if not shutil.which("loopd"):
         yield "Put `loopd` on PATH: the hook and the MCP entry call it by that name."
-    where = "" if folder == survey.repo.root else f" in {folder}"
+    where = "" if folder == project.root else f" in {folder}"
     yield f"Start Claude Code afresh{where}, and approve the loopd MCP server when it asks."
 
 
 def _write(files: dict[Path, bytes], cwd: Path) -> list[str]:
-    """All of them, or none. In place, so that a file keeps its mode and its links."""
+    """Write all the files or none. They are written in place, so that a file keeps its mode and its links."""
     before: dict[Path, bytes | None] = {}
     made: list[Path] = []
     try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopd.onboarding.survey import Recipe, Survey, health_route
+from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
 
 MAX_FILES = 3000
 DATABASE = "the database, afresh for each start. A run's first pass is in this folder, and uses the real one"
@@ -20,7 +20,7 @@ Modules = Mapping[Path, ast.Module]
 
 
 @dataclass(frozen=True)
-class App:
+class PythonApp:
     framework: str
     file: Path
     name: str
@@ -28,39 +28,39 @@ class App:
     built_in: Path  # the file that calls the framework
 
 
-def recognise(survey: Survey) -> Recipe | None:
-    python = shlex.quote(survey.own_python or "python")
-    if manage := next((f for f in survey.files if f.name == "manage.py" and "django" in survey.text(f)), None):
-        return _django(survey, python, manage)
-    modules = dict(_parsed(survey))
+def recognise(project: ProjectFiles) -> TargetSetup | None:
+    python = shlex.quote(project.own_python or "python")
+    if manage := next((f for f in project.files if f.name == "manage.py" and "django" in project.text(f)), None):
+        return _django(project, python, manage)
+    modules = dict(_parsed(project))
     if app := min(_apps(modules), key=_rank, default=None):
-        return _served(survey, python, app, modules)
+        return _served(project, python, app, modules)
     return None
 
 
-def recognise_script(survey: Survey) -> Recipe | None:
-    """A server with no framework that we know, if it lets us choose its port."""
+def recognise_script(project: ProjectFiles) -> TargetSetup | None:
+    """Recognise a server with no framework that we know, if it lets us choose its port."""
     for file in ("app.py", "server.py", "main.py"):
-        text = survey.text(file)
+        text = project.text(file)
         if port := re.search(r"""["']--port["']""", text) or re.search(r"""["']PORT["']""", text):
             flag = " --port {port}" if "--" in port[0] else ""
-            return Recipe(
+            return TargetSetup(
                 f"a Python server in {file}",
-                f"{shlex.quote(survey.own_python or 'python')} {file}{flag}",
+                f"{shlex.quote(project.own_python or 'python')} {file}{flag}",
                 ready=health_route(re.findall(r"""path\s*[!=]=\s*["'](/[^"']*)["']""", text)),
             )
     return None
 
 
-def _django(survey: Survey, python: str, manage: Path) -> Recipe:
-    settings = "\n".join(survey.text(f) for f in survey.files if f.suffix == ".py" and "settings" in str(f))
+def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
+    settings = "\n".join(project.text(f) for f in project.files if f.suffix == ".py" and "settings" in str(f))
     routes: list[str] = []
     if urls := re.search(r"""^ROOT_URLCONF\s*=\s*["']([\w.]+)["']""", settings, re.MULTILINE):
-        text = survey.text(manage.parent / f"{urls[1].replace('.', '/')}.py")
+        text = project.text(manage.parent / f"{urls[1].replace('.', '/')}.py")
         routes = re.findall(r"""^[^#\n]*?\bpath\(\s*["']([^"']*)["']\s*,(?!\s*include)""", text, re.MULTILINE)
     # Named even if it is not there yet: the first `migrate` makes it.
     databases = re.findall(r"""BASE_DIR\s*[/,]\s*["']([\w.-]+\.(?:sqlite3?|db))["']""", settings)
-    return Recipe(
+    return TargetSetup(
         f"Django in {manage}",
         f"{python} {shlex.quote(str(manage))} runserver --noreload 127.0.0.1:{{port}}",
         ready=health_route(f"/{route}" for route in routes),
@@ -68,15 +68,15 @@ def _django(survey: Survey, python: str, manage: Path) -> Recipe:
     )
 
 
-def _served(survey: Survey, python: str, app: App, modules: Modules) -> Recipe:
-    base, module = _import_path(survey, app.file, modules[app.file])
+def _served(project: ProjectFiles, python: str, app: PythonApp, modules: Modules) -> TargetSetup:
+    base, module = _import_path(project, app.file, modules[app.file])
     name, folder = shlex.quote(f"{module}:{app.name}"), shlex.quote(str(base)) if base.parts else ""
     if app.framework == "Flask":
         start = f"{python} -m flask --app {name} run --no-reload --no-debugger"
         start = f"PYTHONPATH={folder} {start}" if folder else start
     else:
         start = f"{python} -m uvicorn {name}" + " --factory" * app.is_factory + f" --app-dir {folder}" * bool(folder)
-    return Recipe(
+    return TargetSetup(
         f"{app.framework} in {app.file}",
         start + " --host 127.0.0.1 --port {port}",
         ready=health_route(_routes(app, modules)),
@@ -84,9 +84,9 @@ def _served(survey: Survey, python: str, app: App, modules: Modules) -> Recipe:
     )
 
 
-def _parsed(survey: Survey) -> Iterator[tuple[Path, ast.Module]]:
-    for file in [file for file in survey.files if file.suffix == ".py"][:MAX_FILES]:
-        if _WORTH_PARSING.search(text := survey.text(file)):
+def _parsed(project: ProjectFiles) -> Iterator[tuple[Path, ast.Module]]:
+    for file in [file for file in project.files if file.suffix == ".py"][:MAX_FILES]:
+        if _WORTH_PARSING.search(text := project.text(file)):
             try:
                 with warnings.catch_warnings(action="ignore"):
                     tree = ast.parse(text)
@@ -95,7 +95,7 @@ def _parsed(survey: Survey) -> Iterator[tuple[Path, ast.Module]]:
             yield file, tree
 
 
-def _apps(modules: Modules) -> Iterator[App]:
+def _apps(modules: Modules) -> Iterator[PythonApp]:
     factories: dict[str, tuple[str, Path]] = {}
     for file, tree in modules.items():
         for node in tree.body:
@@ -103,26 +103,26 @@ def _apps(modules: Modules) -> Iterator[App]:
                 factories.setdefault(node.name, (kind, file))
                 given = node.args
                 if len(given.defaults) == len(given.posonlyargs + given.args) and all(given.kw_defaults):
-                    yield App(kind, file, node.name, True, file)
+                    yield PythonApp(kind, file, node.name, True, file)
     for file, tree in modules.items():
         for node in tree.body:
             for name, call in _assigned(node):
                 if (called := _callee(call)) in _FRAMEWORKS:
-                    yield App(called, file, name, False, file)
+                    yield PythonApp(called, file, name, False, file)
                 elif called in factories:
-                    yield App(factories[called][0], file, name, False, factories[called][1])
+                    yield PythonApp(factories[called][0], file, name, False, factories[called][1])
 
 
-def _rank(app: App) -> tuple[bool, bool, bool, int]:
+def _rank(app: PythonApp) -> tuple[bool, bool, bool, int]:
     usual_name = app.name in ("app", "application", "create_app", "make_app")
     return not usual_name, app.file.stem not in _USUAL_FILES, app.is_factory, len(app.file.parts)
 
 
-def _import_path(survey: Survey, file: Path, tree: ast.Module) -> tuple[Path, str]:
-    """The folder that must be on sys.path, and the module's name from there."""
+def _import_path(project: ProjectFiles, file: Path, tree: ast.Module) -> tuple[Path, str]:
+    """Give the folder that must be on sys.path, and the module's name from there."""
     base = file.parent
     relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree))
-    while base.parts and (relative or (survey.folder / base / "__init__.py").exists()):
+    while base.parts and (relative or (project.folder / base / "__init__.py").exists()):
         base, relative = base.parent, False
     if base.parts[:1] == ("src",):
         base = Path("src")
@@ -130,8 +130,8 @@ def _import_path(survey: Survey, file: Path, tree: ast.Module) -> tuple[Path, st
     return base, ".".join(parts[:-1] if parts[1:] and parts[-1] == "__init__" else parts)
 
 
-def _routes(app: App, modules: Modules) -> Iterator[str]:
-    """GET routes whose whole path is certain: a wrong target.ready is worse than none."""
+def _routes(app: PythonApp, modules: Modules) -> Iterator[str]:
+    """Yield the GET routes whose whole path is certain: a wrong target.ready is worse than none."""
     calls = [node for tree in modules.values() for node in ast.walk(tree) if isinstance(node, ast.Call)]
     mounts = [call for call in calls if _callee(call) in ("include_router", "register_blueprint")]
     routers_are_plain = bool(mounts) and all(_prefix(call) == "" for call in mounts)
@@ -153,7 +153,7 @@ def _routes(app: App, modules: Modules) -> Iterator[str]:
 
 
 def _prefix(call: ast.Call) -> str | None:
-    """None if it is computed."""
+    """Give a router's prefix, or None if it is computed."""
     for keyword in call.keywords:
         if keyword.arg in ("prefix", "url_prefix", None):
             return str(keyword.value.value or "") if isinstance(keyword.value, ast.Constant) else None

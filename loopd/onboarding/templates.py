@@ -1,9 +1,9 @@
-"""The files that `init` writes."""
+"""These are the files that `init` writes."""
 
 import json
 from collections.abc import Iterator
 
-from loopd.onboarding.survey import Recipe
+from loopd.onboarding.project import TargetSetup
 
 INVARIANT_FILE = "invariants/test_first_invariant.py"
 
@@ -45,39 +45,39 @@ def test_the_service_answers_without_a_server_error(loopd_http, path):
 '''
 
 
-def invariant(recipe: Recipe) -> str:
-    return _INVARIANT.format(pages=json.dumps([*recipe.pages, *filter(None, [recipe.ready])]))
+def invariant(setup: TargetSetup) -> str:
+    return _INVARIANT.format(pages=json.dumps([*setup.pages, *filter(None, [setup.ready])]))
 
 
-def config(recipe: Recipe, python: str | None) -> str:
+def config(setup: TargetSetup, python: str | None) -> str:
     suite = ["", "[suite]", 'paths = ["invariants"]', *([f"python = {_quoted(python)}"] if python else [])]
     opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
-    return "\n".join([*opening, "[target]", *_target(recipe), _DISPOSABLE, *suite, _FIXER])
+    return "\n".join([*opening, "[target]", *_target(setup), _DISPOSABLE, *suite, _FIXER])
 
 
-def _target(recipe: Recipe) -> Iterator[str]:
-    if recipe.url:
+def _target(setup: TargetSetup) -> Iterator[str]:
+    if setup.url:
         yield "# A service that is already running. loopd cannot make it serve a patch, so patches are only proposed."
-        yield f"url = {_quoted(recipe.url)}"
+        yield f"url = {_quoted(setup.url)}"
         yield "# reload = true  # it is a dev server that reloads this folder, so patches can be proven on it"
         yield '# version = "/version"  # a route that shows which commit it serves'
     else:
         yield "# loopd starts the service afresh for each pass, on a free port: {port} here, and $PORT."
-        yield f"start = {_quoted(recipe.start)}" if recipe.start else '# start = "python app.py --port {port}"'
-        if not recipe.start:
+        yield f"start = {_quoted(setup.start)}" if setup.start else '# start = "python app.py --port {port}"'
+        if not setup.start:
             yield '# url = "http://127.0.0.1:8000"  # instead of start, for a service that is already running'
     yield "# Polled until it answers 2xx. Without it, any HTTP answer means ready."
-    yield f"ready = {_quoted(recipe.ready)}" if recipe.ready else '# ready = "/health"'
-    if recipe.ready_timeout:
-        yield f"ready_timeout = {recipe.ready_timeout}  # seconds"
-    if recipe.env:
-        yield f"env = {{ {', '.join(f'{name} = {_quoted(value)}' for name, value in recipe.env.items())} }}"
-    if recipe.copied:
+    yield f"ready = {_quoted(setup.ready)}" if setup.ready else '# ready = "/health"'
+    if setup.ready_timeout:
+        yield f"ready_timeout = {setup.ready_timeout}  # seconds"
+    if setup.env:
+        yield f"env = {{ {', '.join(f'{name} = {_quoted(value)}' for name, value in setup.env.items())} }}"
+    if setup.copied:
         yield "# Patches are tried in a scratch worktree. These are copied into it:"
-        yield from (f"# - {reason}" for reason in dict.fromkeys(recipe.copied.values()))
-        yield f"copy = [{', '.join(map(_quoted, recipe.copied))}]"
+        yield from (f"# - {reason}" for reason in dict.fromkeys(setup.copied.values()))
+        yield f"copy = [{', '.join(map(_quoted, setup.copied))}]"
 
 
 def _quoted(text: str) -> str:
-    """JSON's escapes are TOML's too, but for surrogate pairs and DEL."""
+    """Quote text for TOML. JSON's escapes are TOML's too, but for surrogate pairs and DEL."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

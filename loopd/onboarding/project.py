@@ -1,4 +1,4 @@
-"""What `init` can see of a project, and the settings that it draws from that. None of the project's code is run."""
+"""`init` reads a project's files through this, to work out how to start it. None of the project's code is run."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import INSTALLED
 from loopd.suites.layout import is_named_as_test
+from loopd.text import decode
 
 MAX_SOURCE_BYTES = 200_000
 USUAL_VENVS = (".venv", "venv")  # loopd finds these by itself
@@ -19,8 +20,8 @@ _DATABASES = (".sqlite3", ".sqlite", ".db")
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to run one project."""
+class TargetSetup:
+    """This says how to run one project."""
 
     found: str = ""  # what was recognised, in words
     start: str | None = None
@@ -34,14 +35,18 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ProjectFiles:
     repo: Repo
     folder: Path
 
+    @property
+    def root(self) -> Path:
+        return self.repo.root
+
     @cached_property
     def _listed(self) -> list[Path]:
-        """What git tracks or would track, from the project's folder, shallowest first."""
-        here = self.folder.relative_to(self.repo.root)
+        """List what git tracks or would track, from the project's folder, shallowest first."""
+        here = self.folder.relative_to(self.root)
         names = self.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", str(here))
         paths = {Path(name).relative_to(here) for name in names}
         kept = (p for p in paths if not any(part in _NOT_THE_APP or part.startswith(".") for part in p.parts[:-1]))
@@ -53,19 +58,19 @@ class Survey:
 
     @cached_property
     def files(self) -> list[Path]:
-        """The project's own, without tests."""
+        """List the project's own files, without tests."""
         others = set(self.subprojects)
         return [p for p in self._listed if others.isdisjoint(p.parents) and not is_named_as_test(str(p))]
 
     @cached_property
     def venv(self) -> Path | None:
-        usual = [place / name for place in (self.folder, self.repo.root) for name in USUAL_VENVS]
-        others = [path for place in (self.folder, self.repo.root) for path in sorted(place.iterdir())]
+        usual = [place / name for place in (self.folder, self.root) for name in USUAL_VENVS]
+        others = [path for place in (self.folder, self.root) for path in sorted(place.iterdir())]
         return next((path for path in (*usual, *others) if os.path.exists(path / "pyvenv.cfg")), None)
 
     @property
     def own_python(self) -> str | None:
-        """The venv's Python, if the config has to name it."""
+        """Give the venv's Python, if the config has to name it."""
         if self.venv is None or self.venv.name in USUAL_VENVS:
             return None
         return os.path.relpath(self.venv / "bin" / "python", self.folder)
@@ -74,15 +79,19 @@ class Survey:
         path = self.folder / file
         try:
             if path.is_file() and path.stat().st_size <= MAX_SOURCE_BYTES:
-                return path.read_text(encoding="utf-8-sig", errors="replace")
+                return decode(path.read_bytes())[0].replace("\r\n", "\n")
         except OSError:
             pass  # what cannot be read is not recognised
         return ""
 
     def nearest(self, *names: str) -> Path | None:
-        """In the project's folder or above it, as a workspace's lock file is."""
-        places = (place for place in (self.folder, *self.folder.parents) if place.is_relative_to(self.repo.root))
+        """Find one of these files in the project's folder or above it, where a workspace's lock file is."""
+        places = (place for place in (self.folder, *self.folder.parents) if place.is_relative_to(self.root))
         return next((place / name for place in places for name in names if (place / name).exists()), None)
+
+    def is_ignored(self, path: str) -> bool:
+        # check-ignore takes no pathspec flags, literal or not.
+        return self.repo.attempt("--no-literal-pathspecs", "check-ignore", "-q", "--", str(self.folder / path)).ok
 
     def databases(self) -> list[str]:
         found = (path for depth in ("*", "*/*") for kind in _DATABASES for path in self.folder.glob(depth + kind))
@@ -91,7 +100,7 @@ class Survey:
 
 
 def health_route(routes: Iterable[str]) -> str | None:
-    """One that says ready is better than one that says alive."""
+    """Choose a health route. One that says ready is better than one that says alive."""
     matches = filter(None, map(_HEALTH.fullmatch, routes))
     best = min(matches, key=lambda match: (match.lastindex or 3, len(match[0])), default=None)
     return best[0] if best else None
