@@ -33,7 +33,7 @@ DIFF = "--- a/shop.py\n+++ b/shop.py\n@@ -1,7 +1,7 @@\n" + " a line around the f
 
 
 def made_up_run(number: int, at: float, names: list[str], dice: random.Random) -> Iterator[e.Event]:
-    """Of a hundred runs, about five mend a fault, three meet a flake and two an outage."""
+    """Make up a run. Of a hundred, about five mend a fault, three meet a flake and two an outage."""
     verdicts: list[Verdict] = ["passed", "failed", "flaky", "infra"]
     verdict, odd = dice.choices(verdicts, [90, 5, 3, 2])[0], dice.choice(names)
     exchanges = (Exchange("POST", "http://127.0.0.1:8000/orders", 200, "{}" * 50, "{}" * 300),) * 5
@@ -91,7 +91,7 @@ def time_log(root: Path, runs: int) -> float:
 
 
 def time_page(root: Path, store: Store, runs: int) -> tuple[float, float, float]:
-    """From a new server, after the index has changed, and with nothing changed."""
+    """Time the page from a new server, after the index has changed, and with nothing changed."""
     with subprocess.Popen([*LOOPD, "ui", "--port", "0"], cwd=root, stdout=subprocess.PIPE, text=True) as ui:
         try:
             assert ui.stdout

@@ -8,7 +8,7 @@ from tests.support.provider import patch
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7 * 7 }}"
 
 
-def test_a_real_run_is_followed_live_and_then_tells_its_story(site, shop, provider, page):
+def test_a_real_run_is_followed_live_and_then_shown_whole(site, shop, provider, page):
     thinking = threading.Event()
 
     def mend(request):
@@ -31,9 +31,9 @@ def test_a_real_run_is_followed_live_and_then_tells_its_story(site, shop, provid
         page.locator("h1", has_text="Fixed").wait_for()
         assert run.wait(60) == 0
 
-    story = page.inner_text("main")
+    shown = page.inner_text("main")
     for told in ('{"value": 9}', "/total?price=7", "shop.py:1-", "refused", "Guard gate passed", "Patch 1 landed as"):
-        assert told in story
+        assert told in shown
     assert page.locator(".diff .added code").all_text_contents() == [f"+{GOOD_TOTAL}"]
     assert "Finding patches" in page.inner_text("#time")
 

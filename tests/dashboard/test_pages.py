@@ -15,44 +15,44 @@ from loopd.state import events as e
 from loopd.state.record import Record
 
 
-def answer(site):
+def headline(site):
     html = site.get().text
     return re.search(r'class="hero (\w+)"', html)[1], re.search("<h1>(.*)</h1>", html)[1]
 
 
-def test_the_answer_is_green_only_when_every_invariant_is_known_to_hold(site, shop):
-    assert answer(site) == ("unknown", "Nothing has been checked yet")
+def test_the_headline_is_green_only_when_every_invariant_is_known_to_hold(site, shop):
+    assert headline(site) == ("unknown", "Nothing has been checked yet")
     site.check("red", a="passed", b="failed")
     site.check("green", whole=False, a="passed")
-    assert answer(site) == ("bad", "1 of 2 invariants is failing")
+    assert headline(site) == ("bad", "1 of 2 invariants is failing")
     site.check("inconclusive", a="passed", b="infra")
     site.check("green", whole=False, a="passed")
-    assert answer(site) == ("warn", "1 of 2 invariants could not be judged")
+    assert headline(site) == ("warn", "1 of 2 invariants could not be judged")
     site.check("green", a="passed", b="failed", advisory=["b"])
-    assert answer(site) == ("warn", "No blocking invariant is failing")
+    assert headline(site) == ("warn", "No blocking invariant is failing")
     site.check("green", a="passed", b="flaky")
-    assert answer(site) == ("good", "Everything is holding")
+    assert headline(site) == ("good", "Everything is holding")
 
     shop.write("LOOP.md", "An entry")
     shop.commit()
-    assert answer(site)[0] == "good"
+    assert headline(site)[0] == "good"
     shop.break_total()
     site.check("green", whole=False, a="passed")
-    assert answer(site) == ("unknown", "Nothing was failing when last checked")
+    assert headline(site) == ("unknown", "Nothing was failing when last checked")
 
     for outcome in ("error", "interrupted", "inconclusive", "reverted", "red"):
         site.check("green", a="passed", b="passed")
         site.add(e.RunEnded(outcome=outcome))
-        assert answer(site)[0] == ("bad" if outcome == "red" else "unknown")
+        assert headline(site)[0] == ("bad" if outcome == "red" else "unknown")
 
 
 @pytest.mark.parametrize(("now", "accepted"), [({}, "Everything is holding"), ({"b": "skipped"}, "that runs is")])
 def test_a_loosened_suite_is_not_green_until_that_is_accepted(site, now, accepted):
     site.check("green", a="passed", b="passed")
     site.check("green", a="passed", **now)
-    assert answer(site) == ("warn", "The suite asks less than it did")
+    assert headline(site) == ("warn", "The suite asks less than it did")
     site.check("green", accept=True, a="passed", **now)
-    assert accepted in answer(site)[1]
+    assert accepted in headline(site)[1]
 
 
 def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(site):
@@ -60,7 +60,7 @@ def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(si
     for _ in range(STRIP_RUNS * 3):
         site.add(e.RunEnded(outcome="green", findings=(e.Finding(id="quick", verdict="passed"),)))
 
-    assert answer(site) == ("bad", "1 of 2 invariants is failing")
+    assert headline(site) == ("bad", "1 of 2 invariants is failing")
     assert f'"/runs/{nightly}"' in site.get().text
     assert f'"/runs/{nightly}"' in site.get("/runs?page=2").text
 
@@ -82,7 +82,7 @@ def test_a_damaged_or_newer_record_is_not_green(site):
     run_id = site.check("green", a="passed")
     (site.store.runs / run_id / "events.jsonl").write_text('{"event": "RunStarted", "format": 99}\n')
 
-    assert answer(site)[0] == "unknown"
+    assert headline(site)[0] == "unknown"
     assert "stored by a newer loopd" in site.get(f"/runs/{run_id}").text
 
 

@@ -6,6 +6,9 @@ import tomllib
 
 import pytest
 
+from loopd.errors import UserError
+from loopd.onboarding.init import initialise
+
 FLASK = """\
 from flask import Flask
 
@@ -35,6 +38,11 @@ def contents(project):
     return {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file() and ".git" not in path.parts}
 
 
+def init(folder, start=None, url=None, agents=False):
+    """Run `loopd init` in this process, and give what it tells the user."""
+    return "\n".join(text for text, _ in initialise(folder, start, url, agents))
+
+
 def test_the_first_invariant_runs_and_can_fail(project):
     project.write("services/web/src/store/__init__.py", FLASK)
     here = project.root / "services/web"
@@ -54,19 +62,19 @@ def test_the_first_invariant_runs_and_can_fail(project):
 def test_a_node_service_is_green_at_once(project):
     project.write("package.json", json.dumps({"scripts": {"start": "node server.js"}}))
     project.write("server.js", NODE)
-    project.loopd("init")
+    init(project.root)
     assert project.loopd("check", "--json", env={"npm_config_update_notifier": "false"}).outcome == "green"
 
 
 def test_a_venv_with_another_name_and_without_pytest(project):
     project.write("app.py", FLASK)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / "env"], check=True)
-    ran = project.loopd("init")
+    told = init(project.root)
     config = tomllib.loads(project.read("loopd.toml"))
     assert config["suite"]["python"] == "env/bin/python"
     assert config["target"]["start"].startswith("env/bin/python -m flask")
-    assert "lacks flask" in ran.stdout
-    assert "lacks pytest: uv pip install --python env/bin/python pytest" in ran.stdout
+    assert "lacks flask" in told
+    assert "lacks pytest: uv pip install --python env/bin/python pytest" in told
 
 
 @pytest.mark.parametrize(
@@ -77,16 +85,22 @@ def test_a_flag_is_written_as_given_and_never_overwrites(project, flag, key, val
     assert project.loopd("init", flag, value).code == 0
     assert tomllib.loads(project.read("loopd.toml"))["target"] == {key: value, "disposable": False}
     before = contents(project)
-    again = project.loopd("init", flag, value + "1")
-    assert (again.code, contents(project)) == (2, before)
-    assert "already holds" in again.stderr
+    with pytest.raises(UserError, match="already holds"):
+        init(project.root, **{key: value + "1"})
+    assert contents(project) == before
 
 
-@pytest.mark.parametrize("flags", [("--target-url", "localhost"), ("--start", " "), ("--start=x", "--target-url=y")])
+@pytest.mark.parametrize("flags", [("--target-url", "localhost"), ("--start=x", "--target-url=y")])
 def test_bad_flags_write_nothing(project, flags):
     ran = project.loopd("init", *flags)
     assert (ran.code, contents(project)) == (2, {})
     assert "Traceback" not in ran.stderr
+
+
+def test_an_empty_start_command_writes_nothing(project):
+    with pytest.raises(UserError, match="--start is empty"):
+        init(project.root, start=" ")
+    assert contents(project) == {}
 
 
 def test_agents_merges_into_an_initialised_project_once(shop):
@@ -112,7 +126,8 @@ def test_agents_merges_into_an_initialised_project_once(shop):
 
     shop.replace(".claude/settings.json", '"loopd hook"', '"uv run loopd hook --config x.toml"')
     before = contents(shop)
-    assert (shop.loopd("init", "--agents").code, contents(shop)) == (0, before)
+    init(shop.root, agents=True)
+    assert contents(shop) == before
 
 
 @pytest.mark.parametrize(
@@ -122,6 +137,6 @@ def test_agents_merges_into_an_initialised_project_once(shop):
 def test_agents_refuses_json_that_it_cannot_add_to(project, file, content):
     project.write(file, content)
     before = contents(project)
-    ran = project.loopd("init", "--agents")
-    assert (ran.code, contents(project)) == (2, before)
-    assert f"{file} is not JSON" in ran.stderr
+    with pytest.raises(UserError, match=f"{file} is not JSON"):
+        init(project.root, agents=True)
+    assert contents(project) == before

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from markdown_it import MarkdownIt
@@ -10,7 +11,7 @@ from loopd.fixers.llm.conversation import Conversation
 from loopd.locate.bundle import Bundle, Culprit, Excerpt, Tried
 from loopd.patch.values import Refused
 from loopd.redaction import Redactor
-from loopd.reports.prompt import render
+from loopd.reports.prompt import BODY_CHARS, LOG_CHARS, Page, render
 from loopd.results import Exchange, Result
 from tests.fixers.llm.rig import BROKEN_SHOP, BUNDLE, FAILURE, SECRET, suspect
 
@@ -32,8 +33,9 @@ def filled_with(text):
 
 
 def large():
-    exchanges = (Exchange("GET", "http://shop.invalid/total", 200, "", "body " * 5000),) * 5
-    log = "oldest line\n" + "chatter\n" * 2000 + "newest line"
+    """Make a bundle in which every part is too long to be shown whole."""
+    exchanges = (Exchange("GET", "http://shop.invalid/total", 200, "", "body " * (BODY_CHARS // 4)),) * 5
+    log = "oldest line\n" + "chatter\n" * (LOG_CHARS // 7) + "newest line"
     return replace(
         BUNDLE,
         failures=tuple(replace(FAILURE, id=f"t::{n}", exchanges=exchanges, log=log, detail=log) for n in range(12)),
@@ -76,9 +78,7 @@ def test_cut_source_is_whole_lines_under_their_true_numbers():
     assert lines == LONG.splitlines()[first - 1 : last]
 
 
-@pytest.mark.parametrize("limit", [2000, 2500, 5999, 6000, 48_000])
-@pytest.mark.parametrize("constraint", ["anchors", "schema", "none"])
-def test_every_turn_fits_the_limit_with_its_schema(rig, limit, constraint):
+def test_every_turn_fits_the_limit_with_its_schema(rig):
     rig.bundle = large()
     rig.write("long.py", LONG)
     conversation = Conversation(rig.case, REDACTOR)
@@ -90,12 +90,13 @@ def test_every_turn_fits_the_limit_with_its_schema(rig, limit, constraint):
     ]
     for step in steps:
         step()
-        question, _ = conversation.question(limit, constraint)
-        assert question.chars + (len(json.dumps(question.schema)) if question.schema else 0) <= limit
-        assert "assert 9 == 19" in question.turns[0]
-        assert "value_300 =" in question.turns[0]
-        assert all(question.turns)
-        assert len(question.turns) == 1 or "It is too short." in question.turns[2]
+        for case in product([2000, 2500, 5999, 6000, 48_000], ["anchors", "schema", "none"]):
+            question, _ = conversation.question(*case)
+            assert question.chars + (len(json.dumps(question.schema)) if question.schema else 0) <= case[0], case
+            assert "assert 9 == 19" in question.turns[0], case
+            assert "value_300 =" in question.turns[0], case
+            assert all(question.turns), case
+            assert len(question.turns) == 1 or "It is too short." in question.turns[2], case
 
 
 def test_what_changes_between_tries_comes_last(rig):
@@ -107,12 +108,13 @@ def test_what_changes_between_tries_comes_last(rig):
     assert (second.system, second.turns[0][: len(stable)]) == (first.system, stable)
 
 
-@pytest.mark.parametrize("limit", [*range(2000, 2014), 48_000])
-def test_no_part_of_a_secret_survives_trimming(limit):
-    page = render(filled_with(f"{SECRET} " * 300), REDACTOR, limit)
-    assert "[REDACTED]" in page
-    assert SECRET[:4] not in page
-    assert SECRET[-4:] not in page
+def test_no_part_of_a_secret_survives_trimming():
+    whole = Page(filled_with(f"{SECRET} " * 300), REDACTOR)
+    for limit in (*range(2000, 2014), 48_000):
+        page = whole.for_reader(limit)
+        assert "[REDACTED]" in page
+        assert SECRET[:4] not in page
+        assert SECRET[-4:] not in page
 
 
 @pytest.mark.parametrize("limit", [700, 2000, 48_000])
