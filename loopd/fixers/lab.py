@@ -14,7 +14,7 @@ class Lab(Protocol):
         """
 
     def passing(self) -> frozenset[str]:
-        """The visible invariants that pass now, and so must still pass."""
+        """Give the visible invariants that pass now, and so must still pass."""
 
     def file_at(self, commit: str, file: str) -> bytes | None: ...
 

@@ -1,4 +1,4 @@
-"""Runs candidates in the lab, within a time limit, and makes a proposal of the winner."""
+"""This module runs candidates in the scratch worktree, within a time limit, and makes a proposal of the winner."""
 
 import re
 import time
@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from loopd.budget import Budget
-from loopd.fixers.edits import edits_for
 from loopd.fixers.lab import Lab
 from loopd.fixers.provider import Case
+from loopd.patch.editing import edits_for
 from loopd.patch.values import Edit, Patch, Proposal, Refused
 from loopd.results import Result, Results
 from loopd.state.events import Emit, Progress, ProviderTried
@@ -29,11 +29,11 @@ class OutOfTime(Exception):
 
 
 class NotReproduced(Exception):
-    """The failure does not show in the lab, so a trial would prove nothing."""
+    """The failure does not show in the scratch worktree, so a trial would prove nothing."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     results: Mapping[str, Result] = field(default_factory=dict)  # of the failures; empty if nothing ran
     mended: frozenset[str] = frozenset()  # empty unless all that passed still pass
     harmful: bool = False  # a failure passed, but the whole suite did not bear it out
@@ -47,40 +47,58 @@ class Winner:
 
 
 # What a candidate did to a failure that it did not mend, and whether it was harmful.
-Memory = dict[tuple[tuple[Edit, ...], object], tuple[Result | None, bool]]
+TrialCache = dict[tuple[tuple[Edit, ...], object], tuple[Result | None, bool]]
 
 
-def symptom(result: Result) -> str:
+def stable_message(result: Result) -> str:
     return VOLATILE.sub("", result.message)
 
 
-def headway(result: Result) -> tuple[int, int]:
-    """How far the invariant got."""
+def progress_of(result: Result) -> tuple[int, int]:
+    """Measure how far the invariant got."""
     return result.exchange_count, result.frames[0].line if result.frames else 0
 
 
 def differs(one: Result, other: Result) -> bool:
-    return (one.verdict, headway(one), symptom(one)) != (other.verdict, headway(other), symptom(other))
+    return (one.verdict, progress_of(one), stable_message(one)) != (
+        other.verdict,
+        progress_of(other),
+        stable_message(other),
+    )
+
+
+@dataclass
+class BuiltinFixer:
+    """Undo and search both live for one run, and remember their trials from call to call."""
+
+    runner: Lab
+    seconds: float
+    budget: Budget
+    emit: Emit
+    cache: TrialCache = field(default_factory=dict, init=False)
+
+    def start_trials(self, strategy: str, case: Case) -> "Trials":
+        return Trials(strategy, case, self.runner, min(self.seconds, self.budget.seconds_left()), self.emit, self.cache)
 
 
 class Trials:
-    """The trials of one call to `propose`."""
+    """This object runs the trials of one call to `propose`."""
 
-    def __init__(
-        self, strategy: str, case: Case, lab: Lab, seconds: float, budget: Budget, emit: Emit, memory: Memory
-    ) -> None:
+    def __init__(self, strategy: str, case: Case, runner: Lab, seconds: float, emit: Emit, cache: TrialCache) -> None:
         self.strategy = strategy
         self.case = case
-        self.lab = lab
+        self.runner = runner
         self.emit = emit
-        self.memory = memory
+        self.cache = cache
         self.started = self.reported = time.monotonic()
-        self.seconds = min(seconds, budget.seconds_left())
-        self.keys = {failure.id: (failure.id, headway(failure), symptom(failure)) for failure in case.bundle.failures}
+        self.seconds = seconds
+        self.keys = {
+            failure.id: (failure.id, progress_of(failure), stable_message(failure)) for failure in case.bundle.failures
+        }
         self.failing = frozenset(self.keys)
         self.count = 0
-        self.outcomes: dict[tuple[Edit, ...], Outcome] = {}
-        self.baseline: dict[str, Result] = {}  # the failures as the lab sees them, with nothing changed
+        self.outcomes: dict[tuple[Edit, ...], TrialResult] = {}
+        self.baseline: dict[str, Result] = {}  # the failures as a trial sees them, with nothing changed
         self.first_stage: frozenset[str] | None = self.failing
         self.limits: dict[frozenset[str] | None, float] = {}
 
@@ -109,8 +127,8 @@ class Trials:
         )
         return proposal
 
-    def judge(self, texts: Mapping[str, str]) -> Outcome:
-        """What these files, whole and with LF endings, do to the failures."""
+    def judge(self, texts: Mapping[str, str]) -> TrialResult:
+        """Find out what these files, whole and with LF endings, do to the failures."""
         self._seconds_left()
         edits = self._edits(texts)
         if edits not in self.outcomes:
@@ -118,7 +136,7 @@ class Trials:
         return self.outcomes[edits]
 
     def admits(self, texts: Mapping[str, str]) -> bool:
-        """Whether the gate would let these files be tried."""
+        """Tell whether the gate would let these files be tried."""
         self._seconds_left()
         return bool(self._screened(self._edits(texts)))
 
@@ -128,13 +146,13 @@ class Trials:
         except Refused:
             return {}
 
-    def _judge(self, edits: tuple[Edit, ...]) -> Outcome:
+    def _judge(self, edits: tuple[Edit, ...]) -> TrialResult:
         if not (contents := self._screened(edits)):
-            return Outcome()
-        if all((edits, key) in self.memory for key in self.keys.values()):
-            known = [self.memory[edits, key] for key in self.keys.values()]
+            return TrialResult()
+        if all((edits, key) in self.cache for key in self.keys.values()):
+            known = [self.cache[edits, key] for key in self.keys.values()]
             self.baseline = self.baseline or {failure.id: failure for failure in self.case.bundle.failures}
-            return Outcome({r.id: r for r, _ in known if r}, harmful=any(harmful for _, harmful in known))
+            return TrialResult({r.id: r for r, _ in known if r}, harmful=any(harmful for _, harmful in known))
         if not self.limits:
             self._calibrate()
         self.count += 1
@@ -144,18 +162,18 @@ class Trials:
         outcome = self._verify(contents)
         for name, key in self.keys.items():
             if name not in outcome.mended:
-                self.memory[edits, key] = outcome.results.get(name), outcome.harmful
+                self.cache[edits, key] = outcome.results.get(name), outcome.harmful
         return outcome
 
-    def _verify(self, contents: Mapping[str, bytes]) -> Outcome:
+    def _verify(self, contents: Mapping[str, bytes]) -> TrialResult:
         first = self._run(contents, self.first_stage)
         results = {result.id: result for result in first if result.id in self.failing}
         if not _passed(first) & self.failing:
-            return Outcome(results)
+            return TrialResult(results)
         passed = _passed(first if self.first_stage is None else self._run(contents, None))
-        if passed & self.failing and passed >= self.lab.passing():
-            return Outcome(results, passed & self.failing)
-        return Outcome(results, harmful=True)
+        if passed & self.failing and passed >= self.runner.passing():
+            return TrialResult(results, passed & self.failing)
+        return TrialResult(results, harmful=True)
 
     def _calibrate(self) -> None:
         """Run the unchanged code, to learn how it fails on a fresh service and how long a trial takes."""
@@ -172,8 +190,8 @@ class Trials:
         left = self._seconds_left()
         started = time.monotonic()
         # Until a whole run has been timed, allow each invariant as long as the failing ones.
-        guess = max(self.limits.values(), default=left) * (1 + len(self.lab.passing()))
-        results = self.lab.trial(contents, only, min(left, self.limits.get(only, guess)))
+        guess = max(self.limits.values(), default=left) * (1 + len(self.runner.passing()))
+        results = self.runner.trial(contents, only, min(left, self.limits.get(only, guess)))
         if results:
             # An invariant that no longer fails at its first input runs for longer.
             rest = sum(result.ended - result.started for result in results if result.verdict == "failed")
@@ -192,7 +210,7 @@ class Trials:
         return edits_for({file: self.case.sources.text(file) or "" for file in texts}, texts)
 
     def account(self, mended: frozenset[str]) -> str:
-        """The part of a winner's reasoning that says what was proved."""
+        """Write the part of a winner's reasoning that says what was proved."""
         return f"In a trial it made {', '.join(sorted(mended))} pass, and all that passed before still passed."
 
 

@@ -1,1 +1,1 @@
-"""Build the failure bundle: suspects, history and the failing tests."""
+"""This folder ranks the suspects and reads the history that go into the failure bundle."""

@@ -1,4 +1,4 @@
-"""The failure bundle: all that a fixer is told."""
+"""The failure bundle is all that a fixer is told."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Suspect(Excerpt):
 
 @dataclass(frozen=True)
 class Culprit:
-    """The change that broke an invariant."""
+    """The culprit is the change that broke an invariant."""
 
     commit: str
     parent: str
@@ -32,7 +32,7 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Tried:
-    """An earlier patch for the same failure."""
+    """This is an earlier patch for the same failure."""
 
     diff: str
     effect: str

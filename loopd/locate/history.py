@@ -1,4 +1,4 @@
-"""What git knows of a failure: the lines changed since it was green, and the commit that broke it."""
+"""Git's history tells which lines changed since an invariant was green, and which commit broke it."""
 
 import re
 from collections.abc import Callable, Collection
@@ -17,7 +17,7 @@ class Break:
 
 
 def bisect(repo: Repo, good: str, bad: str, holds: Holds) -> Break | None:
-    """None unless the invariant holds at `good`. It is taken to fail at `bad`."""
+    """Find where the invariant broke, or None unless it holds at `good`. It is taken to fail at `bad`."""
     line = repo.line("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").split()
     # After a merge or a rebase, `good` may be off this line, which then starts from the place where it left.
     start = repo.resolve(f"{line[0]}^") if line else None
@@ -41,7 +41,7 @@ def bisect(repo: Repo, good: str, bad: str, holds: Holds) -> Break | None:
 
 
 def changed_lines(repo: Repo, old: str, new: str, files: Collection[str]) -> dict[str, frozenset[int]]:
-    """As numbered in `new`. A deletion marks the lines on both sides of it."""
+    """Find the changed lines, as numbered in `new`. A deletion marks the lines on both sides of it."""
     changed: dict[str, set[int]] = {}
     lines: set[int] = set()
     for text in repo.diff(old, new, files, context=0).split("\n"):

@@ -1,36 +1,25 @@
-"""The files that a fixer may be shown."""
+"""A fixer is shown only these files."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from loopd.patch.gate import MAX_FILE_BYTES
+from loopd.languages.language import text_of
+from loopd.patch.gate import read_patchable
+from loopd.patch.values import Refused
 
 
 class Sources:
-    """The patchable files of one tree. Tests, secrets and other protected files are not among them."""
+    """These are the patchable files of one tree. Tests, secrets and other protected files are not among them."""
 
     def __init__(self, root: Path, files: Iterable[str]) -> None:
         self.root = root
         self.files = frozenset(files)
 
     def text(self, file: str) -> str | None:
-        """The file with LF endings, or None if it may not be shown."""
-        return read_text(self.root / file) if file in self.files else None
-
-
-def read_text(path: Path) -> str | None:
-    """None for a link, or a missing, binary or oversized file."""
-    try:
-        if path.is_symlink():
+        """Read a file with LF endings, or give None unless it is a patchable text file."""
+        try:
+            if file not in self.files or (self.root / file).is_symlink():
+                return None
+            return text_of(read_patchable(self.root, file))
+        except (OSError, Refused):
             return None
-        with path.open("rb") as stream:
-            data = stream.read(MAX_FILE_BYTES + 1)
-    except OSError:
-        return None
-    if len(data) > MAX_FILE_BYTES or b"\0" in data:
-        return None
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
-    return text.replace("\r\n", "\n")

@@ -1,1 +1,1 @@
-"""A patch, and the gate that it must pass."""
+"""This folder holds the patch, and the gate that it must pass."""

@@ -1,71 +1,49 @@
-"""Applies edits to a file's bytes. Anchors are matched against the text as a provider sees it: LF endings, no BOM."""
+"""Edits are applied to a file's bytes here, and made from a changed text.
 
-import codecs
+Anchors are matched against the text as a provider sees it, with LF endings and no BOM.
+"""
+
 import re
-from collections.abc import Sequence
-from difflib import SequenceMatcher
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
+from loopd.languages.language import lines_of
+from loopd.patch.diff import Difference, differences
 from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Refused
 from loopd.redaction import MARK
+from loopd.text import decode
 
 _DECLARES_LATIN = re.compile(rb"(?:.*\n)?[ \t]*#.*coding[:=][ \t]*(?:latin|iso-?8859|cp125|windows-125)", re.IGNORECASE)
-_MAX_COMPARED_LINES = 1000  # difflib can take quadratic time
 _MAX_HELP_LINES = 30
 _MAX_HELP_CHARS = 3000
 
 
-def _encoding(data: bytes) -> str:
-    if data.isascii():
-        return "latin-1" if _DECLARES_LATIN.match(data[:300]) else "utf-8"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "latin-1"  # it maps every byte to itself, so any 8-bit encoding survives
-    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
-
-
-def shown(data: bytes) -> str:
-    return data.decode(_encoding(data)).replace("\r\n", "\n")
-
-
-def lines(text: str) -> list[str]:
-    """With their endings. Unlike str.splitlines, it breaks at LF alone."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def hunks(old: Sequence[str], new: Sequence[str]) -> list[tuple[slice, slice]]:
-    """Each run of old lines that changes, with the new lines that take its place."""
-    head = tail = 0
-    shorter = min(len(old), len(new))
-    while head < shorter and old[head] == new[head]:
-        head += 1
-    while tail < shorter - head and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
-    if (len(old) - head - tail) * (len(new) - head - tail) > _MAX_COMPARED_LINES**2:
-        return [(slice(head, len(old) - tail), slice(head, len(new) - tail))]
-    steps = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail]).get_opcodes()
-    return [
-        (slice(head + old_start, head + old_end), slice(head + new_start, head + new_end))
-        for step, old_start, old_end, new_start, new_end in steps
-        if step != "equal"
-    ]
-
-
 def edited(file: str, data: bytes, edits: Sequence[Edit]) -> bytes:
-    """Every anchor is looked for in the file as it is now, so the order of the edits does not matter."""
-    encoding = _encoding(data)
-    text = data.decode(encoding)
+    """Apply the edits. Every anchor is looked for in the file as it is now, so their order does not matter."""
+    text, encoding = decode(data)
+    if data.isascii() and _DECLARES_LATIN.match(data[:300]):
+        encoding = "latin_1"
+    if text.encode(encoding) != data:
+        raise Refused("file", f"{file} is not a text file.")
+    known = set(text) if encoding == "cp1252" else None
     splices = sorted(splice for edit in edits for splice in _splices(file, text, edit))
     if any(second[0] < first[1] or second[:2] == first[:2] for first, second in pairwise(splices)):
         raise Refused("anchor", f"Two edits change the same lines of {file}. Make them one edit.")
     for start, end, replacement in reversed(splices):
         text = text[:start] + replacement + text[end:]
-    try:
-        return text.encode(encoding)
-    except UnicodeEncodeError as error:
-        character = f"U+{ord(text[error.start]):04X}"
-        raise Refused("text", f"new_string holds {character}, which {file} ({encoding}) cannot hold.") from None
+    return _encoded(file, text, encoding, known)
+
+
+def _encoded(file: str, text: str, encoding: str, known: set[str] | None) -> bytes:
+    """Encode the text. A guess of cp1252 may be wrong, so beyond Latin-1 it holds only the `known` characters."""
+    unfit = next((each for each in text if ord(each) > 0xFF and each not in known), None) if known else None
+    if unfit is None:
+        try:
+            return text.encode(encoding)
+        except UnicodeEncodeError as error:
+            unfit = text[error.start]
+    name = "latin-1" if known else encoding.replace("_", "-")
+    raise Refused("text", f"new_string holds U+{ord(unfit):04X}, which {file} ({name}) cannot hold.")
 
 
 def _splices(file: str, text: str, edit: Edit) -> list[tuple[int, int, str]]:
@@ -75,15 +53,15 @@ def _splices(file: str, text: str, edit: Edit) -> list[tuple[int, int, str]]:
         old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     _check_strings(edit, old, new)
     start = _offset_in(text, view, _only_place(file, view, old))
-    old_lines, new_lines = lines(old), lines(new)
+    old_lines, new_lines = lines_of(old), lines_of(new)
     endings = _endings(text, start, len(old_lines) + 1)
     real_lines = [line.replace("\n", ending) for line, ending in zip(old_lines, endings, strict=False)]
     offsets = list(accumulate(map(len, real_lines), initial=start))
     splices = []
-    for removed, added in hunks(old_lines, new_lines):
-        own = endings[removed] or [endings[removed.start]]
-        replacement = [line.replace("\n", own[min(at, len(own) - 1)]) for at, line in enumerate(new_lines[added])]
-        splices.append((offsets[removed.start], offsets[removed.stop], "".join(replacement)))
+    for a, b, c, d in differences(old_lines, new_lines):
+        own = endings[a:b] or [endings[a]]
+        replacement = [line.replace("\n", own[min(at, len(own) - 1)]) for at, line in enumerate(new_lines[c:d])]
+        splices.append((offsets[a], offsets[b], "".join(replacement)))
     return splices
 
 
@@ -124,23 +102,23 @@ def _only_place(file: str, view: str, old: str) -> int:
 
 
 def _offset_in(text: str, view: str, place: int) -> int:
-    """Where in the real text a place in its LF view is."""
+    """Find where in the real text a place in its LF view is."""
     column = place - view.rfind("\n", 0, place) - 1
     rest = text.split("\n", view.count("\n", 0, place))[-1]
     return len(text) - len(rest) + column
 
 
 def _endings(text: str, start: int, count: int) -> list[str]:
-    """Of `count` lines from `start` on. Past the end of the file, its last ending repeats."""
+    """Give the endings of `count` lines from `start` on. Past the end of the file, its last ending repeats."""
     found = ["\r\n" if line.endswith("\r") else "\n" for line in text[start:].split("\n", count)[:-1]]
     last = "\r\n" if text[: text.rfind("\n") + 1].endswith("\r\n") else "\n"
     return found + [last] * (count - len(found))
 
 
 def _nearest(file: str, view: str, old: str) -> str:
-    """The run of real lines that shares most words with the anchor."""
-    real = lines(view)
-    size = min(len(lines(old)), _MAX_HELP_LINES, len(real))
+    """Quote the run of real lines that shares most words with the anchor."""
+    real = lines_of(view)
+    size = min(len(lines_of(old)), _MAX_HELP_LINES, len(real))
     wanted = set(re.findall(r"\w+", old))
     words = (set(re.findall(r"\w+", line)) for line in real)
     totals = list(accumulate((len(each & wanted) ** 2 / (len(each) or 1) for each in words), initial=0.0))
@@ -154,3 +132,38 @@ def _nearest(file: str, view: str, old: str) -> str:
             break  # half a line could hold half a secret, which redaction would miss
         excerpt += line
     return f"The nearest real lines of {file}, from line {start + 1}:\n{excerpt}" if excerpt else ""
+
+
+def edits_for(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Edit, ...]:
+    """Turn changed texts into edits whose anchors the gate accepts."""
+    return tuple(edit for file, text in after.items() for edit in _edits(file, before[file], text))
+
+
+def _edits(file: str, before: str, after: str) -> list[Edit]:
+    old, new = lines_of(before), lines_of(after)
+    blocks: list[Difference] = []
+    for block in differences(old, new):
+        # Changes whose anchors would overlap become one edit.
+        while blocks and _widen(block, old, before)[0] < _widen(blocks[-1], old, before)[1]:
+            a, _, c, _ = blocks.pop()
+            block = a, block[1], c, block[3]
+        blocks.append(block)
+    widened = (_widen(block, old, before) for block in blocks)
+    return [Edit(file, "".join(old[a:b]), "".join(new[c:d])) for a, b, c, d in widened]
+
+
+def _widen(block: Difference, old: list[str], text: str) -> Difference:
+    a, b, c, d = block
+    while a > 0 or b < len(old):
+        anchor = "".join(old[a:b])
+        if len(anchor.strip()) >= MIN_ANCHOR_CHARS and _occurs_once(anchor, text):
+            break
+        step = 1 + (b - a) // 8
+        up, down = min(step, a), min(step, len(old) - b)
+        a, b, c, d = a - up, b + down, c - up, d + down
+    return a, b, c, d
+
+
+def _occurs_once(anchor: str, text: str) -> bool:
+    first = text.find(anchor)
+    return first >= 0 and text.find(anchor, first + 1) < 0

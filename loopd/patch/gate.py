@@ -1,4 +1,4 @@
-"""Decides whether a patch may be tried. It is plain code: it asks no model, runs nothing and writes nothing."""
+"""The gate decides whether a patch may be tried. It asks no model, runs nothing and writes nothing."""
 
 import os
 import posixpath
@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.config.schema import GateConfig, Rule
-from loopd.patch.editing import edited, hunks, lines, shown
+from loopd.languages.language import lines_of, text_of
+from loopd.patch.change import read_change
+from loopd.patch.diff import differences
+from loopd.patch.editing import edited
 from loopd.patch.protected import Protection, matcher
+from loopd.patch.rules import broken_rules
 from loopd.patch.values import Edit, Patch, Refused
 from loopd.state.events import Emit, GuardRan
 
@@ -27,7 +31,7 @@ class Tree:
 
 
 class Gate:
-    """Lives for one run."""
+    """A gate lives for one run."""
 
     def __init__(self, config: GateConfig, emit: Emit) -> None:
         self._config = config
@@ -36,11 +40,11 @@ class Gate:
         self._tried: set[frozenset[object]] = set()
 
     def check(self, patch: Patch, tree: Tree, *, record: bool = True) -> dict[str, bytes]:
-        """The whole new content of each patched file. Raises Refused."""
+        """Give the whole new content of each patched file, or raise Refused."""
         emit: Emit = self._emit if record else lambda event: None
         try:
             edits = _by_file(patch, tree)
-            before = {file: _read(tree, file) for file in edits}
+            before = {file: read_patchable(tree.root, file) for file in edits}
             after = {file: edited(file, before[file], edits[file]) for file in edits}
             self._check_result(before, after)
             for rule, reason in self._broken_rules(patch, tree, before, after):
@@ -54,8 +58,8 @@ class Gate:
         return after
 
     def remember(self, tree: Tree, contents: Mapping[str, bytes]) -> None:
-        """Marks a change as tried. Call it while the tree is still without it."""
-        self._tried.add(_effect({file: _read(tree, file) for file in contents}, contents))
+        """Mark a change as tried. Call it while the tree is still without it."""
+        self._tried.add(_effect({file: read_patchable(tree.root, file) for file in contents}, contents))
 
     def _check_result(self, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> None:
         for file, data in after.items():
@@ -69,10 +73,6 @@ class Gate:
     def _broken_rules(
         self, patch: Patch, tree: Tree, before: Mapping[str, bytes], after: Mapping[str, bytes]
     ) -> Iterator[tuple[Rule, str]]:
-        # Imported here because a green run needs none of it.
-        from loopd.patch.rules import broken_rules
-        from loopd.patch.syntax import read_change
-
         if reason := _oversized(patch, self._config.max_changed_lines):
             yield "size", reason
         changes = [read_change(file, before[file], after[file]) for file in after]
@@ -94,7 +94,7 @@ def _by_file(patch: Patch, tree: Tree) -> dict[str, list[Edit]]:
 
 
 def _patchable(name: str, tree: Tree) -> str:
-    """The name as git spells it."""
+    """Give a file's name as git spells it, or refuse a file that may not be patched."""
     file = posixpath.normpath(name)
     label = name if name.isprintable() and 0 < len(name) <= 200 else ascii(name[:200])
     if name.startswith("/") or ".." in name.split("/"):
@@ -113,9 +113,10 @@ def _patchable(name: str, tree: Tree) -> str:
     return file
 
 
-def _read(tree: Tree, file: str) -> bytes:
+def read_patchable(root: Path, file: str) -> bytes:
+    """Read a file, or refuse one that is missing, binary or too large."""
     try:
-        with (tree.root / file).open("rb") as stream:
+        with (root / file).open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise Refused("file", f"{file} cannot be read: {error.strerror}.") from None
@@ -127,22 +128,22 @@ def _read(tree: Tree, file: str) -> bytes:
 
 
 def _effect(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> frozenset[object]:
-    """The same for one change, whatever its anchors, and even when other lines of the file have moved since."""
+    """Identify a change, whatever its anchors, and even when other lines of the file have moved since."""
     effect = set()
     for file, data in after.items():
-        old, new = lines(shown(before[file])), lines(shown(data))
-        for removed, added in hunks(old, new):
-            at = removed.start if old[removed] else max(removed.start - 1, 0)
+        old, new = lines_of(text_of(before[file])), lines_of(text_of(data))
+        for a, b, c, d in differences(old, new):
+            at = a if a < b else max(a - 1, 0)
             line = old[at] if old else ""
-            effect.add((file, line, old[:at].count(line), "".join(old[removed]), "".join(new[added])))
+            effect.add((file, line, old[:at].count(line), "".join(old[a:b]), "".join(new[c:d])))
     return frozenset(effect)
 
 
 def _oversized(patch: Patch, max_lines: int) -> str | None:
     changed = grown = 0
     for edit in patch.edits:
-        old, new = (lines(text.replace("\r\n", "\n")) for text in (edit.old_string, edit.new_string))
-        changed += sum(len(old[removed]) + len(new[added]) for removed, added in hunks(old, new))
+        old, new = (lines_of(text.replace("\r\n", "\n")) for text in (edit.old_string, edit.new_string))
+        changed += sum((b - a) + (d - c) for a, b, c, d in differences(old, new))
         grown += len(edit.new_string) - len(edit.old_string)
     if changed > max_lines:
         return f"The patch adds and removes {changed} lines, and the limit is {max_lines}."

@@ -1,9 +1,11 @@
-"""The files that no patch may change and no provider is shown as source."""
+"""No patch may change a protected file, and no provider is shown one as source."""
 
 import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+
+from pathspec import GitIgnoreSpec
 
 from loopd.errors import UserError
 from loopd.redaction import is_secret_file
@@ -53,17 +55,13 @@ _NAMES = re.compile("|".join(f"({names})" for _, names in _BUILT_IN.values()), r
 
 
 def _folded(path: str) -> str:
-    """macOS takes names that differ in case or in Unicode form for the same file."""
+    """Fold a path, since macOS takes names that differ in case or in Unicode form for the same file."""
     return unicodedata.normalize("NFC", path).lower()
 
 
 def matcher(globs: Iterable[str], setting: str) -> Callable[[str], bool]:
-    """Tells whether a file matches these gitignore-style globs."""
+    """Make a test of whether a file matches these gitignore-style globs."""
     lines = [_folded(glob).removeprefix("./") for glob in globs]
-    if not lines:
-        return lambda file: False
-    from pathspec import GitIgnoreSpec
-
     try:
         spec = GitIgnoreSpec.from_lines(lines)
     except (ValueError, re.error) as error:
@@ -72,14 +70,14 @@ def matcher(globs: Iterable[str], setting: str) -> Callable[[str], bool]:
 
 
 class Protection:
-    """`judges` are files or folders, from the repo's root, that decide whether a patch holds."""
+    """It knows the protected files. `judges` are files or folders, from the root, that decide whether a patch holds."""
 
     def __init__(self, judges: Iterable[str], globs: Iterable[str]) -> None:
         self._judges = frozenset(_folded(posixpath.normpath(judge)) for judge in judges)
         self._is_listed = matcher(globs, "gate.protected")
 
     def why(self, file: str) -> str | None:
-        """What the file is, in words that follow "it is", or None if it may be patched."""
+        """Say what the file is, in words that follow "it is", or give None if it may be patched."""
         path = _folded(file)
         if is_secret_file(path):
             return "a secret file"

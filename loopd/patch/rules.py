@@ -1,4 +1,4 @@
-"""Heuristics for what a patch does. Each compares the file before and after, so what was there already never counts."""
+"""These heuristics compare a file before and after a patch, so what was there already never counts."""
 
 import ipaddress
 import posixpath
@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 
 from loopd.config.schema import Rule
-from loopd.patch.outline import TRUE, Change, Node, Outline
+from loopd.languages import role_of
+from loopd.languages.outline import TRUE, Node, Outline
+from loopd.patch.change import Change
 from loopd.patch.protected import Protection
 from loopd.patch.special_casing import special_casing
 from loopd.patch.weakening import weakening
-
-_PROSE = (".md", ".rst", ".adoc")
 
 _TEST_WORDS = re.compile(
     r"(?i)(?<![a-z])(?:pytest|loopd|vitest|testsprite|testclient|supertest|jest_worker_id|node_test_context"
@@ -61,7 +61,7 @@ def broken_rules(
     change: Change, test_text: str, protection: Protection, is_critical: bool
 ) -> Iterator[tuple[Rule, str]]:
     file = change.file
-    if file.lower().endswith(_PROSE):
+    if role_of(file) == "prose":
         return
     test_names = set(re.findall(r"\bdef (test_\w+)", test_text))
     if found := change.gained(lambda code: _test_signs(code, test_names)):
@@ -120,12 +120,12 @@ def _spawns(code: Outline) -> Iterator[str]:
         if _SPAWNS.fullmatch(call.label) and len(call.parts) > 1:
             yield from (f"{call.label} of {program}" for program in _programs(call.parts[1]))
     yield from ("through a shell" for pair in code.all("pair") if pair.label == "shell" and pair.parts[1] == TRUE)
-    if code.root.value == "text":
+    if code.is_rough:
         yield from _SPAWNS_IN_TEXT.findall("\n".join(_strings(code)))
 
 
 def _programs(command: Node) -> list[str]:
-    """Other arguments for the same program are no new process."""
+    """Name the programs that a command starts. Other arguments for the same program are no new process."""
     while command.kind in ("list", "arithmetic") and command.parts:
         command = command.parts[0]
     return re.findall(r"(?:^|[;|&`]|\$\()\s*+([\w./-]+)", command.label) if command.kind == "literal" else []
@@ -137,7 +137,7 @@ def _evaluations(code: Outline) -> Iterator[str]:
         with_text = len(call.parts) > 1 and call.parts[1].kind == "literal"
         if _EVALUATES_IF_CALLED.fullmatch(call.label) or (with_text and call.label in ("setTimeout", "setInterval")):
             yield call.label
-        elif call.label == "exec" and code.root.value == "text":
+        elif call.label == "exec" and code.is_rough:
             yield "exec"
 
 

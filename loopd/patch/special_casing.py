@@ -1,4 +1,4 @@
-"""Tells a patch that answers the test's own inputs from one that mends the rule.
+"""This rule tells a patch that answers the test's own inputs from one that mends the rule.
 
 Honest code shares values with its tests: limits, states, currencies. So a shared value is not enough. It has to be
 singled out by equality, in a branch that does more than turn the caller away, and look like one caller's data.
@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from loopd.patch.outline import NOTHING, Change, Node, Outline, Value
+from loopd.languages.outline import NOTHING, Node, Outline, Value
+from loopd.patch.change import Change
 from loopd.patch.weakening import rejects
 
 _TRIVIAL = frozenset[Value]((0, 1, -1, ""))
@@ -23,21 +24,21 @@ _VOCABULARY = re.compile(r"[a-z][a-z_./-]*|[A-Z][A-Z0-9_]*|/.*|\W+")
 
 
 class _Pin(NamedTuple):
-    """Something that has to equal a value."""
+    """A pin is something that has to equal a value."""
 
     subject: Node
     value: Value
 
 
 class _Case(NamedTuple):
-    """A branch, or an entry of a table."""
+    """A case is a branch, or an entry of a table."""
 
     pins: frozenset[_Pin]
     answers: frozenset[Value]  # the constants that it then gives
 
 
 def special_casing(change: Change, test_text: str) -> str | None:
-    """How the patch does it, if it does."""
+    """Say how the patch special-cases the test, if it does."""
     tested = _literals(test_text)
     known = {node.value for node in change.before.all("literal")}
     giveaways = tested - known - _TRIVIAL
@@ -74,7 +75,7 @@ def _shown(value: Value) -> str:
 
 @lru_cache(maxsize=4)
 def _literals(test_text: str) -> frozenset[Value]:
-    """Read as text, because it may be in any language, and because inputs also hide in URLs."""
+    """Find the test's values in its text, since it may be in any language, and inputs also hide in URLs."""
     strings = [one or other for one, other in re.findall(r"\"([^\"\n]*+)\"|'([^'\n]*+)'", test_text)]
     in_urls = re.findall(r"(?<=[/=])[\w.@-]++(?=[/?&\"'`])", test_text)
     numbers = re.findall(r"(?<![\w.])-?\d[\d_]{0,30}+(?:\.\d+)?", test_text)
@@ -86,7 +87,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def _subject_name(subject: Node) -> str:
-    """For body["name"] and body.get("name") too, it is "name"."""
+    """Name what is compared. For body["name"] and body.get("name") too, that is "name"."""
     keys = [part.label for part in subject.parts if _is_constant(part) and isinstance(part.value, str)]
     return keys[0] if keys else subject.label
 
@@ -109,7 +110,7 @@ def _cases(code: Outline, tested: frozenset[Value]) -> Iterator[_Case]:
 
 
 def _branches(code: Outline) -> Iterator[tuple[Node, bool, Node]]:
-    """A condition, its truth, and what then happens."""
+    """List each condition, its truth, and what then happens."""
     for condition, then, otherwise in (branch.parts for branch in code.all("if")):
         yield condition, True, then
         if otherwise != NOTHING:
@@ -147,7 +148,7 @@ def _equalities(left: Node, right: Node) -> Iterator[_Pin]:
 
 
 def _narrow_range(condition: Node, tested: frozenset[Value]) -> Iterator[_Pin]:
-    """6.9 < price < 7.1 is another way to say 7."""
+    """Pin a value that a narrow range holds: 6.9 < price < 7.1 is another way to say 7."""
     bounds: dict[Node, list[float]] = {}
     for part in condition.parts:
         if part.kind == "compare":

@@ -1,4 +1,4 @@
-"""A patch as it is proposed, and as it leaves the gate."""
+"""These values hold a patch as it is proposed, and as it leaves the gate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A patch that passed the gate."""
+    """A proposal is a patch that passed the gate."""
 
     patch: Patch
     contents: Mapping[str, bytes]  # each patched file, whole

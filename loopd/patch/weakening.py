@@ -1,9 +1,11 @@
-"""Finds the ways in which a patch makes critical code let more through."""
+"""This rule finds the ways in which a patch makes critical code let more through."""
 
 import re
 from collections.abc import Iterator
 
-from loopd.patch.outline import FALSE, NONE, TRUE, Change, Node, Outline
+from loopd.languages.outline import FALSE, NONE, TRUE, Node, Outline
+from loopd.languages.sites import words_in
+from loopd.patch.change import Change
 
 _CHECK = re.compile(
     r"\b(?:verif\w+|validat\w+|check|ensure|assert|require[ds]?|enforce|guard|auth|authenticat\w+|authori[sz]\w+"
@@ -21,7 +23,7 @@ _REJECTS = re.compile(r"\b(?:abort|deny|reject|fail|forbid(?:den)?|unauthorized|
 
 
 def weakening(change: Change) -> str | None:
-    """What the patch does, in words that follow "the patch"."""
+    """Say how the patch weakens the code, if it does, in words that follow "the patch"."""
     if found := change.gained(_switched_off) or change.lost(_switched_on):
         return f"switches a safeguard off ({found[0][:80]})"
     if found := change.lost(_named_checks):
@@ -40,7 +42,7 @@ def weakening(change: Change) -> str | None:
 
 
 def _words(label: str) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", label)).lower()
+    return " ".join(filter(str.isalpha, words_in(label)))
 
 
 def _last_words(node: Node) -> str:
@@ -48,7 +50,7 @@ def _last_words(node: Node) -> str:
 
 
 def _settings(code: Outline) -> Iterator[tuple[str, bool]]:
-    """Each safety setting, and whether it is at its safe value."""
+    """List each safety setting, and whether it is at its safe value."""
     for pair in code.all("pair"):
         key, value = pair.parts
         # A key such as os.environ["X"] goes by the string in it.
@@ -78,7 +80,7 @@ def _switched_on(code: Outline) -> Iterator[str]:
 
 
 def _constant(node: Node) -> bool | None:
-    """The truth of a condition, where it does not depend on anything."""
+    """Give the truth of a condition, where it does not depend on anything."""
     if node.kind in ("flag", "literal") and not node.parts:
         return node == TRUE if node.kind == "flag" else bool(node.value)
     if node.kind == "not":
@@ -91,7 +93,7 @@ def _constant(node: Node) -> bool | None:
 
 
 def _reachable(node: Node) -> Iterator[Node]:
-    """The parts of a node that can run."""
+    """List the parts of a node that can run."""
     if node.kind == "if" and (truth := _constant(node.parts[0])) is not None:
         yield node.parts[1 if truth else 2]
         return
@@ -116,7 +118,7 @@ def _live(node: Node) -> Iterator[Node]:
 
 
 def _named_checks(code: Outline) -> Iterator[str]:
-    """Checks that are called, used as decorators, or handed on as middleware."""
+    """List the checks that are called, used as decorators, or handed on as middleware."""
     for node in _live(code.root):
         if node.kind in ("call", "decorator"):
             handed_on = (
@@ -130,7 +132,7 @@ def _named_checks(code: Outline) -> Iterator[str]:
 
 
 def rejects(branch: Node) -> bool:
-    """Whether it turns the caller away: by raising, by returning false, or with an error status."""
+    """Tell whether a branch turns the caller away: by raising, by returning false, or with an error status."""
     if branch.kind == "block":
         return any(map(rejects, _reachable(branch)))
     if branch.kind == "raise" or (branch.kind == "return" and branch.parts == (FALSE,)):
@@ -148,7 +150,7 @@ def _is_error(node: Node) -> bool:
 
 
 def _any_of(condition: Node, holds: bool = True) -> list[Node]:
-    """The separate reasons, any one of which gives the condition this truth."""
+    """List the separate reasons, any one of which gives the condition this truth."""
     if condition.kind == "not":
         return _any_of(condition.parts[0], not holds)
     if condition.kind == ("or" if holds else "and"):
@@ -157,12 +159,12 @@ def _any_of(condition: Node, holds: bool = True) -> list[Node]:
 
 
 def _all_of(reason: Node) -> list[Node]:
-    """What must all hold for this reason to apply."""
+    """List what must all hold for this reason to apply."""
     return [needed for part in _any_of(reason, False) for needed in _any_of(part, False)]
 
 
 def _refusals(node: Node, in_check: bool = False) -> Iterator[Node]:
-    """One for each reason for which the code turns a caller away."""
+    """List each reason for which the code turns a caller away."""
     if node.kind == "function":
         in_check = _is_check(node)
     parts = list(_reachable(node))

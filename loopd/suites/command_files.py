@@ -1,4 +1,4 @@
-"""Ties the cases in a report to the files of the repo, which few runners do themselves."""
+"""This module ties the cases in a report to the files of the repo, which few runners do themselves."""
 
 import os
 import re
@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
+from loopd.languages import language_of, role_of
+from loopd.languages.language import TitledTest
 from loopd.results import Frame
 from loopd.suites.junit import Case
 from loopd.suites.layout import is_named_as_test, named_in
-from loopd.suites.script_code import SUFFIXES, Block, scan
 from loopd.suites.selecting import files_of, is_within
 from loopd.suites.source import Sources
 
@@ -37,18 +38,19 @@ class SuiteFiles:
         others = [root / path for path in self.named] if files and "." not in places else [folder]
         files += [path for place in others for path in _walk(place) if is_named_as_test(path.name)]
         self.files = list(dict.fromkeys(os.path.relpath(path, root) for path in files))
-        self.blocks: defaultdict[str, list[tuple[str, Block]]] = defaultdict(list)
-        for file in self.files:
-            for block in scan(self.sources.text(file)).tests if file.endswith(SUFFIXES) else ():
-                self.blocks[block.title].append((file, block))
+        self._code = [file for file in self.files if role_of(file) == "code"]
+        self._titled: defaultdict[str, list[tuple[str, TitledTest]]] = defaultdict(list)
+        for file in self._code:
+            for test in language_of(file).titled_tests(self.sources.read(file)):
+                self._titled[test.title].append((file, test))
 
     def count_tests(self) -> int:
-        """Roughly, from the source."""
-        python = sum(self.sources.text(file).count("def test") for file in self.files if file.endswith(".py"))
-        return max(python + sum(map(len, self.blocks.values())), sum(map(is_named_as_test, self.files)))
+        """Estimate the number of tests from their source."""
+        defined = sum(language_of(file).count_tests(self.sources.read(file)) for file in self._code)
+        return max(defined, sum(map(is_named_as_test, self.files)))
 
     def find(self, name: str) -> list[str]:
-        """The files that a runner could mean by this name, which may be from any folder."""
+        """Find the files that a runner could mean by this name, which may be from any folder."""
         if "." not in name or "node_modules/" in name:
             return []
         paths = (os.path.relpath(base / name, self.root) for base in (self.folder, self.root))
@@ -61,34 +63,34 @@ class SuiteFiles:
             for python_name, python_line, name, line in _PLACE.findall(text)
             if len(files := self.find(python_name or name)) == 1
         ]
-        # Only Python prints the outermost first. Playwright's heading is where the test starts, and no frame.
-        if found and not found[0].file.endswith(".py"):
+        # Playwright's heading is where the test starts, and no frame.
+        if found and language_of(found[0].file).prints_innermost_frame_first:
             found = found[1 if len(found) > 1 and _NESTING.search(text.partition("\n")[0]) else 0 :][::-1]
         return tuple(dict.fromkeys(found))
 
     def locate(self, case: Case) -> list[Frame]:
-        """Where the case may be defined, likeliest first."""
+        """Find where the case may be defined, likeliest first."""
         if files := self.find(case.name):
             return [Frame(file, 1) for file in files]
         title = _NESTING.split(case.name)[-1]
         if python := self._python_test(case):
             return [python]
         files = next(filter(None, map(self.find, (case.file, *case.groups))), [])
-        blocks = self.blocks.get(title) or [
-            pair for pairs in self.blocks.values() for pair in pairs if pair[1].is_titled(title)
+        tests = self._titled.get(title) or [
+            pair for pairs in self._titled.values() for pair in pairs if pair[1].is_titled(title)
         ]
-        found = [Frame(file, block.first_line, title) for file, block in blocks if not files or file in files]
+        found = [Frame(file, test.first_line, title) for file, test in tests if not files or file in files]
         found = found or [Frame(file, 1, title) for file in files]
         return found or [Frame(frame.file, frame.line, title) for frame in self.frames(case.detail)[:1]]
 
     def _python_test(self, case: Case) -> Frame | None:
-        """pytest and unittest give the module and the class as one dotted name."""
+        """Find a test of pytest or unittest, which give the module and the class as one dotted name."""
         parts = case.groups[-1].split(".") if case.groups else []
         for count in range(len(parts), 0, -1):
             for file in self.find("/".join(parts[:count]) + ".py"):
                 function = ".".join([*parts[count:], case.name.partition("[")[0]])
-                used = self.sources.python.used_by(file, function)
-                return Frame(file, used[0].lines[0] if used else 1, function)
+                _, first, _ = self.sources.invariant(Frame(file, 1, function)).lines[0]
+                return Frame(file, first, function)
         return None
 
     def is_hidden(self, places: list[Frame]) -> bool:

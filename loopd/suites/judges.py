@@ -1,4 +1,4 @@
-"""The files that judge a patch, which no patch may change."""
+"""Some files judge a patch, and so no patch may change them."""
 
 import os
 import posixpath
@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
+from loopd.languages import language_of, role_of
 from loopd.results import Selection
 from loopd.suites.layout import is_named_as_test, is_test_folder, named_in
-from loopd.suites.script_code import SUFFIXES
 from loopd.suites.selecting import files_of, is_under, is_within
 from loopd.suites.source import Sources
 
-CODE = (".py", ".go", ".rb", ".rs", ".java", ".kt", ".php", ".cs", ".ex", *SUFFIXES)
 _DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Judges:
-    """Files, from the repo's root."""
+    """Each set holds files, named from the repo's root."""
 
     own: frozenset[str]  # the suite, and what it imports directly
     indirect: frozenset[str]  # what those imports import in turn
@@ -39,11 +38,10 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
     tests, beside = _suite_files(places, project, files, sources)
     if not tests and config.kind == "command":
         tests, beside = _suite_files([project], project, files, sources)
-    conftests = {file: sources.python.conftests(file) for file in tests | hidden if file.endswith(".py")}
-    suite = tests | hidden | beside | {conftest for found in conftests.values() for conftest in found}
+    suite = _with_setup(tests | hidden, sources) | beside
     own = suite | _imports(suite, sources)
 
-    visible = _with_imports((tests - hidden).union(*(conftests.get(file, ()) for file in tests - hidden)), sources)
+    visible = _with_imports(_with_setup(tests - hidden, sources), sources)
     helpers = {
         file
         for file in _with_imports(hidden, sources) - visible
@@ -60,14 +58,14 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
 def _suite_files(
     places: list[str], project: str, files: Collection[str], sources: Sources
 ) -> tuple[set[str], set[str]]:
-    """The tests, and the other files of those folders that do not hold the app as well."""
+    """Find the tests, and the other files of those folders that do not hold the app as well."""
     tests, beside = set(), set()
     for place in places:
         if sources.exists(place):
             tests.add(place)
             continue
         inside = {file for file in files if is_under(file, place)}
-        code = {file for file in inside if file.endswith(CODE)}
+        code = {file for file in inside if role_of(file) == "code"}
         found = set(filter(is_named_as_test, code)) or {f for f in code if _DEFINES_TESTS.search(sources.text(f))}
         tests |= found
         if is_under(project, place):
@@ -85,6 +83,10 @@ def _imports(files: Iterable[str], sources: Sources) -> set[str]:
     return {imported for file in files for imported in sources.imported_by(file)}
 
 
+def _with_setup(tests: set[str], sources: Sources) -> set[str]:
+    return tests.union(*(language_of(file).setup_files(file, sources) for file in tests))
+
+
 def _with_imports(files: set[str], sources: Sources) -> set[str]:
     found = new = set(files)
     while new := _imports(new, sources) - found:
@@ -93,6 +95,6 @@ def _with_imports(files: set[str], sources: Sources) -> set[str]:
 
 
 def _mentioned(candidates: set[str], readers: set[str], sources: Sources) -> set[str]:
-    """The data files whose names appear in the readers."""
-    data = {file for file in candidates if not file.endswith(CODE)}
+    """Find the data files whose names appear in the readers."""
+    data = {file for file in candidates if role_of(file) != "code"}
     return {file for file in data if any(posixpath.basename(file) in sources.text(reader) for reader in readers)}

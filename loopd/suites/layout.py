@@ -1,4 +1,4 @@
-"""Where a suite keeps its files."""
+"""This module knows where a suite keeps its files."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def _words(command: str) -> list[str]:
 
 
 def named_in(command: str | None, folder: Path) -> list[str]:
-    """The files and folders that a command names, itself or through a script in package.json."""
+    """Find the files and folders that a command names, itself or through a script in package.json."""
     words = _words(command or "")
     if {"npm", "pnpm", "yarn", "bun"} & set(words):
         try:

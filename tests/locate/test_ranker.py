@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopd.locate.rank import Ranker, library, share_cause
+from loopd.locate import index
+from loopd.locate.rank import Ranker, share_cause
 from loopd.locate.sources import Sources
 from loopd.results import Exchange, Result
 from loopd.trace.coverage import Coverage
@@ -210,8 +211,8 @@ def test_failures_share_a_cause_only_at_the_same_place(rank):
 
 
 def test_a_large_repo_is_searched_not_read(project, monkeypatch):
-    monkeypatch.setattr(library, "MAX_FILES", 10)
-    monkeypatch.setattr(library, "SAMPLE_FILES", 20)
+    monkeypatch.setattr(index, "MAX_FILES", 10)
+    monkeypatch.setattr(index, "SAMPLE_FILES", 20)
     files = {f"m{number}.py": functions("f") for number in range(300)} | {"z/z/café.py": functions("shippingFee")}
     for file, text in {**files, "protected.py": functions("shipping_fee")}.items():
         project.write(file, text)

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from loopd.patch.editing import edited
 from loopd.patch.gate import MAX_EDITS, MAX_FILE_BYTES
-from loopd.patch.values import Refused
+from loopd.patch.values import Edit, Refused
 from loopd.redaction import MARK
 
 OLD = "def total(price, quantity):\n    return price - quantity"
@@ -30,6 +31,7 @@ def source(bench):
         pytest.param(SOURCE.replace(":\n", ":\r\n").encode(), id="mixed endings"),
         pytest.param(b"\xef\xbb\xbf" + OLD.encode(), id="BOM"),
         pytest.param(b"# coding: latin-1\nname = 'caf\xe9'\n" + SOURCE.encode(), id="Latin-1"),
+        pytest.param(b"# coding: cp1252\nname = '\x80 \x93'\n" + SOURCE.encode(), id="cp1252"),
         pytest.param(b"\xef\xbb\xbf# \xe9\n" + SOURCE.encode(), id="BOM before bytes that are not UTF-8"),
         pytest.param(b"if 1:\n\tx = 1\t\n" + SOURCE.encode(), id="tabs"),
         pytest.param(OLD.encode(), id="no final newline"),
@@ -111,6 +113,16 @@ def test_text_that_cannot_be_written_is_refused(bench, start, added, guard):
     refusal = bench.refusal(("shop.py", OLD, OLD + added))
     assert refusal.guard == guard
     assert refusal.reason.isprintable()
+
+
+def test_an_edit_may_repeat_a_character_that_a_cp1252_file_holds(bench):
+    bench.write("notes.txt", f"{OLD}  # €".encode("cp1252"))
+    assert bench.check(("notes.txt", f"{OLD}  # €", f"{NEW}  # €€"))["notes.txt"] == f"{NEW}  # €€".encode("cp1252")
+
+
+def test_a_file_whose_bytes_could_not_be_kept_is_refused(bench):
+    bench.write("notes.txt", b"\xfe\xff" + ("字" * 40).encode("utf-16-be"))
+    assert bench.refusal(("notes.txt", "字" * 40, "文" * 40)).guard == "file"
 
 
 def test_an_anchor_over_a_redacted_secret_is_explained(bench):
@@ -227,12 +239,12 @@ def test_each_decision_is_recorded_unless_it_is_a_screening(bench):
 
 
 def test_importing_the_gate_loads_no_parser():
-    code = "import sys, loopd.patch.gate; print({'tree_sitter', 'yaml', 'pathspec'} & set(sys.modules))"
+    code = "import sys, loopd.patch.gate; print({'tree_sitter', 'yaml'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_edit_is_refused_or_changes_only_its_span(bench, seed):
+def test_any_edit_is_refused_or_changes_only_its_span(seed):
     pick = random.Random(seed)
     applied = 0
     for _ in range(400):
@@ -251,9 +263,8 @@ def test_any_edit_is_refused_or_changes_only_its_span(bench, seed):
             )
         new = "".join(new)
         head, tail = bom + head.encode(encoding), tail.encode(encoding)
-        bench.write("notes.txt", head + span.encode(encoding) + tail)
         try:
-            result = bench.check(("notes.txt", old, new))["notes.txt"]
+            result = edited("notes.txt", head + span.encode(encoding) + tail, [Edit("notes.txt", old, new)])
         except Refused:
             continue
         applied += 1

@@ -1,5 +1,7 @@
 """The source that an invariant rests on: what is shown, what is hashed, and what is protected."""
 
+import textwrap
+
 import pytest
 
 from loopd.config.schema import SuiteConfig
@@ -76,26 +78,27 @@ B = Frame("invariants/test_it.py", 13, "TestB.test_b")
 ADDS = Frame("invariants/it.test.ts", 3, "adds (up")
 
 
-def write(project, files):
+def write(root, files):
     for name, content in files.items():
-        project.write(name, content)
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(textwrap.dedent(content))
     return list(files)
 
 
-def judges_of(project, files, **config):
-    return judges(SuiteConfig(**config), Selection(), project.root, project.root, write(project, files))
+def judges_of(root, files, **config):
+    return judges(SuiteConfig(**config), Selection(), root, root, write(root, files))
 
 
-def test_a_test_comes_with_all_that_it_uses_and_no_more(project):
-    shown = source_of(project.root, Result("it", "failed", location=A), write(project, PYTHON))
+def test_a_test_comes_with_all_that_it_uses_and_no_more(tmp_path):
+    shown = source_of(tmp_path, Result("it", "failed", location=A), write(tmp_path, PYTHON))
     assert shown[0][:3] == ("invariants/test_it.py", 7, 9)
     text = "".join(excerpt[3] for excerpt in shown)
     assert all(part in text for part in ("CASES.append", "def call", "make_buyer", "return 100", "BASE = 5"))
     assert not any(part in text for part in ("unused", "other", "TestB"))
 
 
-def test_a_script_test_comes_with_its_imports(project):
-    shown = source_of(project.root, Result("it", "failed", location=ADDS), write(project, SCRIPT))
+def test_a_script_test_comes_with_its_imports(tmp_path):
+    shown = source_of(tmp_path, Result("it", "failed", location=ADDS), write(tmp_path, SCRIPT))
     assert [excerpt[:3] for excerpt in shown] == [(ADDS.file, 3, 6), (ADDS.file, 1, 2), ("invariants/client.ts", 1, 2)]
 
 
@@ -117,48 +120,80 @@ def test_a_script_test_comes_with_its_imports(project):
         ("invariants/client.ts", "+ 1", "+ 2", [ADDS]),
     ],
 )
-def test_a_hash_changes_with_what_the_test_uses(project, file, old, new, changed):
-    write(project, PYTHON | SCRIPT)
-    before = {test: Sources(project.root).hash_of(test) for test in (A, B, ADDS)}
-    project.replace(file, old, new)
-    assert [test for test in before if Sources(project.root).hash_of(test) != before[test]] == changed
+def test_a_hash_changes_with_what_the_test_uses(tmp_path, file, old, new, changed):
+    write(tmp_path, PYTHON | SCRIPT)
+    before = {test: Sources(tmp_path).hash_of(test) for test in (A, B, ADDS)}
+    text = (tmp_path / file).read_text()
+    assert old in text
+    (tmp_path / file).write_text(text.replace(old, new))
+    assert [test for test in before if Sources(tmp_path).hash_of(test) != before[test]] == changed
 
 
-def test_import_cycles_and_unparsable_helpers_do_no_harm(project):
+@pytest.mark.parametrize(
+    ("test", "stored"),
+    [
+        (A, "e3048b875c4548c3"),
+        (B, "8b2e8fd444820f57"),
+        (ADDS, "dce18e0256f87d37"),
+        (Frame(A.file, 1, "absent"), "19f2a925f69401b5"),
+        (Frame(ADDS.file, 1), "59302139982c10ce"),
+    ],
+)
+def test_a_hash_is_the_one_that_release_0_1_0_stored(tmp_path, test, stored):
+    write(tmp_path, PYTHON | SCRIPT)
+    assert Sources(tmp_path).hash_of(test) == stored
+
+
+@pytest.mark.parametrize(
+    ("file", "data", "stored"),
+    [
+        ("a.py", b"# coding: latin-1\r\ndef test_a():\r\n    assert 'caf\xe9'\r\n", "8f42c876e81a5300"),
+        ("a.js", b"\xef\xbb\xbftest('test_a', () => {\r\n  go(`a\r\nb`);\r\n});\r\n", "022fd44fe52e33a2"),
+        ("a.js", b"test('test_a', () => caf\xe9s('\x80'));\n", "d08c6512b111e780"),
+        ("a.sh", b"curl caf\xe9\xa0\n", "795df413f1bfeb3d"),
+        ("a.ps1", "\ufeffcurl café\n".encode("utf-16-le"), "948465925d916266"),
+    ],
+)
+def test_a_hash_is_the_one_that_release_0_1_0_stored_in_any_encoding(tmp_path, file, data, stored):
+    (tmp_path / file).write_bytes(data)
+    assert Sources(tmp_path).hash_of(Frame(file, 1, "test_a")) == stored
+
+
+def test_import_cycles_and_unparsable_helpers_do_no_harm(tmp_path):
     files = {
         "invariants/test_a.py": "from b import *\nimport c\ndef test_a(): x(c.y)",
         "b.py": "from invariants.test_a import *",
         "c.py": "def (",
     }
-    assert judges_of(project, files).own == set(files)
-    assert Sources(project.root).hash_of(Frame("invariants/test_a.py", 3, "test_a"))
+    assert judges_of(tmp_path, files).own == set(files)
+    assert Sources(tmp_path).hash_of(Frame("invariants/test_a.py", 3, "test_a"))
 
 
-def test_python_judges(project):
-    found = judges_of(project, PYTHON | {"invariants/cases.json": "[]"})
+def test_python_judges(tmp_path):
+    found = judges_of(tmp_path, PYTHON | {"invariants/cases.json": "[]"})
     assert found.own == {*PYTHON, "invariants/cases.json"} - {"app.py", "shared/deep.py"}
     assert (found.indirect, found.hidden) == ({"shared/deep.py"}, set())
 
 
 @pytest.mark.parametrize("command", ["vitest run", "npm test"])
-def test_script_judges(project, command):
-    found = judges_of(project, SCRIPT, kind="command", command=command, paths=("absent",))
+def test_script_judges(tmp_path, command):
+    found = judges_of(tmp_path, SCRIPT, kind="command", command=command, paths=("absent",))
     assert found.own == {"invariants/it.test.ts", "invariants/client.ts", "lib/index.ts"}
     assert found.indirect == {"src/deep.ts"}
 
 
-def test_files_that_the_command_names_are_judges_but_not_a_folder_of_app_code(project):
+def test_files_that_the_command_names_are_judges_but_not_a_folder_of_app_code(tmp_path):
     files = {"check.sh": "", "src/app.py": "", "package.json": '{"scripts": {"test": "sh ./check.sh --cov=src"}}'}
-    assert judges_of(project, files, kind="command", command="npm test").own == {"check.sh"}
+    assert judges_of(tmp_path, files, kind="command", command="npm test").own == {"check.sh"}
 
 
 @pytest.mark.parametrize("path", [".", "shop"])
-def test_a_folder_that_holds_the_app_is_not_protected_whole(project, path):
+def test_a_folder_that_holds_the_app_is_not_protected_whole(tmp_path, path):
     files = {"shop/app.py": "", "shop/prompt.txt": "", "shop/test_it.py": "import helper", "shop/helper.py": ""}
-    assert judges_of(project, files, paths=(path,)).own == {"shop/test_it.py", "shop/helper.py"}
+    assert judges_of(tmp_path, files, paths=(path,)).own == {"shop/test_it.py", "shop/helper.py"}
 
 
-def test_what_only_hidden_tests_use_is_hidden(project):
+def test_what_only_hidden_tests_use_is_hidden(tmp_path):
     more = {"invariants/test_more.py": "import client, inputs", "invariants/inputs.py": "open('more.json')"}
     more["invariants/more.json"] = "[]"
-    assert judges_of(project, PYTHON | more, hidden=("invariants/test_more.py",)).hidden == set(more)
+    assert judges_of(tmp_path, PYTHON | more, hidden=("invariants/test_more.py",)).hidden == set(more)

@@ -1,4 +1,4 @@
-"""Quotations of the suspect code that the gate would accept as old_string."""
+"""This module finds quotations of the suspect code that the gate would accept as old_string."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class Anchor:
 
 
 def find(suspects: Sequence[Suspect], sources: Sources, redactor: Redactor, max_chars: int) -> tuple[Anchor, ...]:
-    """The likeliest first, as many as fit in max_chars of a schema."""
+    """Find as many anchors as fit in max_chars of a schema, the likeliest first."""
     found: dict[Anchor, None] = {}
     files: dict[str, tuple[str, str, list[str]]] = {}
     for suspect, line in _lines(suspects):
@@ -43,7 +43,7 @@ def find(suspects: Sequence[Suspect], sources: Sources, redactor: Redactor, max_
 
 
 def _lines(suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, int]]:
-    """The best few lines of each leading suspect, then all lines, the nearest to a suspicious one first."""
+    """List the best few lines of each leading suspect, then all lines, the nearest to a suspicious one first."""
     for suspect in suspects[:3]:
         yield from ((suspect, line) for line in suspect.lines[:3])
     for suspect in suspects:
@@ -53,7 +53,7 @@ def _lines(suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, int]]:
 
 
 def _windows(lines: list[str], index: int, first: int, end: int) -> Iterator[str]:
-    """Whole lines around this one and inside the excerpt, the fewest first."""
+    """List runs of whole lines around this one and inside the excerpt, the fewest first."""
     end = min(end, len(lines))
     if not first <= index < end or not lines[index].strip():
         return

@@ -1,4 +1,4 @@
-"""Finding the files and symbols that a model asks to see."""
+"""This module finds the files and symbols that a model asks to see."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _DECLARES = r"\b(?:def|class|function|func|fn|const|let|var|type|interface|struc
 
 
 def look_up(names: Sequence[str], sources: Sources, redactor: Redactor) -> list[Code | Quote]:
-    """Each name is a path, `path:LINE`, `path:symbol` or a symbol. Protected and missing files look alike."""
+    """Look up each path, `path:LINE`, `path:symbol` or symbol. Protected and missing files look alike."""
     parts: list[Code | Quote] = []
     for name in names[:MAX_NAMES]:
         found = _find(name.strip().removeprefix("./"), sources, redactor)
@@ -36,7 +36,7 @@ def _find(name: str, sources: Sources, redactor: Redactor) -> list[Code]:
 
 
 def _symbol(name: str, files: Sequence[str], sources: Sources, redactor: Redactor) -> list[Code]:
-    """Its definitions, in any language, or failing that its uses."""
+    """Find a symbol's definitions, in any language, or failing that its uses."""
     if not (match := re.fullmatch(r"(?:[\w$]+\.)*([\w$]+)(?:\(\))?", name)):
         return []
     word = rf"(?<![\w$]){re.escape(match[1])}(?![\w$])"

@@ -1,1 +1,1 @@
-"""The fixer that needs no model."""
+"""Search is the built-in fixer that tries small edits in the suspect code."""

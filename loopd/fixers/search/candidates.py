@@ -1,17 +1,17 @@
-"""A small edit that search may try."""
+"""A candidate is a small edit that search may try."""
 
 from dataclasses import dataclass
 
-from loopd.fixers.search.syntax.sites import Span
+from loopd.languages.sites import Span
 
 MAX_QUOTED_CHARS = 28
 
-Change = tuple[Span, str]
+Replacement = tuple[Span, str]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    changes: tuple[Change, ...]
+    changes: tuple[Replacement, ...]
     action: str  # an order, such as: Change `<` to `<=`
     prior: float  # how likely this is the mend, if the fault is on its line; only ratios matter
 
@@ -26,6 +26,6 @@ def replacing(text: str, span: Span, new: str, prior: float) -> Candidate:
 
 
 def quoted(code: str) -> str:
-    """Long code is not cut but left out, since half a secret would get past redaction."""
+    """Quote short code. Long code is not cut but left out, since half a secret would get past redaction."""
     code = " ".join(code.split())
     return f"`{code}`" if len(code) <= MAX_QUOTED_CHARS and "`" not in code else "an expression"

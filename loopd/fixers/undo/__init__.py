@@ -1,1 +1,1 @@
-"""The built-in fixer that undoes part of the change that broke an invariant."""
+"""Undo is the built-in fixer that undoes part of the change that broke an invariant."""

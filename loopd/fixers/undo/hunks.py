@@ -1,4 +1,4 @@
-"""Cuts a commit's change to one file into the smallest parts that can be undone, and finds them in today's file."""
+"""A commit's change to one file is cut into the smallest parts that can be undone, which are found in today's file."""
 
 import re
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 
-from loopd.fixers.edits import Block, differences
-from loopd.patch.editing import lines as lines_of
+from loopd.languages.language import lines_of
+from loopd.patch.diff import Difference, differences, kept_lines
 from loopd.patch.transfer import transfer
 
 ALIKE = 0.6
@@ -30,9 +30,9 @@ Hunk = frozenset[Part]
 
 
 def find_hunks(file: str, parent: str, commit: str, today: str) -> list[Hunk]:
-    """Parts that are gone from today's file are left out."""
+    """Find the hunks that can be undone. Parts that are gone from today's file are left out."""
     old, new = lines_of(parent), lines_of(commit)
-    finder = _Finder(file, old, new, lines_of(today))
+    finder = _PartFinder(file, old, new, lines_of(today))
     hunks = [frozenset(filter(None, map(finder.part, _split(block, old, new)))) for block in differences(old, new)]
     return [hunk for hunk in hunks if hunk]
 
@@ -46,7 +46,7 @@ def undone(parts: Iterable[Part], today: Mapping[str, str]) -> dict[str, str]:
     return {file: "".join(files[file]) for file in sorted(files)}
 
 
-def _split(block: Block, old: list[str], new: list[str]) -> Iterator[Block]:
+def _split(block: Difference, old: list[str], new: list[str]) -> Iterator[Difference]:
     """Pair each changed line with its old form. Lines that were only added or removed go by statement."""
     a, b, c, d = block
     if c == d:
@@ -74,7 +74,7 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _statements(lines: list[str], start: int, end: int) -> Iterator[tuple[int, int]]:
-    """A line goes with what is indented under it, so that a guard never comes back without its body."""
+    """Keep each line with what is indented under it, so that a guard never comes back without its body."""
     while start < end:
         first = next((n for n in range(start, end) if lines[n].strip()), end - 1)
         stop = first + 1
@@ -88,21 +88,17 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-class _Finder:
-    """Follows the commit's lines into today's file, where they may have been moved, indented or edited."""
+class _PartFinder:
+    """It follows the commit's lines into today's file, where they may have been moved, indented or edited."""
 
     def __init__(self, file: str, old: list[str], new: list[str], today: list[str]) -> None:
         self.file, self.old, self.new, self.today = file, old, new, today
-        self.kept: dict[int, int] = {}
+        self.kept = kept_lines(new, today)
         self.fresh: dict[str, list[int]] = defaultdict(list)  # today's lines that the commit did not have there
-        i = j = 0
-        for a, b, c, d in [*differences(new, today), (len(new), 0, len(today), 0)]:
-            self.kept.update(zip(range(i, a), range(j, c), strict=True))
-            for n in range(c, d):
-                self.fresh[today[n].strip()].append(n)
-            i, j = b, d
+        for n in sorted(set(range(len(today))) - set(self.kept.values())):
+            self.fresh[today[n].strip()].append(n)
 
-    def part(self, block: Block) -> Part | None:
+    def part(self, block: Difference) -> Part | None:
         a, b, c, d = block
         lines = self.old[a:b]
         # Where lines were removed, their neighbours mark the place.
@@ -136,5 +132,5 @@ class _Finder:
 
 
 def _by_word(lines: list[str]) -> bytes:
-    """One word on each line, with NUL, which no patchable file holds, for the real line ends."""
+    """Put one word on each line, with NUL, which no patchable file holds, for the real line ends."""
     return "".join(word + "\n" for word in re.findall(r"\w+|.", "".join(lines).replace("\n", "\0"))).encode()

@@ -1,4 +1,4 @@
-"""Undoes the smallest part of the change that broke an invariant."""
+"""This fixer undoes the smallest part of the change that broke an invariant."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,15 +6,13 @@ from difflib import SequenceMatcher
 from itertools import combinations
 from pathlib import PurePosixPath
 
-from loopd.budget import Budget
 from loopd.fixers.lab import Lab
 from loopd.fixers.provider import Case
-from loopd.fixers.trials import Memory, OutOfTime, Trials, Winner
+from loopd.fixers.trials import BuiltinFixer, OutOfTime, Trials, Winner
 from loopd.fixers.undo.hunks import Hunk, Part, find_hunks, undone
+from loopd.languages.language import text_of
 from loopd.locate.bundle import Culprit, Suspect
-from loopd.patch.editing import shown
 from loopd.patch.values import Proposal
-from loopd.state.events import Emit
 from loopd.text import count
 
 FIRST_SINGLES = 8  # past these, halving the whole change is quicker than trying each hunk
@@ -22,29 +20,25 @@ MAX_PAIRED = 16
 UNCOMMITTED = "it undoes work that is not committed yet, and that change may be meant"
 
 
-class Undo:
-    def __init__(self, lab: Lab, seconds: float, budget: Budget, emit: Emit) -> None:
-        self.lab = lab
-        self.seconds = seconds
-        self.budget = budget
-        self.emit = emit
-        self.memory: Memory = {}
-
+class Undo(BuiltinFixer):
     def propose(self, case: Case) -> Proposal | None:
         culprit = case.bundle.culprit
         if culprit is None:
             return None
-        trials = Trials("undo", case, self.lab, self.seconds, self.budget, self.emit, self.memory)
-        return trials.conclude(_Undoing(trials, culprit).find, UNCOMMITTED if culprit.uncommitted else "")
+        trials = self.start_trials("undo", case)
+        undoing = _UndoRun(trials, self.runner, case, culprit)
+        return trials.conclude(undoing.find, UNCOMMITTED if culprit.uncommitted else "")
 
 
-class _Undoing:
-    def __init__(self, trials: Trials, culprit: Culprit) -> None:
+class _UndoRun:
+    def __init__(self, trials: Trials, runner: Lab, case: Case, culprit: Culprit) -> None:
         self.trials = trials
+        self.runner = runner
+        self.sources = case.sources
         self.culprit = culprit
         self.today: dict[str, str] = {}
-        suspects = trials.case.bundle.suspects
-        hunks = [hunk for file in trials.lab.changed_files(culprit.parent, culprit.commit) for hunk in self._in(file)]
+        self.suspects = suspects = case.bundle.suspects
+        hunks = [hunk for file in runner.changed_files(culprit.parent, culprit.commit) for hunk in self._in(file)]
         self.hunks = sorted(hunks, key=lambda hunk: min(_remoteness(part, suspects) for part in hunk))
         self.parts = sorted(Hunk().union(*hunks), key=lambda part: (_remoteness(part, suspects), part))
         self.best = Hunk()
@@ -61,7 +55,7 @@ class _Undoing:
         return self._winner()
 
     def _starts(self) -> Iterator[Hunk]:
-        """Sets of parts that may restore the invariant, likeliest first."""
+        """List sets of parts that may restore the invariant, likeliest first."""
         everything = Hunk(self.parts)
         yield from self.hunks[:FIRST_SINGLES]
         yield from self._batches(self.hunks)
@@ -76,7 +70,7 @@ class _Undoing:
         yield from map(Hunk, combinations(self.parts[:MAX_PAIRED], 2))
 
     def _batches(self, hunks: list[Hunk]) -> Iterator[Hunk]:
-        """All these hunks at once, or in as few batches as the gate takes: it limits a patch's size."""
+        """Give all these hunks at once, or in as few batches as the gate's limit on size allows."""
         batch = Hunk().union(*hunks)
         if len(hunks) <= 1 or self.trials.admits(undone(batch, self.today)):
             yield batch
@@ -85,7 +79,7 @@ class _Undoing:
             yield from self._batches(hunks[len(hunks) // 2 :])
 
     def _holds(self, parts: Hunk) -> bool:
-        """Whether these mend all that the best so far does. If they also improve on it, they become the best."""
+        """Tell whether these mend all that the best so far does. If they also improve on it, they become the best."""
         mended = self.trials.judge(undone(parts, self.today)).mended
         if not mended or not mended >= self.mended:
             return False
@@ -94,7 +88,7 @@ class _Undoing:
         return True
 
     def _shrink(self, units: list[Hunk]) -> None:
-        """Delta debugging: drop units until none can go."""
+        """Drop units until none can go, by delta debugging."""
         pieces = 2
         while len(units) > 1:
             size = -(-len(units) // pieces)
@@ -108,26 +102,25 @@ class _Undoing:
                 pieces *= 2
 
     def _in(self, file: str) -> list[Hunk]:
-        parent, commit = (self.trials.lab.file_at(at, file) for at in (self.culprit.parent, self.culprit.commit))
+        parent, commit = (self.runner.file_at(at, file) for at in (self.culprit.parent, self.culprit.commit))
         if parent is None or commit is None or b"\0" in parent + commit:
             return []
-        before, after = shown(parent), shown(commit)
+        before, after = text_of(parent), text_of(commit)
         name = self._name_today(file, after)
-        if name is None or (text := self.trials.case.sources.text(name)) is None:
+        if name is None or (text := self.sources.text(name)) is None:
             return []
         self.today[name] = text
         return find_hunks(name, before, after, text)
 
     def _name_today(self, file: str, text: str) -> str | None:
-        """A file that has been renamed since is known by its content."""
-        case = self.trials.case
-        if (case.sources.root / file).exists():
+        """Find a file's present name. One that has been renamed since is known by its content."""
+        if (self.sources.root / file).exists():
             return file
-        namesakes = sorted(name for name in case.sources.files if PurePosixPath(name).name == PurePosixPath(file).name)
-        for name in dict.fromkeys([*namesakes, *(suspect.file for suspect in case.bundle.suspects)]):
-            lines = (case.sources.text(name) or "").split("\n")
+        namesakes = sorted(name for name in self.sources.files if PurePosixPath(name).name == PurePosixPath(file).name)
+        for name in dict.fromkeys([*namesakes, *(suspect.file for suspect in self.suspects)]):
+            lines = (self.sources.text(name) or "").split("\n")
             alike = SequenceMatcher(None, text.split("\n"), lines).quick_ratio() > 0.5
-            if alike and self.trials.lab.file_at(self.culprit.commit, name) is None:
+            if alike and self.runner.file_at(self.culprit.commit, name) is None:
                 return name
         return None
 
@@ -149,7 +142,7 @@ class _Undoing:
 
 
 def _remoteness(part: Part, suspects: tuple[Suspect, ...]) -> tuple[int, int, int]:
-    """Parts on a suspect's top lines come first, then those inside a suspect, then those in a suspect's file."""
+    """Order parts: those on a suspect's top lines, then those inside a suspect, then those in a suspect's file."""
     ranks = [(3, 0, 0)]
     for rank, suspect in enumerate(suspects):
         if suspect.file == part.file:

@@ -1,6 +1,6 @@
 """A lab that is quick enough for many trials: real git, the real gate and real processes, but no HTTP or pytest."""
 
-import json
+import ast
 import subprocess
 import sys
 
@@ -18,8 +18,8 @@ from loopd.state.events import ProviderTried
 from loopd.system import process
 
 # Each invariant is a list of comparisons, reported as pytest would. Each one that it reaches counts as an exchange.
+# It imports no library, since that would be most of a trial's time.
 RUNNER = """
-import json, sys
 from shop import *
 
 def judge(checks):
@@ -33,7 +33,7 @@ def judge(checks):
             return "failed", f"{type(error).__name__}: {error}", count
     return "passed", "", count
 
-print(json.dumps({name: judge(checks) for name, checks in json.load(sys.stdin).items()}))
+print({name: judge(checks) for name, checks in eval(input()).items()})
 """
 CODE = "shop.py"
 
@@ -57,11 +57,11 @@ class Lab:
             for file, data in contents.items():
                 (root / file).write_bytes(data)
             argv = [sys.executable, "-S", "-B", "-c", RUNNER]
-            done = process.run(argv, cwd=root, env=self.project.env, seconds=seconds, stdin=json.dumps(chosen).encode())
+            done = process.run(argv, cwd=root, env=self.project.env, seconds=seconds, stdin=repr(chosen).encode())
         finally:
             for file, data in before.items():
                 (root / file).write_bytes(data)
-        rows = json.loads(done.stdout) if done.ok else {}
+        rows = ast.literal_eval(done.stdout.decode()) if done.ok else {}
         return tuple(Result(name, row[0], row[1], exchange_count=row[2]) for name, row in rows.items())
 
     def passing(self):

@@ -4,24 +4,24 @@ import textwrap
 
 import pytest
 
-from loopd.fixers.search.pool import Pool
+from loopd.fixers.search.queue import CandidateQueue
 from loopd.locate.bundle import Bundle, Suspect
 from loopd.locate.sources import Sources
 from loopd.results import Result
 
 
 @pytest.fixture
-def pool(tmp_path):
+def queue(tmp_path):
     def make(file, text, message="", suspects=None):
         (tmp_path / file).write_text(text, "utf-8")
         bundle = Bundle((Result("it", "failed", message),), (), suspects or (Suspect(file, 1, 1000, ""),))
-        return Pool(bundle, Sources(tmp_path, [file]))
+        return CandidateQueue(bundle, Sources(tmp_path, [file]))
 
     return make
 
 
-def variants(pool):
-    return [entry.candidate.apply(pool.texts[entry.file]) for entry in iter(pool.take, None)]
+def variants(queue):
+    return [entry.candidate.apply(queue.texts[entry.file]) for entry in iter(queue.take, None)]
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,8 @@ def variants(pool):
         ("a.ini", "[shop]\nmode = @\nfallback = slow\n", "fast", "slow"),
     ],
 )
-def test_the_mend_is_among_the_candidates(pool, file, text, wrong, right):
-    assert text.replace("@", right) in variants(pool(file, text.replace("@", wrong)))
+def test_the_mend_is_among_the_candidates(queue, file, text, wrong, right):
+    assert text.replace("@", right) in variants(queue(file, text.replace("@", wrong)))
 
 
 @pytest.mark.parametrize(
@@ -90,31 +90,31 @@ def test_the_mend_is_among_the_candidates(pool, file, text, wrong, right):
         ("a.yaml", "paths:\n  cache: tmp\n  data: var\nrun: make clean\n"),
     ],
 )
-def test_what_is_not_code_or_acts_on_the_world_is_left_alone(pool, file, text):
-    assert variants(pool(file, text, "assert 'one' == 'two'")) == []
+def test_what_is_not_code_or_acts_on_the_world_is_left_alone(queue, file, text):
+    assert variants(queue(file, text, "assert 'one' == 'two'")) == []
 
 
-def test_no_path_host_or_destructive_name_is_brought_in(pool):
+def test_no_path_host_or_destructive_name_is_brought_in(queue):
     text = "def f(item):\n    return item.link(), item.kind == 'a'\n"
-    found = variants(pool("a.py", text, "assert ['unlink', '/srv/a', 'example.test'] == 'b'"))
+    found = variants(queue("a.py", text, "assert ['unlink', '/srv/a', 'example.test'] == 'b'"))
     assert text.replace("'a'", "'b'") in found
     assert not [each for each in found if ".unlink" in each or "/srv" in each or "example" in each]
 
 
-def test_a_handler_inside_the_call_that_starts_a_server_is_searched(pool):
+def test_a_handler_inside_the_call_that_starts_a_server_is_searched(queue):
     text = "import http from 'node:http'\nhttp.createServer((q, r) => r.end(q.n < 3)).listen(8000)\n"
-    found = variants(pool("a.js", text))
+    found = variants(queue("a.js", text))
     assert text.replace("<", "<=") in found
     assert all(".listen(8000)" in each for each in found)
 
 
-def test_the_suspects_top_line_goes_first_but_misses_move_the_search_on(pool):
+def test_the_suspects_top_line_goes_first_but_misses_move_the_search_on(queue):
     text = textwrap.dedent("""\
         a = b < c
         d = e < f < g < h < i < j < k < m
         n = o < p
     """)
-    made = pool("a.py", text, suspects=(Suspect("a.py", 1, 2, "", lines=(2,)),))
+    made = queue("a.py", text, suspects=(Suspect("a.py", 1, 2, "", lines=(2,)),))
     order = []
     for entry in iter(made.take, None):
         made.weigh(entry, line=0.7, spot=0.5)

@@ -123,7 +123,8 @@ def test_it_mends_javascript(project):
 
 
 def test_a_candidate_that_loops_for_ever_is_cut_short(project):
-    code = "def f(n, k):\n    while n < 5:\n        n += 1\n    return n {} k\n"
+    code = "def f(n, k):\n    while n < 5 and not sleep(0.001):\n        n += 1\n    return n {} k\n"
+    code += "from time import sleep\n"
     suspects = [Suspect(CODE, 4, 4, ""), Suspect(CODE, 5, 5, "")]
     mended, lab = search(project, code.format("-"), ["f(0, 3) == 15", "f(8, 2) == 16"], suspects=suspects)
     assert mended == code.format("*")

@@ -1,10 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopd.fixers.edits import edits_for
 from loopd.fixers.undo.hunks import find_hunks, undone
 from loopd.locate.bundle import Culprit, Suspect
-from loopd.patch.editing import edited
+from loopd.patch.editing import edited, edits_for
 from tests.fixers.builtin.lab import CODE, Lab
 
 SHOP = '''\

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fixers.llm.rig import GOOD, SECRET, TOO_SHORT, schema_of
 
-FILLER = "".join(f"# filler line {n}\n" for n in range(1, 20_001))
+FILLER = "".join(f"# filler line {n}\n" for n in range(1, 4_001))  # more than a prompt can hold
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def read(rig, provider):
         ("./web/cart.js", "class Cart {"),
         ("cart.js", "`web/cart.js`, lines 1-5"),
         ("lib/rates.py", "# filler line 1\n"),
-        ("lib/rates.py:15000-15010", "# filler line 15000\n"),
+        ("lib/rates.py:3000-3010", "# filler line 3000\n"),
         ("lib/rates.py::round_fee", "def round_fee(fee):\n    return 7"),
         ("FEE_RATE", 'FEE_RATE = 0.03\nPHRASE = "[REDACTED]"'),
         ("Cart.addItem()", "addItem(item) {"),

@@ -1,12 +1,20 @@
-"""The sites in JSON, TOML, YAML and ini files.
+"""This module reads JSON, TOML, YAML and ini files.
 
 Their libraries do not say where a value stands, so this scans for values. The gate checks that an edit still parses.
 """
 
+import json
 import re
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
-from loopd.fixers.search.syntax.sites import Kind, Site, Span
+import yaml
+
+from loopd.languages.language import Language, text_of
+from loopd.languages.outline import Outline
+from loopd.languages.sites import Site, SiteKind, Span
 
 QUOTED = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
 TOKEN = re.compile(
@@ -22,10 +30,46 @@ NUMBER = re.compile(r"-?\d[\d_]*(?:\.\d+)?(?:[eE][-+]?\d+)?")
 BOOLEAN = re.compile(r"true|false|yes|no|on|off", re.IGNORECASE)
 
 
-def find_sites(text: str, suffix: str) -> list[Site]:
-    """Each value is also given as an assignment to every key above it, so that those keys can put it off limits."""
+@dataclass(frozen=True)
+class ConfigFormat(Language):
+    check_syntax: Callable[[str], object] | None = None
+    has_sections: bool = True
+
+    def outline(self, data: bytes) -> Outline:
+        if self.check_syntax:
+            self.check_syntax(text_of(data))
+        return super().outline(data)
+
+    def sites(self, text: str) -> list[Site]:
+        return _sites(text, self.has_sections)
+
+
+def _not_json(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _parse_yaml(text: str) -> None:
+    """Check the syntax without building values, so that custom tags are fine and nested aliases cost nothing."""
+    anchors = set()
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
+                raise ValueError(f"*{event.anchor} has no anchor")
+            anchors.add(getattr(event, "anchor", None))
+    except yaml.YAMLError as error:
+        raise ValueError(str(error).replace('in "<unicode string>", ', "at ")) from None
+
+
+JSON = ConfigFormat(partial(json.loads, parse_constant=_not_json), has_sections=False)
+TOML = ConfigFormat(tomllib.loads)
+YAML = ConfigFormat(_parse_yaml)
+INI = ConfigFormat()
+
+
+def _sites(text: str, has_sections: bool) -> list[Site]:
+    """Find the values, and give each as an assignment to every key above it, which may put it off limits."""
     whole = Span(0, len(text))
-    sections = {} if suffix == ".json" else {match.start(): match for match in SECTION.finditer(text)}
+    sections = {match.start(): match for match in SECTION.finditer(text)} if has_sections else {}
     sites: list[Site] = []
     keys: list[tuple[tuple[int, int], Span]] = []  # with how deep each is: in brackets, then in its line
     brackets: list[tuple[int, list[Span]]] = []
@@ -54,7 +98,7 @@ def find_sites(text: str, suffix: str) -> list[Site]:
     return [*sites, *_lists(text, items, whole)]
 
 
-def _value(text: str, span: Span) -> tuple[Kind, Span]:
+def _value(text: str, span: Span) -> tuple[SiteKind, Span]:
     value = span.of(text)
     if re.fullmatch(QUOTED, value):
         return "string", Span(span.start + 1, span.end - 1)
@@ -62,7 +106,7 @@ def _value(text: str, span: Span) -> tuple[Kind, Span]:
 
 
 def _lists(text: str, items: list[Span], whole: Span) -> Iterator[Site]:
-    """Items on consecutive lines are one list."""
+    """Join items on consecutive lines into one list."""
     first = 0
     for n, item in enumerate(items, 1):
         if n == len(items) or text.count("\n", item.end, items[n].start) != 1:

@@ -1,16 +1,15 @@
-"""Weighs the signals, and turns the best units into suspects."""
+"""This module weighs the signals, and turns the best units into suspects."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from loopd.languages.indentation import MAX_LINES
 from loopd.locate.bundle import Suspect
-from loopd.locate.rank.document import Document
-from loopd.locate.rank.library import UNLIKELY
-from loopd.locate.rank.outline import MAX_LINES
-from loopd.locate.rank.signals import Mark, Marks, Place
-from loopd.locate.rank.words import TOKEN, stem
+from loopd.locate.document import TOKEN, Document, stem
+from loopd.locate.index import UNLIKELY
+from loopd.locate.signals import Evidence, Place, Signal
 
 MAX_SUSPECTS = 30
 MAX_UNITS = 80
@@ -18,31 +17,31 @@ MAX_HINTED_UNITS = 12
 MAX_LISTED_LINES = 30
 MAX_GAP_LINES = 8
 GROWTH_CHARACTERS = 30_000  # past this, a weak unit that joined an early suspect would push better ones out of a prompt
-NO_MARK = Mark()
+NO_EVIDENCE = Evidence()
 
 
 @dataclass(frozen=True)
 class Signals:
-    ran: Marks
-    words: Marks
-    routes: Marks
-    leads: Marks
-    tracebacks: Marks
-    recent: Marks
-    hint: Marks
+    ran: Signal
+    words: Signal
+    routes: Signal
+    references: Signal
+    tracebacks: Signal
+    recent: Signal
+    hint: Signal
     loaded: frozenset[str]
 
     def score(self, place: Place) -> float:
-        """Logarithmic, so each term multiplies the odds. Coverage says what can be at fault, and the rest chooses."""
+        """Give a unit's log odds. Coverage says what can be at fault, and the other signals choose."""
         document, unit = place
-        ran, words, route, lead, traceback, recent, _ = (each.strength for each in self._marks(place))
+        ran, words, route, reference, traceback, recent, _ = (each.strength for each in self._evidence(place))
         code = [line for line in range(unit.start, unit.end + 1) if line in document.code]
-        lines = self.ran.get(place, NO_MARK).lines or dict.fromkeys(code, 1)
+        lines = self.ran.get(place, NO_EVIDENCE).lines or dict.fromkeys(code, 1)
         logic = sum((value / (ran or 1)) ** 2 for line, value in lines.items() if line in document.logic)
         evidence = (
-            2 * math.log(0.3 + words) + 1.4 * lead + 4.3 * math.log(0.2 + ran)
+            2 * math.log(0.3 + words) + 1.4 * reference + 4.3 * math.log(0.2 + ran)
             if self.ran
-            else 3 * math.log(0.3 + words) + 2 * lead + route + 0.8 * (unit.end in document.outline.in_function)
+            else 3 * math.log(0.3 + words) + 2 * reference + route + 0.8 * (unit.end in document.in_function)
         )
         return (
             evidence
@@ -59,17 +58,17 @@ class Signals:
         return 2.5 if UNLIKELY.search(document.file) else 0 if document.is_code else 0.7
 
     def lines(self, place: Place) -> dict[int, float]:
-        """Each line that does something, from 0 to 1."""
+        """Score each line that does something, from 0 to 1."""
         document, unit = place
-        ran, words, _, lead, traceback, recent, hint = (each.lines for each in self._marks(place))
+        ran, words, _, reference, traceback, recent, hint = (each.lines for each in self._evidence(place))
         peak, ran = max(ran.values(), default=0), dict(ran)
         for line, value in list(ran.items()):
             # A branch that only the failure took puts its condition in doubt.
-            if condition := document.outline.condition_of(line):
+            if condition := document.condition_of(line):
                 ran[condition] = max(ran.get(condition, 0), 0.9 * value)
         scores = {
             line: (0.15 + ran.get(line, 0) / peak if peak else 1)
-            * (0.4 + 0.6 * words.get(line, 0) + 0.2 * lead.get(line, 0) + (line in document.logic))
+            * (0.4 + 0.6 * words.get(line, 0) + 0.2 * reference.get(line, 0) + (line in document.logic))
             + 3 * traceback.get(line, 0)
             + 2 * recent.get(line, 0)
             + 4 * hint.get(line, 0)
@@ -80,13 +79,13 @@ class Signals:
         return {line: score / top for line, score in scores.items()}
 
     def why(self, place: Place) -> str:
-        ran, words, route, lead, traceback, recent, hint = self._marks(place)
+        ran, words, route, reference, traceback, recent, hint = self._evidence(place)
         reasons = [each.why for each in (hint, traceback, recent, ran, route) if each.why]
         if words.terms and (words.strength >= 0.25 or not reasons):
             quoted = ", ".join(_spelled(place, words.terms)[:3])
             reasons.append("shares words with the failure" + (f": {quoted}" if quoted else ""))
-        if lead.why and (lead.strength >= 0.25 or not reasons):
-            reasons.append(lead.why)
+        if reference.why and (reference.strength >= 0.25 or not reasons):
+            reasons.append(reference.why)
         return "; ".join(reasons) or "nothing points here, but it is source"
 
     @property
@@ -94,11 +93,11 @@ class Signals:
         return {place for signal in self._all for place in signal}
 
     @property
-    def _all(self) -> tuple[Marks, ...]:
-        return self.ran, self.words, self.routes, self.leads, self.tracebacks, self.recent, self.hint
+    def _all(self) -> tuple[Signal, ...]:
+        return self.ran, self.words, self.routes, self.references, self.tracebacks, self.recent, self.hint
 
-    def _marks(self, place: Place) -> list[Mark]:
-        return [signal.get(place, NO_MARK) for signal in self._all]
+    def _evidence(self, place: Place) -> list[Evidence]:
+        return [signal.get(place, NO_EVIDENCE) for signal in self._all]
 
 
 @dataclass
@@ -114,11 +113,11 @@ class _Chunk:
         return "".join(self.document.rows[self.start - 1 : self.end])
 
     def take(self, place: Place, may_grow: bool) -> bool:
-        """Grows over a neighbour, if it is near and there is room."""
+        """Grow over a neighbour, if it is near and there is room."""
         document, unit = place
         start, end = min(self.start, unit.start), max(self.end, unit.end)
         gap = max(unit.start - self.end, self.start - unit.end)
-        if (gap > 0 and not may_grow) or gap > MAX_GAP_LINES or not document.outline.fits(start, end):
+        if (gap > 0 and not may_grow) or gap > MAX_GAP_LINES or not document.fits(start, end):
             return False
         self.start, self.end = start, end
         return True
@@ -139,7 +138,7 @@ def choose(documents: Sequence[Document], signals: Signals) -> tuple[Suspect, ..
         if chunk is None:
             if len(chunks) == MAX_SUSPECTS:
                 continue
-            whole = document.outline.fits(1, len(document.rows))
+            whole = document.fits(1, len(document.rows))
             start, end = (1, len(document.rows)) if whole else (unit.start, unit.end)
             chunks.append(chunk := _Chunk(document, start, end, signals.why(place)))
         chunk.lines.update({line: share * odds[place] ** 0.4 for line, share in signals.lines(place).items()})
@@ -157,8 +156,8 @@ def choose(documents: Sequence[Document], signals: Signals) -> tuple[Suspect, ..
 
 
 def _odds(documents: Sequence[Document], signals: Signals) -> dict[Place, float]:
-    """Of the best units. One gains a little from good units beside it in its file."""
-    spare = [(document, unit) for document in documents[:MAX_SUSPECTS] for unit in document.outline.units[:MAX_UNITS]]
+    """Give the odds of the best units. One gains a little from good units beside it in its file."""
+    spare = [(document, unit) for document in documents[:MAX_SUSPECTS] for unit in document.units[:MAX_UNITS]]
     places = signals.places.union(spare)
     scores = {place: signals.score(place) for place in list(filter(_is_readable, places)) or spare[:1]}
 
@@ -178,14 +177,14 @@ def _odds(documents: Sequence[Document], signals: Signals) -> dict[Place, float]
 
 
 def _is_readable(place: Place) -> bool:
-    """Neither minified, nor only comments and imports."""
+    """Tell whether a unit is neither minified nor only comments and imports."""
     document, unit = place
     has_code = any(line in document.code for line in range(unit.start, unit.end + 1))
-    return has_code and document.outline.fits(unit.start, unit.end)
+    return has_code and document.fits(unit.start, unit.end)
 
 
 def _spelled(place: Place, terms: Sequence[str]) -> list[str]:
-    """Only as names spell them. A piece of a string could be a piece of a secret, which redaction would not know."""
+    """Spell terms as names do. A piece of a string could be a piece of a secret, which redaction would not know."""
     document, unit = place
     names = [name for line in range(unit.start, unit.end + 1) for name in document.names_on(line)]
     spellings = {stem(token): token.lower() for token in TOKEN.findall(" ".join([document.file, *names]))}

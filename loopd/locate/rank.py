@@ -1,17 +1,17 @@
-"""Finds the code that is most likely at fault. docs/finding-faults.md explains the signals."""
+"""The ranker finds the code that is most likely at fault. docs/finding-faults.md explains the signals."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 
+from loopd.locate import signals
 from loopd.locate.bundle import Suspect
-from loopd.locate.rank import signals
-from loopd.locate.rank.clues import MAX_TEXT, Clues, gather
-from loopd.locate.rank.library import Library
-from loopd.locate.rank.names import Names
-from loopd.locate.rank.score import Signals, choose
-from loopd.locate.rank.spectrum import Contrast, Spectrum
+from loopd.locate.definitions import Definitions
+from loopd.locate.index import SourceIndex
+from loopd.locate.query import MAX_TEXT, Query, query_for
+from loopd.locate.score import Signals, choose
 from loopd.locate.sources import Sources
+from loopd.locate.spectrum import Contrast, Spectrum
 from loopd.results import Results
 from loopd.trace.coverage import Coverage
 
@@ -21,10 +21,10 @@ GUESSED_FILES = 120
 
 
 class Ranker:
-    """Serves one state of the files, and keeps what it has read."""
+    """A ranker serves one state of the files, and keeps what it has read."""
 
     def __init__(self, sources: Sources) -> None:
-        self._library = Library(sources)
+        self._index = SourceIndex(sources)
         self._spectrum: Spectrum | None = None
 
     def suspects(
@@ -36,26 +36,26 @@ class Ranker:
         recent: Mapping[str, frozenset[int]],
         hint: str,
     ) -> tuple[Suspect, ...]:
-        """Best first, and not overlapping.
+        """Rank the suspects, best first and not overlapping.
 
         `failures` is one invariant or one group, `results` the whole run, `tests` the source of the failing
         invariants and their helpers, and `recent` the lines that changed since they held.
         """
         hint = hint[:MAX_TEXT]
-        clues = gather(failures, results, tests, hint)
+        query = query_for(failures, results, tests, hint)
         contrast = self._contrast(failures, results, coverage)
         coverage = coverage if contrast else None
         hinted = self._files_in(hint)
         frames: dict[str, dict[int, float]] = {}
-        for path, line, weight in clues.frames:
-            if file := self._library.find(path):
+        for path, line, weight in query.frames:
+            if file := self._index.find(path):
                 frames.setdefault(file, {}).setdefault(line, weight)
 
-        documents = self._library.read(chain(hinted, frames, self._candidates(clues, contrast, recent, hint)))
-        names = Names(documents, coverage)
-        ran = signals.by_coverage(documents, contrast, names) if contrast else {}
-        words = signals.by_words(documents, clues, ran)
-        routes = signals.by_routes(documents, clues)
+        documents = self._index.read(chain(hinted, frames, self._candidates(query, contrast, recent, hint)))
+        definitions = Definitions(documents, coverage)
+        ran = signals.by_coverage(documents, contrast, definitions) if contrast else {}
+        words = signals.by_words(documents, query, ran)
+        routes = signals.by_routes(documents, query)
         seeds = {
             place: each.strength
             for place, each in sorted(chain(words.items(), routes.items()), key=lambda item: item[1].strength)
@@ -68,40 +68,40 @@ class Ranker:
                 ran=ran,
                 words=words,
                 routes=routes,
-                leads=signals.by_leads(seeds, names, ran),
+                references=signals.by_references(seeds, definitions, ran),
                 tracebacks=signals.by_lines(documents, frames, "in the service's traceback"),
                 recent=signals.by_lines(documents, changed, "changed since the invariant last held"),
-                hint=signals.by_hint(documents, hint, hinted, names),
+                hint=signals.by_hint(documents, hint, hinted, definitions),
                 loaded=coverage.loaded if coverage else frozenset(),
             ),
         )
 
     def _contrast(self, failures: Results, results: Results, coverage: Coverage | None) -> Contrast | None:
-        """None unless these failures were seen to run some source."""
+        """Set these failures against the passes, or give None unless they were seen to run some source."""
         if coverage is None:
             return None
         if self._spectrum is None or self._spectrum.coverage is not coverage:
             self._spectrum = Spectrum(coverage)
         contrast = Contrast(self._spectrum, failures, results)
-        return contrast if contrast.files & self._library.sources.files else None
+        return contrast if contrast.files & self._index.sources.files else None
 
     def _files_in(self, hint: str) -> dict[str, int | None]:
         found: dict[str, int | None] = {}
         for path, line in re.findall(r"([^\s`'\",;:]+)(?::(\d{1,7}))?", hint):
             path = path.strip("()").rstrip(".?!")
             if "." in path or "/" in path:
-                files = self._library.ending(path)[:5] or filter(None, [self._library.find(path)])
+                files = self._index.ending(path)[:5] or filter(None, [self._index.find(path)])
                 found.update(dict.fromkeys(files, int(line) if line else None))
         return found
 
     def _candidates(
-        self, clues: Clues, contrast: Contrast | None, recent: Mapping[str, frozenset[int]], hint: str
+        self, query: Query, contrast: Contrast | None, recent: Mapping[str, frozenset[int]], hint: str
     ) -> Iterator[str]:
-        """Files, in the order in which they deserve to be read."""
-        likely = self._library.likely(clues, search=not contrast or bool(hint))
+        """List files in the order in which they deserve to be read."""
+        likely = self._index.likely(query, search=not contrast or bool(hint))
         if not contrast:
             yield from sorted(recent)[:RECENT_FILES]
-            yield from islice(likely, None if self._library.is_small else GUESSED_FILES)
+            yield from islice(likely, None if self._index.is_small else GUESSED_FILES)
             return
 
         def suspicion(file: str) -> tuple[float, str]:
@@ -118,7 +118,7 @@ class Ranker:
 
 
 def share_cause(a: Sequence[Suspect], b: Sequence[Suspect]) -> bool:
-    """Whether two failures point at the same place. A small file is one suspect, so its lines must agree too."""
+    """Tell whether two failures point at the same place. A small file is one suspect, so its lines must agree too."""
     if not a or not b or a[0].file != b[0].file:
         return False
     ours, theirs = (each[0].lines[:TOP_LINES] or (each[0].start_line,) for each in (a, b))

@@ -1,4 +1,4 @@
-"""Chooses the files worth reading, so that the cost does not grow with the repo."""
+"""The index chooses the files worth reading, so that the cost does not grow with the repo."""
 
 import os
 import re
@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 
-from loopd.locate.rank.clues import Clues
-from loopd.locate.rank.document import Document
-from loopd.locate.rank.words import stems
+from loopd.locate.document import Document, stems
+from loopd.locate.query import Query
 from loopd.locate.sources import Sources
 from loopd.system import process
 
@@ -29,7 +28,7 @@ UNLIKELY = re.compile(
 )
 
 
-class Library:
+class SourceIndex:
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self._documents: dict[str, Document | None] = {}
@@ -38,7 +37,7 @@ class Library:
         self._grep_seconds_left = ALL_GREPS_SECONDS
 
     def read(self, files: Iterable[str]) -> list[Document]:
-        """The first of these files, as far as the limits allow."""
+        """Read the first of these files, as far as the limits allow."""
         if self._cached_characters > CACHE_CHARACTERS:
             self._documents, self._cached_characters = {}, 0
         found: dict[str, Document] = {}
@@ -52,7 +51,7 @@ class Library:
         return list(found.values())
 
     def find(self, path: str) -> str | None:
-        """The file that a path from another folder or machine means, by its longest tail."""
+        """Find the file that a path from another folder or machine means, by its longest tail."""
         parts = path.split("/")
         tails = ("/".join(parts[start:]) for start in range(len(parts)))
         exact = next((tail for tail in tails if tail in self.sources.files), None)
@@ -61,14 +60,14 @@ class Library:
     def ending(self, path: str) -> list[str]:
         return [file for file in self._by_name.get(path.rpartition("/")[2], ()) if f"/{file}".endswith(f"/{path}")]
 
-    def likely(self, clues: Clues, search: bool) -> Iterator[str]:
-        """The files whose path or (with `search`) whose text has the failure's words, and then the rest."""
+    def likely(self, query: Query, search: bool) -> Iterator[str]:
+        """List the files whose path or (with `search`) whose text has the failure's words, and then the rest."""
         scores: dict[str, float] = defaultdict(float)
         holders: list[tuple[Collection[str], float]] = [
-            (self._by_stem.get(term, ()), weight) for term, weight in clues.weights.items()
+            (self._by_stem.get(term, ()), weight) for term, weight in query.weights.items()
         ]
         if search and not self.is_small:
-            holders += [(files, clues.weights[term]) for term, files in self._search(clues).items()]
+            holders += [(files, query.weights[term]) for term, files in self._search(query).items()]
         for files, weight in holders:
             for file in islice(files, 5000):
                 scores[file] += weight / len(files) ** 0.3
@@ -90,7 +89,7 @@ class Library:
 
     @cached_property
     def is_small(self) -> bool:
-        """Whether all of it will be read anyway."""
+        """Tell whether all of the source will be read anyway."""
         files = self.sources.files
         return len(files) <= MAX_FILES and sum(len(self.sources.text(file) or "") for file in files) <= MAX_CHARACTERS
 
@@ -111,14 +110,14 @@ class Library:
 
     @cached_property
     def _common(self) -> set[str]:
-        """Words that too many files hold to be worth a search, judged by a sample."""
+        """Find words that too many files hold to be worth a search, judged by a sample."""
         sample = self._ordered[:: max(1, len(self._ordered) // SAMPLE_FILES)]
         counts = Counter(word for file in sample for word in set(stems((self.sources.text(file) or "")[:5000])))
         return {word for word, count in counts.items() if count > len(sample) / 10}
 
-    def _search(self, clues: Clues) -> dict[str, set[str]]:
-        usable = (t for t in clues.weights if re.fullmatch(r"[a-z]{3,}", t) and t not in self._common)
-        words = sorted(usable, key=lambda word: (-clues.weights[word], word))[:GREP_WORDS]
+    def _search(self, query: Query) -> dict[str, set[str]]:
+        usable = (t for t in query.weights if re.fullmatch(r"[a-z]{3,}", t) and t not in self._common)
+        words = sorted(usable, key=lambda word: (-query.weights[word], word))[:GREP_WORDS]
         new = [word for word in words if word not in self._holders]
         if new and self._grep_seconds_left > 0:
             started = time.monotonic()

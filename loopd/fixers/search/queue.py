@@ -1,4 +1,4 @@
-"""The candidates of one search, and which to try next."""
+"""The queue holds the candidates of one search, and decides which to try next."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import sqrt
 
-from loopd.fixers.search.candidates import Candidate, Change
-from loopd.fixers.search.clues import Clues, find_clues
-from loopd.fixers.search.dials import find_dials
-from loopd.fixers.search.hazards import Hazards
-from loopd.fixers.search.logic import logic_edits, member_edits
-from loopd.fixers.search.names import Names
-from loopd.fixers.search.syntax import parse
-from loopd.fixers.search.syntax.sites import Site, Span
+from loopd.fixers.search.candidates import Candidate, Replacement
+from loopd.fixers.search.logic_edits import logic_edits, member_edits
+from loopd.fixers.search.name_edits import NameEdits
+from loopd.fixers.search.number_edits import editable_numbers
+from loopd.fixers.search.observed import ObservedValues, observed_in
+from loopd.fixers.search.safety import SafetyFilter
+from loopd.languages import language_of, role_of
+from loopd.languages.sites import Site, Span
 from loopd.locate.bundle import Bundle, Suspect
 from loopd.locate.sources import Sources
 
@@ -21,11 +21,11 @@ UNLISTED_LINE = 0.07  # the weight of a suspect's lines that it does not name
 MAX_LINE_CHARS = 1000  # longer ones are generated code
 ARITHMETIC = ("+", "-", "*", "/", "//", "**")
 DECISIONS = ("condition", "negation", "keyword", "collection", "tuple")
-EVIDENCE = ("binding", "call", "assignment", "import")
+NEVER_EDITED = ("binding", "call", "assignment", "import")
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueuedCandidate:
     file: str
     line: int
     weight: float  # of its place
@@ -36,30 +36,30 @@ class Entry:
         return self.file, tuple(span for span, _ in self.candidate.changes)
 
 
-class Pool:
+class CandidateQueue:
     def __init__(self, bundle: Bundle, sources: Sources) -> None:
-        clues = find_clues(bundle)
+        observed = observed_in(bundle)
         self.texts = {suspect.file: sources.text(suspect.file) or "" for suspect in bundle.suspects}
-        self.waiting: dict[tuple[str, tuple[Change, ...]], Entry] = {}
-        self.taken: set[tuple[str, tuple[Change, ...]]] = set()
+        self.waiting: dict[tuple[str, tuple[Replacement, ...]], QueuedCandidate] = {}
+        self.taken: set[tuple[str, tuple[Replacement, ...]]] = set()
         # Each trial changes how promising its file, its line and its spot look.
         self.promise: dict[object, float] = defaultdict(lambda: 1)
         for file, text in self.texts.items():
-            self.add(_File(file, text, clues).entries(_line_weights(bundle.suspects, file)))
+            self.add(_SuspectFile(file, text, observed).entries(_line_weights(bundle.suspects, file)))
         # The candidates of a line share its chance, so that a crowded line does not take the whole budget.
         crowds: dict[tuple[str, int], float] = defaultdict(lambda: 1)
         for entry in self.waiting.values():
             crowds[entry.file, entry.line] += entry.candidate.prior
         self.waiting = {k: replace(e, weight=e.weight / sqrt(crowds[e.file, e.line])) for k, e in self.waiting.items()}
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[QueuedCandidate]) -> None:
         for entry in entries:
             key = entry.file, entry.candidate.changes
             if key not in self.taken and (key not in self.waiting or _odds(entry) > _odds(self.waiting[key])):
                 self.waiting[key] = entry
 
-    def take(self, beside: Entry | None = None) -> Entry | None:
-        """The most promising candidate; with `beside`, of those that edit the same spot."""
+    def take(self, beside: QueuedCandidate | None = None) -> QueuedCandidate | None:
+        """Take the most promising candidate, or with `beside` the best of those that edit the same spot."""
         keys = [k for k, e in self.waiting.items() if not beside or e.spot == beside.spot]
         if not keys:
             return None
@@ -67,43 +67,44 @@ class Pool:
         self.taken.add(key)
         return self.waiting.pop(key)
 
-    def weigh(self, entry: Entry, line: float, spot: float) -> None:
+    def weigh(self, entry: QueuedCandidate, line: float, spot: float) -> None:
         self.promise[entry.file, entry.line] = min(4, self.promise[entry.file, entry.line] * line)
         self.promise[entry.file] *= min(1, line) ** 0.2
         self.promise[entry.spot] = min(2, self.promise[entry.spot] * spot)
 
-    def _promise(self, entry: Entry) -> float:
+    def _promise(self, entry: QueuedCandidate) -> float:
         return _odds(entry) * self.promise[entry.file] * self.promise[entry.file, entry.line] * self.promise[entry.spot]
 
 
-class _File:
-    def __init__(self, file: str, text: str, clues: Clues) -> None:
+class _SuspectFile:
+    def __init__(self, file: str, text: str, observed: ObservedValues) -> None:
         self.file = file
         self.text = text
-        self.clues = clues
-        self.language, self.sites = parse(file, text)
-        self.hazards = Hazards(text, self.sites)
-        self.names = Names(text, self.language, self.sites, clues, self.hazards.allow_name)
+        self.observed = observed
+        self.language = language_of(file)
+        self.sites = self.language.sites(text)
+        self.safety = SafetyFilter(text, self.sites)
+        self.names = NameEdits(text, role_of(file) == "data", self.sites, observed, self.safety.allow_name)
         self.numbers = sorted((site for site in self.sites if site.kind == "number"), key=lambda site: site.span)
         self.starts = [0, *(n + 1 for n, character in enumerate(text) if character == "\n"), len(text) + 1]
 
-    def entries(self, weights: dict[int, float]) -> Iterator[Entry]:
+    def entries(self, weights: dict[int, float]) -> Iterator[QueuedCandidate]:
         for site in self.sites:
             line = bisect_right(self.starts, site.span.start)
             if (
-                site.kind in EVIDENCE
+                site.kind in NEVER_EDITED
                 or line not in weights
                 or self.starts[line] - self.starts[line - 1] > MAX_LINE_CHARS
             ):
                 continue
-            if self.hazards.allow(site):
+            if self.safety.allow(site):
                 for candidate in self._candidates(site):
                     lines = [bisect_right(self.starts, span.start) for span, _ in candidate.changes]
                     weight = max(weights.get(each, weights[line]) for each in lines)
-                    yield Entry(self.file, lines[0], weight * self._aptness(site), candidate)
+                    yield QueuedCandidate(self.file, lines[0], weight * self._relevance(site), candidate)
 
-    def _aptness(self, site: Site) -> float:
-        """A wrong amount most often comes from a sum, and a wrong status from a decision."""
+    def _relevance(self, site: Site) -> float:
+        """Weigh a site. A wrong amount most often comes from a sum, and a wrong status from a decision."""
         old = site.span.of(self.text)
         if site.kind == "number":
             topic = "amount" if "." in old else "other"
@@ -111,23 +112,23 @@ class _File:
             topic = "amount" if old.rstrip("=") in ARITHMETIC else "status"
         else:
             topic = "status" if site.kind in DECISIONS else "other"
-        if topic == "other" or "other" in self.clues.topics:
+        if topic == "other" or "other" in self.observed.topics:
             return 1
-        return 1.5 if topic in self.clues.topics else 0.4
+        return 1.5 if topic in self.observed.topics else 0.4
 
     def _candidates(self, site: Site) -> Iterator[Candidate]:
         if site.kind == "number":
-            for dial in find_dials(self.text, site, self.numbers, self.clues):
-                if all(self.hazards.allow(replace(site, span=span)) for span in dial.spans):
-                    yield from dial.openings()
+            for number in editable_numbers(self.text, site, self.numbers, self.observed):
+                if all(self.safety.allow(replace(site, span=span)) for span in number.spans):
+                    yield from number.first_candidates()
         elif site.kind in ("collection", "tuple"):
-            yield from member_edits(self.text, site, self.names.new_members(site), self.clues.words)
+            yield from member_edits(self.text, site, self.names.new_members(site), self.observed.words)
         elif site.span.of(self.text) != "=" or site.kind != "operator" or self.names.overwrites(site):
             yield from logic_edits(self.text, self.language, site)
             yield from self.names.edits(site)
 
 
-def _odds(entry: Entry) -> float:
+def _odds(entry: QueuedCandidate) -> float:
     return entry.weight * entry.candidate.prior
 
 

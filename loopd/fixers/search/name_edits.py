@@ -1,4 +1,4 @@
-"""Edits that put one name or string in the place of another."""
+"""These edits put one name or string in the place of another."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,9 +8,9 @@ from functools import cache, lru_cache
 from itertools import permutations
 
 from loopd.fixers.search.candidates import Candidate, replacing
-from loopd.fixers.search.clues import Clues
-from loopd.fixers.search.hazards import names_a_place
-from loopd.fixers.search.syntax.sites import Language, Site, Span, words_in
+from loopd.fixers.search.observed import ObservedValues
+from loopd.fixers.search.safety import names_a_place
+from loopd.languages.sites import Site, Span, words_in
 
 # The first seven are mixed up most often.
 FAMILIES = """min max, floor ceil round trunc, any all, some every, upper lower, toUpperCase toLowerCase, keys values,
@@ -21,7 +21,7 @@ union intersection difference, encode decode, replace replaceAll, sum len, match
 days hours minutes seconds milliseconds"""
 SIBLINGS = [family.split() for family in FAMILIES.split(",")]
 UNITS = (("b", "kb", "mb", "gb"), ("B", "KB", "MB", "GB"), ("ms", "s", "m", "h", "d"))
-MOST_RIVALS = 6
+MOST_ALTERNATIVES = 6
 MAX_VOCABULARY = 600
 MAX_STRING_CHARS = 60
 KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "parameter": 0.05, "string": 0.25}
@@ -31,24 +31,24 @@ MENTION = re.compile(r"(?<![\w$.])[\w$]++(?!=[^=])")  # not an attribute, nor a 
 AFTER = re.compile(r"""["']?[.\[(]+["']?[\w$]*""")
 
 
-class Names:
-    """What one file calls things, and in what company."""
+class NameEdits:
+    """It knows what one file calls things, and which names stand beside which."""
 
     def __init__(
-        self, text: str, language: Language, sites: list[Site], clues: Clues, allow: Callable[[str], bool]
+        self, text: str, is_config: bool, sites: list[Site], observed: ObservedValues, allow: Callable[[str], bool]
     ) -> None:
         self.text = text
-        self.language = language
-        self.clues = clues
+        self.is_config = is_config
+        self.observed = observed
         self.allow = cache(allow)
         self.uses: dict[str, dict[str, list[Site]]] = defaultdict(lambda: defaultdict(list))  # by kind, then by name
         self.mentions: dict[Span, Counter[str]] = {}
-        self.company: Counter[tuple[str, str]] = Counter()
+        self.beside: Counter[tuple[str, str]] = Counter()
         for site in sites:
             if site.kind in (*KIND_PRIORS, "binding"):
                 name = site.span.of(text)
                 self.uses[site.kind][name].append(site)
-                self.company.update((name, neighbour) for neighbour in self._neighbours(site.span))
+                self.beside.update((name, neighbour) for neighbour in self._neighbours(site.span))
 
     def edits(self, site: Site) -> Iterator[Candidate]:
         if site.kind not in KIND_PRIORS or len(old := site.span.of(self.text)) > MAX_STRING_CHARS:
@@ -69,24 +69,24 @@ class Names:
         label = LABEL.search(self.text[max(0, site.span.start - 200) : site.span.start].rpartition("\n")[2])
         scores = {
             new: self._score(site, old, new, neighbours) * (2.5 if label and new == label[1] else 1)
-            for new in self._rivals(site)
+            for new in self._alternatives(site)
             if new != old and self._fits(site, new)
         }
-        best = sorted(scores, key=lambda new: -scores[new])[:MOST_RIVALS]
-        # Rivals share the site's prior. The constant keeps a poor lone rival from taking it all.
+        best = sorted(scores, key=lambda new: -scores[new])[:MOST_ALTERNATIVES]
+        # Alternatives share the site's prior. The constant keeps a poor lone one from taking it all.
         total = 6 + sum(scores[new] for new in best)
-        prior = KIND_PRIORS[site.kind] * self._oddness(site, old)
+        prior = KIND_PRIORS[site.kind] * self._suspicion(site, old)
         yield from (replacing(self.text, site.span, new, 2 * prior * scores[new] / total) for new in best)
 
     def new_members(self, site: Site) -> list[tuple[str, float]]:
-        """Members that a collection of strings or numbers may lack."""
+        """Suggest members that a collection of strings or numbers may lack."""
         members = [part.of(self.text) for part in site.parts]
         if not members:
             return []
         if all(member.isdigit() for member in members):
-            numbers = [str(number) for number in (*self.clues.asserted, *self.clues.numbers)]
+            numbers = [str(number) for number in (*self.observed.asserted, *self.observed.numbers)]
             offers = {n: 1.0 for n in numbers if n.isdigit() and len(n) in map(len, members)}
-        elif (quote := members[-1][0]) in "\"'" or (self.language == "config" and not (quote := "")):
+        elif (quote := members[-1][0]) in "\"'" or (self.is_config and not (quote := "")):
             inner = [member.strip("\"'") for member in members]
             offers = {
                 quote + new + quote: self._clue_bonus(new) * (1 + max(_likeness(new, old) for old in inner)) ** 2
@@ -95,11 +95,11 @@ class Names:
             }
         else:
             return []
-        best = sorted((new for new in offers if new not in members), key=lambda new: -offers[new])[:MOST_RIVALS]
+        best = sorted((new for new in offers if new not in members), key=lambda new: -offers[new])[:MOST_ALTERNATIVES]
         return [(new, 0.5 / (1 + rank)) for rank, new in enumerate(best)]
 
     def overwrites(self, operator: Site) -> bool:
-        """Whether the name before this `=` has a value already, which it might have been meant to add to."""
+        """Tell whether the name before this `=` has a value already, which it might have been meant to add to."""
         target = re.search(r"[\w$]+(?=\s*$)", self.text[max(0, operator.span.start - 80) : operator.span.start])
         bindings = self.uses["binding"].get(target[0], []) if target else []
         earlier = [
@@ -108,11 +108,10 @@ class Names:
         return operator.local and any(binding.span < operator.span for binding in earlier)
 
     def _strings(self) -> list[str]:
-        return list(dict.fromkeys([*self.clues.asserted_strings, *self.clues.strings, *self.uses["string"]]))[
-            :MAX_VOCABULARY
-        ]
+        strings = [*self.observed.asserted_strings, *self.observed.strings, *self.uses["string"]]
+        return list(dict.fromkeys(strings))[:MAX_VOCABULARY]
 
-    def _rivals(self, site: Site) -> list[str]:
+    def _alternatives(self, site: Site) -> list[str]:
         if site.kind == "string":
             return self._strings()
         if site.kind == "variable":
@@ -123,20 +122,20 @@ class Names:
             ]
         known = list(self.uses[site.kind])
         if site.kind == "attribute":
-            known += [word for word in self.clues.strings + self.clues.asserted_strings if word.isidentifier()]
+            known += [word for word in self.observed.strings + self.observed.asserted_strings if word.isidentifier()]
         return known
 
     def _fits(self, site: Site, new: str) -> bool:
         if site.kind != "string":
             return self.allow(new)
         # A config string with a space in it may be a command.
-        if self.language == "config" and not re.fullmatch(r"[\w-]+", site.span.of(self.text) + new):
+        if self.is_config and not re.fullmatch(r"[\w-]+", site.span.of(self.text) + new):
             return False
         return len(new) <= MAX_STRING_CHARS and not names_a_place(new) and not re.search(r"""["'`]""", new)
 
     def _score(self, site: Site, old: str, new: str, neighbours: list[str]) -> float:
         score = 0.3 + 6 * _likeness(old, new) ** 2
-        score *= 1 + 2 * sum(self.company[new, neighbour] > 0 for neighbour in neighbours)
+        score *= 1 + 2 * sum(self.beside[new, neighbour] > 0 for neighbour in neighbours)
         if site.kind == "variable":
             local = [
                 binding for binding in self.uses["binding"][new] if binding.local and binding.scope.holds(site.span)
@@ -148,9 +147,9 @@ class Names:
             score *= (2 if nearby else 1) * self._clue_bonus(new)
         return score
 
-    def _oddness(self, site: Site, old: str) -> float:
-        """How much the name that is there looks like a slip."""
-        if old in self.clues.blamed:
+    def _suspicion(self, site: Site, old: str) -> float:
+        """Estimate how much the name that is there looks like a slip."""
+        if old in self.observed.blamed:
             return 5
         if site.kind == "variable":
             bindings = self.uses["binding"].get(old, [])
@@ -158,21 +157,21 @@ class Names:
                 return 0.1
             # Where it is read only here, any other name would leave it unused.
             return 0.3 if self._reads(old, site.scope if bindings[-1].local else Span(0, len(self.text))) == 1 else 1
-        if site.kind == "string" and old in self.clues.asserted_strings:
+        if site.kind == "string" and old in self.observed.asserted_strings:
             return 2
-        return 0.5 if any(self.company[old, neighbour] > 2 for neighbour in self._neighbours(site.span)) else 1
+        return 0.5 if any(self.beside[old, neighbour] > 2 for neighbour in self._neighbours(site.span)) else 1
 
     def _clue_bonus(self, new: str) -> float:
-        return 4 if new in self.clues.asserted_strings else 2 if new in self.clues.strings else 1
+        return 4 if new in self.observed.asserted_strings else 2 if new in self.observed.strings else 1
 
     def _repairs(self, old: str) -> Iterator[str]:
-        """This string with the next unit, spelt as in the assertion, or so that one value there becomes another."""
+        """Suggest the string with the next unit, spelt as in the assertion, or so that one value there is another."""
         if size := re.fullmatch(r"(\d+ ?)(\w+)", old):
             for units in (units for units in UNITS if size[2] in units):
                 yield from (size[1] + unit for unit in units if abs(units.index(unit) - units.index(size[2])) == 1)
-        if old not in self.clues.strings and len(old) > 3:  # a slip of the pen
-            yield from (new for new in self.clues.asserted_strings if new != old and _likeness(old, new) > 0.85)
-        for got, wanted in permutations(self.clues.asserted_strings[:4], 2):
+        if old not in self.observed.strings and len(old) > 3:  # a slip of the pen
+            yield from (new for new in self.observed.asserted_strings if new != old and _likeness(old, new) > 0.85)
+        for got, wanted in permutations(self.observed.asserted_strings[:4], 2):
             head, found, tail = got.partition(old) if old else ("", "", "")
             if found and wanted.startswith(head) and wanted[len(head) :].endswith(tail):
                 yield wanted[len(head) : len(wanted) - len(tail)]

@@ -1,12 +1,10 @@
-"""The places in a file that search may edit, described alike for every language."""
+"""Sites are the places in a file that search may edit, described alike for every language."""
 
 import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Language = Literal["python", "script", "config"]
-
-Kind = Literal[
+SiteKind = Literal[
     "operator",
     "number",
     "keyword",  # true, false, break, continue
@@ -29,9 +27,36 @@ Kind = Literal[
     "import",
 ]
 
+# What each operator that languages share may have been meant to be, likeliest first.
+OPERATORS: dict[str, tuple[str, ...]] = {
+    "<": ("<=", ">", ">="),
+    "<=": ("<", ">=", "==", ">"),
+    ">": (">=", "<", "<="),
+    ">=": (">", "<=", "==", "<"),
+    "==": ("!=", ">=", "<="),
+    "!=": ("==", "<", ">"),
+    "+": ("-", "*"),
+    "-": ("+", "*"),
+    "*": ("/", "+", "**"),
+    "=": ("+=",),
+    "+=": ("-=", "="),
+    "-=": ("+=", "="),
+    "*=": ("/=", "+="),
+    "/=": ("*=",),
+    "**": ("*",),
+    "&": ("|", "^"),
+    "|": ("&", "^"),
+    "^": ("|", "&"),
+    "|=": ("&=", "^="),
+    "&=": ("|=", "^="),
+    "^=": ("|=", "&="),
+    "<<": (">>",),
+    ">>": ("<<",),
+}
+
 
 class Span(NamedTuple):
-    """Offsets in characters."""
+    """A span's offsets count characters."""
 
     start: int
     end: int
@@ -45,7 +70,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    kind: Kind
+    kind: SiteKind
     span: Span
     scope: Span  # the function around it; outside any, its top-level statement
     parts: tuple[Span, ...] = ()
@@ -57,7 +82,7 @@ def words_in(name: str) -> list[str]:
 
 
 def label_before(text: str, start: int) -> str:
-    """The name or key that the value here is given to, if any."""
+    """Find the name or key that the value here is given to, if any."""
     before = text[max(0, start - 100) : start].rpartition("\n")[2]
     match = re.search(r"""([\w-]+)["']?(?:: *\w+ *=| *[:=]) *["']?$""", before)
     return match[1] if match else ""

@@ -1,64 +1,12 @@
-"""Edits to operators, conditions and the order or number of things."""
+"""These edits change operators, conditions, and the order or number of things."""
 
 from collections.abc import Iterator
 from itertools import combinations
 
 from loopd.fixers.search.candidates import Candidate, quoted, replacing
-from loopd.fixers.search.syntax.sites import Language, Site, Span
+from loopd.languages.language import Language
+from loopd.languages.sites import Site, Span
 
-# What each may have been meant to be, likeliest first.
-SHARED = {
-    "<": ("<=", ">", ">="),
-    "<=": ("<", ">=", "==", ">"),
-    ">": (">=", "<", "<="),
-    ">=": (">", "<=", "==", "<"),
-    "==": ("!=", ">=", "<="),
-    "!=": ("==", "<", ">"),
-    "+": ("-", "*"),
-    "-": ("+", "*"),
-    "*": ("/", "+", "**"),
-    "=": ("+=",),
-    "+=": ("-=", "="),
-    "-=": ("+=", "="),
-    "*=": ("/=", "+="),
-    "/=": ("*=",),
-    "**": ("*",),
-    "&": ("|", "^"),
-    "|": ("&", "^"),
-    "^": ("|", "&"),
-    "|=": ("&=", "^="),
-    "&=": ("|=", "^="),
-    "^=": ("|=", "&="),
-    "<<": (">>",),
-    ">>": ("<<",),
-}
-OPERATORS = {
-    "python": {
-        **SHARED,
-        "/": ("*", "//", "%"),
-        "//": ("/", "%", "*"),
-        "%": ("//",),
-        "and": ("or",),
-        "or": ("and",),
-        "in": ("not in",),
-        "not in": ("in",),
-        "is": ("is not",),
-        "is not": ("is",),
-    },
-    "script": {
-        **SHARED,
-        "/": ("*", "%"),
-        "%": ("/",),
-        "===": ("!==", ">=", "<=", "=="),
-        "!==": ("===", "<", ">", "!="),
-        "&&": ("||",),
-        "||": ("&&", "??"),
-        "??": ("||", "&&"),
-        "++": ("--",),
-        "--": ("++",),
-        ">>>": (">>", "<<"),
-    },
-}
 OPPOSITES = (("true", "false"), ("yes", "no"), ("on", "off"), ("break", "continue"))
 KEYWORDS = {one: other for pair in OPPOSITES for one, other in (pair, pair[::-1])}
 
@@ -67,13 +15,13 @@ def logic_edits(text: str, language: Language, site: Site) -> Iterator[Candidate
     old = site.span.of(text)
     match site.kind:
         case "operator":
-            for new, prior in zip(OPERATORS[language].get(old, ()), (1, 0.4, 0.25, 0.15), strict=False):
+            for new, prior in zip(language.operators.get(old, ()), (1, 0.4, 0.25, 0.15), strict=False):
                 yield replacing(text, site.span, new, prior)
         case "keyword":
             new = KEYWORDS[old.lower()]
             yield replacing(text, site.span, new.upper() if old.isupper() else new.title() if old.istitle() else new, 1)
         case "condition":
-            new = ("not " if language == "python" else "!") + old
+            new = language.negation + old
             yield Candidate(((site.span, new),), f"Negate {quoted(old)}", 0.5)
         case "negation":
             kept = site.parts[0].of(text)

@@ -1,4 +1,4 @@
-"""What a failure says about where to look."""
+"""A query is what a failure says about where to look."""
 
 import re
 from collections import Counter
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import unquote
 
-from loopd.locate.rank.outline import Outline
-from loopd.locate.rank.words import terms
+from loopd.languages.indentation import Layout
+from loopd.locate.document import terms
 from loopd.results import Result, Results
 
 MAX_FAILURES = 12  # more of one group say nothing new
@@ -34,17 +34,17 @@ LIBRARY = re.compile(r"site-packages|dist-packages|node_modules|/lib/python\d|^n
 
 
 @dataclass(frozen=True)
-class Clues:
+class Query:
     weights: dict[str, float]  # of search terms
     paths: dict[str, float]  # that were requested; the later, the heavier
     frames: list[tuple[str, int, float]]  # of the service's tracebacks: path as printed, line, weight
 
 
-def gather(failures: Results, results: Results, tests: str, hint: str) -> Clues:
+def query_for(failures: Results, results: Results, tests: str, hint: str) -> Query:
     failures = failures[:MAX_FAILURES]
     tests = tests[:MAX_TEXT]
     rows = tests.split("\n")
-    units = ["\n".join(rows[unit.start - 1 : unit.end]) for unit in Outline(rows).units]
+    units = ["\n".join(rows[unit.start - 1 : unit.end]) for unit in Layout(rows).units]
     weights: dict[str, float] = {}
     paths: dict[str, float] = {}
     for failure in failures:
@@ -54,7 +54,7 @@ def gather(failures: Results, results: Results, tests: str, hint: str) -> Clues:
             # A long text is mostly sample data, and must not outvote a short one.
             weight *= min(1, SHORT_TERMS / max(len(found), 1)) ** 0.5
             for term in found:
-                # A word that several witnesses use counts for more than the strongest alone.
+                # A word that several of the texts use counts for more than the strongest alone.
                 known = own.get(term, 0)
                 own[term] = max(known, weight) + min(known, weight) / 3
         for term, weight in own.items():
@@ -66,7 +66,7 @@ def gather(failures: Results, results: Results, tests: str, hint: str) -> Clues:
     passed = [result for result in results if result.verdict == "passed"][:MAX_PASSES]
     usual = Counter(term for result in passed for term in _said_by(result))
     weights = {term: weight / (1 + 3 * usual[term] / (len(passed) + 2)) for term, weight in weights.items()}
-    return Clues(weights, paths, [frame for failure in failures for frame in _frames(failure)])
+    return Query(weights, paths, [frame for failure in failures for frame in _frames(failure)])
 
 
 def _texts(failure: Result, units: list[str]) -> Iterator[tuple[str, float]]:

@@ -1,11 +1,11 @@
-"""Follows names to their definitions. Constants, config and prompts are read once, so coverage misses them."""
+"""Names are followed to their definitions. Constants, config and prompts are read once, so coverage misses them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from loopd.locate.rank.document import Document
+from loopd.locate.document import Document
 from loopd.trace.coverage import Coverage
 
 HOPS = 3
@@ -25,14 +25,14 @@ class Definition:
 
 @dataclass(frozen=True)
 class Use:
-    """How a line took part in a run."""
+    """A use says how a line took part in a run."""
 
     runners: int
     trust: float = 1  # that the name which led here meant this definition
     name: str = ""  # empty if the line itself ran
 
 
-class Names:
+class Definitions:
     def __init__(self, documents: Sequence[Document], coverage: Coverage | None) -> None:
         self._coverage = coverage
         self._resolved: dict[tuple[str, Document], list[tuple[Definition, float]]] = {}
@@ -43,16 +43,19 @@ class Names:
                 self._definitions[name] += [
                     Definition(document, span, False)
                     for span in spans
-                    if span.start not in document.outline.in_function or span.start in startup
+                    if span.start not in document.in_function or span.start in startup
                 ]
-            for name, first, last in document.outline.functions:
+            if not document.is_code:  # code refers to data by the name of its file
+                whole = range(1, len(document.rows) + 1)
+                self._definitions[PurePosixPath(document.file).name].append(Definition(document, whole, False))
+            for name, first, last in document.functions:
                 self._definitions[name].append(Definition(document, range(first, last + 1), True))
 
     def defined(self, name: str, document: Document) -> list[Definition]:
         return [each for each in self._definitions.get(name, ()) if each.document is document]
 
     def resolve(self, mention: str, user: Document) -> list[tuple[Definition, float]]:
-        """What a name may mean in that file, and how likely each is."""
+        """Find what a name may mean in that file, and how likely each is."""
         if (mention, user) not in self._resolved:
             name = mention.lstrip(".")
             found = self._definitions.get(name, [])
@@ -76,12 +79,12 @@ class Names:
         return 0.5 if definition.is_function or not mention.islower() else 0  # some languages import nothing
 
     def uses(self, ran: Mapping[Document, Mapping[int, int]]) -> dict[Document, dict[int, list[Use]]]:
-        """The lines that ran, and the values that they name, which count as run by the same invariants."""
+        """Give the lines that ran, and the values that they name, which count as run by the same invariants."""
         uses: dict[Document, dict[int, list[Use]]] = defaultdict(lambda: defaultdict(list))
         fresh: list[tuple[Document, int, Use]] = []
         for document, lines in ran.items():
             # A module's top level may run in whichever invariant happens to import it first.
-            inside = document.outline.in_function
+            inside = document.in_function
             fresh += [(document, n, Use(runners)) for n, runners in lines.items() if n in inside and n in document.code]
         seen: set[Definition] = set()
         for _ in range(HOPS):

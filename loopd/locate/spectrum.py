@@ -1,4 +1,4 @@
-"""Which invariants ran each line, and how much that tells against it."""
+"""A spectrum says which invariants ran each line, and how much that tells against it."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ class Spectrum:
         return sum({self._bits.get(name, 0) for name in names})
 
     def runners(self, file: str) -> dict[int, int]:
-        """Those that ran each line."""
+        """Give the invariants that ran each line."""
         if file not in self._runners:
             alike: dict[frozenset[int], int] = defaultdict(int)
             for name, files in self.coverage.lines.items():
@@ -37,7 +37,7 @@ class Spectrum:
 
 
 class Contrast:
-    """One group of failures against the invariants that passed. Other failures count as neither."""
+    """A contrast sets one group of failures against the invariants that passed. Other failures count as neither."""
 
     def __init__(self, spectrum: Spectrum, failures: Results, results: Results) -> None:
         self.spectrum = spectrum
@@ -51,7 +51,7 @@ class Contrast:
         self.passed = spectrum.bits(result.id for result in results if result.verdict == "passed") & ~self.failed
 
     def suspicion(self, runners: int) -> float:
-        """Ochiai's measure. Failures that come together often have one cause, so the others have a small say."""
+        """Apply Ochiai's measure. Failures that come together often have one cause, so the others have a small say."""
         if not runners & self.failed:
             return 0
         return (1 - OTHERS_SHARE) * self._ochiai(runners, self.failed) + OTHERS_SHARE * self._ochiai(
@@ -63,7 +63,7 @@ class Contrast:
         return failed / math.sqrt(failures.bit_count() * (failed + (runners & self.passed).bit_count()))
 
     def ran(self, file: str) -> dict[int, int]:
-        """The lines that a failure ran, with all that ran them."""
+        """Give the lines that a failure ran, with all that ran them."""
         if file not in self.files:
             return {}
         return {line: runners for line, runners in self.spectrum.runners(file).items() if runners & self.failed}

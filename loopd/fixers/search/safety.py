@@ -1,10 +1,10 @@
-"""Code that search leaves alone. Its candidates really run, so they must not delete, start or contact anything new."""
+"""Search leaves some code alone. Its candidates really run, so they must not delete, start or contact anything new."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from loopd.fixers.search.syntax.sites import Site, Span, label_before, words_in
+from loopd.languages.sites import Site, Span, label_before, words_in
 
 NAME = re.compile(r"[A-Za-z_$][\w$]*")
 DESTRUCTIVE = re.compile(
@@ -41,13 +41,13 @@ def names_a_place(value: str) -> bool:
 
 
 def _is_labelled(literal: Site, label: str) -> bool:
-    """Whether the name that it is given makes it a place."""
+    """Tell whether the name that a literal is given makes it a path or a host."""
     words = PLACE_WORDS if literal.kind == "string" else {"port", "pid"}
     return any(word in words or word.removesuffix("s") in words for word in words_in(label)[-1:])
 
 
-class Hazards:
-    """Goes by names, within one file."""
+class SafetyFilter:
+    """The filter goes by names, within one file."""
 
     def __init__(self, text: str, sites: list[Site]) -> None:
         self.text = text
@@ -74,7 +74,7 @@ class Hazards:
         return not any(map(self._is_place, _within(self.literals, site.span)))
 
     def allow_name(self, name: str) -> bool:
-        """Whether an edit may bring this name in."""
+        """Tell whether an edit may bring this name in."""
         return not self._destroys(name) and not self._reaches(name)
 
     def _is_place(self, literal: Site) -> bool:
@@ -104,7 +104,7 @@ class Hazards:
                 self.spawning |= {alias for name, alias in aliases if self._destroys(name)}
 
     def _bar_calls(self) -> list[Span]:
-        """Gives the code whose values say what is acted on."""
+        """Bar the calls that act on the world, and give the code whose values say what they act on."""
         calls = {site: _bare(site.parts[0].of(self.text)) for site in self.sites if site.kind == "call"}
         # A guard decides whether such a call is made, so its whole function is barred, and so are that one's callers.
         while found := [call for call in calls if call.scope not in self.scopes and self._destroys(calls[call])]:
@@ -165,7 +165,7 @@ def _nested(site: Site, span: Span) -> bool:
 
 
 def _bare(called: str) -> str:
-    """`a(x).b` as `a.b`."""
+    """Drop arguments and spaces, so that `a(x).b` becomes `a.b`."""
     count = 1
     while count:
         called, count = re.subn(r"\([^()]*\)|[\s?]+", "", called)

@@ -1,15 +1,12 @@
-"""Code in outline: one small tree for every language, so that each rule is written once."""
+"""An outline is one small kind of tree for every language, so that each of the gate's rules is written once."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, NamedTuple, TypeVar
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 Value = str | int | float
-T = TypeVar("T", bound=Hashable)
 
-Kind = Literal[
+NodeKind = Literal[
     "literal",  # a string or a number. In a template, "{}" stands for each of its parts
     "flag",  # "true", "false" or "none"
     "name",  # dotted, and with imports resolved: "os.system"
@@ -35,7 +32,7 @@ Kind = Literal[
 
 
 class Node(NamedTuple):
-    kind: Kind
+    kind: NodeKind
     value: Value = ""
     parts: tuple["Node", ...] = ()
 
@@ -48,7 +45,7 @@ class Node(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The name or text that it goes by, if any. A call goes by what it calls."""
+        """Give the name or text that it goes by, if any. A call goes by what it calls."""
         if self.kind in ("call", "pair", "decorator"):
             return self.parts[0].label
         is_named = self.kind in ("name", "member", "literal", "function")
@@ -57,6 +54,7 @@ class Node(NamedTuple):
 
 NOTHING = Node("block")
 TRUE, FALSE, NONE = Node("flag", "true"), Node("flag", "false"), Node("flag", "none")
+_SWITCHES = {**dict.fromkeys(("true", "yes", "on"), TRUE), **dict.fromkeys(("false", "no", "off"), FALSE)}
 
 
 def member(owner: Node, name: str) -> Node:
@@ -66,44 +64,43 @@ def member(owner: Node, name: str) -> Node:
 
 
 def arithmetic(operator: str, left: Node, right: Node) -> Node:
-    """Joins added strings, so that "ht" + "tp://" hides nothing."""
+    """Make an operation. Added strings are joined, so that "ht" + "tp://" hides nothing."""
     if operator == "+" and all(side.kind == "literal" and isinstance(side.value, str) for side in (left, right)):
         return Node("literal", f"{left.value}{right.value}", left.parts + right.parts)
     return Node("arithmetic", operator, (left, right))
 
 
 def cases(subject: Node, arms: Iterable[tuple[Node, Node]]) -> Node:
-    """A switch or match, as the branches that it stands for."""
+    """Turn a switch or match into the branches that it stands for."""
     branches = (Node("if", "", (Node("compare", "==", (subject, value)), body, NOTHING)) for value, body in arms)
     return Node("other", "switch", (subject, *branches))
 
 
-@dataclass(frozen=True)
 class Outline:
-    root: Node
-    text: str
+    """An outline holds a file's tree, indexed by the kind of node."""
 
-    @cached_property
-    def _by_kind(self) -> dict[Kind, list[Node]]:
-        found: dict[Kind, list[Node]] = {}
-        for node in self.root.walk():
-            found.setdefault(node.kind, []).append(node)
-        return found
+    def __init__(self, root: Node, *, is_rough: bool = False) -> None:
+        self.root = root
+        self.is_rough = is_rough  # no parser made it
+        self._by_kind: dict[NodeKind, list[Node]] = {}
+        for node in root.walk():
+            self._by_kind.setdefault(node.kind, []).append(node)
 
-    def all(self, *kinds: Kind) -> list[Node]:
+    def all(self, *kinds: NodeKind) -> list[Node]:
         return [node for kind in kinds for node in self._by_kind.get(kind, ())]
 
 
-@dataclass(frozen=True)
-class Change:
-    file: str
-    before: Outline
-    after: Outline
-
-    def gained(self, find: Callable[[Outline], Iterable[T]]) -> list[T]:
-        """What `find` finds more often after the patch than before it."""
-        after = Counter(find(self.after))
-        return list(after - Counter(find(self.before))) if after else []
-
-    def lost(self, find: Callable[[Outline], Iterable[T]]) -> list[T]:
-        return Change(self.file, self.after, self.before).gained(find)
+def outline_text(text: str) -> Outline:
+    """Outline the lines, names and settings of config, of other languages, and of code that does not parse."""
+    code = re.sub(r"(?m)^[ \t]*+(?:#|//|;|<!--).*|[ \t]#[ \t].*", "", text).replace("\\/", "/")
+    nodes = [Node("literal", line) for line in code.split("\n")]
+    for name, called in re.findall(r"(?<![\w.])([A-Za-z_][\w.]*+)(\()?", code):
+        if called:
+            nodes.append(Node("call", "", (Node("name", name),)))
+        elif "." in name:
+            nodes.append(Node("name", name))
+        elif name in ("raise", "throw"):
+            nodes.append(Node("raise"))
+    for key, value in re.findall(r"(?<![\w.-])([\w.-]++)[\"']?[ \t]*+[:=][ \t]*+[\"']?([\w.-]++)", code):
+        nodes.append(Node("pair", "", (Node("literal", key), _SWITCHES.get(value.lower(), Node("literal", value)))))
+    return Outline(Node("other", "text", tuple(nodes)), is_rough=True)

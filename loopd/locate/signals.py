@@ -6,21 +6,21 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from loopd.locate.rank.clues import Clues
-from loopd.locate.rank.document import Document
-from loopd.locate.rank.names import Names
-from loopd.locate.rank.outline import Unit
-from loopd.locate.rank.spectrum import Contrast
+from loopd.languages.indentation import Unit
+from loopd.locate.definitions import Definitions
+from loopd.locate.document import Document
+from loopd.locate.query import Query
+from loopd.locate.spectrum import Contrast
 
 VALUE_TRUST = 0.95
 STARTUP_TRUST = 0.7
-LEADS = 8
-LEAD_HOPS = 3
-LEAD_DECAY = 0.7
+REFERRERS = 8
+REFERENCE_HOPS = 3
+REFERENCE_DECAY = 0.7
 
 
 @dataclass
-class Mark:
+class Evidence:
     strength: float = 0
     why: str = ""
     lines: dict[int, float] = field(default_factory=dict)
@@ -28,22 +28,22 @@ class Mark:
 
 
 Place = tuple[Document, Unit]
-Marks = dict[Place, Mark]
+Signal = dict[Place, Evidence]
 
 
-def mark(marks: Marks, document: Document, line: int, strength: float, why: str) -> None:
-    """A unit is as strong as its strongest line."""
+def mark(marks: Signal, document: Document, line: int, strength: float, why: str) -> None:
+    """Mark a line. Its unit is as strong as its strongest line."""
     if line not in document.unit_at or strength <= 0:
         return
-    found = marks.setdefault((document, document.unit_at[line]), Mark())
+    found = marks.setdefault((document, document.unit_at[line]), Evidence())
     found.lines[line] = max(found.lines.get(line, 0), strength)
     if strength > found.strength:
         found.strength, found.why = strength, why
 
 
-def by_coverage(documents: Sequence[Document], contrast: Contrast, names: Names) -> Marks:
-    marks: Marks = {}
-    for document, lines in names.uses({each: contrast.ran(each.file) for each in documents}).items():
+def by_coverage(documents: Sequence[Document], contrast: Contrast, definitions: Definitions) -> Signal:
+    marks: Signal = {}
+    for document, lines in definitions.uses({each: contrast.ran(each.file) for each in documents}).items():
         for line, uses in lines.items():
             for use in uses:
                 how = f"defines {use.name}, used by" if use.name else "run by"
@@ -53,32 +53,32 @@ def by_coverage(documents: Sequence[Document], contrast: Contrast, names: Names)
     strength = STARTUP_TRUST * contrast.suspicion(-1)
     for document in documents:
         for line in document.code.keys() & contrast.spectrum.coverage.startup.get(document.file, ()):
-            if not document.outline.is_head(line):
+            if not document.is_head(line):
                 mark(marks, document, line, strength, "runs as the service starts")
     return marks
 
 
-def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
-    """Like BM25 over units. A word counts for more in a function's name, and for less on a line that did not run."""
+def by_words(documents: Sequence[Document], query: Query, ran: Signal) -> Signal:
+    """Score units much as BM25 does. A word counts more in a function's name, and less on a line that did not run."""
     counts: dict[str, int] = defaultdict(int)
     hits: dict[Place, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for document in documents:
-        for term in clues.weights.keys() & document.postings.keys():
+        for term in query.weights.keys() & document.postings.keys():
             for line in document.postings[term]:
                 lines = hits[document, document.unit_at[line]][term]
                 counts[term] += not lines
                 lines.append(line)
-    total = sum(len(document.outline.units) for document in documents)
+    total = sum(len(document.units) for document in documents)
     worth = {
-        term: clues.weights[term] * math.log(1 + total / count) * (0.5 if " " in term else 1)
+        term: query.weights[term] * math.log(1 + total / count) * (0.5 if " " in term else 1)
         for term, count in counts.items()
     }
-    marks: Marks = {}
+    marks: Signal = {}
     for (document, unit), found in hits.items():
         executed = ran[document, unit].lines if (document, unit) in ran else None
         length = 0.7 + 0.3 * (unit.end - unit.start + 1) / 20
         shares = {term: 0.5 * worth[term] for term in document.path_terms & worth.keys()}
-        each = marks[document, unit] = Mark()
+        each = marks[document, unit] = Evidence()
         for term, lines in found.items():
             count = sum(1 if line in (document.code if executed is None else executed) else 0.6 for line in lines)
             titled = unit in document.titles.get(term, ())
@@ -87,7 +87,7 @@ def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
                 each.lines[line] = each.lines.get(line, 0) + worth[term]
         for line, value in list(each.lines.items()):
             # The words are often in a branch, and the fault in its condition.
-            if condition := document.outline.condition_of(line):
+            if condition := document.condition_of(line):
                 each.lines[condition] = each.lines.get(condition, 0) + 0.8 * value
         each.strength = math.fsum(shares.values())
         each.terms = sorted(shares, key=lambda term: (-shares[term], term))
@@ -99,9 +99,9 @@ def by_words(documents: Sequence[Document], clues: Clues, ran: Marks) -> Marks:
     return marks
 
 
-def by_routes(documents: Sequence[Document], clues: Clues) -> Marks:
-    marks: Marks = {}
-    requests = [(path.strip("/").split("/"), weight) for path, weight in clues.paths.items()]
+def by_routes(documents: Sequence[Document], query: Query) -> Signal:
+    marks: Signal = {}
+    requests = [(path.strip("/").split("/"), weight) for path, weight in query.paths.items()]
     segments = {segment for parts, _ in requests for segment in parts}
     for document in documents:
         for line, pattern in document.routes:
@@ -116,16 +116,16 @@ def by_routes(documents: Sequence[Document], clues: Clues) -> Marks:
     return marks
 
 
-def by_leads(seeds: Mapping[Place, float], names: Names, ran: Marks) -> Marks:
-    """What the likeliest units call or read, and so on: the fault is often below the code that has the words."""
-    marks: Marks = {}
-    for _ in range(LEAD_HOPS):
-        reached: Marks = {}
-        for (document, unit), strength in sorted(seeds.items(), key=lambda item: -item[1])[:LEADS]:
+def by_references(seeds: Mapping[Place, float], definitions: Definitions, ran: Signal) -> Signal:
+    """Mark what the likeliest units call or read, and so on: the fault is often below the code with the words."""
+    marks: Signal = {}
+    for _ in range(REFERENCE_HOPS):
+        reached: Signal = {}
+        for (document, unit), strength in sorted(seeds.items(), key=lambda item: -item[1])[:REFERRERS]:
             lines = ran[document, unit].lines if (document, unit) in ran else range(unit.start, unit.end + 1)
             user = f"{unit.names[-1]} in {document.file}" if unit.names else document.file
             for name in sorted({name for line in lines for name in document.mentions.get(line, ())}):
-                for each, trust in names.resolve(name, document):
+                for each, trust in definitions.resolve(name, document):
                     if each.document is document and each.lines.start <= unit.end and unit.start <= each.lines[-1]:
                         continue
                     for line in each.lines:
@@ -134,15 +134,15 @@ def by_leads(seeds: Mapping[Place, float], names: Names, ran: Marks) -> Marks:
                                 into,
                                 each.document,
                                 line,
-                                strength * trust * LEAD_DECAY,
+                                strength * trust * REFERENCE_DECAY,
                                 f"{user} uses {name.lstrip('.')}",
                             )
         seeds = {place: each.strength for place, each in reached.items() if not ran or place in ran}
     return marks
 
 
-def by_lines(documents: Sequence[Document], weights: Mapping[str, Mapping[int, float]], why: str) -> Marks:
-    marks: Marks = {}
+def by_lines(documents: Sequence[Document], weights: Mapping[str, Mapping[int, float]], why: str) -> Signal:
+    marks: Signal = {}
     for document in documents:
         for line, weight in weights.get(document.file, {}).items():
             # A deletion leaves its mark on a neighbour, which may be the blank line between two units.
@@ -151,13 +151,15 @@ def by_lines(documents: Sequence[Document], weights: Mapping[str, Mapping[int, f
     return marks
 
 
-def by_hint(documents: Sequence[Document], hint: str, files: Mapping[str, int | None], names: Names) -> Marks:
-    """`files` are those that the hint names, with a line if it gives one."""
-    marks: Marks = {}
+def by_hint(
+    documents: Sequence[Document], hint: str, files: Mapping[str, int | None], definitions: Definitions
+) -> Signal:
+    """Mark what the hint names. `files` are the files in it, with a line where it gives one."""
+    marks: Signal = {}
     words = re.findall(r"(`?)([A-Za-z_$][\w$]*)(\(?)", hint)
     for document in documents:
         if document.file in files:
-            for unit in document.outline.units:
+            for unit in document.units:
                 mark(marks, document, unit.start, 0.5, "the hint names this file")
                 marks[document, unit].lines.clear()
             mark(marks, document, files[document.file] or 0, 1, "the hint names this line")
@@ -165,7 +167,7 @@ def by_hint(documents: Sequence[Document], hint: str, files: Mapping[str, int | 
             # A plain word in a sentence may be a function's name by chance.
             is_symbol = tick or call or len(words) == 1 or re.search(r"_|.[A-Z]", name)
             strength = (1 if document.file in files else 0.7) if is_symbol else 0.6 if document.file in files else 0.03
-            for each in names.defined(name, document):
+            for each in definitions.defined(name, document):
                 for line in each.lines:
                     mark(marks, document, line, strength, f"the hint names {name}")
     return marks

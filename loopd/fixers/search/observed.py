@@ -1,4 +1,4 @@
-"""The numbers, strings and words that a failure offers as right values."""
+"""A failure holds numbers, strings and words, which search tries as right values."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from loopd.fixers.trials import VOLATILE, symptom
+from loopd.fixers.trials import VOLATILE, stable_message
 from loopd.locate.bundle import Bundle
 from loopd.results import Result
 
@@ -22,7 +22,7 @@ Topic = Literal["amount", "status", "other"]  # what an assertion finds wrong
 
 
 @dataclass(frozen=True)
-class Clues:
+class ObservedValues:
     asserted: tuple[Decimal, ...]  # the numbers in the assertion
     compared: tuple[tuple[Decimal, Decimal], ...]  # those that stand side by side in it, in both orders
     written: frozenset[Decimal]  # those that the failing line of the test spells out, and so expects
@@ -34,8 +34,8 @@ class Clues:
     words: frozenset[str]  # of the assertion
 
 
-def find_clues(bundle: Bundle) -> Clues:
-    messages = [symptom(failure)[:MAX_TEXT_CHARS] for failure in bundle.failures]
+def observed_in(bundle: Bundle) -> ObservedValues:
+    messages = [stable_message(failure)[:MAX_TEXT_CHARS] for failure in bundle.failures]
     assertions = [ASIDE.sub("", message) for message in messages]
     asserted = "\n".join(assertions)
     exchanges = [
@@ -50,7 +50,7 @@ def find_clues(bundle: Bundle) -> Clues:
     lines = [line for assertion in assertions for line in (*assertion.split("\n"), assertion)]
     rows = [row for line in lines for row in (numbers_in(line), numbers_in(evaluated(line)))]
     pairs = [(row[i], row[j]) for row in rows for i, j in _neighbours(len(row)) if row[i] != row[j]]
-    return Clues(
+    return ObservedValues(
         asserted=_first(numbers_in(asserted), 12),
         compared=tuple(dict.fromkeys(pair for a, b in pairs for pair in ((a, b), (b, a))))[:24],
         written=frozenset(numbers_in(" ".join(re.findall(r"^> .*", "\n".join(messages), re.MULTILINE)))),
@@ -69,7 +69,7 @@ def numbers_in(text: str) -> list[Decimal]:
 
 
 def evaluated(text: str) -> str:
-    """`(3 / 4) < 1` as `0.75 < 1`."""
+    """Work out the arithmetic in a text, so that `(3 / 4) < 1` becomes `0.75 < 1`."""
 
     def result(match: re.Match[str]) -> str:
         a, b = float(match[1]), float(match[3])
@@ -93,7 +93,7 @@ def _topic(failure: Result, assertion: str) -> Topic:
 
 
 def _neighbours(count: int) -> list[tuple[int, int]]:
-    """Two lists or objects that are compared have their numbers half the line apart."""
+    """Pair the numbers of a line. Two lists or objects that are compared have theirs half the line apart."""
     halves = [(i, i + count // 2) for i in range(count // 2)] if count % 2 == 0 else []
     return halves + [(i, i + 1) for i in range(min(count - 1, 4))]
 

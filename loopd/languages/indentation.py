@@ -1,8 +1,15 @@
-"""Cuts a file of any language into functions and runs of statements, by its indentation."""
+"""A file of any language is read here by its indentation: its functions, the names that it binds and those it uses.
+
+Ranking needs no more than this, so it treats all languages alike, and also files that do not parse.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+from loopd.languages.language import Role
 
 MAX_LINES = 60
 MAX_CHARACTERS = 4000
@@ -25,6 +32,16 @@ FUNCTION = re.compile(
 MAYBE_FUNCTION = re.compile(r"=>|\{\s*$|\b(def|f[un]|sub|lambda|do)")  # much quicker
 CONDITION = re.compile(r"\s*(\} else )?(if|elif|elsif|unless)\b")
 QUOTES = re.compile(r'"""|\'\'\'|`')
+NAME = re.compile(r"\.?[A-Za-z_$][\w$]*")
+STRING = re.compile(r"""'[^']*'|"[^"]*"|\s(?:#|//) .*""")
+BINDING = re.compile(
+    r"""\s*(?:(?:export|const|let|var|val|pub|public|private|protected|static|final|readonly|int|double|enum|-)\s+)*
+    (?:[\w$]+\.)*['"]?([A-Za-z_$][\w$-]*)['"]?\s*(?::|=(?![=>]))""",
+    re.VERBOSE,
+)
+KEYWORDS = frozenset({"else", "try", "finally", "except", "default", "lambda", "http", "https"})
+IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|use |using |package |#include)|[^(]*= require\([^)]*\)[\w.]*;?$")
+KEY = re.compile(r"""['"`/]([\w-]+(?:\.\w+)*)(?=['"`])""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +51,15 @@ class Unit:
     names: tuple[str, ...]  # of the classes and functions around it, innermost last
 
 
-class Outline:
-    def __init__(self, rows: Sequence[str]) -> None:
-        """Line numbers start at 1."""
-        self._sizes = [0, *map(len, rows)]
-        self._rows = ["", *(row[:MAX_ROW_CHARACTERS] for row in rows)]
+class Layout:
+    """A file is cut into units, which are functions and runs of statements. Line numbers start at 1."""
+
+    def __init__(self, rows: Sequence[str], role: Role = "code") -> None:
+        self.is_code = role in ("code", "other")
+        self.is_text = role in ("text", "prose")
+        self.rows = rows
+        self._sizes = [0, *map(len, self.rows)]
+        self._rows = ["", *(row[:MAX_ROW_CHARACTERS] for row in self.rows)]
         self.prose: set[int] = set()  # comments and docstrings
         self._indents = [None, *self._measure()]
         self._ends = self._find_ends()
@@ -46,18 +67,61 @@ class Outline:
         self.functions: list[tuple[str, int, int]] = []  # name, first line, last line
         self._survey()
         self._heads = {first for _, first, last in self.functions if last > first}
-        self.units = list(self._cut(1, len(rows), (), 0))
+        self.units = list(self._cut(1, len(self.rows), (), 0))
+        self.unit_at = {line: unit for unit in self.units for line in range(unit.start, unit.end + 1)}
+        self._unit_rows = {line: row for line, row in enumerate(self._rows) if line in self.unit_at}
+
+    @cached_property
+    def code(self) -> dict[int, str]:
+        """Give the lines that do something."""
+        if self.is_text:
+            return {line: row for line, row in self._unit_rows.items() if row.strip()}
+        skipped = self.prose | self._imports
+        return {line: row for line, row in self._unit_rows.items() if line not in skipped and re.search(r"\w", row)}
+
+    @cached_property
+    def _imports(self) -> set[int]:
+        found: set[int] = set()
+        for line, row in self._unit_rows.items():
+            if IMPORT.match(row):
+                found.update(range(line, self.block_end(line) + 1) if "import" in row else (line,))
+        return found
+
+    def names_on(self, line: int) -> list[str]:
+        return NAME.findall(STRING.sub("", self.code.get(line, ""))) if self.is_code else []
+
+    @cached_property
+    def mentions(self) -> dict[int, frozenset[str]]:
+        """Give the names on each line. Members, keys and names of files start with a dot."""
+        found = {}
+        for line, row in self.code.items() if self.is_code else ():
+            names = self.names_on(line) + re.findall(r"{(\w+)", row)
+            found[line] = frozenset(names + [f".{key}" for key in KEY.findall(row)])
+        return found
+
+    @cached_property
+    def imported(self) -> frozenset[str]:
+        return frozenset(re.findall(r"[\w$]+", " ".join(self._unit_rows.get(line, "") for line in self._imports)))
+
+    @cached_property
+    def bindings(self) -> dict[str, list[range]]:
+        """Find where each name is given a value."""
+        found = defaultdict(list)
+        for line, row in () if self.is_text else self.code.items():
+            if (match := BINDING.match(row)) and match[1] not in KEYWORDS:
+                found[match[1]].append(range(line, self.block_end(line) + 1))
+        return dict(found)
 
     def block_end(self, head: int) -> int:
-        """The last line of the statement that starts at `head`."""
+        """Give the last line of the statement that starts at `head`."""
         return self._ends.get(head, head)
 
     def is_head(self, line: int) -> bool:
-        """Whether the line only declares a function or a class."""
+        """Tell whether the line only declares a function or a class."""
         return line in self._heads or bool(CLASS.match(self._rows[line]) or PREFIX.match(self._rows[line]))
 
     def condition_of(self, line: int) -> int | None:
-        """The `if` just above, that decides whether the line runs."""
+        """Find the `if` just above that decides whether the line runs."""
         depth = self._indents[line] or 0
         for above in range(line - 1, max(line - 5, 0), -1):
             indent = self._indents[above]
@@ -69,7 +133,7 @@ class Outline:
         return end - start < lines and sum(self._sizes[start : end + 1]) <= MAX_CHARACTERS
 
     def _measure(self) -> Iterator[int | None]:
-        """None for a blank line or a comment. The inside of a long string is deeper than anything."""
+        """Give each line's indent, or None for a blank or a comment. A long string's inside is deeper than all."""
         quote, docstring = "", False
         for line, row in enumerate(self._rows[1:], 1):
             text = row.lstrip()
@@ -125,7 +189,7 @@ class Outline:
         return (found[found.lastindex] if found.lastindex else "") if found else None
 
     def _statements(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
-        """First line (with comments and decorators), head and last line of each."""
+        """Give each statement's first line (with comments and decorators), head and last line."""
         first = line = start
         while line <= end:
             if self._indents[line] is None:

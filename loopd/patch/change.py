@@ -1,0 +1,49 @@
+"""A patched file is checked for syntax, and outlined before and after for the rules."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+from loopd.languages import language_of
+from loopd.languages.language import PLAIN_TEXT, UNPARSABLE, Language
+from loopd.languages.outline import Outline
+from loopd.patch.values import Refused
+
+T = TypeVar("T", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Change:
+    file: str
+    before: Outline
+    after: Outline
+
+    def gained(self, find: Callable[[Outline], Iterable[T]]) -> list[T]:
+        """List what `find` finds more often after the patch than before it."""
+        after = Counter(find(self.after))
+        return list(after - Counter(find(self.before))) if after else []
+
+    def lost(self, find: Callable[[Outline], Iterable[T]]) -> list[T]:
+        return Change(self.file, self.after, self.before).gained(find)
+
+
+def read_change(file: str, before: bytes, after: bytes) -> Change:
+    """Refuse a patch that breaks the file's syntax. A file that did not parse before is read as plain text."""
+    language = language_of(file, before)
+    if not (old := _outline_before(language, before)):
+        return Change(file, PLAIN_TEXT.outline(before), PLAIN_TEXT.outline(after))
+    try:
+        return Change(file, old, language.outline(after))
+    except UNPARSABLE as error:
+        problem = " ".join(str(error).replace("<unknown>, ", "").replace("<patch>, ", "").split())[:200]
+        raise Refused("syntax", f"{file} would no longer parse: {problem or 'it is nested too deeply'}.") from None
+
+
+@lru_cache(maxsize=16)  # the built-in fixer screens hundreds of edits to the same few files
+def _outline_before(language: Language, data: bytes) -> Outline | None:
+    try:
+        return language.outline(data)
+    except UNPARSABLE:
+        return None
