@@ -13,7 +13,7 @@ _LIBC = ctypes.CDLL(None)
 
 def shrink() -> None:
     """Gives back what ranking suspects took. A few cached words are enough to hold on to most of it."""
-    if words := sys.modules.get("loopd.locate.rank.words"):
+    if words := sys.modules.get("loopd.locate.document"):
         words.stem.cache_clear()
     gc.collect()
     with suppress(AttributeError):  # only glibc has it

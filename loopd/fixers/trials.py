@@ -4,9 +4,9 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from loopd.budget import Budget
-from loopd.fixers.lab import Lab
 from loopd.fixers.provider import Case
 from loopd.patch.editing import edits_for
 from loopd.patch.values import Edit, Patch, Proposal, Refused
@@ -22,6 +22,23 @@ SLACK_FACTOR = 4
 VOLATILE = re.compile(
     r"0x[0-9a-f]{6,}|(?<=[\w\]]):\d{4,5}\b|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\b\d\d:\d\d:\d\d(?:\.\d+)?", re.IGNORECASE
 )
+
+
+class TrialRunner(Protocol):
+    """A TrialRunner tries candidates against the service, and reads the history that undo needs."""
+
+    def trial(self, contents: Mapping[str, bytes], only: frozenset[str] | None, seconds: float) -> Results:
+        """Run invariants on a fresh service with these files in place, then put the files back.
+
+        Hidden invariants are left out. Empty if the service does not start or the trial takes over `seconds`.
+        """
+
+    def passing(self) -> frozenset[str]:
+        """Give the visible invariants that pass now, and so must still pass."""
+
+    def file_at(self, commit: str, file: str) -> bytes | None: ...
+
+    def changed_files(self, old: str, new: str) -> list[str]: ...
 
 
 class OutOfTime(Exception):
@@ -71,7 +88,7 @@ def differs(one: Result, other: Result) -> bool:
 class BuiltinFixer:
     """Undo and search both live for one run, and remember their trials from call to call."""
 
-    runner: Lab
+    runner: TrialRunner
     seconds: float
     budget: Budget
     emit: Emit
@@ -84,7 +101,9 @@ class BuiltinFixer:
 class Trials:
     """This object runs the trials of one call to `propose`."""
 
-    def __init__(self, strategy: str, case: Case, runner: Lab, seconds: float, emit: Emit, cache: TrialCache) -> None:
+    def __init__(
+        self, strategy: str, case: Case, runner: TrialRunner, seconds: float, emit: Emit, cache: TrialCache
+    ) -> None:
         self.strategy = strategy
         self.case = case
         self.runner = runner

@@ -13,7 +13,7 @@ from loopd.results import Frame
 from loopd.suites.junit import Case
 from loopd.suites.layout import is_named_as_test, named_in
 from loopd.suites.selecting import files_of, is_within
-from loopd.suites.source import Sources
+from loopd.suites.source import SuiteSources
 
 _PLACE = re.compile(r'File "([^"]+)", line (\d+)|([^\s():"\']+\.\w+):(\d+)')
 _NESTING = re.compile(" [>\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}] ")
@@ -30,7 +30,7 @@ def _walk(path: Path) -> Iterator[Path]:
 class SuiteFiles:
     def __init__(self, config: SuiteConfig, root: Path, folder: Path) -> None:
         self.root, self.folder = root, folder
-        self.sources = Sources(root)
+        self.sources = SuiteSources(root)
         self.hidden = [os.path.relpath(folder / path, root) for path in files_of(config.hidden, folder)]
         self.named = [os.path.relpath(folder / path, root) for path in named_in(config.command, folder)]
         places = files_of([*config.paths, *config.hidden], folder)

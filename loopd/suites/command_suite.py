@@ -10,13 +10,13 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
+from loopd.languages.script_tests import scan
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.results import Frame, Job, Result, Results, Selection
 from loopd.suites.command_files import SuiteFiles
 from loopd.suites.common import announce, cannot_select, out_of_time
 from loopd.suites.junit import Case, read_report, tidy
 from loopd.suites.layout import is_named_as_test
-from loopd.suites.script_code import scan
 from loopd.suites.selecting import files_of, is_within, nothing_selected
 from loopd.system import process
 

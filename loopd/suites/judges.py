@@ -12,7 +12,7 @@ from loopd.languages import language_of, role_of
 from loopd.results import Selection
 from loopd.suites.layout import is_named_as_test, is_test_folder, named_in
 from loopd.suites.selecting import files_of, is_under, is_within
-from loopd.suites.source import Sources
+from loopd.suites.source import SuiteSources
 
 _DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.MULTILINE)
 
@@ -30,7 +30,7 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
     def from_root(paths: Iterable[str]) -> list[str]:
         return [os.path.relpath(folder / path, root) for path in files_of(list(paths), folder)]
 
-    sources = Sources(root, files)
+    sources = SuiteSources(root, files)
     project = os.path.relpath(folder, root)
     hidden_places = from_root(config.hidden)
     places = from_root([*config.paths, *selection.paths, *named_in(config.command, folder)])
@@ -56,7 +56,7 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
 
 
 def _suite_files(
-    places: list[str], project: str, files: Collection[str], sources: Sources
+    places: list[str], project: str, files: Collection[str], sources: SuiteSources
 ) -> tuple[set[str], set[str]]:
     """Find the tests, and the other files of those folders that do not hold the app as well."""
     tests, beside = set(), set()
@@ -75,26 +75,26 @@ def _suite_files(
     return tests, beside
 
 
-def _only_tests(code: set[str], tests: set[str], sources: Sources) -> bool:
+def _only_tests(code: set[str], tests: set[str], sources: SuiteSources) -> bool:
     return all(file.endswith("/__init__.py") for file in code - tests - _imports(tests, sources))
 
 
-def _imports(files: Iterable[str], sources: Sources) -> set[str]:
+def _imports(files: Iterable[str], sources: SuiteSources) -> set[str]:
     return {imported for file in files for imported in sources.imported_by(file)}
 
 
-def _with_setup(tests: set[str], sources: Sources) -> set[str]:
+def _with_setup(tests: set[str], sources: SuiteSources) -> set[str]:
     return tests.union(*(language_of(file).setup_files(file, sources) for file in tests))
 
 
-def _with_imports(files: set[str], sources: Sources) -> set[str]:
+def _with_imports(files: set[str], sources: SuiteSources) -> set[str]:
     found = new = set(files)
     while new := _imports(new, sources) - found:
         found |= new
     return found
 
 
-def _mentioned(candidates: set[str], readers: set[str], sources: Sources) -> set[str]:
+def _mentioned(candidates: set[str], readers: set[str], sources: SuiteSources) -> set[str]:
     """Find the data files whose names appear in the readers."""
     data = {file for file in candidates if role_of(file) != "code"}
     return {file for file in data if any(posixpath.basename(file) in sources.text(reader) for reader in readers)}

@@ -14,7 +14,7 @@ from loopd.suites.common import out_of_time
 from loopd.suites.interpreter import Interpreter, find_python, split_python_path
 from loopd.suites.pytest_process import Message, Peer, PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
-from loopd.suites.source import Sources
+from loopd.suites.source import SuiteSources
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
@@ -52,7 +52,7 @@ class Pass:
         self.suite, self.config, self.selection, self.job = suite, suite.config, suite.selection, job
         self.root, self.folder = job.root.resolve(), job.folder.resolve()
         self.hidden = files_of(self.config.hidden, self.folder)
-        self.sources = Sources(self.root)
+        self.sources = SuiteSources(self.root)
         self.planned: dict[str, Result] = {}
         self.results: dict[str, Result] = {}
         self.running: dict[Peer, Running] = {}

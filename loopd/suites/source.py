@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 2_000_000
 Excerpt = tuple[str, int, int, str]  # file, first line, last line, text
 
 
-class Sources:
+class SuiteSources:
     """It reads each file of a tree once."""
 
     def __init__(self, root: Path, files: Collection[str] | None = None) -> None:
@@ -56,5 +56,5 @@ def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerp
     location = result.location or next(iter(result.frames), None)
     if location is None or location.file not in files:
         return []
-    sources = Sources(root, files)
+    sources = SuiteSources(root, files)
     return list(dict.fromkeys(sources.excerpt(*lines) for lines in sources.invariant(location).lines))

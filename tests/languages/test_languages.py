@@ -72,8 +72,8 @@ def test_hashing_a_python_test_loads_no_other_parser_and_no_repair_code(tmp_path
     code = """if True:
         import pathlib, sys
         from loopd.results import Frame
-        from loopd.suites.source import Sources
-        Sources(pathlib.Path()).hash_of(Frame("test_it.py", 1, "test_it"))
+        from loopd.suites.source import SuiteSources
+        SuiteSources(pathlib.Path()).hash_of(Frame("test_it.py", 1, "test_it"))
         print(*sys.modules)"""
     loaded = set(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split())
     assert "loopd.languages.python" in loaded

@@ -7,7 +7,7 @@ import pytest
 from loopd.config.schema import SuiteConfig
 from loopd.results import Frame, Result, Selection
 from loopd.suites.judges import judges
-from loopd.suites.source import Sources, source_of
+from loopd.suites.source import SuiteSources, source_of
 
 PYTHON = {
     "conftest.py": """\
@@ -122,11 +122,11 @@ def test_a_script_test_comes_with_its_imports(tmp_path):
 )
 def test_a_hash_changes_with_what_the_test_uses(tmp_path, file, old, new, changed):
     write(tmp_path, PYTHON | SCRIPT)
-    before = {test: Sources(tmp_path).hash_of(test) for test in (A, B, ADDS)}
+    before = {test: SuiteSources(tmp_path).hash_of(test) for test in (A, B, ADDS)}
     text = (tmp_path / file).read_text()
     assert old in text
     (tmp_path / file).write_text(text.replace(old, new))
-    assert [test for test in before if Sources(tmp_path).hash_of(test) != before[test]] == changed
+    assert [test for test in before if SuiteSources(tmp_path).hash_of(test) != before[test]] == changed
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_hash_changes_with_what_the_test_uses(tmp_path, file, old, new, change
 )
 def test_a_hash_is_the_one_that_release_0_1_0_stored(tmp_path, test, stored):
     write(tmp_path, PYTHON | SCRIPT)
-    assert Sources(tmp_path).hash_of(test) == stored
+    assert SuiteSources(tmp_path).hash_of(test) == stored
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_hash_is_the_one_that_release_0_1_0_stored(tmp_path, test, stored):
 )
 def test_a_hash_is_the_one_that_release_0_1_0_stored_in_any_encoding(tmp_path, file, data, stored):
     (tmp_path / file).write_bytes(data)
-    assert Sources(tmp_path).hash_of(Frame(file, 1, "test_a")) == stored
+    assert SuiteSources(tmp_path).hash_of(Frame(file, 1, "test_a")) == stored
 
 
 def test_import_cycles_and_unparsable_helpers_do_no_harm(tmp_path):
@@ -166,7 +166,7 @@ def test_import_cycles_and_unparsable_helpers_do_no_harm(tmp_path):
         "c.py": "def (",
     }
     assert judges_of(tmp_path, files).own == set(files)
-    assert Sources(tmp_path).hash_of(Frame("invariants/test_a.py", 3, "test_a"))
+    assert SuiteSources(tmp_path).hash_of(Frame("invariants/test_a.py", 3, "test_a"))
 
 
 def test_python_judges(tmp_path):

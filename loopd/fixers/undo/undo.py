@@ -6,9 +6,8 @@ from difflib import SequenceMatcher
 from itertools import combinations
 from pathlib import PurePosixPath
 
-from loopd.fixers.lab import Lab
 from loopd.fixers.provider import Case
-from loopd.fixers.trials import BuiltinFixer, OutOfTime, Trials, Winner
+from loopd.fixers.trials import BuiltinFixer, OutOfTime, TrialRunner, Trials, Winner
 from loopd.fixers.undo.hunks import Hunk, Part, find_hunks, undone
 from loopd.languages.language import text_of
 from loopd.locate.bundle import Culprit, Suspect
@@ -31,7 +30,7 @@ class Undo(BuiltinFixer):
 
 
 class _UndoRun:
-    def __init__(self, trials: Trials, runner: Lab, case: Case, culprit: Culprit) -> None:
+    def __init__(self, trials: Trials, runner: TrialRunner, case: Case, culprit: Culprit) -> None:
         self.trials = trials
         self.runner = runner
         self.sources = case.sources

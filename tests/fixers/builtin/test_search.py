@@ -5,16 +5,16 @@ import pytest
 from loopd.budget import Budget
 from loopd.config.schema import BudgetConfig
 from loopd.locate.bundle import Suspect
-from tests.fixers.builtin.lab import CODE, Lab
+from tests.fixers.builtin.runner import CODE, QuickRunner
 
 HEAD = '"""A module that is long enough to hold an anchor."""\n'
 
 
 def search(project, code, checks, **options):
     project.write(CODE, HEAD + code)
-    lab = Lab(project, checks if isinstance(checks, dict) else {"it": checks})
-    proposal = lab.search().propose(lab.case(**options))
-    return proposal and proposal.contents[CODE].decode().removeprefix(HEAD), lab
+    runner = QuickRunner(project, checks if isinstance(checks, dict) else {"it": checks})
+    proposal = runner.search().propose(runner.case(**options))
+    return proposal and proposal.contents[CODE].decode().removeprefix(HEAD), runner
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_a_value_from_the_failure_beats_the_edge_of_the_range(project):
 def test_it_mends_a_config_value(project):
     project.write("limits.json", '{\n  "name": "the shop\'s limits",\n  "retries": 3,\n  "page_size": 50\n}\n')
     project.write(CODE, "import json\n\nlimits = json.load(open('limits.json'))\n")
-    lab = Lab(project, {"page": ["limits['page_size'] == 20"]})
-    proposal = lab.search(hold="search only proposes").propose(lab.case())
+    runner = QuickRunner(project, {"page": ["limits['page_size'] == 20"]})
+    proposal = runner.search(hold="search only proposes").propose(runner.case())
     assert proposal.contents["limits.json"].decode() == project.read("limits.json").replace("50", "20")
     assert proposal.patch.commit_message == "Set page_size to 20 in limits.json"
     assert (proposal.provider, proposal.strategy, proposal.hold) == ("builtin", "search", "search only proposes")
@@ -76,9 +76,9 @@ def test_it_mends_a_config_value(project):
 
 def test_the_rest_of_the_suite_runs_only_once_the_failure_passes(project):
     checks = {"red": ["f(3) == True"], "green": ["f(2) == True", "f(4) == False"]}
-    mended, lab = search(project, "def f(n): return n < 3 and n > 0\n", checks)
+    mended, runner = search(project, "def f(n): return n < 3 and n > 0\n", checks)
     assert mended in ("def f(n): return n <= 3 and n > 0\n", "def f(n): return n < 4 and n > 0\n")
-    stages = [only for _, only, _ in lab.trials]
+    stages = [only for _, only, _ in runner.trials]
     assert stages[-1] is None
     assert set(stages) == {frozenset({"red"}), None}
     assert all(stages[n - 1] for n, only in enumerate(stages) if only is None)
@@ -86,16 +86,16 @@ def test_the_rest_of_the_suite_runs_only_once_the_failure_passes(project):
 
 def test_a_candidate_that_breaks_another_invariant_is_passed_over(project):
     checks = {"red": ["f(9) == True"], "green": ["f(3) == False", "f(0) == True"]}
-    mended, lab = search(project, "def f(n): return n < 3\n", checks)
+    mended, runner = search(project, "def f(n): return n < 3\n", checks)
     assert mended is None
-    assert any(only is None for _, only, _ in lab.trials)
+    assert any(only is None for _, only, _ in runner.trials)
 
 
 def test_a_group_with_two_causes_is_mended_one_cause_at_a_time(project):
     code = "def f(a, b): return a - b\ndef g(): return False\n"
-    mended, lab = search(project, code, {"f": ["f(2, 3) == 5"], "g": ["g() == True"]})
+    mended, runner = search(project, code, {"f": ["f(2, 3) == 5"], "g": ["g() == True"]})
     assert mended in (code.replace("-", "+"), code.replace("False", "True"))
-    assert len(lab.trials) < 15
+    assert len(runner.trials) < 15
 
 
 def test_a_candidate_that_mends_the_whole_group_is_preferred(project):
@@ -117,8 +117,8 @@ def test_it_mends_javascript(project):
     project.write(
         CODE, "import subprocess\n\ndef f(*a): return int(subprocess.check_output(['node', 'pages.js', *a]))\n"
     )
-    lab = Lab(project, {"pages": ["f('21', '10') == 3", "f('20', '10') == 2"]})
-    proposal = lab.search().propose(lab.case(suspects=[Suspect("pages.js", 1, 1, "")]))
+    runner = QuickRunner(project, {"pages": ["f('21', '10') == 3", "f('20', '10') == 2"]})
+    proposal = runner.search().propose(runner.case(suspects=[Suspect("pages.js", 1, 1, "")]))
     assert proposal.contents == {"pages.js": script.format("ceil").encode()}
 
 
@@ -126,47 +126,47 @@ def test_a_candidate_that_loops_for_ever_is_cut_short(project):
     code = "def f(n, k):\n    while n < 5 and not sleep(0.001):\n        n += 1\n    return n {} k\n"
     code += "from time import sleep\n"
     suspects = [Suspect(CODE, 4, 4, ""), Suspect(CODE, 5, 5, "")]
-    mended, lab = search(project, code.format("-"), ["f(0, 3) == 15", "f(8, 2) == 16"], suspects=suspects)
+    mended, runner = search(project, code.format("-"), ["f(0, 3) == 15", "f(8, 2) == 16"], suspects=suspects)
     assert mended == code.format("*")
-    limit = next(seconds for contents, _, seconds in lab.trials if b"n -= 1" in contents.get(CODE, b""))
-    assert limit < lab.trials[0][2] / 2
+    limit = next(seconds for contents, _, seconds in runner.trials if b"n -= 1" in contents.get(CODE, b""))
+    assert limit < runner.trials[0][2] / 2
 
 
 def test_a_failure_that_needs_the_other_invariants_is_tried_with_them(project):
     code = "seen = []\n\n\ndef f(n):\n    seen.append(n)\n    return seen[{}]\n"
-    mended, lab = search(project, code.format(0), {"first": ["f(1) == 1"], "second": ["f(2) == 2"]})
+    mended, runner = search(project, code.format(0), {"first": ["f(1) == 1"], "second": ["f(2) == 2"]})
     assert mended == code.format(-1)
-    assert all(only is None for contents, only, _ in lab.trials if contents)
+    assert all(only is None for contents, only, _ in runner.trials if contents)
 
 
 def test_a_later_call_skips_what_was_useless_or_has_been_proposed(project):
     project.write(CODE, HEAD + "def f(a, b): return a - b\n")
-    lab = Lab(project, {"it": ["f(2, 3) == 6"]})
-    provider = lab.search()
-    first = provider.propose(lab.case())
-    assert len(lab.trials) > 3
-    earlier = [contents for contents, _, _ in lab.trials if contents]
-    lab.gate.remember(lab.tree, first.contents)
-    assert provider.propose(lab.case()) is None
-    assert not any(contents in earlier for contents, _, _ in lab.trials)
-    assert [event.result for event in lab.tried] == ["patch", "nothing"]
+    runner = QuickRunner(project, {"it": ["f(2, 3) == 6"]})
+    provider = runner.search()
+    first = provider.propose(runner.case())
+    assert len(runner.trials) > 3
+    earlier = [contents for contents, _, _ in runner.trials if contents]
+    runner.gate.remember(runner.tree, first.contents)
+    assert provider.propose(runner.case()) is None
+    assert not any(contents in earlier for contents, _, _ in runner.trials)
+    assert [event.result for event in runner.tried] == ["patch", "nothing"]
 
 
 def test_no_trial_may_outlast_the_runs_budget(project):
     project.write(CODE, HEAD + "import time\n\n\ndef f(): return 1 + 2 + 3 + 4\n")
-    lab = Lab(project, {"it": ["f() == 'x'"]})
-    case = lab.case()
-    lab.invariants["it"] = ["time.sleep(100) == 1"]
-    lab.budget = Budget(BudgetConfig(seconds=2))
-    assert lab.search(seconds=1000).propose(case) is None
-    assert all(seconds <= 2 for _, _, seconds in lab.trials)
-    assert "none passed within" in lab.tried[0].reason
+    runner = QuickRunner(project, {"it": ["f() == 'x'"]})
+    case = runner.case()
+    runner.invariants["it"] = ["time.sleep(100) == 1"]
+    runner.budget = Budget(BudgetConfig(seconds=2))
+    assert runner.search(seconds=1000).propose(case) is None
+    assert all(seconds <= 2 for _, _, seconds in runner.trials)
+    assert "none passed within" in runner.tried[0].reason
 
 
-def test_it_gives_up_if_the_failure_does_not_show_in_the_lab(project):
+def test_it_gives_up_if_the_failure_does_not_show_in_a_trial(project):
     project.write(CODE, HEAD + "def f(): return 1 + 2\n")
-    lab = Lab(project, {"it": ["f() == 4"]})
-    case = lab.case()
-    lab.invariants["it"] = ["f() >= 0"]
-    assert lab.search().propose(case) is None
-    assert "did not fail" in lab.tried[0].reason
+    runner = QuickRunner(project, {"it": ["f() == 4"]})
+    case = runner.case()
+    runner.invariants["it"] = ["f() >= 0"]
+    assert runner.search().propose(case) is None
+    assert "did not fail" in runner.tried[0].reason

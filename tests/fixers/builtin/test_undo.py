@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from loopd.fixers.undo.hunks import find_hunks, undone
 from loopd.locate.bundle import Culprit, Suspect
 from loopd.patch.editing import edited, edits_for
-from tests.fixers.builtin.lab import CODE, Lab
+from tests.fixers.builtin.runner import CODE, QuickRunner
 
 SHOP = '''\
 """The rules of a little shop."""
@@ -49,24 +49,24 @@ def history(project, good, bad, uncommitted=False):
 
 
 def undo(project, culprit, checks=CHECKS, **options):
-    lab = Lab(project, checks)
-    return lab.undo().propose(lab.case(culprit, **options)), lab
+    runner = QuickRunner(project, checks)
+    return runner.undo().propose(runner.case(culprit, **options)), runner
 
 
 def test_it_is_silent_without_a_culprit(project):
     project.write(CODE, changed(SHOP, (">= 10", "> 10")))
-    proposal, lab = undo(project, None)
-    assert (proposal, lab.events, lab.trials) == (None, [], [])
+    proposal, runner = undo(project, None)
+    assert (proposal, runner.events, runner.trials) == (None, [], [])
 
 
 def test_it_undoes_the_faulty_hunk_and_leaves_the_others(project):
     harmless = changed(SHOP, ("Hello", "Welcome"), ("little", "large"))
     culprit = history(project, {CODE: SHOP}, {CODE: changed(harmless, (">= 10", "> 10"))})
-    proposal, lab = undo(project, culprit)
+    proposal, runner = undo(project, culprit)
     assert proposal.contents == {CODE: harmless.encode()}
     assert (proposal.provider, proposal.strategy, proposal.hold) == ("builtin", "undo", "")
     assert proposal.patch.commit_message == f"Undo part of the change to {CODE} in {culprit.commit[:7]}"
-    assert [event.result for event in lab.tried] == ["patch"]
+    assert [event.result for event in runner.tried] == ["patch"]
 
 
 def test_it_splits_a_hunk_by_lines(project):
@@ -127,9 +127,9 @@ def test_a_change_too_large_for_the_gate_is_halved_and_not_tried_hunk_by_hunk(pr
     noisy = rows(90, "option")
     good = {CODE: READER, "a.conf": rows(90, "setting")}
     culprit = history(project, good, {"a.conf": changed(noisy, ("is 81\n", "is 0\n"))})
-    proposal, lab = undo(project, culprit, {"one": ["read('a.conf', 81) == 81"]})
+    proposal, runner = undo(project, culprit, {"one": ["read('a.conf', 81) == 81"]})
     assert proposal.contents == {"a.conf": changed(noisy, ("option_number_81 ", "setting_number_81 ")).encode()}
-    assert len(lab.trials) < 40
+    assert len(runner.trials) < 40
 
 
 def test_it_leaves_what_later_commits_have_come_to_need(project):
@@ -143,8 +143,8 @@ def test_it_leaves_what_later_commits_have_come_to_need(project):
 def test_suspects_say_which_hunk_to_try_first(project):
     bad = changed(SHOP, ("little", "large"), ("else 5", "else 5.0"), ("+ name", "+ name[0]"))
     culprit = history(project, {CODE: SHOP}, {CODE: bad})
-    _, lab = undo(project, culprit, suspects=[Suspect(CODE, 16, 17, "", lines=(17,))])
-    assert lab.tried[0].reason == "undo tried 1 candidate; one passed"
+    _, runner = undo(project, culprit, suspects=[Suspect(CODE, 16, 17, "", lines=(17,))])
+    assert runner.tried[0].reason == "undo tried 1 candidate; one passed"
 
 
 def test_line_endings_and_other_bytes_stay(project):
@@ -160,19 +160,19 @@ def test_undoing_uncommitted_work_is_only_proposed(project):
 
 def test_a_protected_file_is_never_tried(project):
     culprit = history(project, {CODE: SHOP}, {CODE: changed(SHOP, (GUARD, ""))})
-    proposal, lab = undo(project, culprit, protected=[CODE])
-    assert (proposal, lab.trials) == (None, [])
-    assert [event.result for event in lab.tried] == ["nothing"]
+    proposal, runner = undo(project, culprit, protected=[CODE])
+    assert (proposal, runner.trials) == (None, [])
+    assert [event.result for event in runner.tried] == ["nothing"]
 
 
 def test_an_undo_that_breaks_another_invariant_is_not_proposed_or_tried_again(project):
     culprit = history(project, {CODE: SHOP}, {CODE: changed(SHOP, (">= 10", "> 10"))})
-    lab = Lab(project, {**CHECKS, "fee": ["fee(10) == 5"]})
-    provider = lab.undo()
-    assert provider.propose(lab.case(culprit)) is None
-    assert lab.trials
-    assert provider.propose(lab.case(culprit)) is None
-    assert not lab.trials
+    runner = QuickRunner(project, {**CHECKS, "fee": ["fee(10) == 5"]})
+    provider = runner.undo()
+    assert provider.propose(runner.case(culprit)) is None
+    assert runner.trials
+    assert provider.propose(runner.case(culprit)) is None
+    assert not runner.trials
 
 
 LINES = st.sampled_from(["a = 1\n", "    b = 2\n", "\n", "}\n", "é" * 45 + "\n", "a = 2\n", "\f\n"])

@@ -1,4 +1,4 @@
-"""A lab that is quick enough for many trials: real git, the real gate and real processes, but no HTTP or pytest."""
+"""This trial runner is quick enough for many trials: real git, the real gate and real processes, but no HTTP or pytest."""
 
 import ast
 import subprocess
@@ -38,7 +38,7 @@ print({name: judge(checks) for name, checks in eval(input()).items()})
 CODE = "shop.py"
 
 
-class Lab:
+class QuickRunner:
     def __init__(self, project, invariants):
         self.project = project
         self.invariants = invariants
