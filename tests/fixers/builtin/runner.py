@@ -1,4 +1,4 @@
-"""This trial runner is quick enough for many trials: real git, the real gate and real processes, but no HTTP or pytest."""
+"""This runner is quick enough for many trials: real git, the real gate and real processes, but no HTTP or pytest."""
 
 import ast
 import subprocess
