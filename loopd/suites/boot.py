@@ -1,17 +1,15 @@
-"""Starts the Python that will run pytest. Light to import, so that it can boot while loopd itself is loading."""
+"""Start the Python that will run pytest. This module is light, so that Python boots while loopd is still loading."""
 
 import atexit
 import os
 import re
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from loopd.system import process
+from loopd.system.children import Child
 
 PROBES = Path(__file__).parent.parent / "probes" / "suite"
 BOOT = "import sys; sys.path[:] = filter(None, sys.path); from _loopd_suite.launcher import main; main()"
@@ -22,7 +20,7 @@ MAY_BE_WITHHELD = re.compile("^GIT_|KEY|TOKEN|SECRET")
 
 
 def default_python(*folders: Path) -> Path:
-    """Symlinks stay as they are: a venv's python is one."""
+    """Find the project's Python. Symlinks are not resolved, since a venv's python is one."""
     venvs = (folder / name / "bin" / "python" for folder in folders for name in (".venv", "venv"))
     return next(filter(Path.exists, venvs), Path(sys.executable))
 
@@ -39,49 +37,32 @@ def _fingerprint(python: Path, env: Mapping[str, str]) -> object:
     return python, stamps, {k: v for k, v in env.items() if k.startswith(AT_START) and k not in APPLIED_LATER}
 
 
-class Launcher:
-    """One process of probes/suite/_loopd_suite/launcher.py."""
+class Launcher(Child):
+    """A launcher is one process of probes/suite/_loopd_suite/launcher.py."""
 
     def __init__(self, python: Path, env: Mapping[str, str]) -> None:
         self.variables, self.fingerprint = set(env), _fingerprint(python, env)
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
-        pipe = subprocess.PIPE
         try:
-            self.child = subprocess.Popen(
-                [python, "-c", BOOT],
-                cwd=PROBES,
-                env=env,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=self.errors,
-                start_new_session=True,
-            )
+            super().__init__([python, "-c", BOOT], cwd=PROBES, env=env, stderr=self.errors)
         except OSError:
             self.errors.close()
             raise
 
-    def suits(self, python: Path, env: Mapping[str, str]) -> bool:
-        """Not once the settings that Python starts with have changed, or a package was installed or removed."""
-        return self.child.poll() is None and _fingerprint(python, env) == self.fingerprint
+    def can_serve(self, python: Path, env: Mapping[str, str]) -> bool:
+        """Tell whether it still runs, with the start-up settings and the packages that a new one would have."""
+        return self.is_running() and _fingerprint(python, env) == self.fingerprint
 
-    def hang_up(self) -> None:
-        for stream in (self.child.stdin, self.child.stdout, self.errors):
-            with suppress(BrokenPipeError):
-                assert stream
-                stream.close()
-
-    def end(self) -> None:
-        if self.child.poll() is None:
-            process.signal_group(self.child.pid, signal.SIGKILL)
-            self.child.wait()
-        self.hang_up()
+    def close(self) -> None:
+        super().close()
+        self.errors.close()
 
 
 _early: list[Launcher] = []
 
 
 def head_start() -> None:
-    """Boots the likeliest Python before the config has been read. A wrong guess is thrown away."""
+    """Boot the likeliest Python before the config has been read. A wrong guess is thrown away."""
     with suppress(OSError):
         cwd = Path.cwd()
         if root := next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None):
@@ -92,12 +73,12 @@ def head_start() -> None:
 
 def drop_head_start() -> None:
     while _early:
-        _early.pop().end()
+        _early.pop().kill()
 
 
 def boot(python: Path, env: Mapping[str, str]) -> Launcher:
     # A process can read the environment that it began with, so the guess must hold no variable that is withheld.
-    if _early and _early[0].suits(python, env) and _early[0].variables <= set(env):
+    if _early and _early[0].can_serve(python, env) and _early[0].variables <= set(env):
         return _early.pop()
     drop_head_start()
     return Launcher(python, env)

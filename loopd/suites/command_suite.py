@@ -1,4 +1,4 @@
-"""Any runner that writes JUnit XML, or any command with an exit code."""
+"""Run any runner that writes JUnit XML, or any command with an exit code."""
 
 import os
 import shlex
@@ -153,7 +153,7 @@ def _exit_code(code: int, output: str, files: SuiteFiles) -> Result:
 
 
 def _is_file(case: Case, places: list[Frame]) -> bool:
-    """Runners report a file as a case of its own when it has none."""
+    """Tell whether the case stands for a whole file, which is how runners report one that has no tests."""
     return bool(places) and not places[0].function and places[0].file.endswith(case.name)
 
 

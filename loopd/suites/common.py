@@ -1,4 +1,4 @@
-"""What several kinds of suite share."""
+"""Several kinds of suite share these helpers."""
 
 import time
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from loopd.results import Job, Result, Results
 
 
 def announce(results: Iterable[Result], started: float, job: Job) -> Results:
-    """For a runner that gives all its results at the end."""
+    """Time and report the results of a runner that gives them all at the end."""
     ended = time.time()
     timed = tuple(replace(result, started=started, ended=ended) for result in results)
     if job.report:

@@ -1,8 +1,6 @@
-"""The user's Python, kept warm so that a job does not pay for importing pytest and its libraries."""
+"""Keep the user's Python warm, so that a job does not pay for importing pytest and its libraries."""
 
-import json
 import os
-import selectors
 import shutil
 import threading
 import time
@@ -33,7 +31,7 @@ def find_python(configured: str | None, project: Path, root: Path, env: Mapping[
 
 
 def split_python_path(env: Mapping[str, str], trees: Sequence[Path]) -> tuple[list[str], list[str]]:
-    """The entries of PYTHONPATH that are in one of the trees, and the others."""
+    """Split PYTHONPATH into the entries that are in one of the trees, and the others."""
     entries = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     inside = [e for e in entries if not os.path.isabs(e) or any(Path(e).is_relative_to(tree) for tree in trees)]
     return inside, [entry for entry in entries if entry not in inside]
@@ -61,32 +59,25 @@ class Interpreter:
             raise SuiteBroken(f"{self.python} cannot be run: {error}", "Mend it, or set suite.python.") from None
         self.warmed: set[str] = set()
         if warm and self.may_warm:
-            self._order(warm=[], env=env)  # pytest's plugins
-
-    def _order(self, **order: object) -> None:
-        if self.launcher and (stdin := self.launcher.child.stdin):
-            with suppress(BrokenPipeError):
-                stdin.write(json.dumps(order).encode() + b"\n")
-                stdin.flush()
+            self.launcher.send({"warm": [], "env": dict(env)})  # pytest's plugins
 
     def _ask(self, folder: Path, deadline: float) -> str:
-        answers = self.launcher and self.launcher.child.stdout
-        assert answers
-        self._order(job=str(folder))
-        with selectors.DefaultSelector() as selector:
-            selector.register(answers, selectors.EVENT_READ)
-            if selector.select(min(deadline - time.monotonic(), BOOT_SECONDS)):
-                return answers.readline().decode(errors="replace").strip()
+        """Hand the launcher a job, and give its answer, which is empty if it gave none."""
+        assert self.launcher
+        self.launcher.send({"job": folder})
+        with suppress(EOFError):
+            if answer := self.launcher.receive(min(deadline - time.monotonic(), BOOT_SECONDS)):
+                return str(answer.get("event"))
         if time.monotonic() >= deadline:
             raise out_of_time()
         return ""
 
     def launch(self, folder: Path, env: Mapping[str, str], tree: Path, deadline: float) -> None:
-        """Starts the job that `folder` describes."""
+        """Start the job that `folder` describes."""
         env = self._boot_env(env, tree)
         with self.lock:
             try:
-                if not (self.launcher and self.launcher.suits(self.python, env)):
+                if not (self.launcher and self.launcher.can_serve(self.python, env)):
                     self._boot(env)
                 answer = self._ask(folder, deadline)
                 if answer not in ("forked", "itself"):
@@ -97,8 +88,8 @@ class Interpreter:
                 if answer == "itself":
                     busy, self.launcher = self.launcher, None
                     assert busy
-                    self.working = [busy, *(each for each in self.working if each.child.poll() is None)]
-                    busy.hang_up()
+                    self.working = [busy, *(each for each in self.working if each.is_running())]
+                    busy.close()
                     self.may_warm = False
                     self._boot(env)  # ready for the next job
                 elif answer != "forked":
@@ -122,19 +113,19 @@ class Interpreter:
         )
 
     def learn(self, libraries: Sequence[str]) -> None:
-        """Imports what a job has used, for the jobs to come."""
+        """Import what a job has used, for the jobs to come."""
         with self.lock:
-            if self.may_warm and (new := [name for name in libraries if name not in self.warmed]):
+            if self.launcher and self.may_warm and (new := [name for name in libraries if name not in self.warmed]):
                 self.warmed.update(new)
-                self._order(warm=new)
+                self.launcher.send({"warm": new})
 
     def _stop(self) -> None:
         launcher, self.launcher = self.launcher, None
         if launcher:
-            launcher.end()
+            launcher.kill()
 
     def close(self) -> None:
         with process.uninterrupted():
             self._stop()
             while self.working:
-                self.working.pop().end()
+                self.working.pop().kill()

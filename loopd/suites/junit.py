@@ -1,4 +1,4 @@
-"""Reads a JUnit report, as any of the runners writes it."""
+"""Read a JUnit report, as any of the runners writes it."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class _Located(TestCase):
 
 
 def tidy(text: str, root: Path) -> str:
-    """Without colours, and without the paths that differ between copies of the tree."""
+    """Take out colours, and the paths that differ between copies of the tree."""
     text = re.sub(r"file://(/[^\s)'\"]+)", lambda url: unquote(url[1]), _COLOUR.sub("", text))
     return text.replace(f"{root}/", "")
 

@@ -1,4 +1,4 @@
-"""One pytest process and its xdist workers, seen as a stream of messages."""
+"""Listen to one pytest process and its xdist workers, each of which connects to a socket."""
 
 import json
 import os
@@ -8,75 +8,55 @@ import socket
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from loopd.probes.suite._loopd_suite.wire import MAX_MESSAGE_CHARACTERS, shorten
 from loopd.system import process
+from loopd.system.children import Channel, Message
+from loopd.system.files import read_tail
 
 MAX_SOCKET_FOLDER = 70  # the whole path may have about 100 bytes
-
-Message = dict[str, Any]
-
-
-@dataclass(eq=False)
-class Peer:
-    """The process itself, or one of its workers."""
-
-    connection: socket.socket
-    unread: bytes = b""
-
-    def answer(self) -> None:
-        with suppress(OSError):
-            self.connection.send(b"\n")
 
 
 class PytestProcess:
     def __init__(self, folder: Path, listener: socket.socket, selector: selectors.BaseSelector) -> None:
         self.folder, self.listener, self.selector = folder, listener, selector
-        self.leader: Peer | None = None
+        self.leader: Channel | None = None
         self.pid: int | None = None
 
     def describe(self, job: Message) -> None:
-        (self.folder / "job.new").write_text(json.dumps(job))
-        (self.folder / "job.new").replace(self.folder / "job.json")
+        (self.folder / "job.json").write_text(json.dumps(job))
 
     def output(self) -> str:
-        with (self.folder / "output").open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - process.MAX_OUTPUT_BYTES))
-            return shorten(file.read().decode(errors="replace").strip(), MAX_MESSAGE_CHARACTERS)
+        tail = read_tail(self.folder / "output", process.MAX_OUTPUT_BYTES)
+        return shorten(tail.decode(errors="replace").strip(), MAX_MESSAGE_CHARACTERS)
 
-    def receive(self, until: float) -> list[tuple[Peer, Message]]:
-        """What has arrived, or will by then. A peer that has gone says `closed`."""
-        received: list[tuple[Peer, Message]] = []
+    def receive(self, until: float) -> list[tuple[Channel, Message]]:
+        """Give the messages that have arrived, or will by then. A sender that has gone says `closed`."""
+        received: list[tuple[Channel, Message]] = []
         for key, _ in self.selector.select(max(0, until - time.monotonic())):
             if key.data is None:
                 connection, _ = self.listener.accept()
-                self.selector.register(connection, selectors.EVENT_READ, Peer(connection))
+                self.selector.register(connection, selectors.EVENT_READ, Channel(connection, connection))
                 continue
-            peer = key.data
+            sender = key.data
             try:
-                data = peer.connection.recv(1 << 20)
-            except ConnectionError:
-                data = b""
-            if not data:
-                self.selector.unregister(peer.connection)
-                peer.connection.close()
-                received.append((peer, {"event": "closed"}))
-            *lines, peer.unread = (peer.unread + data).split(b"\n")
-            for message in map(json.loads, lines):
-                if message["event"] == "hello":
-                    self.leader, self.pid = peer, message["pid"]
-                received.append((peer, message))
+                while message := sender.receive(0):
+                    if message["event"] == "hello":
+                        self.leader, self.pid = sender, message["pid"]
+                    received.append((sender, message))
+            except EOFError:
+                self.selector.unregister(key.fileobj)
+                sender.close()
+                received.append((sender, {"event": "closed"}))
         # The leader's last words come after everything that was sent before them.
         return sorted(received, key=lambda each: each[0] is self.leader)
 
 
 @contextmanager
 def pytest_process() -> Iterator[PytestProcess]:
-    """Whatever was launched into it has been killed when the block ends."""
+    """Make the folder and socket for one process, and kill whatever was launched into them at the end."""
     parent = None if len(os.fsencode(tempfile.gettempdir())) < MAX_SOCKET_FOLDER else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="loopd-", dir=parent, ignore_cleanup_errors=True) as folder,
@@ -95,4 +75,4 @@ def pytest_process() -> Iterator[PytestProcess]:
                 process.signal_group(running.pid, signal.SIGKILL)
             for key in list(selector.get_map().values()):
                 if key.data:
-                    key.data.connection.close()
+                    key.data.close()

@@ -1,4 +1,4 @@
-"""The pytest suite: decides what runs, watches the clock, and starts pytest again when it has to be killed."""
+"""The pytest suite decides what runs, watches the clock, and starts pytest again when it has to be killed."""
 
 import os
 import time
@@ -12,9 +12,10 @@ from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verd
 from loopd.suites.boot import suite_env
 from loopd.suites.common import out_of_time
 from loopd.suites.interpreter import Interpreter, find_python, split_python_path
-from loopd.suites.pytest_process import Message, Peer, PytestProcess, pytest_process
+from loopd.suites.pytest_process import PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
 from loopd.suites.source import SuiteSources
+from loopd.system.children import Channel, Message
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
@@ -27,35 +28,35 @@ class PytestSuite:
     def __init__(
         self, config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]
     ) -> None:
-        self.config, self.selection, self.root = config, selection, root
+        self.config, self.selection = config, selection
         self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env)
 
     def run(self, job: Job) -> Results:
-        return Pass(self, job).run()
+        return PytestPass(self.config, self.selection, self.interpreter, job).run()
 
     def close(self) -> None:
         self.interpreter.close()
 
 
 @dataclass
-class Running:
+class RunningInvariant:
     id: str
     seconds: float
     started: float
     deadline: float
 
 
-class Pass:
-    """One run of the suite."""
+class PytestPass:
+    """A pass runs each selected invariant once, in as many pytest processes as that takes."""
 
-    def __init__(self, suite: PytestSuite, job: Job) -> None:
-        self.suite, self.config, self.selection, self.job = suite, suite.config, suite.selection, job
+    def __init__(self, config: SuiteConfig, selection: Selection, interpreter: Interpreter, job: Job) -> None:
+        self.config, self.selection, self.interpreter, self.job = config, selection, interpreter, job
         self.root, self.folder = job.root.resolve(), job.folder.resolve()
         self.hidden = files_of(self.config.hidden, self.folder)
         self.sources = SuiteSources(self.root)
         self.planned: dict[str, Result] = {}
         self.results: dict[str, Result] = {}
-        self.running: dict[Peer, Running] = {}
+        self.running: dict[Channel, RunningInvariant] = {}
         self.broken: dict[str, str] = {}
         self.matched = 0  # before --tier and --changed
         self.exit_code: int | None = None
@@ -89,7 +90,7 @@ class Pass:
         said = "\n".join(errors) or output
         remedy = "Mend that, then run again."
         if "ModuleNotFoundError" in said:
-            remedy = f"Install what is missing in {self.suite.interpreter.python}, or set suite.python."
+            remedy = f"Install what is missing in {self.interpreter.python}, or set suite.python."
         return SuiteBroken(f"The invariants cannot be collected.\n{said}", remedy)
 
     def _nothing(self, paths: list[str]) -> Results:
@@ -105,7 +106,7 @@ class Pass:
         )
 
     def _describe(self, paths: list[str], scratch: Path) -> Message:
-        inside, outside = split_python_path(self.job.env, (self.suite.root, self.job.root))
+        inside, outside = split_python_path(self.job.env, (self.interpreter.root, self.job.root))
         sys_path = [str(self.folder), *(os.path.normpath(self.folder / entry) for entry in inside)]
         keyword = [f"-k={self.selection.keyword}"] if self.selection.keyword else []
         outer = outermost(paths)
@@ -133,9 +134,8 @@ class Pass:
 
     def _run_pytest(self, paths: list[str]) -> str:
         with pytest_process() as pytest:
-            self.description = self._describe(paths, pytest.folder)
-            pytest.describe(self.description)
-            self.suite.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
+            pytest.describe(self._describe(paths, pytest.folder))
+            self.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
             self.running.clear()
             self.exit_code = None
             self._follow(pytest)
@@ -148,26 +148,26 @@ class Pass:
         while True:
             limit = min((each.deadline for each in self.running.values()), default=time.monotonic() + idle_seconds)
             received = pytest.receive(min(limit, self.job.deadline))
-            for peer, message in received:
-                if peer is pytest.leader and message["event"] in ("exit", "closed"):
+            for sender, message in received:
+                if sender is pytest.leader and message["event"] in ("exit", "closed"):
                     self.exit_code = message.get("code")
-                    self.suite.interpreter.learn(message.get("libraries", ()))
+                    self.interpreter.learn(message.get("libraries", ()))
                     for worker in list(self.running):
                         self._died(worker)
                     return
-                self._handle(peer, message, pytest)
+                self._handle(sender, message)
             now = time.monotonic()
             if now >= self.job.deadline:
                 raise out_of_time()
             if now >= limit and not received:
-                for peer, each in list(self.running.items()):
+                for sender, each in list(self.running.items()):
                     if now >= each.deadline:
-                        self._cut_short(peer, "timeout", f"No verdict within {each.seconds:g} s.")
+                        self._cut_short(sender, "timeout", f"No verdict within {each.seconds:g} s.")
                 if not self.planned:
                     self.broken["pytest"] = f"still collecting after {idle_seconds:g} s"
                 return
 
-    def _handle(self, peer: Peer, message: Message, pytest: PytestProcess) -> None:
+    def _handle(self, sender: Channel, message: Message) -> None:
         match message.pop("event"):
             case "broken":
                 self.broken[message["id"]] = message["text"]
@@ -183,15 +183,14 @@ class Pass:
                 wanted = [] if self.broken else [name for name in self.planned if name not in self.results]
                 # Last, so that nothing they leave in the service or its log shows in a visible failure.
                 wanted.sort(key=lambda name: self.planned[name].hidden)
-                pytest.describe({**self.description, "wanted": wanted})
-                peer.answer()
+                sender.send({"wanted": wanted})
             case "start":
-                self._switch(message["id"], peer)
+                self._switch(message["id"], sender)
                 seconds = message["seconds"]
                 deadline = time.monotonic() + seconds + GRACE_SECONDS
-                self.running[peer] = Running(message["id"], seconds, time.time(), deadline)
+                self.running[sender] = RunningInvariant(message["id"], seconds, time.time(), deadline)
             case "extend":
-                self.running[peer].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
+                self.running[sender].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
             case "result":
                 message["frames"] = tuple(Frame(*frame) for frame in message.get("frames", ()))
                 message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])
@@ -199,12 +198,12 @@ class Pass:
                 if failed := message["verdict"] == "failed":  # pytest waits, so the log so far is this one's
                     self.job.flush_log()
                     message["ended"] = time.time()
-                self._finish(replace(self.planned[self.running.pop(peer).id], **message))
-                self._switch(None, peer)
+                self._finish(replace(self.planned[self.running.pop(sender).id], **message))
+                self._switch(None, sender)
                 if failed and not self.job.switch:
-                    peer.answer()
-            case "closed" if peer in self.running:
-                self._died(peer)
+                    sender.send({})
+            case "closed" if sender in self.running:
+                self._died(sender)
 
     def _is_wanted(self, item: Message) -> bool:
         only, tier, changed = self.job.only, self.selection.tier, self.selection.changed
@@ -221,16 +220,16 @@ class Pass:
             item["id"], "skipped", location=location, blocking=item["blocking"], hidden=hidden
         )
 
-    def _switch(self, name: str | None, peer: Peer) -> None:
+    def _switch(self, name: str | None, sender: Channel) -> None:
         if self.job.switch:
             self.job.switch(name)
-            peer.answer()
+            sender.send({})
 
-    def _died(self, peer: Peer) -> None:
-        self._cut_short(peer, "failed", "pytest itself ended during this invariant.")
+    def _died(self, sender: Channel) -> None:
+        self._cut_short(sender, "failed", "pytest itself ended during this invariant.")
 
-    def _cut_short(self, peer: Peer, verdict: Verdict, message: str) -> None:
-        each = self.running.pop(peer)
+    def _cut_short(self, sender: Channel, verdict: Verdict, message: str) -> None:
+        each = self.running.pop(sender)
         self._finish(
             replace(self.planned[each.id], verdict=verdict, message=message, started=each.started, ended=time.time())
         )

@@ -1,9 +1,11 @@
-"""Which invariants a selection means."""
+"""Work out which invariants a selection means."""
 
 import os
 from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
+
+from pathspec import GitIgnoreSpec
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
@@ -15,7 +17,7 @@ def is_under(path: str, folder: str) -> bool:
 
 
 def expand(paths: Sequence[str], folder: Path) -> list[str]:
-    """Normal forms from the project's folder, with globs expanded. A `::test` ending stays."""
+    """Expand globs, and give each path from the project's folder. A `::test` ending stays."""
     found = []
     for path in paths:
         file, separator, rest = path.partition("::")
@@ -33,7 +35,7 @@ def is_within(file: str, places: Sequence[str]) -> bool:
 
 
 def pytest_paths(config: SuiteConfig, selection: Selection, folder: Path) -> list[str]:
-    """Every path that is named, the hidden ones among them."""
+    """List the paths to hand to pytest, the hidden ones among them."""
     paths = expand(selection.paths or config.paths, folder)
     hidden = [path for path in files_of(config.hidden, folder) if not selection.paths or is_within(path, paths)]
     if not paths:
@@ -48,7 +50,7 @@ def pytest_paths(config: SuiteConfig, selection: Selection, folder: Path) -> lis
 
 
 def outermost(paths: Sequence[str]) -> list[str]:
-    """Given a folder and a file in it, some versions of pytest run the file twice, and others only the file."""
+    """Drop the paths that lie in others. Given both, some versions of pytest run a file twice, and some only it."""
     return [path for path in paths if not is_within(path, [other for other in paths if other != path])]
 
 
@@ -61,7 +63,5 @@ def nothing_selected(selection: Selection) -> Results:
 def is_affected(guards: Sequence[str], file: str, changed: Sequence[str]) -> bool:
     if not guards or file in changed:
         return True
-    from pathspec import GitIgnoreSpec
-
     spec = GitIgnoreSpec.from_lines(guard.removeprefix("./") for guard in guards)
     return any(spec.match_file(path) for path in changed)

@@ -1,4 +1,4 @@
-"""A TestSprite project, run in their cloud through their CLI."""
+"""Run a TestSprite project in their cloud through their CLI."""
 
 import json
 import re
@@ -41,10 +41,10 @@ NO_VERDICT = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class CliReply:
     code: int
     body: dict[str, Any]
-    complaint: str
+    stderr: str
 
     def rows(self, key: str) -> list[dict[str, Any]]:
         rows = self.body.get(key)
@@ -52,9 +52,9 @@ class Answer:
 
     def no_verdict(self) -> Result:
         if self.code in SET_UP_WRONGLY:
-            raise SuiteBroken(f"testsprite exited with {self.code}: {self.complaint}", SET_UP_WRONGLY[self.code])
+            raise SuiteBroken(f"testsprite exited with {self.code}: {self.stderr}", SET_UP_WRONGLY[self.code])
         reason = NO_VERDICT.get(self.code, f"testsprite exited with {self.code}, and not every test has a verdict")
-        return Result(WHOLE_RUN, "timeout" if self.code == 7 else "infra", f"{reason}. {self.complaint}".strip())
+        return Result(WHOLE_RUN, "timeout" if self.code == 7 else "infra", f"{reason}. {self.stderr}".strip())
 
 
 class TestSpriteSuite:
@@ -105,10 +105,10 @@ class TestSpriteSuite:
                 if launch.code == 0:
                     raise SuiteBroken("TestSprite started no run.", SET_UP_WRONGLY[5])
                 return [launch.no_verdict()]
-            answers = []
+            replies = []
             for run_id in (str(run["runId"]) for run in runs):
-                answers.append(self._wait(job, run_id, len(launch.rows("results"))))
-                if run_id in in_flight and _has_ended(answers[-1]):
+                replies.append(self._wait(job, run_id, len(launch.rows("results"))))
+                if run_id in in_flight and _has_ended(replies[-1]):
                     in_flight.remove(run_id)
         finally:
             with process.uninterrupted():
@@ -116,9 +116,9 @@ class TestSpriteSuite:
                     _call(job, "run", "cancel", run_id)
         if time.monotonic() >= job.deadline:
             raise out_of_time()
-        return _results(job, launch, answers)
+        return _results(job, launch, replies)
 
-    def _wait(self, job: Job, run_id: str, tests: int) -> Answer:
+    def _wait(self, job: Job, run_id: str, tests: int) -> CliReply:
         allowed = min(self.config.timeout * tests or MAX_WAIT_SECONDS, MAX_WAIT_SECONDS)
         seconds = min(allowed + CALL_SECONDS, job.deadline - time.monotonic())
         return _call(job, "run", "wait", run_id, "--timeout", str(max(1, int(allowed))), seconds=seconds)
@@ -130,34 +130,34 @@ def _execute(job: Job, arguments: list[str], seconds: float) -> process.Finished
     return process.run(["testsprite", *arguments], cwd=job.folder, env=env, seconds=seconds, whole=True)
 
 
-def _call(job: Job, *arguments: str, seconds: float = CALL_SECONDS) -> Answer:
+def _call(job: Job, *arguments: str, seconds: float = CALL_SECONDS) -> CliReply:
     finished = _execute(job, [*arguments, "--output", "json"], seconds)
     try:
         body = json.loads(finished.stdout)
     except ValueError:
         body = None
-    complaint = shorten(finished.stderr.decode(errors="replace").strip(), 1000)
-    return Answer(7 if finished.timed_out else finished.code, body if isinstance(body, dict) else {}, complaint)
+    stderr = shorten(finished.stderr.decode(errors="replace").strip(), 1000)
+    return CliReply(7 if finished.timed_out else finished.code, body if isinstance(body, dict) else {}, stderr)
 
 
-def _has_ended(answer: Answer) -> bool:
-    statuses = {row.get("status") for row in answer.rows("results")}
-    return answer.code in (0, 1) and bool(statuses) and "running" not in statuses and not answer.body.get("partial")
+def _has_ended(reply: CliReply) -> bool:
+    statuses = {row.get("status") for row in reply.rows("results")}
+    return reply.code in (0, 1) and bool(statuses) and "running" not in statuses and not reply.body.get("partial")
 
 
-def _is_complete(answer: Answer) -> bool:
-    """Whether its rows tell the whole story."""
-    rows, summary = answer.rows("results"), answer.body.get("summary")
-    if not _has_ended(answer) or answer.body.get("runFailures") or not isinstance(summary, dict):
+def _is_complete(reply: CliReply) -> bool:
+    """Tell whether its rows tell the whole story."""
+    rows, summary = reply.rows("results"), reply.body.get("summary")
+    if not _has_ended(reply) or reply.body.get("runFailures") or not isinstance(summary, dict):
         return False
     passed = sum(row.get("status") == "passed" for row in rows)
-    return (summary.get("total"), summary.get("passed"), answer.code == 0) == (len(rows), passed, passed == len(rows))
+    return (summary.get("total"), summary.get("passed"), reply.code == 0) == (len(rows), passed, passed == len(rows))
 
 
-def _results(job: Job, launch: Answer, answers: list[Answer]) -> list[Result]:
+def _results(job: Job, launch: CliReply, replies: list[CliReply]) -> list[Result]:
     results: list[Result] = []
     seen: Counter[str] = Counter()
-    rows = [row for answer in answers for row in answer.rows("results")]
+    rows = [row for reply in replies for row in reply.rows("results")]
     for row in sorted(rows, key=lambda row: str(row.get("testId"))):
         name = str(row.get("title") or row.get("testId") or "(untitled)")
         seen[name] += 1
@@ -168,10 +168,10 @@ def _results(job: Job, launch: Answer, answers: list[Answer]) -> list[Result]:
         results.append(Result(name, verdict, shorten(message, MAX_MESSAGE_CHARACTERS)))
         if verdict == "failed" and sum(each.verdict == "failed" for each in results) <= MAX_DIAGNOSES:
             results[-1] = replace(results[-1], detail=_diagnosis(job, str(row.get("resultId"))))
-    doubts = [answer for answer in answers if not _is_complete(answer)]
+    doubts = [reply for reply in replies if not _is_complete(reply)]
     if launch.code != 0 or launch.body.get("skipped") or len(launch.rows("results")) > len(rows):
         doubts.append(launch)
-    return results + [answer.no_verdict() for answer in doubts[:1]]
+    return results + [reply.no_verdict() for reply in doubts[:1]]
 
 
 def _diagnosis(job: Job, result_id: str) -> str:

@@ -1,4 +1,4 @@
-"""Tells a broken environment from broken code. Pure: it reads only the results."""
+"""Tell a broken environment from broken code, by the results alone."""
 
 import re
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ _ASSERTION = re.compile(r"^(?:In \w+: )?(?:Passed \d+ of .*\n)?(?:assert |Assert
 
 
 def classify(results: Results, patterns: Sequence[str]) -> Results:
-    """The same results, with `infra` for each failure that no patch could mend."""
+    """Give the same results, with `infra` for each failure that no patch could mend."""
     denied = _denied_throughout(results)
 
     def judge(result: Result) -> Result:
@@ -65,13 +65,13 @@ def classify(results: Results, patterns: Sequence[str]) -> Results:
 
 
 def retry_after(results: Results) -> float | None:
-    """The longest wait that a server asked for."""
+    """Give the longest wait that a server asked for."""
     last = (result.exchanges[-1] for result in results if result.verdict == "infra" and result.exchanges)
     return max((each.retry_after_seconds for each in last if each.retry_after_seconds is not None), default=None)
 
 
 def lost_connection(result: Result) -> bool:
-    """Whether the failure is a connection that was refused, reset or closed without a whole response."""
+    """Tell whether the failure is a connection that was refused, reset or closed without a whole response."""
     if result.verdict in ("passed", "skipped"):
         return False
     text = result.exchanges[-1].error if result.exchanges else ""
@@ -102,7 +102,7 @@ def _statuses(text: str) -> list[int]:
 
 
 def _compared(result: Result) -> list[int]:
-    """The statuses that came where the failing line wanted another."""
+    """List the statuses that came where the failing line wanted another."""
     source = "\n".join(re.findall(r"^> .*", result.message, re.MULTILINE)) or result.message
     if not re.search("status", source, re.IGNORECASE):
         return []
@@ -130,13 +130,13 @@ def _reason(result: Result) -> str | None:
 
 
 def _cause(result: Result) -> Exchange:
-    """The last exchange, unless the failure names the status of an earlier one and of no later one."""
+    """Pick the last exchange, unless the failure names the status of an earlier one and of no later one."""
     told = _statuses_told(result)
     return next((each for each in reversed(result.exchanges) if each.status in told), result.exchanges[-1])
 
 
 def _was_expected(status: int, result: Result) -> bool:
-    """Whether the test asked for this very status, and then failed on something else."""
+    """Tell whether the test asked for this very status, and then failed on something else."""
     if status in _compared(result) or re.search(r"HTTP(Status)?Error", result.message):
         return False
     asked = re.findall(r"^(?:> |Asserted earlier: ).*", f"{result.message}\n{result.detail}", re.MULTILINE)
@@ -155,7 +155,7 @@ def _upstream(body: str, log: str) -> str | None:
 
 
 def _last_error(log: str) -> str:
-    """What the last traceback ends in, with its causes. With no traceback, the log's own words."""
+    """Give the error that ends the last traceback, with its causes, or the log's own words if there is none."""
     *earlier, last = log.split("Traceback (most recent call last):")
     if not earlier:
         faults = list(_OWN_FAULT.finditer(log))

@@ -1,6 +1,7 @@
 """The warm Python behind a pytest suite, and the end of its processes."""
 
 import importlib.metadata
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -99,7 +100,7 @@ def test_python_starts_again_when_it_dies_or_the_venv_changes(runner, packages):
     (packages / "library.py").unlink()
     (packages / "library.py").write_text("VERSION = 22")
     assert tell() == "22"
-    runner.suites[0].interpreter.launcher.child.kill()
+    runner.suites[0].interpreter.launcher.send_signal(signal.SIGKILL)
     assert tell() == "22"
 
 

@@ -1,1 +1,1 @@
-"""What runs inside pytest, in the Python of the user: 3.9 and later, with the standard library and pytest only."""
+"""This runs inside pytest, in the user's Python: 3.9 and later, with the standard library and pytest only."""

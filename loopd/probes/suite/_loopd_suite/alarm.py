@@ -1,4 +1,4 @@
-"""A time limit for the main thread."""
+"""Put a time limit on the main thread."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from contextlib import contextmanager
 
 
 class TimedOut(BaseException):
-    """Not an Exception, so that a test's own retry loop does not swallow it."""
+    """This is not an Exception, so that a test's own retry loop does not swallow it."""
 
 
 @contextmanager
 def time_limit(seconds: float, expired: Callable[[], BaseException]) -> Iterator[None]:
-    """Raises what `expired` gives, wherever the block then is."""
+    """Raise what `expired` gives, wherever the block then is."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -1,4 +1,4 @@
-"""A small HTTP client that needs no library."""
+"""This small HTTP client needs no library."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class _EveryStatusIsAnAnswer(HTTPErrorProcessor):
 
 
 class Client:
-    """Raises for no status, and follows no redirect."""
+    """The client raises for no status, and follows no redirect."""
 
     def __init__(self, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")

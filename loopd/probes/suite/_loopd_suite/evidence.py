@@ -1,4 +1,4 @@
-"""Assertions on what a model's reply proves, whatever its wording."""
+"""These assertions check what a model's reply proves, whatever its wording."""
 
 from __future__ import annotations
 

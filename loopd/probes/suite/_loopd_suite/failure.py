@@ -1,4 +1,4 @@
-"""Puts an exception into words that are the same in every copy of the tree."""
+"""Put an exception into words that are the same in every copy of the tree."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _first_false(results: Sequence[object], explanations: Sequence[str]) -> str:
 
 
 def in_repo(path: str, root: str) -> str | None:
-    """The path from the repo's root, if it is one of the repo's own files."""
+    """Give the path from the repo's root, if it is one of the repo's own files."""
     path = os.path.abspath(path) if not path.startswith("<") else path
     if not path.startswith(root + "/") or is_installed(path) or path.startswith(os.path.dirname(__file__)):
         return None

@@ -1,6 +1,6 @@
-"""A Python that has pytest and libraries imported, but none of the repo's code, and forks once for each job.
+"""The launcher has pytest and libraries imported, but none of the repo's code, and forks once for each job.
 
-It reads orders from stdin, and answers each job on stdout with one of:
+It reads lines of JSON from stdin until that closes, and answers each job on stdout with one of these events:
 forked; itself (it runs the job, since forking is not safe); stale (the job needs a newly started Python).
 """
 
@@ -21,9 +21,11 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.metadata import distributions
+from importlib.util import find_spec
 from typing import Any
 
-from .wire import JOB_VARIABLE, Wire, is_installed, read_job
+from .wire import JOB_VARIABLE, Wire, encode, is_installed, read_job
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 MAX_LIBRARIES = 3000  # their names must fit the socket's buffer: waking from a blocked send would fire the kill signal
@@ -31,8 +33,8 @@ MAX_LIBRARIES = 3000  # their names must fit the socket's buffer: waking from a 
 NEVER_WARM = {"__main__", "gevent", "eventlet", "grpc", "setuptools", "distutils", "_distutils_hack"}
 
 
-class Warmth:
-    """What was imported ahead of the jobs, and which settings those imports read."""
+class Preloaded:
+    """These modules were imported ahead of the jobs, and read these settings as they loaded."""
 
     def __init__(self) -> None:
         self.modules: set[str] = set()
@@ -74,14 +76,14 @@ class Warmth:
         gc.freeze()
 
     def reseed(self) -> None:
-        """Or each job would make up the same "unique" names, as with Faker."""
+        """Seed the generators anew, or each job would make up the same "unique" names, as with Faker."""
         for instance, seed in self.seeds.items():
             if seed is None:
                 instance.seed()
         if "numpy.random" in self.modules:
             sys.modules["numpy.random"].seed()
 
-    def suits(self, job: dict[str, Any]) -> bool:
+    def can_serve(self, job: dict[str, Any]) -> bool:
         if self.changed_settings or any(job["env"].get(name) != value for name, value in self.settings.items()):
             return False
         # Anything else may have been edited since, and so may a file that now hides a library.
@@ -115,9 +117,6 @@ def _libraries(names: Iterable[str]) -> list[str]:
 def _installed_plugins() -> list[str]:
     if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
         return []
-    from importlib.metadata import distributions
-    from importlib.util import find_spec
-
     names = []
     for distribution in distributions():
         for entry in distribution.entry_points:
@@ -178,7 +177,7 @@ def _run(folder: str, job: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()
@@ -190,18 +189,18 @@ def main() -> None:
         importlib.import_module(f"_pytest.{name}")
     gc.freeze()
     gc.enable()
-    warmth = Warmth()
+    preloaded = Preloaded()
     for line in orders:
         order = json.loads(line)
         if "warm" in order:
             os.environ.update(order.get("env", {}))  # it may have been started before the config was read
-            warmth.load(order["warm"] or _installed_plugins())
+            preloaded.load(order["warm"] or _installed_plugins())
             continue
         job = read_job(order["job"])
-        answer = "stale" if not warmth.suits(job) else "forked" if _can_fork() else "itself"
+        answer = "stale" if not preloaded.can_serve(job) else "forked" if _can_fork() else "itself"
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the jobs
         if answer != "forked" or os.fork():
-            print(answer, file=answers, flush=True)
+            answers.write(encode(answer))
             if answer != "itself":
                 continue
         else:
@@ -209,7 +208,7 @@ def main() -> None:
         orders.close()
         answers.close()
         try:
-            warmth.reseed()
+            preloaded.reseed()
             _run(order["job"], job)
         finally:
             os._exit(0)

@@ -1,4 +1,4 @@
-"""The `invariant` marker and the fixtures. Plain pytest loads this too, in any project, so it imports little.
+"""Define the `invariant` marker and the fixtures. Plain pytest loads this too, in any project, so it imports little.
 
 PYTEST_DONT_REWRITE
 """
@@ -126,7 +126,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
 
 @pytest.fixture
 def loopd_http() -> Any:
-    """An HTTP client for TARGET_URL, whose exchanges are shown when the test fails."""
+    """Give an HTTP client for TARGET_URL, whose exchanges are shown when the test fails."""
     from .client import Client
 
     if not os.environ.get("TARGET_URL"):
@@ -136,14 +136,14 @@ def loopd_http() -> Any:
 
 @pytest.fixture
 def loopd_cleanup() -> Iterator[Callable[..., object]]:
-    """Takes a function and its arguments, and calls it after the test, however that ends. The last runs first."""
+    """Take a function and its arguments, and call it after the test, however that ends. The last runs first."""
     with ExitStack() as stack:
         yield stack.callback
 
 
 @pytest.fixture
 def loopd_evidence() -> Any:
-    """The assertions of loopd.testing, for a Python where loopd is not installed."""
+    """Give the assertions of loopd.testing, for a Python where loopd is not installed."""
     from . import evidence
 
     return evidence

@@ -1,4 +1,4 @@
-"""The pytest plugin that reports to loopd. Under xdist each worker reports for itself.
+"""This pytest plugin reports to loopd. Under xdist each worker reports for itself.
 
 PYTEST_DONT_REWRITE
 """
@@ -20,7 +20,7 @@ import pytest
 from . import failure
 from .alarm import TimedOut, time_limit
 from .marker import ON_MISS, PASS_RATE, options_of
-from .recorder import Recorder
+from .recorder import ExchangeRecorder
 from .wire import JOB_VARIABLE, MAX_MESSAGE_CHARACTERS, Wire, read_job, shorten
 
 ID = pytest.StashKey[str]()
@@ -71,7 +71,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
 class Reporter:
     def __init__(self, job: dict[str, Any], wire: Wire) -> None:
         self.job, self.wire = job, wire
-        self.recorder = Recorder()
+        self.recorder = ExchangeRecorder()
         self.recorder.install()
         self.result: dict[str, Any] = {}
         self.deadline = self.seconds = 0.0
@@ -90,7 +90,7 @@ class Reporter:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """What was named runs, even if pytest would pass over it on its way through a folder."""
+        """Collect what was named, even if pytest would pass over it on its way through a folder."""
         leads_there = any(f"{path}/".startswith(f"{collection_path}/") for path in self.job["named"])
         return False if leads_there else None
 
@@ -115,8 +115,7 @@ class Reporter:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
         yield
         self.wire.send("collected", items=[self._describe(item) for item in items])
-        self.wire.wait_for_answer()
-        order = {name: index for index, name in enumerate(read_job(os.environ[JOB_VARIABLE])["wanted"])}
+        order = {name: index for index, name in enumerate(self.wire.wait_for_answer()["wanted"])}
         items[:] = sorted((item for item in items if item.stash[ID] in order), key=lambda item: order[item.stash[ID]])
 
     def _describe(self, item: pytest.Item) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Notes the HTTP requests that a test makes. A library is patched once something else has imported it."""
+"""Record the HTTP requests that a test makes. A library is patched once something else has imported it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _seconds(retry_after: str | None) -> float | None:
 
 
 def describe_error(error: BaseException) -> str:
-    """With its first cause, since libraries wrap 'connection refused' in vaguer words."""
+    """Describe an error with its first cause, since libraries wrap 'connection refused' in vaguer words."""
     cause = error
     for _ in range(10):
         inner = getattr(cause, "exceptions", None)
@@ -51,7 +51,7 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {type(cause).__name__}: {cause}"
 
 
-class Call:
+class HttpCall:
     def __init__(self, method: str, url: object, body: object) -> None:
         self.method, self.url, self.body = method, str(url), body
         self.status: int | None = None
@@ -72,9 +72,9 @@ class Call:
         }
 
 
-class Recorder:
+class ExchangeRecorder:
     def __init__(self) -> None:
-        self.calls: deque[Call] = deque(maxlen=KEPT_EXCHANGES)
+        self.calls: deque[HttpCall] = deque(maxlen=KEPT_EXCHANGES)
         self.count = 0
         self.patches: dict[str, Callable[[Any], None]] = {
             "requests.adapters": self._patch_requests,
@@ -109,8 +109,8 @@ class Recorder:
             self.patches.pop(name)(sys.modules[name])
 
     @contextmanager
-    def _recording(self, method: str, url: object, body: object) -> Iterator[Call]:
-        call = Call(method, url, body)
+    def _recording(self, method: str, url: object, body: object) -> Iterator[HttpCall]:
+        call = HttpCall(method, url, body)
         self.calls.append(call)
         self.count += 1
         try:

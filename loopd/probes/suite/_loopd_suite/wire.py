@@ -1,4 +1,4 @@
-"""Lines of JSON to loopd, over a socket in the job's temporary folder."""
+"""Exchange lines of JSON with loopd, in the format of loopd/system/children.py."""
 
 from __future__ import annotations
 
@@ -19,7 +19,13 @@ def read_job(folder: str) -> dict[str, Any]:
     return job
 
 
+def encode(event: str, **values: object) -> bytes:
+    return json.dumps({"event": event, **values}).encode() + b"\n"
+
+
 class Wire:
+    """A wire connects one pytest process to loopd, through a socket in the job's folder."""
+
     def __init__(self, folder: str) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(None)
@@ -28,10 +34,18 @@ class Wire:
         os.register_at_fork(after_in_child=self.socket.close)
 
     def send(self, event: str, **values: object) -> None:
-        self.socket.sendall(json.dumps({"event": event, **values}).encode() + b"\n")
+        self.socket.sendall(encode(event, **values))
 
-    def wait_for_answer(self) -> None:
-        self.socket.recv(1)
+    def wait_for_answer(self) -> dict[str, Any]:
+        """Give loopd's answer to the latest message, which is empty if loopd has gone."""
+        line = b""
+        while not line.endswith(b"\n"):
+            data = self.socket.recv(1 << 16)
+            if not data:
+                return {}
+            line += data
+        answer: dict[str, Any] = json.loads(line)
+        return answer
 
 
 def is_installed(path: str) -> bool:
@@ -39,7 +53,7 @@ def is_installed(path: str) -> bool:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Its start and its end. Cuts fall between words, since half a secret would escape redaction."""
+    """Keep the start and the end. Cuts fall between words, since half a secret would escape redaction."""
     text = text.encode(errors="replace").decode()
     if len(text) <= limit:
         return text
