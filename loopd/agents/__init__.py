@@ -1,1 +1,1 @@
-"""Ways in for a coding agent: an MCP server and a Stop hook."""
+"""A coding agent reaches loopd through an MCP server and a Stop hook."""

@@ -1,4 +1,4 @@
-"""What `loopd init --agents` adds to a coding agent's settings. Whatever is there stays."""
+"""Work out what `loopd init --agents` adds to a coding agent's settings. Whatever is there stays."""
 
 import json
 import re
@@ -28,11 +28,11 @@ The invariants that loopd's config names say what must be true of the running se
 
 
 class _WrongShape(Exception):
-    """The message says which part."""
+    """A settings file has a part of the wrong type, which the message names."""
 
 
 def changes(folder: Path) -> dict[Path, bytes]:
-    """The new content of each file that needs any. Nothing is written."""
+    """Give the new content of each file that needs any. Nothing is written."""
     settings, servers, guide = folder / ".claude" / "settings.json", folder / ".mcp.json", folder / "AGENTS.md"
     wanted = {settings: _merged(settings, _add_hook), servers: _merged(servers, _add_server), guide: _guide(guide)}
     return {path: content for path, content in wanted.items() if content}

@@ -3,11 +3,21 @@
 from pathlib import Path
 
 from loopd.config.load import Settings, load
+from loopd.errors import UserError
 from loopd.repo.git import Repo
 
 
+def working_copy(project: Path, cwd: Path) -> Path:
+    """Give the project, wherever the agent has wandered, or its twin if the agent works in a linked worktree."""
+    try:
+        ours, theirs = Repo.around(project), Repo.around(cwd)
+    except UserError:
+        return project
+    return theirs.root / project.relative_to(ours.root) if theirs.home == ours.home else project
+
+
 def open_at(folder: Path, config: Path | None) -> tuple[Repo, Settings]:
-    """A client may start us anywhere, so a config that is named also says which repo is meant."""
+    """Open the repo and its settings. A client may start us anywhere, so a named config also says which repo."""
     if config:
         config = folder / config
         folder = config.parent if config.is_file() else folder

@@ -1,4 +1,4 @@
-"""What an MCP tool answers: a run's record, veiled and cut to size."""
+"""Cut a run's record to the size of an MCP tool's answer. The record has passed `hidden.for_agents`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -63,8 +63,8 @@ def report(record: Record, bundles: Sequence[Bundle], redactor: Redactor) -> Rep
 
 def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room: int) -> Report:
     end, most, chars = record.end, max(1, room // 1000), room // 10
-    wanting = [found for found in end.findings if found.verdict != "passed" and not found.hidden]
-    wanting.sort(key=lambda found: found.verdict != "failed")
+    not_passed = [found for found in end.findings if found.verdict != "passed" and not found.hidden]
+    not_passed.sort(key=lambda found: found.verdict != "failed")
     shown = bundles[:MOST_BUNDLES]
     refusals = [
         f"{call.provider} {words.RESULTS[call.result]}: {call.reason}"
@@ -87,7 +87,7 @@ def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room:
                 blocking=found.blocking,
                 suspects=[clip(f"{words.place(each)}: {each.why}", 300) for each in found.suspects[:3]],
             )
-            for found in wanting[:most]
+            for found in not_passed[:most]
         ],
         hidden_failures=sum(found.hidden and found.verdict == "failed" for found in end.findings),
         bundles=[render(bundle, redactor, room * 4 // 5 // len(shown)) for bundle in shown],
@@ -104,5 +104,5 @@ def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room:
         refusals=[clip(text, chars) for text in refusals[-most:]],
         branch=end.branch,
         notes=[clip(text, chars // 2) for text in notes[:most]],
-        left_out=len(bundles) - len(shown) + sum(len(each[most:]) for each in (wanting, patches, refusals, notes)),
+        left_out=len(bundles) - len(shown) + sum(len(each[most:]) for each in (not_passed, patches, refusals, notes)),
     )

@@ -1,15 +1,11 @@
-"""loopd's tools for a coding agent, over the Model Context Protocol."""
+"""Serve loopd's tools to a coding agent, over the Model Context Protocol."""
 
 import signal
-import sys
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import anyio
-from anyio.abc import Process
-from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
@@ -17,12 +13,12 @@ from pydantic import Field
 
 from loopd import __version__
 from loopd.agents.report import Report
-from loopd.agents.worker import Call, Update
+from loopd.agents.worker import ToolCall
 from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Patch
 from loopd.results import Selection
+from loopd.system.children import Child, Message, start_worker
 
 HEARTBEAT_SECONDS = 15
-MAX_LINE_BYTES = 1_000_000
 INSTRUCTIONS = """\
 loopd verifies invariants: tests of what must be true of this project's running service. Call `check` after a change.
 If something fails, call `bundle` for the evidence, then mend the service: in its files, or through `submit_patch`.
@@ -41,26 +37,30 @@ def serve(config: Path | None) -> None:
     server = MCPServer("loopd", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
     turn = anyio.Lock()  # agents call tools in parallel, and a repo takes one run at a time
 
-    async def perform(call: Call, context: Context) -> Report:
+    async def perform(call: ToolCall, context: Context) -> Report:
         async with turn:
             return await _in_a_worker(call, config, context)
 
     @server.tool()
     async def check(context: Context, paths: Paths = (), keyword: Keyword = None, tier: Tier = None) -> Report:
         """Run the invariants against the service. Changes no file, and asks no model."""
-        return await perform(Call(command="check", selection=Selection(paths, keyword, tier)), context)
+        return await perform(ToolCall(command="check", selection=Selection(paths, keyword, tier)), context)
 
     @server.tool()
     async def bundle(context: Context, paths: Paths = (), keyword: Keyword = None, tier: Tier = None) -> Report:
         """Check, and give each failure's evidence: assertion, HTTP exchanges, suspect code and the change to blame."""
-        return await perform(Call(command="check", selection=Selection(paths, keyword, tier), explain=True), context)
+        return await perform(
+            ToolCall(command="check", selection=Selection(paths, keyword, tier), explain=True), context
+        )
 
     @server.tool()
     async def run(
         context: Context, paths: Paths = (), keyword: Keyword = None, tier: Tier = None, propose: Propose = False
     ) -> Report:
         """Have loopd mend what fails, with the project's providers. It may spend tokens, and commits what it proves."""
-        return await perform(Call(command="run", selection=Selection(paths, keyword, tier), propose=propose), context)
+        return await perform(
+            ToolCall(command="run", selection=Selection(paths, keyword, tier), propose=propose), context
+        )
 
     @server.tool()
     async def submit_patch(
@@ -83,39 +83,33 @@ def serve(config: Path | None) -> None:
         elif not edits or (file, old_string, new_string) != (None, None, None):
             raise ToolError("Give either file, old_string and new_string, or a list of edits.")
         patch = Patch(edits, commit_message, reasoning)
-        return await perform(Call(command="run", patch=patch, propose=propose), context)
+        return await perform(ToolCall(command="run", patch=patch, propose=propose), context)
 
     server.run()
 
 
-async def _in_a_worker(call: Call, config: Path | None, context: Context) -> Report:
-    command = [sys.executable, "-P", "-m", "loopd.agents.worker", *([str(config)] if config else [])]
-    # A session of its own: a client ends its server by killing the group, and the worker has yet to clean up then.
-    worker = await anyio.open_process(command, stderr=None, start_new_session=True)
-    assert worker.stdin and worker.stdout
-    lines, steps, doing = BufferedByteReceiveStream(worker.stdout), count(1), "Starting"
+async def _in_a_worker(call: ToolCall, config: Path | None, context: Context) -> Report:
+    worker = start_worker("loopd.agents.worker")
+    steps, doing = count(1), "Starting"
     try:
-        await worker.stdin.send(call.model_dump_json().encode() + b"\n")
+        await anyio.to_thread.run_sync(worker.send, {"call": call.model_dump(), "config": config})
         while True:
             await context.report_progress(next(steps), message=doing)
             with anyio.move_on_after(HEARTBEAT_SECONDS):
-                update = Update.model_validate_json(await lines.receive_until(b"\n", MAX_LINE_BYTES))
-                if update.report:
-                    return update.report
-                if update.error:
-                    raise ToolError(update.error)
-                doing = update.progress
-    except (anyio.IncompleteRead, anyio.BrokenResourceError):
+                message = await _receive(worker)
+                if "report" in message:
+                    return Report.model_validate(message["report"])
+                if "error" in message:
+                    raise ToolError(message["error"])
+                doing = message["progress"]
+    except EOFError:
         raise ToolError("loopd's run died before it could answer. The next one cleans up after it.") from None
     finally:
         with anyio.CancelScope(shield=True):
-            await _end(worker)
+            await anyio.to_thread.run_sync(worker.stop)
 
 
-async def _end(worker: Process) -> None:
-    assert worker.stdin and worker.stdout
-    with suppress(OSError, anyio.BrokenResourceError):
-        await worker.stdin.aclose()
-    async for _ in worker.stdout:  # so that a full pipe cannot hold it up
-        pass
-    await worker.aclose()
+async def _receive(worker: Child) -> Message:
+    while (message := worker.receive(0)) is None:
+        await anyio.wait_readable(worker.fileno())
+    return message

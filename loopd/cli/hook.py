@@ -1,6 +1,8 @@
-"""`loopd hook`."""
+"""`loopd hook` answers Claude Code's Stop event."""
 
 import click
+
+from loopd.agents.stop_hook import answer
 
 
 # A usage error exits 2, which Claude Code takes for a block. So click is given nothing that it could refuse.
@@ -10,8 +12,5 @@ import click
 def command(context: click.Context, words: tuple[str, ...]) -> None:
     if {"-h", "--help"}.intersection(words):
         click.echo(context.get_help())
-        return
-
-    from loopd.agents.hook import answer
-
-    answer(words)
+    else:
+        answer(words)

@@ -1,15 +1,14 @@
-"""`loopd mcp`."""
+"""`loopd mcp` runs the MCP server."""
 
 from pathlib import Path
 
 import click
 
+from loopd.agents.server import serve
 from loopd.cli import options
 
 
 @click.command("mcp")
 @options.config
 def command(config: Path | None) -> None:
-    from loopd.agents.server import serve
-
     serve(config)

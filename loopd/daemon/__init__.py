@@ -1,1 +1,1 @@
-"""`loopd watch`: triggers, notices and the dashboard."""
+"""The daemon behind `loopd watch` runs the loop on commits, saves and schedules, and sends notices."""

@@ -1,46 +1,54 @@
-"""The last good settings."""
+"""Hold the last good settings of a running daemon, and find its notes."""
 
 import hashlib
 from collections.abc import Callable
 from typing import Any
 
 from loopd.config.load import Settings
+from loopd.config.schema import Config
 from loopd.daemon import webhook
-from loopd.daemon.voice import Voice
+from loopd.daemon.problems import StandingProblems
 from loopd.errors import UserError
 from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
+from loopd.reports import log
 from loopd.run.wiring import redactor_for
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Store
 
 
 class Configuration:
-    def __init__(self, repo: Repo, settings: Settings, load: Callable[[], Settings], voice: Voice) -> None:
-        self.repo, self.load, self.voice = repo, load, voice
+    def __init__(self, repo: Repo, settings: Settings, load: Callable[[], Settings], log_format: str) -> None:
+        self._repo, self._load, self._log_format = repo, load, log_format
+        self._problems = StandingProblems()
         self._adopt(settings)
         self._stamps: object = None
 
     def refresh(self) -> None:
+        """Load the settings again if one of their files has changed."""
         stamps = self._read_stamps()
         if stamps == self._stamps:
             return
         self._stamps, before = stamps, self.settings
         try:
-            if (loaded := self.load()) != before:
+            if (loaded := self._load()) != before:
                 self._adopt(loaded)
         except UserError as error:
-            self.voice.complain("config", f"Keeping the last good config. {error}")
+            self._problems.report("config", f"Keeping the last good config. {error}")
             return
-        if self.voice.withdraw("config") or self.settings is not before:
-            self.voice.say("config", "Using the edited config.")
+        if self._problems.clear("config") or self.settings is not before:
+            log.say("config", "Using the edited config.")
+
+    @property
+    def config(self) -> Config:
+        return self.settings.config
 
     @property
     def notes(self) -> NoteFolder:
-        return Store.of(self.repo.home, self.settings).notes
+        return Store.of(self._repo.home, self.settings).notes
 
     def recall(self, subject: str) -> dict[str, Any]:
-        """Read afresh each time, so that `loopd reset` takes effect on a running daemon."""
+        """Read a note afresh each time, so that `loopd reset` takes effect on a running daemon."""
         return self.notes.get(self._name(subject)) or {}
 
     def remember(self, subject: str, note: dict[str, Any]) -> None:
@@ -48,11 +56,11 @@ class Configuration:
 
     def _name(self, subject: str) -> str:
         # Linked worktrees and a monorepo's projects share one store.
-        place = f"{self.repo.git_dir.name}/{self.settings.from_root()}"
+        place = f"{self._repo.git_dir.name}/{self.settings.from_root()}"
         return f"watch-{subject}-{hashlib.sha256(place.encode(errors='replace')).hexdigest()[:12]}"
 
     def _adopt(self, settings: Settings) -> None:
-        """Raises, with nothing changed, for mistakes that would otherwise wait for a red day to show."""
+        """Use these settings. Raise, with nothing changed, for a mistake that would otherwise show only on red."""
         target = settings.config.target
         if not target.start and not target.url:
             raise UserError(
@@ -62,7 +70,8 @@ class Configuration:
         self.webhook = webhook.address(settings)
         self.fixers = [each if isinstance(each, str) else f"{each.name} {each.model}" for each in endpoints]
         self.settings = settings
-        self.voice.redactor = redactor_for(settings)
+        self.redactor = redactor_for(settings)
+        log.configure(self._log_format, self.redactor)
 
     def _read_stamps(self) -> object:
         settings, stamps = self.settings, []

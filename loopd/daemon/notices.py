@@ -1,9 +1,10 @@
-"""Which changes of state are worth telling, and in what words. All foreign text comes from the redacted record."""
+"""Decide which changes of state are worth a notice, and word it. All foreign text comes from the redacted record."""
 
 from collections.abc import Collection
 from typing import Any, Literal
 
-from loopd.daemon.efforts import patched_files
+from loopd import hidden
+from loopd.daemon.attempts import patched_files
 from loopd.daemon.triggers import WHOLE_SUITE
 from loopd.reports import words
 from loopd.state.record import Record, timestamp
@@ -11,7 +12,7 @@ from loopd.text import one_line
 
 Kind = Literal["broke", "fixed", "gave_up", "recovered"]
 
-ANY_TIER = "*"  # in trouble when nothing could run at all
+ANY_TIER = "*"  # stands for every tier when nothing could run at all
 MOST_LISTED = 20
 MOST_LINES_IN_SLACK = 8
 HEADLINES = {
@@ -25,13 +26,13 @@ HEADLINES = {
 def advance(
     state: dict[str, Any], record: Record, tier: str, given_up: Collection[str]
 ) -> tuple[Kind | None, dict[str, Any]]:
-    """The notice that this run calls for, and the state after it.
+    """Give the notice that this run calls for, and the state after it.
 
     `failing` holds what was last told of each invariant, and the tier that found it. `troubled` holds the tiers that
     are not green though no invariant failed, as in an outage.
     """
     before: dict[str, dict[str, str]] = state.get("failing", {})
-    was_troubled = set(state.get("troubled", ()))
+    was_unjudged = set(state.get("troubled", ()))
     verdicts = {finding.id: finding.verdict for finding in record.end.findings}
     failed = {each.id for each in record.end.findings if each.blocking and each.verdict == "failed"}.union(given_up)
     good = record.end.outcome in ("green", "fixed")
@@ -48,23 +49,23 @@ def advance(
         failing[each] = {"told": told, "tier": tier}
 
     if good or failed:
-        troubled = set() if tier == WHOLE_SUITE else was_troubled - {tier, ANY_TIER}
+        unjudged = set() if tier == WHOLE_SUITE else was_unjudged - {tier, ANY_TIER}
     elif tier != WHOLE_SUITE and set(verdicts.values()) == {"skipped"}:
-        troubled = was_troubled  # an empty tier
+        unjudged = was_unjudged  # an empty tier
     else:
-        troubled = was_troubled | {tier if verdicts else ANY_TIER}
+        unjudged = was_unjudged | {tier if verdicts else ANY_TIER}
 
-    news = {now["told"] for each, now in failing.items() if before.get(each, {}).get("told") != now["told"]}
+    newly_told = {now["told"] for each, now in failing.items() if before.get(each, {}).get("told") != now["told"]}
     kind: Kind | None = None
-    if "gave_up" in news:
+    if "gave_up" in newly_told:
         kind = "gave_up"
-    elif news or (troubled and not was_troubled):
+    elif newly_told or (unjudged and not was_unjudged):
         kind = "broke"
     elif patched_files(record):
         kind = "fixed"
-    elif (before or was_troubled) and not failing and not troubled:
+    elif (before or was_unjudged) and not failing and not unjudged:
         kind = "recovered"
-    return kind, {"failing": failing, "troubled": sorted(troubled)}
+    return kind, {"failing": failing, "troubled": sorted(unjudged)}
 
 
 def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, Any]:
@@ -85,7 +86,7 @@ def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, An
         "summary": one_line(end.message) or words.totals(record),
         "proposal": end.branch,
         "invariants": [
-            {"id": each.id, "verdict": each.verdict, "message": "" if each.hidden else one_line(each.message)}
+            {"id": each.id, "verdict": each.verdict, "message": one_line(hidden.for_loop_md(each).message)}
             for each in bad[:MOST_LISTED]
         ],
         "patches": [

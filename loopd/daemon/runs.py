@@ -1,26 +1,39 @@
-"""Where a run happens: here, on a warm pytest, or in a child process if it may ask a model.
+"""Perform the daemon's runs: here, on a warm pytest, or in a child process if they may ask a model.
 
 An SDK cannot be unloaded, and would double the memory of an idle daemon.
 """
 
-import os
-import pickle
-import subprocess
-import sys
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import psutil
+from pydantic import TypeAdapter
 
 from loopd.config.load import Settings
 from loopd.daemon.stop import Stop
 from loopd.errors import UserError
 from loopd.repo.git import Repo
+from loopd.reports import log
 from loopd.results import Selection, Suite
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.run.wiring import warm_suite
-from loopd.state.events import Emit, Progress, RunEnded, RunStarted
+from loopd.state.events import KINDS, Emit, Progress, RunEnded, RunStarted
 from loopd.state.record import Record
+from loopd.system.children import start_worker
+
+MAX_IDLE_BYTES = 99_000_000
+
+
+@dataclass(frozen=True)
+class MendOrder:
+    """The daemon sends this to its worker, which does not read the config again: that may be broken by now."""
+
+    settings: Settings
+    selection: Selection
+    trigger: str
+    propose: bool
+    ping_first: bool
 
 
 class Runs:
@@ -28,53 +41,42 @@ class Runs:
         self.repo, self.stop = repo, stop
         self._warm: tuple[tuple[Settings, Selection], Suite] | None = None
 
-    def verify(self, request: Request, settings: Settings, warm: bool, view: Emit) -> Record:
+    def verify(self, request: Request, settings: Settings, warm: bool) -> Record:
         suite = self._suite(settings, request.selection) if warm else None
         request = replace(request, suite=suite, worth_mending=lambda _: False)
-        record = execute(request, self.repo, _without_providers(settings), [view])
+        record = execute(request, self.repo, _without_providers(settings), [log.event])
         if record.end.outcome == "error":
             self.close()  # the remedy may be another Python
         return record
 
-    def mend(self, request: Request, settings: Settings, ping_first: bool, view: Emit) -> Record:
+    def mend(self, order: MendOrder, view: Emit) -> Record:
         record = Record()
-
-        def receive() -> None:
-            assert child.stdout
-            with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    event = pickle.load(child.stdout)
+        worker = start_worker("loopd.daemon.worker")
+        # After a stop signal we listen on, since the worker has things to put back and spending to tell of.
+        self.stop.forward = worker.send_signal
+        try:
+            worker.send(TypeAdapter(MendOrder).dump_python(order, by_alias=True))
+            with suppress(EOFError):
+                while message := worker.receive():
+                    event = KINDS[message["event"]].model_validate(message)
                     if not isinstance(event, Progress):
                         record.events.append(event)
                     view(event)
-
-        command = [sys.executable, "-P", "-m", "loopd.daemon.mender"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as child:
-            self._attend(child, pickle.dumps((request, self.repo, settings, ping_first)), receive)
+        finally:
+            self.stop.forward = None
+            status = worker.stop()
         if not record.all(RunStarted):
-            record.events.insert(0, RunStarted(run_id="", command=request.command, trigger=request.trigger))
+            record.events.insert(0, RunStarted(run_id="", command="run", trigger=order.trigger))
         if not record.has_ended:
-            message = f"The run's process ended with status {child.returncode}. The next run cleans up after it."
-            record.events.append(RunEnded(outcome="error", message=message, findings=record.end.findings))
+            text = f"The run's process ended with status {status}. The next run cleans up after it."
+            record.events.append(RunEnded(outcome="error", message=text, findings=record.end.findings))
+            view(record.end)
         return record
 
     def close(self) -> None:
         warm, self._warm = self._warm, None
         if warm:
             warm[1].close()
-
-    def _attend(self, child: subprocess.Popen[bytes], order: bytes, receive: Callable[[], None]) -> None:
-        """After a stop signal we listen on, since the child has things to put back and spending to tell of."""
-        assert child.stdin
-        self.stop.forward = child.send_signal
-        try:
-            with suppress(BrokenPipeError):
-                while order:
-                    order = order[os.write(child.stdin.fileno(), order) :]
-            receive()
-        finally:
-            self.stop.forward = None
 
     def _suite(self, settings: Settings, selection: Selection) -> Suite | None:
         if self._warm and self._warm[0] != (settings, selection):
@@ -85,8 +87,17 @@ class Runs:
         return self._warm[1] if self._warm else None
 
 
+def holds_too_much_memory() -> bool:
+    """Tell whether the daemon and its warm pytest together are over what an idle daemon may hold."""
+    daemon, total = psutil.Process(), 0
+    for each in (daemon, *daemon.children(recursive=True)):
+        with suppress(psutil.Error):
+            total += each.memory_info().rss
+    return total > MAX_IDLE_BYTES
+
+
 def _without_providers(settings: Settings) -> Settings:
-    """A red run would start to import the first one's SDK."""
+    """Take the providers out, since a red run would start to import the first one's SDK."""
     config = settings.config.model_copy(update={"fixer": settings.config.fixer.model_copy(update={"order": ()})})
     environ, dotenv = (
         {name: value for name, value in source.items() if name != "LOOP_PROVIDER_ORDER"}

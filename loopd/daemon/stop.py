@@ -1,4 +1,4 @@
-"""A stop signal, remembered: a run turns Interrupted into its outcome, and the daemon must still end."""
+"""Remember a stop signal, since a run turns Interrupted into its outcome, and the daemon must still end."""
 
 import signal
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""When to run. Whatever comes up during a run is folded into the next."""
+"""Decide when to run. Whatever comes up during a run is folded into the next."""
 
 import time
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from pathlib import PurePath
 from cronsim import CronSim
 
 from loopd.config.schema import Config
-from loopd.daemon.tree import Tree
+from loopd.daemon.saves import SaveTracker
 from loopd.daemon.watcher import TICK_MS, Activity, Watcher
 from loopd.repo.git import LOG_FILE, Repo
 
@@ -30,8 +30,8 @@ class Trigger:
 
 
 class Triggers:
-    def __init__(self, repo: Repo, watcher: Watcher, tree: Tree) -> None:
-        self.repo, self.watcher, self.tree = repo, watcher, tree
+    def __init__(self, repo: Repo, watcher: Watcher, saves: SaveTracker) -> None:
+        self.repo, self.watcher, self.saves = repo, watcher, saves
         self._waiting: dict[Trigger, float] = {Trigger("start"): 0}  # and from when, by time.monotonic()
         self._ticks: dict[tuple[str, str], float] = {}  # the next for each schedule, by time.time()
         self._seen = self._position()
@@ -39,13 +39,13 @@ class Triggers:
         self.everyday_tier = WHOLE_SUITE  # what a commit or a save runs
 
     def next(self, config: Config) -> Trigger | None:
-        """Waits for a moment at most."""
-        saves = config.target.disposable if config.watch.saves is None else config.watch.saves
+        """Give the trigger that is due, if any, after waiting for one tick at most."""
+        on_saves = config.target.disposable if config.watch.saves is None else config.watch.saves
         # A tier that has its own schedule is too slow or dear for every commit.
         self.everyday_tier = (
             DEFAULT_TIER if config.watch.schedules.keys() - {WHOLE_SUITE, DEFAULT_TIER} else WHOLE_SUITE
         )
-        activity = self._wait(saves)
+        activity = self._wait(on_saves)
         if activity.git or time.monotonic() >= self._sweep_at:
             self.look_for_commits()
         if activity.files:
@@ -62,7 +62,7 @@ class Triggers:
             covered = each in due and first.tier in (each.tier, WHOLE_SUITE)
             if each == first or (first.mends and (replaced or covered)):
                 del self._waiting[each]
-        return first if first.mends or (saves and self.tree.has_new_saves()) else None
+        return first if first.mends or (on_saves and self.saves.has_new_saves()) else None
 
     def add(self, trigger: Trigger, after_seconds: float = 0) -> None:
         self._waiting[trigger] = time.monotonic() + after_seconds
@@ -77,14 +77,14 @@ class Triggers:
         self._seen = now
 
     def cover_head(self, tier: str) -> None:
-        """A run of this tier is about to verify whatever HEAD now is."""
+        """Note that a run of this tier is about to verify whatever HEAD now is."""
         if tier in (WHOLE_SUITE, self.everyday_tier):
             self._seen = self._position()
 
-    def _wait(self, saves: bool) -> Activity:
+    def _wait(self, on_saves: bool) -> Activity:
         soonest = min(self._waiting.values(), default=float("inf")) - time.monotonic()
         if not 0 < soonest < TICK_MS / 1000:
-            return self.watcher.wait(saves)
+            return self.watcher.wait(on_saves)
         time.sleep(soonest)  # a whole tick would make it late
         return Activity()
 
@@ -106,13 +106,16 @@ class Triggers:
 
 
 def next_tick(expression: str, after: float) -> float:
-    """In local time. In the hour that repeats when clocks go back, a later reading can be an earlier moment."""
+    """Give the next moment that is due, in local time.
+
+    In the hour that repeats when clocks go back, a later reading can be an earlier moment.
+    """
     moments = (each.timestamp() for each in CronSim(expression, datetime.fromtimestamp(after).replace(fold=0)))
     return next((moment for moment in moments if moment > after), float("inf"))
 
 
 def only_ours(repo: Repo, old: str, new: str, landed: Collection[str]) -> bool:
-    """Whether nothing but these patches and LOOP.md lies between two commits.
+    """Tell whether nothing but these patches and LOOP.md lies between two commits.
 
     Messages cannot tell: a user who amends one of our commits keeps its trailers.
     """

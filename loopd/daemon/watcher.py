@@ -1,4 +1,4 @@
-"""File events from git's folder and the working tree. They only say when to look: git says what changed."""
+"""Listen for file events in git's folder and the working tree. They only say when to look: git says what changed."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import watchfiles
 
-from loopd.daemon.voice import Voice
+from loopd.daemon.problems import StandingProblems
 from loopd.repo.git import LOG_FILE, Repo
 from loopd.repo.snapshot import INSTALLED
 
@@ -29,8 +29,9 @@ class Activity:
 
 
 class Watcher:
-    def __init__(self, repo: Repo, voice: Voice) -> None:
-        self.repo, self.voice = repo, voice
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        self._problems = StandingProblems()
         self._git_folders = {repo.git_dir, repo.git_dir / "reftable", repo.home.parent / "refs" / "heads"}
         self._events: Generator[set[tuple[watchfiles.Change, str]], None, None] | None = None
         self._with_files = False
@@ -38,7 +39,7 @@ class Watcher:
         self._open_at = 0.0
 
     def wait(self, with_files: bool) -> Activity:
-        """For one tick at most."""
+        """Wait for one tick at most, and say where something happened."""
         if with_files != self._with_files:
             self._with_files = with_files
             self.close()
@@ -53,7 +54,7 @@ class Watcher:
             self.close()
             if not isinstance(error, FileNotFoundError):  # a folder that has just been removed
                 self._open_at = time.monotonic() + WITHOUT_EVENTS_SECONDS
-                self.voice.complain(
+                self._problems.report(
                     "events",
                     f"Cannot watch files ({str(error).partition(' about ')[0]}), so changes will be noticed late. "
                     "On Linux, raise fs.inotify.max_user_watches and max_user_instances.",
@@ -86,7 +87,7 @@ class Watcher:
     def _source_folders(self) -> list[Path]:
         listed = self.repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         # That also lists folders which merely hold nothing but ignored files.
-        ignored = {self.repo.root / path for path in self._ask_git({p[:-1] for p in listed if p.endswith("/")})}
+        ignored = {self.repo.root / path for path in self._ignored_among({p[:-1] for p in listed if p.endswith("/")})}
         folders = []
         for parent, names, _ in os.walk(self.repo.root):
             folders.append(Path(parent))
@@ -109,14 +110,13 @@ class Watcher:
         if len(self._ignored) > MAX_REMEMBERED_PATHS:
             self._ignored.clear()
         unknown = files - self._ignored.keys()
-        self._ignored |= dict.fromkeys(unknown, False) | dict.fromkeys(self._ask_git(unknown), True)
+        self._ignored |= dict.fromkeys(unknown, False) | dict.fromkeys(self._ignored_among(unknown), True)
         files = {file for file in files if not self._ignored[file]}
         if added & files:
             self.close()  # the next wait lists the folders again
         return Activity(git, bool(files))
 
-    def _ask_git(self, paths: set[str]) -> set[str]:
-        """Those that are ignored."""
+    def _ignored_among(self, paths: set[str]) -> set[str]:
         if not paths:
             return set()
         listing = b"".join(os.fsencode(f"./{path}\0") for path in paths)

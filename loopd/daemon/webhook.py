@@ -1,24 +1,21 @@
-"""Delivering notices, in order, while the daemon goes on."""
+"""Deliver notices in order, while the daemon goes on. The URL is a secret, so no error's own text is shown."""
 
-import json
-import os
 import queue
-import signal
-import sys
 import threading
-from pathlib import Path
 from typing import Any
 
+import httpx
+import tenacity
 from pydantic import TypeAdapter, ValidationError
 
 from loopd.config.load import Settings
 from loopd.config.schema import Url
-from loopd.daemon.voice import Voice
 from loopd.errors import UserError
-from loopd.system import process
+from loopd.reports import log
 from loopd.targets.shell import expand
-from loopd.text import last_lines
 
+ATTEMPTS = 3
+ATTEMPT_SECONDS = 8
 NOTICE_SECONDS = 30
 PARTING_SECONDS = 5
 MAX_WAITING = 100
@@ -35,45 +32,64 @@ def address(settings: Settings) -> str | None:
     return url
 
 
-class Courier:
-    def __init__(self, voice: Voice) -> None:
-        self.voice = voice
-        self._waiting: queue.Queue[bytes | None] = queue.Queue()
-        self._poster: int | None = None
-        self._closed = False
+class WebhookSender:
+    def __init__(self) -> None:
+        self._waiting: queue.Queue[tuple[str, dict[str, Any]] | None] = queue.Queue()
         self._thread = threading.Thread(target=self._work, name="notices", daemon=True)
         self._thread.start()
 
     def send(self, url: str, body: dict[str, Any]) -> None:
         if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put(json.dumps({"url": url, "body": body, "seconds": NOTICE_SECONDS}).encode())
+            self._waiting.put((url, body))
 
     def close(self) -> None:
+        """Give the waiting notices a last few seconds."""
         self._waiting.put(None)
         self._thread.join(PARTING_SECONDS)
-        self._closed = True
-        self._track(self._poster)
-        self._thread.join(PARTING_SECONDS)
+        if self._thread.is_alive():
+            _report_dropped("loopd is stopping")
 
     def _work(self) -> None:
-        while order := self._waiting.get():
-            if problem := "loopd is stopping" if self._closed else self._deliver(order):
-                self.voice.say("webhook", f"A notice was not delivered ({problem}). Check watch.webhook.")
+        while notice := self._waiting.get():
+            if problem := deliver(*notice):
+                _report_dropped(problem)
 
-    def _deliver(self, order: bytes) -> str | None:
-        """Gives what went wrong, if anything did."""
-        command = [sys.executable, "-P", "-m", "loopd.daemon.post"]
+
+def deliver(url: str, body: dict[str, Any], seconds: float = NOTICE_SECONDS) -> str | None:
+    """Post one notice, and say what went wrong, if anything did."""
+    problems: list[str] = []
+
+    def post() -> None:
         try:
-            done = process.run(
-                command, cwd=Path.cwd(), env=os.environ, seconds=2 * NOTICE_SECONDS, stdin=order, started=self._track
-            )
-        except OSError as error:
-            return error.strerror
-        finally:
-            self._poster = None
-        return None if done.ok else last_lines(done.text, 1) or "no answer in time"
+            _post(url, body)
+        except httpx.HTTPStatusError as error:
+            problems.append(f"HTTP {error.response.status_code}")
+        except Exception as error:  # a bad proxy variable or host name is not one of httpx's own errors
+            problems.append(type(error).__name__)
 
-    def _track(self, poster: int | None) -> None:
-        self._poster = poster
-        if poster and self._closed:
-            process.signal_group(poster, signal.SIGKILL)
+    # httpx's own time-outs start anew with each byte, so a server that trickles is left behind on its thread.
+    thread = threading.Thread(target=post, name="notice", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return "no answer in time" if thread.is_alive() else next(iter(problems), None)
+
+
+def _is_transient(error: BaseException) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code in (408, 429) or error.response.is_server_error
+    return isinstance(error, httpx.TransportError)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_transient),
+    wait=tenacity.wait_exponential(),
+    stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_after_delay(NOTICE_SECONDS),
+    reraise=True,
+)
+def _post(url: str, body: dict[str, Any]) -> None:
+    with httpx.stream("POST", url, json=body, timeout=ATTEMPT_SECONDS) as response:
+        response.raise_for_status()
+
+
+def _report_dropped(problem: str) -> None:
+    log.say("webhook", f"A notice was not delivered ({problem}). Check watch.webhook.")

@@ -1,11 +1,15 @@
 import json
+import signal
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import pytest
+from click.testing import CliRunner
 
-from loopd.agents import news
+from loopd.agents.new_failures import before_work, new_failures
+from loopd.agents.stop_hook import UNCHANGED, AgentSession, decide
+from loopd.cli import hook
 from loopd.repo.git import Repo
 from loopd.state import events as e
 from loopd.state.record import Record
@@ -29,22 +33,21 @@ def runs(project):
 
 
 def test_with_a_suite_that_stays_red_the_agent_is_let_go_after_the_cap(shop, hide):
-    shop.configure(loop={"max_iterations": 3})
+    shop.configure(loop={"max_iterations": 2}, suite={"rerun": False})
     shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
 
     first, unchanged = stop(shop), stop(shop)
     assert runs(shop) == 1
     shop.append("shop.py", "# A try that does not help.\n")
-    changed, fourth, fifth = stop(shop), stop(shop), stop(shop)
+    changed = stop(shop)
 
     assert runs(shop) == 2
-    for number, reply in enumerate((first, unchanged, changed), 1):
+    for number, reply in enumerate((first, unchanged), 1):
         assert reply["decision"] == "block"
-        for told in (TOTAL, BAD_TOTAL, "1 hidden invariant", f"block {number} of at most 3"):
+        for told in (TOTAL, BAD_TOTAL, "1 hidden invariant", f"block {number} of at most 2"):
             assert told in reply["reason"]
         hide(reply["reason"])
-    assert fourth == fifth and "decision" not in fourth
-    assert "lets the agent go after 3 blocks" in fourth["systemMessage"]
+    assert "decision" not in changed and "lets the agent go after 2 blocks" in changed["systemMessage"]
 
     shop.replace("shop.py", BAD_TOTAL, GOOD_TOTAL)
     assert stop(shop) == {}
@@ -53,7 +56,20 @@ def test_with_a_suite_that_stays_red_the_agent_is_let_go_after_the_cap(shop, hid
     assert runs(shop) == 3
 
 
+def test_blocks_are_counted_until_the_agent_has_nothing_to_answer_for():
+    session = AgentSession(owed={(TOTAL, "failed")}, complaint="It fails.")
+
+    first, second, third, fourth = (decide(session, 2, unchanged) for unchanged in (False, True, True, False))
+
+    assert first == {"decision": "block", "reason": "It fails.\n\nThis is block 1 of at most 2."}
+    assert second == {"decision": "block", "reason": f"{UNCHANGED}\n\nIt fails.\n\nThis is block 2 of at most 2."}
+    assert third == fourth and third.keys() == {"systemMessage"}
+    session.owed = set()
+    assert (decide(session, 2, False), session.blocks) == ({}, 0)
+
+
 def test_only_what_broke_during_the_session_blocks_even_if_the_agent_has_run_check(shop):
+    shop.configure(suite={"rerun": False})
     shop.break_total()
     shop.loopd("check")
     transcript = shop.home / "transcript.jsonl"
@@ -68,7 +84,6 @@ def test_only_what_broke_during_the_session_blocks_even_if_the_agent_has_run_che
 
     excused = "import pytest\n@pytest.mark.invariant(blocking=False)\ndef test_greeting"
     shop.replace("invariants/test_shop.py", "def test_greeting", excused)
-    shop.configure(suite={"rerun": False})
     assert GREETING in stop(shop)["reason"]
 
 
@@ -95,7 +110,7 @@ def test_a_linked_worktree_is_checked_where_the_agent_works(shop):
 
 def test_a_busy_repo_and_a_dead_target_do_not_block_and_are_not_remembered(shop):
     shop.configure(target={"start": None, "url": f"http://127.0.0.1:{free_port()}", "ready_timeout": 0.1})
-    with lock.held(Repo.around(shop.root)):
+    with lock.held(Repo.around(shop.root).home):
         busy = stop(shop)
     dead, again = stop(shop), stop(shop)
 
@@ -117,17 +132,27 @@ def test_a_busy_repo_and_a_dead_target_do_not_block_and_are_not_remembered(shop)
         ([], '{"session_id": "one", "cwd": ".."}', "not in a git repository"),
     ],
 )
-def test_its_own_errors_never_block(shop, arguments, event, told):
-    shop.break_total()
-    reply = stop(shop, *arguments, event=event)
-    assert "decision" not in reply and told in reply["systemMessage"]
+def test_its_own_errors_never_block(project, monkeypatch, arguments, event, told):
+    project.write("shop.py", "import os\n")
+    monkeypatch.chdir(project.root)
+    on_alarm = signal.getsignal(signal.SIGALRM)
+
+    ran = CliRunner().invoke(hook.command, arguments, input=event, env={"CLAUDE_PROJECT_DIR": None})
+
+    signal.signal(signal.SIGALRM, on_alarm)
+    reply = json.loads(ran.stdout)
+    assert ran.exit_code == 0 and "decision" not in reply and told in reply["systemMessage"]
 
 
-@pytest.mark.parametrize("limit", ["doorman.BUDGET_SECONDS", "hook.STOP_SECONDS"])
+def test_a_flag_that_it_does_not_know_is_no_usage_error(project):
+    assert "does not take: --json" in stop(project, "--json")["systemMessage"]
+
+
+@pytest.mark.parametrize("limit", ["BUDGET_SECONDS", "STOP_SECONDS"])
 def test_a_stalled_suite_is_stopped_before_the_hook_times_out(shop, limit):
     shop.append("invariants/test_shop.py", "\ndef test_stalls():\n    __import__('time').sleep(1000)\n")
     shop.configure(suite={"timeout": 1000})
-    script = f"from loopd.agents import doorman, hook; {limit} = 2; hook.answer([])"
+    script = f"from loopd.agents import stop_hook; stop_hook.{limit} = 2; stop_hook.answer([])"
 
     ran = subprocess.run(
         [sys.executable, "-c", script],
@@ -163,6 +188,6 @@ def test_a_failure_is_old_if_it_has_stood_since_before_the_work(tmp_path, earlie
             store.append(start.run_id, event)
         store.list_run(record)
 
-    new = news.new_troubles(record, store, news.before_work(transcript=None, first_stop=10))
+    new = new_failures(record, store, before_work(transcript=None, first_stop=10))
 
     assert new == ({("one", "failed")} if is_new else set())

@@ -49,6 +49,7 @@ async def error_of(client, tool, **arguments):
 
 
 def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(shop, hide):
+    shop.configure(suite={"rerun": False})
     shop.break_total()
     heard, replies = [], []
 

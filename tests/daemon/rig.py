@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,11 +18,15 @@ NO_PATCH = "I cannot see what is wrong."
 
 
 class Daemon:
-    def __init__(self, project, *flags, **options):
+    def __init__(self, project, *flags, cwd=None, constants=""):
+        """`constants` is Python that shortens the daemon's waits, such as "watch.BUSY_SECONDS = 0.1"."""
         self.project = project
         self.file = project.home / f"daemon-{os.urandom(4).hex()}.log"
+        program = ["-c", f"from loopd.daemon import runs, watch; {constants}; from loopd.cli import main; main()"]
+        command = [sys.executable, "-P", *(program if constants else ["-m", "loopd"]), "watch", "--log-format", "json"]
         with self.file.open("w") as log:
-            self.child = project.spawn("watch", "--log-format", "json", *flags, stdout=log, stderr=log, **options)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.child = subprocess.Popen([*command, *flags], cwd=cwd or project.root, env=project.env, **streams)
         self._reader = self.file.open()
         self._unread = ""
         self._started = {}

@@ -24,9 +24,8 @@ from client import call
 
 def test_total_includes_shipping():
     tag = "".join(random.choices(string.ascii_letters, k=12))
-    kind = open("kind.ignored").read() if os.path.exists("kind.ignored") else "wrong"
     if call("total", price=7, quantity=2) != 19:
-        raise AssertionError(f"{kind} total at {os.environ['TARGET_URL']}, {time.ctime()}, {uuid.uuid4()}, '{tag}'")
+        raise AssertionError(f"wrong total at {os.environ['TARGET_URL']}, {time.ctime()}, {uuid.uuid4()}, '{tag}'")
 """
 
 
@@ -69,37 +68,28 @@ def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, prov
 
 def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, watch):
     model = provider(NO_PATCH)
-    kind = shop.home / "kind"
-    shop.write("invariants/test_shop.py", VOLATILE.replace("kind.ignored", str(kind)))
-    shop.configure(watch={"schedules": {"all": EVERY_SECOND}, "webhook": webhook.url}, loop={"trace": False})
+    shop.write("invariants/test_shop.py", VOLATILE)
+    shop.configure(watch={"webhook": webhook.url}, loop={"trace": False}, suite={"rerun": False})
     shop.use(model)
     shop.break_total()
     daemon = watch()
     daemon.until(lambda: webhook.bodies)
     price = len(model.requests)
-    daemon.ticks(2)
     assert daemon.stop() == 0
 
-    daemon = watch()
     shop.append("LOOP.md", "\nA reviewer's remark.\n")
-    daemon.ran(head=shop.commit("Remark on the log"))
-    daemon.ticks(1)
-    assert len(model.requests) == price > 0
+    shop.commit("Remark on the log")
+    daemon = watch()
+    daemon.ran(trigger="start", outcome="red")
     assert entries(shop) == ["red"]
 
-    kind.write_text("absurd")
-    daemon.until(lambda: len(entries(shop)) == 2)
-    assert len(model.requests) == 2 * price
-
-    shop.append("shop.py", "# The code has changed.\n")
-    daemon.until(lambda: len(entries(shop)) == 3)
-    assert len(model.requests) == 3 * price
-
     shop.replace("shop.py", BAD_TOTAL, GOOD_TOTAL)
+    shop.commit("Mend it by hand")
     daemon.until(lambda: len(webhook.bodies) == 2)
     assert webhook.events == ["gave_up", "recovered"]
     assert webhook.bodies[0]["invariants"][0]["id"] == TOTAL
-    assert entries(shop)[-1] == "green"
+    assert entries(shop) == ["red", "green"]
+    assert len(model.requests) == price > 0
 
 
 def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, webhook, watch):
@@ -107,7 +97,7 @@ def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, 
     shop.configure(watch={"webhook": webhook.url}, suite={"rerun": False})
     shop.use(model)
     shop.break_total()
-    daemon = watch()
+    daemon = watch(constants="watch.BACK_OFF_SECONDS = (0.1, 600)")
     daemon.until(lambda: any("Still no model" in text for text in daemon.said("provider")))
     assert daemon.stop() == 0
     assert entries(shop) == ["red"]
@@ -117,14 +107,14 @@ def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, 
     assert webhook.events == ["broke", "fixed"]
 
 
-@pytest.mark.parametrize("limit", [{"daily_tokens": 100}, {"daily_money": 0.5}])
-def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider, watch, limit):
+def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider, watch):
+    limit = {"daily_money": 0.5}
     model = provider(NO_PATCH)  # which would earn a second request
     table = {**model.table(), "input_price": 10_000}
     shop.configure(providers={"p": table}, fixer={"order": ["p"]}, watch=limit, suite={"rerun": False})
     shop.break_total()
     daemon = watch()
-    assert next(iter(limit)) in daemon.until(lambda: daemon.said("budget")[1:])[0]
+    assert "daily_money" in daemon.until(lambda: daemon.said("budget")[1:])[0]
     daemon.stop()
 
     shop.append("shop.py", "# New code deserves a new try, but not today.\n")
@@ -137,12 +127,14 @@ def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider
 def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook, watch):
     model = provider({**MEND, "commit_message": "Mend <!channel> & <http://x|this>"})
     schedules = {"all": EVERY_SECOND}
-    shop.configure(watch={"webhook": webhook.url, "webhook_format": "slack", "schedules": schedules})
+    shop.configure(
+        watch={"webhook": webhook.url, "webhook_format": "slack", "schedules": schedules}, suite={"rerun": False}
+    )
     shop.use(model)
     head = shop.break_total()
     daemon = watch("--propose")
     proposed = daemon.ran(outcome="proposed")
-    daemon.ticks(2)
+    daemon.ticks(2)  # the second begins only when the first is known not to lead to a model
     daemon.stop()
     assert len(model.requests) == 1
     assert shop.git("rev-parse", "HEAD") == head

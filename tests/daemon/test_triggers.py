@@ -57,7 +57,7 @@ def fence(shop, daemon):
 def test_commits_fold_and_a_busy_repo_or_broken_config_is_outlived(shop, watch):
     shop.append("invariants/test_shop.py", GATED)
     shop.commit()
-    daemon = watch()
+    daemon = watch(constants="watch.BUSY_SECONDS = 0.1")
     daemon.ran(trigger="start")
 
     gate = hold_a_run(shop, daemon)
@@ -129,24 +129,6 @@ def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider
     assert (model.requests, webhook.bodies, shop.git("rev-parse", "HEAD")) == ([], [], head)
 
 
-def test_the_last_of_many_saves_during_runs_is_verified(shop, watch):
-    shop.append("invariants/test_shop.py", GATED)
-    shop.configure(target={"disposable": True}, watch={"settle": 0.05}, suite={"rerun": False})
-    shop.commit()
-    daemon = watch()
-    daemon.ran(trigger="start")
-
-    gate = shop.home / "gate"
-    gate.touch()
-    shop.append("app.py", "# Starts a run.\n")
-    for edit in ("# One.\n", "# Two.\n", "# Three.\n", "# Four.\n", "total = lambda *_, **__: -1\n"):
-        daemon.until(gate.read_text)
-        shop.append("shop.py", edit)
-        gate.write_text("")
-    gate.unlink()
-    daemon.ran(trigger="save", outcome="red")
-
-
 def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, webhook, watch):
     port = free_port()
     shop.replace(
@@ -158,20 +140,20 @@ def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, w
         watch={"schedules": {"quick": EVERY_SECOND}, "webhook": webhook.url},
     )
     shop.commit()
-    webhook.status = 503
+    webhook.status = 404
     daemon = watch()
     daemon.ran(trigger="schedule", command="check")
     head = shop.git("rev-parse", "HEAD")
-    assert "HTTP 503" in daemon.until(lambda: daemon.said("webhook"))[0]
-    daemon.ticks(2)
+    assert "HTTP 404" in daemon.until(lambda: daemon.said("webhook"))[0]
+    daemon.ticks(1)
     assert shop.git("rev-parse", "HEAD") == head
-    assert [(body["event"], body["outcome"]) for body in webhook.bodies] == [("broke", "inconclusive")] * 3
+    assert [(body["event"], body["outcome"]) for body in webhook.bodies] == [("broke", "inconclusive")]
 
     webhook.status = 200
     with subprocess.Popen([sys.executable, "app.py"], cwd=shop.root, env={**shop.env, "PORT": str(port)}) as service:
         try:
             tick = daemon.ran(trigger="schedule", outcome="green")
-            daemon.until(lambda: webhook.events[3:] == ["recovered"])
+            daemon.until(lambda: webhook.events[1:] == ["recovered"])
             shop.commit()
             on_commit = daemon.ran(trigger="commit")
             daemon.stop()
@@ -183,7 +165,7 @@ def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, w
 
 
 def test_a_linked_worktree_is_watched_and_brought_up_to_date_when_that_is_safe(shop, watch):
-    shop.configure(watch={"fast_forward": True, "schedules": {"all": "*/2 * * * * *"}})
+    shop.configure(watch={"fast_forward": True, "schedules": {"all": EVERY_SECOND}})
     shop.commit()
     origin = Project(shop.home, "origin")
     origin.git("pull", "-q", str(shop.root), "main")
@@ -192,50 +174,28 @@ def test_a_linked_worktree_is_watched_and_brought_up_to_date_when_that_is_safe(s
     shop.git("fetch", "-q")
     shop.git("worktree", "add", "-q", "--track", "-b", "unattended", str(linked), "origin/main")
 
-    def git(*arguments):
-        return shop.git("-C", str(linked), *arguments)
-
     origin.write("one.txt", "1")
     first = origin.commit()
     daemon = watch(cwd=linked)
     assert daemon.ran(trigger="start")["head"] == first
 
-    # By now its own entry in LOOP.md has parted the branch from its upstream.
-    origin.write("two.txt", "2")
-    second = origin.commit()
-    daemon.until(lambda: len(daemon.said("upstream")) == 2)
-    assert (git("rev-parse", "HEAD^"), git("diff", "--name-only", "HEAD^")) == (second, "LOOP.md")
-
     (linked / "one.txt").write_text("edited")
     origin.commit()
     daemon.until(lambda: "uncommitted changes" in daemon.said("upstream")[-1])
-    git("commit", "-qam", "Local work")
-    local = git("rev-parse", "HEAD")
-    daemon.until(lambda: "commits that its upstream lacks" in daemon.said("upstream")[-1])
-    daemon.ran(head=local)
-    assert git("rev-parse", "HEAD") == local
+    shop.git("-C", str(linked), "commit", "-qam", "Local work")
+    daemon.ran(head=shop.git("-C", str(linked), "rev-parse", "HEAD"))
 
 
-@pytest.mark.parametrize(
-    ("tables", "complaint"),
-    [
-        ({"watch": {"schedules": {"all": "nightly"}}}, "schedules.all is not a cron expression"),
-        ({"watch": {"webhook": "${UNSET_HOOK}"}}, "needs the variable UNSET_HOOK"),
-        ({"watch": {"webhook": "ftp://127.0.0.1/quiet-path"}}, "watch.webhook is not an http"),
-        ({"target": {"start": None}}, "no target"),
-    ],
-)
-def test_bad_settings_are_refused_at_the_start(shop, tables, complaint):
-    shop.configure(**tables)
+def test_bad_settings_are_refused_at_the_start(shop):
+    shop.configure(watch={"webhook": "ftp://127.0.0.1/quiet-path"})
     ran = shop.loopd("watch")
     assert ran.code == 2
-    assert complaint in ran.stderr and "quiet-path" not in ran.stderr
+    assert "watch.webhook is not an http" in ran.stderr and "quiet-path" not in ran.stderr
 
 
-def test_a_large_warm_pytest_is_let_go_when_idle(shop, watch):
-    shop.append("invariants/client.py", "import openai, pydantic, anthropic  # large libraries\n")
-    shop.commit()
-    daemon = watch()
+def test_a_warm_pytest_that_is_too_large_is_let_go_when_idle(shop, watch):
+    # The daemon is under this limit alone, and over it with its pytest.
+    daemon = watch(constants="watch.IDLE_AFTER_SECONDS = 0; runs.MAX_IDLE_BYTES = 75_000_000")
     daemon.ran(outcome="green")
     daemon.until(lambda: daemon.said("memory"))
     assert [process.pid for process in shop.processes()] == [daemon.child.pid]

@@ -1,4 +1,4 @@
-"""Whether a failure is the one that was seen before, though its message holds ports, ids or times."""
+"""Recognise a failure that was seen before, though its message holds ports, ids or times."""
 
 import hashlib
 import re
@@ -17,23 +17,23 @@ _VOLATILE = re.compile(
 _VALUES = re.compile(r"'[^'\n]*'|\"[^\"\n]*\"|(?<![\w.-])(?=[\w.-]*\d)[\w.-]+")
 
 
-class Likeness(NamedTuple):
-    """Digests of one failure, from the most exact to the least."""
+class FailureFingerprint(NamedTuple):
+    """A fingerprint holds digests of one failure, from the most exact to the least."""
 
     wording: str  # without what looks volatile
     shape: str  # of the first line, without any number or string
     invariant: str
 
 
-def likeness(finding: Finding) -> Likeness:
+def fingerprint(finding: Finding) -> FailureFingerprint:
     message = finding.message[:MAX_CHARS]
     texts = _VOLATILE.sub("#", message), _VALUES.sub("#", message.partition("\n")[0]), ""
-    return Likeness(*(_digest(f"{level} {finding.id} {text}") for level, text in enumerate(texts)))
+    return FailureFingerprint(*(_digest(f"{level} {finding.id} {text}") for level, text in enumerate(texts)))
 
 
-def common(sightings: Sequence[Finding]) -> str:
-    """The most exact digest that these share. What differs between runs of the same code is volatile."""
-    first, *others = map(likeness, sightings)
+def common_digest(sightings: Sequence[Finding]) -> str:
+    """Give the most exact digest that these share. What differs between runs of the same code is volatile."""
+    first, *others = map(fingerprint, sightings)
     return next(digest for digest in first if all(digest in other for other in others))
 
 

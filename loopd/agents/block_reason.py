@@ -1,11 +1,11 @@
-"""What the Stop hook tells an agent that it holds back."""
+"""Word what the Stop hook tells an agent that it blocks."""
 
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from loopd import hidden
-from loopd.agents.news import Trouble
+from loopd.agents.new_failures import Failure
 from loopd.config.load import Settings
 from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
@@ -24,8 +24,8 @@ RESTORE = (
 )
 
 
-def complaint(
-    new: Collection[Trouble], record: Record, bundles: Sequence[Bundle], settings: Settings, redactor: Redactor
+def block_reason(
+    new: Collection[Failure], record: Record, bundles: Sequence[Bundle], settings: Settings, redactor: Redactor
 ) -> str:
     failed = {name for name, how in new if how == "failed"}
     narrowed = (

@@ -1,4 +1,4 @@
-"""The uncommitted work, and which changes to it are a person's and which a run's own doing."""
+"""Tell a person's saves from the changes that a run or the service makes to the uncommitted files."""
 
 import hashlib
 import stat
@@ -16,7 +16,7 @@ RUNS_FROM_THE_START = 3
 RUNS_IN_A_ROW = 20  # for one that an earlier run left alone: an agent may save it during many
 
 
-class Tree:
+class SaveTracker:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self.verified: Files = {}  # what the latest run saw, with its own changes
@@ -49,7 +49,7 @@ class Tree:
         return bool(changed - {file for file in self._data(changed) if self._kind(file) in self._streaks})
 
     def was_edited_since(self, earlier: Files) -> bool:
-        """In a way that is worth paying a model again for, so a doubt counts as no."""
+        """Tell whether an edit since then is worth paying a model again for. A doubt counts as no."""
         changed = {file for file in _differing(earlier, self.verified) if self._kind(file) not in self._streaks}
         present = {file for file in changed if (self.repo.root / file).exists() or file in self.verified}
         return bool(present - self._data(present))
@@ -70,13 +70,13 @@ class Tree:
         return {file: _digest(self.repo.root / file) for file in statuses}
 
     def _kind(self, file: str) -> str:
-        """A service may write a new name each time."""
+        """Group untracked files by folder and suffix, since a service may write a new name each time."""
         if file not in self._untracked:
             return file
         return f"{file.partition('/')[0] if '/' in file else ''}/*{PurePath(file).suffix}"
 
     def _data(self, files: set[str]) -> set[str]:
-        """Untracked, and of a type that the repo tracks nowhere: a log, a database."""
+        """Pick the untracked files of a type that the repo tracks nowhere, such as a log or a database."""
         if not (untracked := files & self._untracked):
             return set()
         known = {PurePath(file).suffix for file in self.repo.fields("ls-files", "-z")}
