@@ -15,7 +15,7 @@ from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESS
 from loopd.results import Frame, Job, Result, Results, Selection
 from loopd.suites.command_files import SuiteFiles
 from loopd.suites.common import announce, cannot_select, out_of_time
-from loopd.suites.junit import Case, read_report, tidy
+from loopd.suites.junit import JUnitCase, read_report, tidy
 from loopd.suites.layout import is_named_as_test
 from loopd.suites.selecting import files_of, is_within, nothing_selected
 from loopd.system import process
@@ -112,7 +112,7 @@ class CommandSuite:
             raise SuiteBroken(f"suite.command exited with {code}, but reported no failure.\n{output}".strip(), BY_HAND)
         return results
 
-    def _result(self, case: Case, places: list[Frame], occurrence: int, files: SuiteFiles) -> Result:
+    def _result(self, case: JUnitCase, places: list[Frame], occurrence: int, files: SuiteFiles) -> Result:
         frames = files.frames(case.detail)
         failing = [place for place in places if any(frame.file == place.file for frame in frames)]
         likely = failing if len(failing) == 1 else places
@@ -152,7 +152,7 @@ def _exit_code(code: int, output: str, files: SuiteFiles) -> Result:
     )
 
 
-def _is_file(case: Case, places: list[Frame]) -> bool:
+def _is_file(case: JUnitCase, places: list[Frame]) -> bool:
     """Tell whether the case stands for a whole file, which is how runners report one that has no tests."""
     return bool(places) and not places[0].function and places[0].file.endswith(case.name)
 
@@ -162,7 +162,7 @@ def _is_plain_script(file: str, files: SuiteFiles) -> bool:
     return not script.tests and "assert" in script.rest
 
 
-def _refuse_unloaded(cases: list[Case], places: list[list[Frame]], files: SuiteFiles) -> None:
+def _refuse_unloaded(cases: list[JUnitCase], places: list[list[Frame]], files: SuiteFiles) -> None:
     counts = Counter(place.file for found in places for place in found[:1])
     for case, found in zip(cases, places, strict=True):
         if case.verdict != "failed":
@@ -173,7 +173,7 @@ def _refuse_unloaded(cases: list[Case], places: list[list[Frame]], files: SuiteF
             raise SuiteBroken(f"{case.name} cannot be loaded.\n{said}", BY_HAND)
 
 
-def _require_hidden(cases: list[Case], places: list[list[Frame]], files: SuiteFiles) -> None:
+def _require_hidden(cases: list[JUnitCase], places: list[list[Frame]], files: SuiteFiles) -> None:
     for case, found in zip(cases, places, strict=True):
         if files.hidden and not found and case.verdict != "passed":
             raise SuiteBroken(

@@ -22,7 +22,7 @@ _RUNNERS_OWN_FRAME = re.compile(r"^.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node
 
 
 @dataclass(frozen=True)
-class Case:
+class JUnitCase:
     groups: tuple[str, ...]  # the suites around it, and its class
     name: str
     file: str  # as the report gives it, if it does
@@ -30,6 +30,9 @@ class Case:
     message: str
     detail: str
     seconds: float
+
+
+Case = JUnitCase  # the name that command_files.py imports
 
 
 class _Located(TestCase):
@@ -42,7 +45,7 @@ def tidy(text: str, root: Path) -> str:
     return text.replace(f"{root}/", "")
 
 
-def read_report(path: Path, root: Path) -> list[Case]:
+def read_report(path: Path, root: Path) -> list[JUnitCase]:
     remedy = "Make suite.command write JUnit XML to {junit}."
     if path.stat().st_size > MAX_REPORT_BYTES:
         raise SuiteBroken(f"The suite's report is over {MAX_REPORT_BYTES // 1_000_000} MB.", "Keep output out of it.")
@@ -52,7 +55,7 @@ def read_report(path: Path, root: Path) -> list[Case]:
         raise SuiteBroken(f"The suite's report is not JUnit XML: {error}", remedy) from None
 
 
-def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) -> Iterator[Case]:
+def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) -> Iterator[JUnitCase]:
     # junitparser's own walk misses the cases outside any suite, which node writes, and loses the nesting.
     for child in element:
         if child.tag == "testcase":
@@ -66,7 +69,7 @@ def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) ->
             )
 
 
-def _case(case: _Located, groups: tuple[str, ...], root: Path) -> Case:
+def _case(case: _Located, groups: tuple[str, ...], root: Path) -> JUnitCase:
     verdict: Verdict = "passed"
     message = detail = ""
     problems = [each for each in case.result if not isinstance(each, Skipped)]
@@ -86,7 +89,7 @@ def _case(case: _Located, groups: tuple[str, ...], root: Path) -> Case:
         seconds = 0
     # node gives every case the class "test".
     names = (*groups, tidy(case.classname or "", root) if case.classname != "test" else "")
-    return Case(
+    return JUnitCase(
         tuple(dict.fromkeys(filter(None, names))),
         tidy(case.name or "(unnamed)", root),
         tidy(case.file or "", root),
