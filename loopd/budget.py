@@ -15,7 +15,7 @@ class Budget:
         self.money = 0.0
 
     def seconds_left(self) -> float:
-        """Raises once the time is up."""
+        """Give the time that is left, or raise once it is up."""
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise OverBudget(f"the time budget is spent (budget.seconds = {self.limits.seconds:g})")
@@ -28,7 +28,7 @@ class Budget:
         self.suite_runs += 1
 
     def allow_request(self) -> None:
-        """Raises unless a model may be asked once more."""
+        """Raise unless a model may be asked once more."""
         self.seconds_left()
         if self.tokens >= self.limits.tokens:
             raise OverBudget(f"the token budget is spent (budget.tokens = {self.limits.tokens})")

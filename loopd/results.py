@@ -86,6 +86,6 @@ class Job:
 
 class Suite(Protocol):
     def run(self, job: Job) -> Results:
-        """One pass, in order, with no re-runs or triage. Raises SuiteBroken rather than return nothing."""
+        """Make one pass, in order, with no re-runs or triage. Raise SuiteBroken rather than give nothing."""
 
     def close(self) -> None: ...

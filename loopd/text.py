@@ -33,7 +33,7 @@ def last_lines(text: str, count: int = 20) -> str:
 
 
 def prose(text: str, most: int = 1000) -> str:
-    """For the middle of a line of Markdown."""
+    """Escape text for the middle of a line of Markdown."""
     line = one_line(text, most).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*\[\]|~$@]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)|(?<=www)\.", r"\\\g<0>", line)
 
@@ -45,7 +45,7 @@ def code(text: str) -> str:
 
 
 def block(text: str, language: str = "text", most_lines: int = 200) -> str:
-    """A fenced block under a list item. No line of it starts at the margin, where our own headings are."""
+    """Fence text under a list item. No line of it starts at the margin, where our own headings are."""
     lines = [line[:500] for line in printable(text).strip("\n").split("\n")]
     if len(lines) > most_lines:
         lines[most_lines:] = [f"... {len(lines) - most_lines} more lines"]

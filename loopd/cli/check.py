@@ -38,7 +38,7 @@ def command(**flags: Any) -> None:
 
 
 def _tell_github(record: Record) -> None:
-    """The runner reads commands from stderr too, which leaves stdout to --json."""
+    """Write the summary, and the annotations on stderr, which leaves stdout to --json."""
     lines = github.annotations(record)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:

@@ -30,7 +30,7 @@ def conclude(record: Record, as_json: bool, log_format: str = "text") -> NoRetur
 
 
 def fail(error: Exception, as_json: bool, command: str) -> NoReturn:
-    """For errors that come before a run has begun."""
+    """Report an error that came before a run began."""
     if isinstance(error, click.ClickException) and not as_json:
         error.show()
         sys.exit(2)

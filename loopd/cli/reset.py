@@ -7,9 +7,10 @@ import click
 
 from loopd.cli import options
 from loopd.repo import scratch
-from loopd.run.parts import Parts
+from loopd.run import wiring
 from loopd.run.recovery import recover
-from loopd.run.request import Request
+from loopd.state.notes import open_ledger
+from loopd.state.store import Journal, Store
 from loopd.system import lock
 
 
@@ -17,15 +18,16 @@ from loopd.system import lock
 @options.config
 def command(config: Path | None) -> None:
     repo, settings = options.open_project(config)
-    parts = Parts(Request("check"), repo, settings, ())
+    store, ledger = Store.of(repo.home, settings), open_ledger(repo.home)
+    journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), ())
     with lock.held(repo.home):
         # The ledger is all that knows how to undo a crashed run, so it is used before it goes.
-        recover(repo, parts.ledger, parts.store, parts.shell, parts.journal)
-        if parts.ledger.get("deploy"):
+        recover(repo, ledger, store, wiring.make_shell(settings, journal.run_id, ledger), journal)
+        if ledger.get("deploy"):
             click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
         refs = repo.line("for-each-ref", "--format=delete %(refname)", "refs/loopd/", "refs/refs/loopd/")
         repo.output("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())
         scratch.remove(repo)
-        for folder in (parts.store.folder, parts.ledger.folder):
+        for folder in (store.folder, ledger.folder):
             shutil.rmtree(folder, ignore_errors=True)
     click.echo("Cleared the past runs, the last green commits, the ratchet and the scratch worktree.")

@@ -32,7 +32,7 @@ class Settings:
         return self.environ.get(name) or self.dotenv.get(name) or None
 
     def from_root(self, path: str = ".") -> str:
-        """A path that the config gives, as git names it."""
+        """Give a path from the config as git names it."""
         return os.path.relpath(self.project / path, self.root)
 
 
@@ -74,7 +74,7 @@ def read_dotenv(path: Path) -> dict[str, str]:
 
 
 def read_text(path: Path) -> str:
-    """A settings file, however an editor saved it."""
+    """Read a settings file, however an editor saved it."""
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -97,7 +97,7 @@ def _find(cwd: Path, root: Path) -> tuple[Path | None, dict[str, Any]]:
 
 
 def _read_config(file: Path) -> dict[str, Any] | None:
-    """None for a pyproject.toml that says nothing of loopd."""
+    """Read the settings in a file, or give None for a pyproject.toml that says nothing of loopd."""
     text = read_text(file)
     shared = file.name == "pyproject.toml"
     if shared and "loopd" not in text:
@@ -131,7 +131,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
 
 
 def keys(section: type[Section] = Config, prefix: str = "") -> list[str]:
-    """Every table and key, dotted."""
+    """List every table and key, dotted."""
     found = []
     for name, info in section.model_fields.items():
         key = prefix + (info.alias or name)

@@ -57,6 +57,11 @@ class TargetConfig(Section):
     pass_env: tuple[str, ...] = ()
     headers: dict[str, str] = {}
 
+    @property
+    def takes_patches(self) -> bool:
+        """Tell whether loopd can put a patch on the URL."""
+        return bool(self.start or self.deploy or self.reload)
+
     @model_validator(mode="after")
     def _one_way_to_get_live(self) -> Self:
         if sum(map(bool, (self.start, self.deploy, self.reload))) > 1:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,13 @@ from loopd.config.load import Settings
 from loopd.config.schema import LoopConfig
 from loopd.errors import Busy, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
+from loopd.fixers.llm.model import ping
 from loopd.onboarding import git_checks, service_checks
 from loopd.onboarding.checks import Check, Report
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
-from loopd.run.parts import Parts
-from loopd.run.request import Request
-from loopd.run.wiring import redactor_for
+from loopd.run import wiring
+from loopd.state.notes import open_ledger
 from loopd.system import lock
 
 
@@ -33,13 +34,13 @@ def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[C
             for check in _without_settings(error):
                 add(check)
             return report
-        redactor = redactor_for(settings)
+        redactor = wiring.redactor_for(settings)
         add(_config(settings))
         for check in git_checks.state(repo):
             add(check)
         add(signing := git_checks.signing(repo, settings.config.loop.git_timeout))
         try:
-            _try_out(Parts(Request("check"), repo, settings, ()), signing.status == "ok", add)
+            _try_out(repo, settings, signing.status == "ok", add)
         except Busy as error:
             report.busy = True
             add(Check("target", "skipped", error.problem, error.remedy))
@@ -73,22 +74,27 @@ def _config(settings: Settings) -> Check:
     return Check("config", "warning", "There is no loopd.toml, so the defaults apply.", "`loopd init` writes one.")
 
 
-def _try_out(parts: Parts, can_sign: bool, add: Callable[[Check], None]) -> None:
-    ledger = parts.ledger
-    with lock.held(parts.repo.home):
+def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Check], None]) -> None:
+    ledger, run_id = open_ledger(repo.home), wiring.new_run_id()
+    with lock.held(repo.home):
         if ledger.names():
             # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
             message = "Not tried, since an interrupted run has left something half done."
             add(Check("target", "problem", message, "Run `loopd check`, which cleans up after it."))
             return
-        ledger.put("run", {"run_id": parts.run_id})  # so that the next run finds our processes, if we are killed
         try:
-            with parts.cleanup:
+            shell = wiring.make_shell(settings, run_id, ledger)
+        except UserError as error:
+            add(Check.failed("target", error))
+            return
+        ledger.put("run", {"run_id": run_id})  # so that the next run finds our processes, if we are killed
+        try:
+            with closing(wiring.make_workspace(repo, settings, shell, emit=lambda _: None)) as workspace:
                 try:
-                    add(git_checks.hooks(parts, can_sign))
+                    add(git_checks.hooks(repo, wiring.make_committer(repo, settings, workspace, shell), can_sign))
                 except UserError as error:
                     add(Check.failed("git.hooks", error))
-                for check in service_checks.examine(parts):
+                for check in service_checks.examine(repo, settings, workspace, shell, ledger):
                     add(check)
         finally:
             if ledger.names() == ["run"]:
@@ -116,8 +122,6 @@ def _providers(settings: Settings) -> Iterator[Check]:
 
 
 def _model(endpoint: presets.Endpoint) -> Check:
-    from loopd.fixers.llm.model import ping
-
     name = f"provider.{endpoint.name}"
     if problem := ping(endpoint):
         return Check(name, "problem", f"{endpoint.model or 'It'} cannot be asked.", problem)

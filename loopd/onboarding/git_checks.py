@@ -1,12 +1,11 @@
-"""Whether a patch could land in this repo."""
+"""Check whether a patch could land in this repo."""
 
 import os
 from collections.abc import Iterator
 
 from loopd.onboarding.checks import Check
-from loopd.repo.committer import NotCommitted
+from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.git import ANONYMOUS, Repo
-from loopd.run.parts import Parts
 from loopd.text import last_lines
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")
@@ -35,7 +34,7 @@ def state(repo: Repo) -> Iterator[Check]:
 
 
 def signing(repo: Repo, seconds: float) -> Check:
-    """Signs a commit that no ref points at."""
+    """Sign a commit that no ref points at."""
     if repo.answer("config", "--type=bool", "commit.gpgSign") != "true":
         return Check("git.signing", "ok", "Commits are not signed.")
     command = ("commit-tree", "-S", repo.line("mktree"))
@@ -49,15 +48,15 @@ def signing(repo: Repo, seconds: float) -> Check:
     return Check("git.signing", "problem", f"Signing {how}", remedy)
 
 
-def hooks(parts: Parts, can_sign: bool) -> Check:
-    """Runs them in the scratch worktree, on an empty commit that no ref points at."""
-    present = ", ".join(hook for hook in _HOOKS if os.access(parts.repo.hooks_dir / hook, os.X_OK))
+def hooks(repo: Repo, committer: Committer, can_sign: bool) -> Check:
+    """Run the hooks in the scratch worktree, on an empty commit that no ref points at."""
+    present = ", ".join(hook for hook in _HOOKS if os.access(repo.hooks_dir / hook, os.X_OK))
     if not present:
         return Check("git.hooks", "ok", "No hook judges a commit.")
-    if not can_sign or not (head := parts.repo.head()):
+    if not can_sign or not (head := repo.head()):
         return Check("git.hooks", "skipped", f"Not tried ({present}), since no commit can be made.")
     try:
-        parts.committer.commit(head, {}, _TRIAL)
+        committer.commit(head, {}, _TRIAL)
     except NotCommitted as refusal:
         remedy = "Mend the hook, or bring what it needs into the worktree with target.link. Or use `run --propose`."
         return Check("git.hooks", "problem", f"No patch would land: {refusal}", remedy)

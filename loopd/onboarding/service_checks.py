@@ -1,48 +1,63 @@
-"""Whether the service comes up, the suite runs, and the scratch worktree agrees. Nothing is deployed."""
+"""Check whether the service comes up, the suite runs, and the scratch worktree agrees. Nothing is deployed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
 
+from loopd.budget import Budget
+from loopd.config.load import Settings
+from loopd.config.schema import TargetConfig
 from loopd.errors import SuiteBroken, UserError
 from loopd.onboarding.checks import Check
 from loopd.onboarding.environment import has_module, install_command
+from loopd.repo.git import Repo
+from loopd.repo.workspace import Workspace
 from loopd.reports.words import tally
 from loopd.results import Selection
-from loopd.run.parts import Parts
+from loopd.run import wiring
+from loopd.state.notes import NoteFolder
+from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import REMEDY
 from loopd.suites.interpreter import find_python
 from loopd.suites.selecting import pytest_paths
-from loopd.targets.target import Code
+from loopd.targets.shell import Shell
+from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
 MOST_LISTED = 5
 
 
-def examine(parts: Parts) -> Iterator[Check]:
-    yield (target := _target(parts))
-    is_up, here = target.status != "problem", None
+def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Iterator[Check]:
+    config, budget, target = settings.config, Budget(settings.config.budget), None
     try:
-        _insist_on_pytest(parts)
-        if not is_up:
-            yield Check("suite", "skipped", "Not run, since the target is not up.")
-        elif parts.config.suite.kind == "testsprite" or not parts.config.suite.rerun:
-            yield Check("suite", "skipped", "Not run, since it may cost money. `loopd check` runs it.")
-        else:
-            here = parts.verifier.runner.run(Code())
-            yield _suite(here)
+        ready = wiring.make_target(repo, settings, workspace, shell, ledger)
+        yield _target(config.target, _come_up(ready, Code(), budget))
+        target = ready
     except UserError as error:
-        yield Check.failed("suite", error)
-    if parts.config.target.start:
-        yield _worktree(parts, here) if is_up else Check("worktree", "skipped", "The target is not up.")
+        yield Check.failed("target", error)
+    with ExitStack() as cleanup:
+        runner, here = None, None
+        try:
+            _insist_on_pytest(settings, shell.env)
+            if not target:
+                yield Check("suite", "skipped", "Not run, since the target is not up.")
+            elif config.suite.kind == "testsprite" or not config.suite.rerun:
+                yield Check("suite", "skipped", "Not run, since it may cost money. `loopd check` runs it.")
+            else:
+                suite = cleanup.enter_context(closing(wiring.open_suite(settings, Selection(), shell)))
+                runner = Runner(target, suite, shell, settings, budget, emit=lambda _: None)
+                here = runner.run(Code())
+                yield _suite(here)
+        except UserError as error:
+            yield Check.failed("suite", error)
+        if config.target.start and not target:
+            yield Check("worktree", "skipped", "The target is not up.")
+        elif config.target.start and target:
+            yield _worktree(target, workspace, budget, runner, here)
 
 
-def _target(parts: Parts) -> Check:
-    config = parts.config.target
-    try:
-        seconds = _come_up(parts, Code())
-    except UserError as error:
-        return Check.failed("target", error)
+def _target(config: TargetConfig, seconds: float) -> Check:
     if config.start:
         return Check("target", "ok", f"It started, and was ready in {seconds:.1f} s.")
     if config.deploy or config.reload:
@@ -51,19 +66,19 @@ def _target(parts: Parts) -> Check:
     return Check("target", "warning", f"{config.url} is ready, but patches for it can only be proposed.", remedy)
 
 
-def _come_up(parts: Parts, code: Code) -> float:
-    with parts.target.serve(code) as live:
+def _come_up(target: Target, code: Code, budget: Budget) -> float:
+    with target.serve(code) as live:
         began = time.monotonic()
-        live.wait(parts.budget.deadline)
+        live.wait(budget.deadline)
         return time.monotonic() - began
 
 
-def _insist_on_pytest(parts: Parts) -> None:
-    """What can be known with no service."""
-    config, project = parts.config.suite, parts.settings.project
+def _insist_on_pytest(settings: Settings, env: Mapping[str, str]) -> None:
+    """Raise for what can be known to be wrong with no service."""
+    config, project = settings.config.suite, settings.project
     if config.kind != "pytest":
         return
-    python = find_python(config.python, project, parts.repo.root, parts.shell.env)
+    python = find_python(config.python, project, settings.root, env)
     if not has_module(python, "pytest"):
         remedy = f"Run `{install_command(python, 'pytest', project)}`, or set suite.python to a Python that has it."
         raise SuiteBroken(f"pytest is not installed in {python}.", remedy)
@@ -87,17 +102,18 @@ def _suite(verdicts: Verdicts) -> Check:
     return Check("suite", "ok", message)
 
 
-def _worktree(parts: Parts, here: Verdicts | None) -> Check:
-    run = parts.verifier.runner.run
+def _worktree(
+    target: Target, workspace: Workspace, budget: Budget, runner: Runner | None, here: Verdicts | None
+) -> Check:
     try:
-        code = Code(parts.workspace.base.commit)
-        if here is None:
-            _come_up(parts, code)
+        code = Code(workspace.base.commit)
+        if runner is None or here is None:
+            _come_up(target, code, budget)
             return Check("worktree", "ok", "The service comes up in the scratch worktree too.")
-        there = run(code)
+        there = runner.run(code)
         if not (differing := here.differences(there)):
             return Check("worktree", "ok", "The service comes up in the scratch worktree, with the same verdicts.")
-        steady = differing - here.differences(run(Code())) - there.differences(run(code))
+        steady = differing - here.differences(runner.run(Code())) - there.differences(runner.run(code))
     except UserError as error:
         message = f"It runs in your tree, but not in the scratch worktree.\n{error.problem}"
         return Check("worktree", "problem", message, f"{REMEDY} Otherwise: {error.remedy}")

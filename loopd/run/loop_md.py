@@ -1,20 +1,21 @@
-"""LOOP.md: append a run's entry, and commit that alone."""
+"""Append a run's entry to LOOP.md, and commit that alone."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from loopd.config.load import Settings
+from loopd.repo.committer import Committer, NotCommitted
+from loopd.repo.edits import Moved
 from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.plan import Plan
+from loopd.repo.publish import publish
+from loopd.reports.markdown import entry
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from loopd.state.store import Journal
 from loopd.system.files import append_whole, read_tail
-
-if TYPE_CHECKING:
-    from loopd.repo.committer import Committer
+from loopd.system.polling import retry
 
 HEADER = b"# LOOP.md\n\nWhat loopd found and did, oldest run first. Entries are only ever appended.\n"
 _OPENING = re.compile(rb"\n<!-- loopd format=\d+ run=(\S+) ")
@@ -23,12 +24,12 @@ _TAIL_BYTES = 1_000_000
 
 
 @dataclass
-class Logbook:
+class LoopMd:
     repo: Repo
     settings: Settings
     journal: Journal
     ledger: NoteFolder
-    committer: Callable[[], "Committer"]
+    committer: Committer
 
     def __post_init__(self) -> None:
         self.file = self.settings.from_root(LOG_FILE)
@@ -36,7 +37,7 @@ class Logbook:
 
     @cached_property
     def _recent(self) -> dict[str, str]:
-        """The outcome of each of the last entries."""
+        """Read the outcome of each of the last entries."""
         return {run.decode(): how.decode() for run, how in _CLOSING.findall(read_tail(self.path, _TAIL_BYTES))}
 
     def was_green(self) -> bool:
@@ -48,59 +49,46 @@ class Logbook:
             self._recent[record.start.run_id] = record.end.outcome
 
     def commit(self, record: Record) -> None:
-        """Every entry of ours that HEAD lacks, and none of the user's own edits to the file."""
-        from loopd.repo.committer import NotCommitted
-        from loopd.repo.edits import Moved
-        from loopd.repo.plan import Plan
-        from loopd.repo.publish import publish
-
+        """Commit every entry of ours that HEAD lacks, and none of the user's own edits to the file."""
         if not self.settings.config.loop.commit_log:
             return
-        problem = "the branch kept moving"
-        for _ in range(4):
-            head = self.repo.head()
-            if operation := self.repo.operation_under_way():
-                problem = f"a {operation} is under way"
-                break
-            committed = self.repo.blob(head, self.file) if head else None
-            if not head or self.path.is_symlink() or (committed is None and self._is_ignored()):
-                return
-            if not (entries := _missing(self.path.read_bytes(), committed or b"")):
-                return
-            plan = Plan(self.repo, self.committer(), self.repo.branch(), head, head)
-            try:
-                plan.add_written(
-                    {self.file: (committed or b"") + _addition(committed or b"", entries)}, _message(record)
-                )
-                publish(self.repo, plan.branch, head, plan.tip, plan.working, self.ledger)
-            except Moved:
-                continue
-            except NotCommitted as refusal:
-                problem = str(refusal)
-                break
-            self.committer().announce()
+        try:
+            retry(lambda: self._commit(record), on=Moved, attempts=4)
+        except (Moved, NotCommitted) as error:
+            problem = str(error) or "the branch kept moving"
+            self.journal.note("log", f"{LOG_FILE} is written, and a later run will commit it, since {problem}")
+
+    def _commit(self, record: Record) -> None:
+        head = self.repo.head()
+        if operation := self.repo.operation_under_way():
+            raise NotCommitted(f"a {operation} is under way")
+        committed = self.repo.blob(head, self.file) if head else None
+        if not head or self.path.is_symlink() or (committed is None and self._is_ignored()):
             return
-        self.journal.note("log", f"{LOG_FILE} is written, and a later run will commit it, since {problem}")
+        committed = committed or b""
+        if entries := _missing(self.path.read_bytes(), committed):
+            plan = Plan(self.repo, self.committer, self.repo.branch(), head, head)
+            plan.add_written({self.file: committed + _addition(committed, entries)}, _message(record))
+            publish(self.repo, plan.branch, head, plan.tip, plan.working, self.ledger)
+            self.committer.announce()
 
     def commit_on(self, branch: str, records: list[Record]) -> None:
-        """For --propose, which leaves the user's branch and files alone."""
+        """Commit the entries on a proposal's branch, which leaves the user's branch and files alone."""
         ref = f"refs/heads/{branch}"
         committed = self.repo.blob(ref, self.file) or b""
         content = committed + _addition(committed, [_entry(record) for record in records])
-        self.repo.output("update-ref", ref, self.committer().draft(ref, {self.file: content}, _message(records[-1])))
+        self.repo.output("update-ref", ref, self.committer.draft(ref, {self.file: content}, _message(records[-1])))
 
     def _is_ignored(self) -> bool:
         return bool(self.repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", self.file))
 
 
 def _entry(record: Record) -> bytes:
-    from loopd.reports.markdown import entry
-
     return entry(record).encode()
 
 
 def _addition(existing: bytes, entries: list[bytes]) -> bytes:
-    """In the line endings that the file already has."""
+    """Join the entries, in the line endings that the file already has."""
     text = (b"" if existing else HEADER) + b"".join(b"\n" + each.replace(b"\r\n", b"\n") for each in entries)
     return text.replace(b"\n", b"\r\n") if existing.endswith(b"\r\n") else text
 

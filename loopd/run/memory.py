@@ -16,28 +16,28 @@ from loopd.suites.selecting import is_under
 class Memory:
     def __init__(self, repo: Repo, store: Store, project: str, redactor: Redactor) -> None:
         self.repo = repo
-        self.shelf = store.notes
+        self.notes = store.notes
         self.name = "invariants-" + hashlib.sha256(project.encode(errors="replace")).hexdigest()[:12]
         self.key = redactor.text  # a parameter in an id may be a secret
-        self.known: dict[str, dict[str, Any]] = (self.shelf.get(self.name) or {}).get("invariants", {})
+        self.known: dict[str, dict[str, Any]] = (self.notes.get(self.name) or {}).get("invariants", {})
 
     def last_green(self, invariant: str) -> str | None:
         return self.known.get(self.key(invariant), {}).get("green")
 
     def ratchet(self, verdicts: Verdicts, selection: Selection) -> list[Ratcheted]:
-        """The ways in which the suite asks less than it did."""
-        slips = list(self._slips(verdicts, selection))
+        """List the ways in which the suite asks less than it did."""
+        changes = list(self._changes(verdicts, selection))
         # What was only ever seen on another branch has not been taken from this one.
-        commits = {self.known[slip.id].get("seen") for slip in slips}
+        commits = {self.known[change.id].get("seen") for change in changes}
         ours = {c for c in commits if not c or self.repo.is_ancestor(c, "HEAD") or not self._is_on_a_branch(c)}
-        return [slip for slip in slips if self.known[slip.id].get("seen") in ours]
+        return [change for change in changes if self.known[change.id].get("seen") in ours]
 
-    def learn(self, verdicts: Verdicts, head: str | None, proven: bool, slips: list[Ratcheted], accept: bool) -> None:
-        """Until a slip is accepted its invariant's entry stays as it was, so the next run calls it out again."""
-        frozen = set() if accept else {slip.id for slip in slips}
-        for slip in slips:
-            if accept and slip.change == "missing":
-                del self.known[slip.id]
+    def learn(self, verdicts: Verdicts, head: str | None, proven: bool, changes: list[Ratcheted], accept: bool) -> None:
+        """Store these verdicts. An invariant whose change is not accepted keeps its entry, and is called out again."""
+        frozen = set() if accept else {change.id for change in changes}
+        for change in changes:
+            if accept and change.change == "missing":
+                del self.known[change.id]
         for result in verdicts.results:
             key = self.key(result.id)
             if (
@@ -53,9 +53,9 @@ class Memory:
                         "seen": head,
                         "green": green,
                     }
-        self.shelf.put(self.name, {"invariants": self.known})
+        self.notes.put(self.name, {"invariants": self.known})
 
-    def _slips(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
+    def _changes(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
         now = {self.key(result.id): result for result in verdicts.results}
         whole = not (selection.keyword or selection.tier or selection.changed is not None or now.keys() & STAND_INS)
         for key, old in self.known.items():
@@ -75,5 +75,5 @@ class Memory:
                 yield Ratcheted(id=key, change="edited")
 
     def _is_on_a_branch(self, commit: str) -> bool:
-        """Not so for one that was amended or rebased away."""
+        """Tell a commit that a branch holds from one that was amended or rebased away."""
         return bool(self.repo.answer("for-each-ref", "--count=1", "--contains", commit, "refs/heads", "refs/remotes"))

@@ -1,126 +1,179 @@
-"""The wiring of the parts that only a red run needs."""
+"""The half of a run that only a failure needs. A green run never imports it."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
 
-from contextlib import nullcontext
-from functools import cached_property
-from typing import TYPE_CHECKING
-
+from loopd.budget import Budget
+from loopd.config.load import Settings
+from loopd.errors import OverBudget, UserError
 from loopd.fixers.chain import Chain, Submitted
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import Model
 from loopd.fixers.provider import Provider
+from loopd.fixers.search.search import Search
+from loopd.fixers.undo.undo import Undo
+from loopd.locate.bundle import Suspect
 from loopd.loop import Loop
 from loopd.patch.gate import Gate
+from loopd.repo.committer import Committer
+from loopd.repo.git import Repo
+from loopd.repo.workspace import Workspace
+from loopd.run.memory import Memory
+from loopd.run.request import Request
 from loopd.state.events import BundleBuilt, ProviderTried
-from loopd.steps.attempts import Attempts
-from loopd.steps.bisect import Detective
-from loopd.steps.investigator import Investigator
-from loopd.steps.lab import ScratchLab
+from loopd.state.notes import NoteFolder
+from loopd.state.record import PatchStory
+from loopd.state.store import Journal
+from loopd.steps.acceptance import Acceptance
+from loopd.steps.attempts import Attempt, Attempts
+from loopd.steps.bisect import Bisector
+from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.landing import Lander
-from loopd.steps.referee import Referee
+from loopd.steps.messages import commit_message
+from loopd.steps.runner import Runner
+from loopd.steps.trial_runner import ScratchTrialRunner
+from loopd.steps.verdicts import Verdicts
+from loopd.steps.verifier import Verifier
 from loopd.targets.reloading import Reloading
-
-if TYPE_CHECKING:
-    from loopd.run.parts import Parts
+from loopd.targets.shell import Shell
+from loopd.targets.target import Code, Target
 
 SEARCH_HOLD = 'builtin found it by search, and fixer.search is "propose"'
 
 
 class Mending:
-    def __init__(self, parts: Parts) -> None:
-        self.parts = parts
-        self.config, self.request, self.journal = parts.config, parts.request, parts.journal
-        self.gate = Gate(self.config.gate, self.journal.emit)
-        self.models = {
-            endpoint.name: Model(endpoint, self.journal.redactor, parts.budget, self.journal.emit)
-            for endpoint in parts.endpoints
+    """Wires the loop's steps together, and offers what the commands do with them."""
+
+    def __init__(
+        self,
+        request: Request,
+        settings: Settings,
+        endpoints: Sequence[presets.Endpoint | str],
+        *,
+        repo: Repo,
+        workspace: Workspace,
+        committer: Committer,
+        shell: Shell,
+        target: Target,
+        runner: Runner,
+        verifier: Verifier,
+        memory: Memory,
+        budget: Budget,
+        journal: Journal,
+        ledger: NoteFolder,
+        folder: Path,
+    ) -> None:
+        self._root, self._endpoints = repo.root, endpoints
+        self._config = config = settings.config
+        self._journal, self._verifier = journal, verifier
+        self._models = {
+            endpoint.name: Model(endpoint, journal.redactor, budget, journal.emit)
+            for endpoint in endpoints
             if isinstance(endpoint, presets.Endpoint)
         }
+        gate = Gate(config.gate, journal.emit)
+        bisector = Bisector(
+            repo,
+            workspace,
+            runner,
+            config,
+            journal,
+            last_green=lambda invariant: request.since or memory.last_green(invariant),
+            may_bisect=(request.command == "run" or request.explain)
+            and verifier.in_worktree
+            and config.target.disposable,
+        )
+        self._diagnoser = diagnoser = Diagnoser(
+            repo, workspace, runner, verifier, bisector, gate, journal, budget, settings,
+            request.selection, folder, request.keep_bundle,
+        )  # fmt: skip
+        acceptance = Acceptance(repo, workspace, verifier, diagnoser, shell, settings, journal)
+        self._lander = Lander(
+            repo, workspace, config, verifier, acceptance, committer, journal, ledger,
+            hold="the run was asked only to propose" if request.propose else "",
+            reloaded=target.reloaded if isinstance(target, Reloading) else nullcontext,
+        )  # fmt: skip
+        trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view)
+        fixer: Provider = Chain(self._providers(trials, budget), self._advise)
+        cap = config.loop.max_iterations
+        if request.patch:
+            fixer, cap = Submitted(request.patch, journal.emit), 1
+        self._loop = Loop(diagnoser, fixer, Attempts(repo, workspace, gate, journal), acceptance, self._lander, cap)
 
     def warm(self) -> None:
         """Have the first SDK import while the failure is being confirmed."""
-        for model in list(self.models.values())[:1]:
+        for model in list(self._models.values())[:1]:
             model.warm()
 
-    @cached_property
-    def investigator(self) -> Investigator:
-        parts, since = self.parts, self.request.since
-        asked = self.request.command == "run" or self.request.explain
-        detective = Detective(
-            parts.workspace,
-            parts.verifier.runner,
-            self.journal,
-            last_green=lambda invariant: since or parts.memory.last_green(invariant),
-            may_bisect=asked and parts.uses_worktree and self.config.target.disposable,
-        )
-        folder = parts.store.runs / parts.run_id
-        selection, keep = self.request.selection, self.request.keep_bundle
-        return Investigator(
-            parts.workspace, parts.verifier, detective, self.gate, self.journal, selection, folder, keep
-        )
+    def mend(self, first: Verdicts) -> Verdicts:
+        config, note = self._config, self._journal.note
+        final = self._loop.mend(first)
+        if final is not first and config.target.start and not config.suite.rerun:
+            # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
+            try:
+                final = self._verifier.run(Code(), "landed")
+            except OverBudget as spent:
+                note("budget", f"The patches hold in the worktree, but were not verified in your tree: {spent}.")
+        if final.fixable(config.suite) and self._journal.record.iterations == config.loop.max_iterations:
+            note("cap", f"Reached the cap on iterations ({config.loop.max_iterations}).")
+        return final
 
-    @cached_property
-    def referee(self) -> Referee:
-        return Referee(self.parts.workspace, self.parts.verifier, self.investigator)
+    def explain(self, verdicts: Verdicts) -> None:
+        """Build the bundle for each group of failures."""
+        done: set[str] = set()
+        try:
+            while group := self._diagnoser.next_group(verdicts, skip=done):
+                done |= group.ids
+                self._diagnoser.case(group, iteration=0)
+        except OverBudget as spent:
+            self._journal.note("budget", f"Not every failure is explained: {spent}.")
 
-    @cached_property
-    def lander(self) -> Lander:
-        parts = self.parts
-        return Lander(
-            parts.workspace,
-            self.referee,
-            parts.committer,
-            self.journal,
-            parts.ledger,
-            hold="the run was asked only to propose" if self.request.propose else "",
-            reloaded=parts.target.reloaded if isinstance(parts.target, Reloading) else nullcontext,
-        )
-
-    @cached_property
-    def loop(self) -> Loop:
-        attempts = Attempts(self.parts.workspace, self.gate, self.journal)
-        if self.request.patch:
-            return Loop(
-                self.investigator,
-                Submitted(self.request.patch, self.journal.emit),
-                attempts,
-                self.referee,
-                self.lander,
-                1,
+    def land(self, run_id: str, patches: Sequence[tuple[PatchStory, str]], first: Verdicts) -> Verdicts:
+        """Land the patches that an earlier run proposed, each given with a commit that holds it."""
+        attempts = [
+            Attempt(
+                patch.tried.number,
+                commit,
+                commit_message(patch.tried, run_id),
+                frozenset(patch.tried.invariants),
+                mends=frozenset(patch.judged.mended if patch.judged else ()),
             )
-        fixer = Chain(self._providers(), self._advise)
-        return Loop(self.investigator, fixer, attempts, self.referee, self.lander, self.config.loop.max_iterations)
+            for patch, commit in patches
+        ]
+        return self._lander.settle(attempts, first, replace(first, commit=None))
 
-    def _providers(self) -> list[Provider]:
-        parts, fixer, emit = self.parts, self.config.fixer, self.journal.emit
-        lab = ScratchLab(parts.verifier.runner, self.investigator)
+    def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
+        if not verdicts.failing(self._config.suite) <= self._diagnoser.suspects.keys():
+            with suppress(UserError, OverBudget):  # the verdicts stand without them
+                self._diagnoser.rank(verdicts, trace=False)
+        return self._diagnoser.suspects
+
+    def _providers(self, trials: ScratchTrialRunner, budget: Budget) -> list[Provider]:
+        fixer, target, emit = self._config.fixer, self._config.target, self._journal.emit
         providers: list[Provider] = []
-        for endpoint in parts.endpoints:
+        for endpoint in self._endpoints:
             if isinstance(endpoint, presets.Endpoint):
-                providers.append(self.models[endpoint.name])
-            elif self.config.target.start and self.config.target.disposable:
-                from loopd.fixers.search.search import Search
-                from loopd.fixers.undo.undo import Undo
-
-                providers.insert(0, Undo(lab, fixer.builtin_seconds, parts.budget, emit))  # free, so before the models
+                providers.append(self._models[endpoint.name])
+            elif target.start and target.disposable:
+                providers.insert(0, Undo(trials, fixer.builtin_seconds, budget, emit))  # free, so before the models
                 if fixer.search != "off":
                     hold = SEARCH_HOLD if fixer.search == "propose" else ""
-                    providers.append(Search(lab, fixer.builtin_seconds, parts.budget, emit, hold))
+                    providers.append(Search(trials, fixer.builtin_seconds, budget, emit, hold))
         return providers
 
     def _advise(self) -> None:
-        """Nobody gave a patch: say what would help."""
-        record, target = self.journal.record, self.config.target
-        if presets.BUILTIN in self.parts.endpoints:
+        """Say what would help, when nobody gave a patch."""
+        record, note, target = self._journal.record, self._journal.note, self._config.target
+        if presets.BUILTIN in self._endpoints:
             if not (target.start and target.disposable):
                 text = "builtin was passed over: it runs many versions of the service, so it needs a start target"
-                self.journal.note("disposable", f"{text} and disposable = true.")
-            elif self.config.fixer.search == "off":
-                self.journal.note("search", 'builtin can also search for a small edit: set fixer.search = "propose".')
-        if not any(
-            call.provider in self.models and call.result not in ("error", "retry") for call in record.all(ProviderTried)
-        ):
-            self.journal.note("provider", f"No model could be asked. {presets.HOW_TO_GET_ONE}")
-        bundle = record.all(BundleBuilt)[-1].path.removeprefix(f"{self.parts.repo.root}/")
-        self.journal.note("bundle", f"No provider gave a usable patch. The evidence is in {bundle}")
+                note("disposable", f"{text} and disposable = true.")
+            elif self._config.fixer.search == "off":
+                note("search", 'builtin can also search for a small edit: set fixer.search = "propose".')
+        calls = record.all(ProviderTried)
+        if not any(call.provider in self._models and call.result not in ("error", "retry") for call in calls):
+            note("provider", f"No model could be asked. {presets.HOW_TO_GET_ONE}")
+        bundle = record.all(BundleBuilt)[-1].path.removeprefix(f"{self._root}/")
+        note("bundle", f"No provider gave a usable patch. The evidence is in {bundle}")

@@ -8,7 +8,7 @@ from loopd.state.store import Store
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:
-    """Runs that tried a patch are counted apart, so that a day of checks cannot push out last night's proposal."""
+    """Keep the newest runs. Those with a patch count apart, so that checks cannot push out last night's proposal."""
     rows = store.rows()
     busy = [row["run_id"] for row in rows if row["patches"]]
     quiet = [row["run_id"] for row in rows if not row["patches"]]

@@ -9,20 +9,22 @@ from loopd.state.events import Noted, PatchSettled
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Journal, Store
 from loopd.system import orphans
-from loopd.targets.shell import Shell
+from loopd.targets.shell import Shell, run_name
 
 
 def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal: Journal) -> None:
-    """Every step may be done twice, since this run may be killed too."""
+    """Undo or finish what the ledger notes. Every step may be done twice, since this run may be killed too."""
     run_id = (ledger.get("run") or {}).get("run_id")
     orphans.end_command(ledger.get("command") or {})
     done = []
     service = ledger.get("service") or {}
     if service.get("stop"):
-        tree = Path(service["tree"]) if shell.folder(Path(service["tree"])).is_dir() else repo.root
-        env = {name: shell.env[name].replace(shell.name, service["name"]) for name in shell.settings.config.target.env}
-        env |= {"PORT": service["port"], "LOOPD_RUN_ID": run_id or ""}
-        stopped = shell.run(service["stop"], tree, env, run=service["name"], port=service["port"])
+        tree = Path(service["tree"]) if Path(service["tree"], shell.project).is_dir() else repo.root
+        environment = shell.environment(tree, port=service["port"]).with_placeholders(run=service["name"])
+        ours = run_name(shell.run_id)
+        theirs = {name: environment.variables[name].replace(ours, service["name"]) for name in shell.configured}
+        theirs |= {"PORT": service["port"], "LOOPD_RUN_ID": run_id or ""}
+        stopped = shell.run(service["stop"], environment.with_variables(**theirs))
         done.append("Ran target.stop." if stopped.ok else shell.failure("target.stop", stopped))
     if run_id and orphans.end(orphans.RUN_TAG, run_id, service["pid"] if orphans.is_alive(service) else None):
         done.append("Stopped the processes that it left.")

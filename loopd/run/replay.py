@@ -1,65 +1,59 @@
 """What `apply` and `revert` do with an earlier run's patches."""
 
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from loopd.config.schema import Config
 from loopd.errors import UserError
-from loopd.repo.committer import NotCommitted
+from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
+from loopd.repo.git import Repo
 from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.repo.workspace import run_ref
 from loopd.run import commands
-from loopd.run.parts import Parts
 from loopd.state.events import PatchSettled, RunEnded
+from loopd.state.notes import NoteFolder
 from loopd.state.record import PatchStory, Record
-from loopd.steps.attempts import Attempt
+from loopd.state.store import Journal, Store
 from loopd.steps.messages import commit_message
 from loopd.steps.verdicts import Verdicts
+from loopd.steps.verifier import Verifier
 from loopd.system.process import uninterrupted
 from loopd.text import one_line
 
+if TYPE_CHECKING:
+    from loopd.run.mending import Mending
 
-def apply(parts: Parts) -> tuple[RunEnded, bool]:
-    """Through the same verification as any landing, where the target allows one."""
-    source, patches = _patches(parts, "proposed")
-    attempts = []
-    for patch in patches:
-        tried = patch.tried
-        commit = next(
-            (each for each in (tried.commit, patch.settled.commit) if each and parts.repo.resolve(each)), None
-        )
-        if commit is None:
-            raise UserError(
-                f"This clone lacks the commits of run {source.start.run_id}.", "Fetch and merge its branch."
-            )
-        mends = frozenset(patch.judged.mended if patch.judged else ())
-        message = commit_message(tried, source.start.run_id)
-        attempts.append(Attempt(tried.number, commit, message, frozenset(tried.invariants), mends=mends))
 
-    can_verify = parts.mending.referee.can_verify
-    first = commands.verify(parts) if can_verify else Verdicts(())
+def apply(
+    source: Record, repo: Repo, store: Store, config: Config, journal: Journal, verifier: Verifier, mending: "Mending"
+) -> RunEnded:
+    """Land a run's proposed patches, through the same verification as any landing, where the target allows one."""
+    patches = _patches(source, "proposed")
+    commits = [_commit_of(patch, source, repo) for patch in patches]
+    can_verify = config.target.takes_patches
+    first = commands.verify(verifier, config, journal, on_red=lambda: None) if can_verify else Verdicts(())
     if first.obstacle:
         raise UserError("The patches cannot be verified here.", first.obstacle)
-    parts.repo.output("update-ref", run_ref(parts.run_id), attempts[-1].commit)
-    for patch, attempt in zip(patches, attempts, strict=True):
-        parts.journal.emit(patch.tried.model_copy(update={"commit": attempt.commit}))
-    parts.journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
-    final = parts.mending.lander.settle(attempts, first, replace(first, commit=None))
-    _tell(
-        parts, source, [patch.settled for patch in parts.journal.record.patches if patch.settled.status != "proposed"]
-    )
-    end = commands.ending(parts, final)
+    repo.output("update-ref", run_ref(journal.run_id), commits[-1])
+    for patch, commit in zip(patches, commits, strict=True):
+        journal.emit(patch.tried.model_copy(update={"commit": commit}))
+    journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
+    final = mending.land(source.start.run_id, list(zip(patches, commits, strict=True)), first)
+    _tell(store, source, [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"])
+    end = commands.ending(final, journal.record, config, lambda: mending)
     if not can_verify and end.outcome != "proposed":
         end = RunEnded(outcome="applied", message="The patches are in, unverified. Deploy them and run loopd again.")
-    return end, True
+    return end
 
 
-def revert(parts: Parts) -> tuple[RunEnded, bool]:
-    """All of them or none, newest first."""
-    repo = parts.repo
-    source, patches = _patches(parts, "landed", "applied")
+def revert(
+    source: Record, repo: Repo, store: Store, ledger: NoteFolder, journal: Journal, committer: Committer
+) -> RunEnded:
+    """Revert all of a run's patches or none, newest first."""
+    patches = _patches(source, "landed", "applied")
     run_id, head = source.start.run_id, repo.head() or ""
-    plan, settled = Plan(repo, parts.committer, repo.branch(), head, head), []
+    plan, settled = Plan(repo, committer, repo.branch(), head, head), []
     try:
         if operation := repo.operation_under_way():
             raise NotCommitted(f"a {operation} is under way")
@@ -77,30 +71,35 @@ def revert(parts: Parts) -> tuple[RunEnded, bool]:
                 (patch, PatchSettled(number=patch.tried.number, status="reverted", commit=made, reason=reason))
             )
         with uninterrupted():
-            publish(repo, plan.branch, head, plan.tip, plan.working, parts.ledger)
-            _tell(parts, source, [event for _, event in settled])
+            publish(repo, plan.branch, head, plan.tip, plan.working, ledger)
+            _tell(store, source, [event for _, event in settled])
     except (NotCommitted, Moved) as problem:
         reason = one_line(str(problem), 2000) or "the tree changed meanwhile"
         raise UserError(f"Run {run_id} cannot be reverted: {reason}.", "Mend that, or use `git revert`.") from None
     for patch, event in settled:
-        parts.journal.emit(patch.tried)
-        parts.journal.emit(event)
+        journal.emit(patch.tried)
+        journal.emit(event)
     if plan.tip != head:
-        parts.committer.announce()
-    return RunEnded(outcome="reverted", message=f"The patches of run {run_id} are undone. Nothing was verified."), True
+        committer.announce()
+    return RunEnded(outcome="reverted", message=f"The patches of run {run_id} are undone. Nothing was verified.")
 
 
-def _patches(parts: Parts, *statuses: str) -> tuple[Record, list[PatchStory]]:
-    commands.insist_on_a_commit(parts)
-    source = parts.store.find(parts.request.subject)
+def _commit_of(patch: PatchStory, source: Record, repo: Repo) -> str:
+    for commit in (patch.tried.commit, patch.settled.commit):
+        if commit and repo.resolve(commit):
+            return commit
+    raise UserError(f"This clone lacks the commits of run {source.start.run_id}.", "Fetch and merge its branch.")
+
+
+def _patches(source: Record, *statuses: str) -> list[PatchStory]:
     if patches := [patch for patch in source.patches if patch.settled.status in statuses]:
-        return source, patches
+        return patches
     run_id = source.start.run_id
     raise UserError(f"Run {run_id} has no {statuses[0]} patch.", f"`loopd show {run_id}` tells what became of each.")
 
 
-def _tell(parts: Parts, source: Record, events: list[PatchSettled]) -> None:
-    """The earlier run's record shows what has become of its patches."""
+def _tell(store: Store, source: Record, events: list[PatchSettled]) -> None:
+    """Add to the earlier run's record what has become of its patches."""
     for event in events:
-        parts.store.append(source.start.run_id, event)
-    parts.store.list_run(Record([*source.events, *events]))
+        store.append(source.start.run_id, event)
+    store.list_run(Record([*source.events, *events]))

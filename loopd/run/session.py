@@ -4,32 +4,49 @@ import hashlib
 import time
 import traceback
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from loopd import __version__
+from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import Busy, CannotJudge, Interrupted, OverBudget, UserError
+from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
-from loopd.run import commands
-from loopd.run.parts import Parts
+from loopd.reports.markdown import entry
+from loopd.run import commands, replay, wiring
+from loopd.run.loop_md import LoopMd
+from loopd.run.memory import Memory
 from loopd.run.pruning import prune
+from loopd.run.recovery import recover
 from loopd.run.request import Request
-from loopd.state.events import Emit, Outcome, RunEnded, RunStarted
+from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted
+from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.record import Record
+from loopd.state.store import Journal, Store
+from loopd.steps.runner import Runner
+from loopd.steps.verifier import Verifier
 from loopd.system import lock
 from loopd.system.files import write_whole
 from loopd.system.process import uninterrupted
+from loopd.targets.deployed import Deployed
+from loopd.targets.target import Target
+
+if TYPE_CHECKING:
+    from loopd.run.mending import Mending
 
 _LEFT_HALF_DONE = {"publish", "edits", "service", "landing"}
 
 
 def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Emit] = ()) -> Record:
-    """Whatever happens, including a stop signal under `process.stoppable`, comes back as the record's outcome."""
-    parts = Parts(request, repo, settings, views)
+    """Make one run. Whatever happens, a stop signal under `process.stoppable` too, becomes the record's outcome."""
+    store, ledger = Store.of(repo.home, settings), open_ledger(repo.home)
+    journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), views)
     target, branch = settings.config.target, repo.branch()
     start = RunStarted(
-        run_id=parts.run_id,
+        run_id=journal.run_id,
         command=request.command,
         trigger=request.trigger,
         version=__version__,
@@ -40,138 +57,183 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
     )
     try:
         with lock.held(repo.home):
-            _run_locked(parts, start)
-    except (Exception, Interrupted) as error:
-        parts.journal.store = None
-        if not parts.journal.record.events:
-            parts.journal.record.events.append(parts.journal.clean(start))
-        if not parts.journal.record.has_ended:
-            parts.journal.emit(_ending_for(parts, error))
-    return parts.journal.record
-
-
-def _run_locked(parts: Parts, start: RunStarted) -> None:
-    journal, ledger = parts.journal, parts.ledger
-    journal.store = parts.store
-    journal.emit(start)
-    try:
-        with parts.cleanup:
-            _begin(parts)
+            journal.store = store
+            journal.emit(start)
             try:
-                end, noteworthy = _command(parts)
+                end = _Session(request, repo, settings, store, ledger, journal).run()
+            except OSError:
+                raise  # a full disk, most likely: the ledger stays, and the next run treats this one as killed
+            except (Exception, Interrupted) as error:
+                end = _ending_for(error, store, journal)
+            _record_the_end(end, store, ledger, journal)
+            prune(repo, store, settings.config.loop.keep_runs)
+    except (Exception, Interrupted) as error:
+        journal.store = None
+        if not journal.record.events:
+            journal.record.events.append(journal.clean(start))
+        if not journal.record.has_ended:
+            journal.emit(_ending_for(error, store, journal))
+    finally:
+        repo.close()
+    return journal.record
+
+
+class _Session:
+    """What happens while a run holds the lock."""
+
+    def __init__(
+        self, request: Request, repo: Repo, settings: Settings, store: Store, ledger: NoteFolder, journal: Journal
+    ) -> None:
+        self.request, self.repo, self.settings, self.config = request, repo, settings, settings.config
+        self.store, self.ledger, self.journal, self.run_id = store, ledger, journal, journal.run_id
+        self.shell = wiring.make_shell(settings, self.run_id, ledger)
+        self.workspace = wiring.make_workspace(repo, settings, self.shell, journal.emit)
+        self.committer = wiring.make_committer(repo, settings, self.workspace, self.shell)
+        self.loop_md = LoopMd(repo, settings, journal, ledger, self.committer)
+
+    @cached_property
+    def target(self) -> Target:
+        """Make the target when it is first wanted, since `revert` works without one."""
+        return wiring.make_target(self.repo, self.settings, self.workspace, self.shell, self.ledger)
+
+    def run(self) -> RunEnded:
+        with ExitStack() as cleanup:
+            cleanup.callback(self.workspace.close)
+            self._begin()
+            try:
+                end, noteworthy = self._command(cleanup)
             except (Interrupted, OSError):
-                _restore_deployment(parts)
+                self._restore_deployment()
                 raise
             except Exception as error:
-                end = _ending_for(parts, error)
+                end = _ending_for(error, self.store, self.journal)
                 # Bad input changes nothing. Anything that got as far as a patch is written down.
-                noteworthy = start.command == "run" and (end.outcome != "error" or bool(journal.record.iterations))
-            end = _finish(parts, end, noteworthy)
-    except OSError:
-        raise  # a full disk, most likely: the ledger stays, and the next run treats this one as killed
-    except (Exception, Interrupted) as error:
-        end = _ending_for(parts, error)
+                got_far = end.outcome != "error" or bool(self.journal.record.iterations)
+                noteworthy = self.request.command == "run" and got_far
+            return self._finish(end, noteworthy)
+
+    def _begin(self) -> None:
+        if self.ledger.names():
+            recover(self.repo, self.ledger, self.store, self.shell, self.journal)
+        self.ledger.put("run", {"run_id": self.run_id})
+        if self.request.command != "check":
+            self.store.unrecorded.put(self.run_id, {"project": self.settings.from_root()})
+        if problem := self._restore_deployment():
+            raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
+
+    def _command(self, cleanup: ExitStack) -> tuple[RunEnded, bool]:
+        """Do what was asked. Give the ending, and whether it belongs in LOOP.md."""
+        request, repo, settings, config = self.request, self.repo, self.settings, self.config
+        store, ledger, journal, workspace, shell = self.store, self.ledger, self.journal, self.workspace, self.shell
+        if request.command != "check" and journal.record.start.head is None:
+            raise UserError("This repo has no commits yet, so a patch has nowhere to land.", "Commit your files first.")
+        source = store.find(request.subject) if request.command in ("apply", "revert") else None
+        if source and request.command == "revert":
+            return replay.revert(source, repo, store, ledger, journal, self.committer), True
+
+        # A mistake in the providers should not wait for a red day to show.
+        asks = request.command == "run" and not request.patch
+        endpoints = presets.resolve(config, settings.environ, settings.dotenv) if asks else ()
+        target, budget = self.target, Budget(config.budget)
+        suite = request.suite or cleanup.enter_context(closing(wiring.open_suite(settings, request.selection, shell)))
+        runner = Runner(target, suite, shell, settings, budget, journal.emit)
+        in_worktree = bool(config.target.start or (config.target.deploy and request.command != "check"))
+        verifier = Verifier(runner, shell, settings, budget, journal, lambda: workspace.base.commit, in_worktree)
+        memory = Memory(repo, store, settings.from_root(), journal.redactor)
+
+        @cache
+        def mending() -> "Mending":
+            from loopd.run.mending import Mending
+
+            return Mending(
+                request, settings, endpoints,
+                repo=repo, workspace=workspace, committer=self.committer, shell=shell, target=target, runner=runner,
+                verifier=verifier, memory=memory, budget=budget, journal=journal, ledger=ledger,
+                folder=store.runs / self.run_id,
+            )  # fmt: skip
+
+        if source:
+            return replay.apply(source, repo, store, config, journal, verifier, mending()), True
+        end, mends = commands.verify_and_mend(request, repo, config, journal, verifier, memory, mending)
+        return end, mends and (
+            end.outcome != "green" or bool(journal.record.all(Ratcheted)) or not self.loop_md.was_green()
+        )
+
+    def _finish(self, end: RunEnded, noteworthy: bool) -> RunEnded:
+        if end.outcome == "proposed":
+            end = end.model_copy(update={"branch": run_branch(self.run_id)})
+        try:
+            if self.request.command != "check":
+                self._write_down(self._as_if_ended(end) if noteworthy else None, end.outcome != "error")
+        finally:
+            problem = self._restore_deployment()  # last, so that the URL serves the very commit that the branch is at
+        if problem:
+            end = end.model_copy(update={"outcome": "error", "message": f"{problem}\nThe next run will try again."})
+        if end.branch:
+            end = end.model_copy(update={"branch_commit": self.repo.resolve(f"refs/heads/{end.branch}")})
+        if self.config.commands.after and self.request.command == "run" and (noteworthy or end.outcome == "green"):
+            self._run_after(self.config.commands.after, self._as_if_ended(end))
+        return end.model_copy(update={"at": time.time()})
+
+    def _as_if_ended(self, end: RunEnded) -> Record:
+        return Record([*self.journal.record.events, self.journal.clean(end)])
+
+    def _write_down(self, record: Record | None, with_backlog: bool) -> None:
+        """Write this run's entry, after those of runs that were interrupted before they could write their own."""
+        unrecorded, project = self.store.unrecorded, self.settings.from_root()
+        owing = [name for name in unrecorded.names() if (unrecorded.get(name) or {}).get("project") == project]
+        backlog = [name for name in owing if name != self.run_id] if record or with_backlog else []
+        records = [each for each in (*map(self.store.read, backlog), record) if each]
+        if self.request.propose and record and record.end.branch and self.config.loop.commit_log:
+            self.loop_md.commit_on(record.end.branch, records)
+        elif records:
+            for each in records:
+                self.loop_md.append(each)
+            if not self.request.propose:
+                self.loop_md.commit(records[-1])
+        for name in (*backlog, self.run_id):
+            unrecorded.drop(name)
+
+    def _restore_deployment(self) -> str | None:
+        """Have the URL serve the user's branch again, and say what went wrong if anything did."""
+        if not self.config.target.deploy or not self.ledger.get("deploy"):
+            return None
+        try:
+            if isinstance(self.target, Deployed) and (told := self.target.restore()):
+                self.journal.note("deploy", told)
+        except UserError as error:
+            return (
+                f"The URL may still serve one of loopd's patches, since deploying the branch failed.\n{error.problem}"
+            )
+        return None
+
+    def _run_after(self, command: str, record: Record) -> None:
+        file = self.store.runs / self.run_id / "entry.md"
+        write_whole(file, entry(record).encode())
+        outcome, branch = record.end.outcome, record.end.branch or record.start.branch or ""
+        aimed_at = sorted({each for patch in record.patches for each in patch.tried.invariants})
+        environment = self.shell.environment(self.repo.root).with_variables(
+            LOOPD_OUTCOME=outcome,
+            LOOPD_BRANCH=branch,
+            LOOPD_ENTRY=str(file),
+            LOOPD_FAILURE=hashlib.sha256("\n".join(aimed_at).encode()).hexdigest()[:10] if aimed_at else "",
+        )
+        done = self.shell.run(command, environment.with_placeholders(outcome=outcome, branch=branch))
+        if not done.ok:
+            self.journal.note("after", self.shell.failure("commands.after", done))
+
+
+def _record_the_end(end: RunEnded, store: Store, ledger: NoteFolder, journal: Journal) -> None:
     with uninterrupted():
         journal.emit(end)
-        parts.store.list_run(journal.record)
-        if (ledger.get("run") or {}).get("run_id") == parts.run_id and not _LEFT_HALF_DONE.intersection(ledger.names()):
+        store.list_run(journal.record)
+        is_ours = (ledger.get("run") or {}).get("run_id") == journal.run_id
+        if is_ours and not _LEFT_HALF_DONE.intersection(ledger.names()):
             ledger.drop("run")
-    prune(parts.repo, parts.store, parts.config.loop.keep_runs)
 
 
-def _begin(parts: Parts) -> None:
-    if parts.ledger.names():
-        from loopd.run.recovery import recover
-
-        recover(parts.repo, parts.ledger, parts.store, parts.shell, parts.journal)
-    parts.ledger.put("run", {"run_id": parts.run_id})
-    if parts.request.command != "check":
-        parts.store.unrecorded.put(parts.run_id, {"project": parts.settings.from_root()})
-    if problem := _restore_deployment(parts):
-        raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
-
-
-def _command(parts: Parts) -> tuple[RunEnded, bool]:
-    if parts.request.command in ("run", "check"):
-        return commands.verify_and_mend(parts)
-    from loopd.run import replay
-
-    return (replay.apply if parts.request.command == "apply" else replay.revert)(parts)
-
-
-def _finish(parts: Parts, end: RunEnded, noteworthy: bool) -> RunEnded:
-    if end.outcome == "proposed":
-        end = end.model_copy(update={"branch": run_branch(parts.run_id)})
-    try:
-        if parts.request.command != "check":
-            _write_down(parts, _as_if_ended(parts, end) if noteworthy else None, end.outcome != "error")
-    finally:
-        problem = _restore_deployment(parts)  # last, so that the URL serves the very commit that the branch is at
-    if problem:
-        end = end.model_copy(update={"outcome": "error", "message": f"{problem}\nThe next run will try again."})
-    if end.branch:
-        end = end.model_copy(update={"branch_commit": parts.repo.resolve(f"refs/heads/{end.branch}")})
-    if parts.config.commands.after and parts.request.command == "run" and (noteworthy or end.outcome == "green"):
-        _after(parts, _as_if_ended(parts, end))
-    return end.model_copy(update={"at": time.time()})
-
-
-def _as_if_ended(parts: Parts, end: RunEnded) -> Record:
-    return Record([*parts.journal.record.events, parts.journal.clean(end)])
-
-
-def _write_down(parts: Parts, record: Record | None, with_backlog: bool) -> None:
-    """This run's entry, after those of runs that were interrupted before they could write their own."""
-    store, logbook, project = parts.store, parts.logbook, parts.settings.from_root()
-    owing = [name for name in store.unrecorded.names() if (store.unrecorded.get(name) or {}).get("project") == project]
-    backlog = [name for name in owing if name != parts.run_id] if record or with_backlog else []
-    records = [each for each in (*map(store.read, backlog), record) if each]
-    if parts.request.propose and record and record.end.branch and parts.config.loop.commit_log:
-        logbook.commit_on(record.end.branch, records)
-    elif records:
-        for each in records:
-            logbook.append(each)
-        if not parts.request.propose:
-            logbook.commit(records[-1])
-    for name in (*backlog, parts.run_id):
-        store.unrecorded.drop(name)
-
-
-def _restore_deployment(parts: Parts) -> str | None:
-    """Gives what went wrong, if anything did."""
-    if not parts.config.target.deploy or not parts.ledger.get("deploy"):
-        return None
-    from loopd.targets.deployed import Deployed
-
-    try:
-        if isinstance(parts.target, Deployed) and (told := parts.target.restore()):
-            parts.journal.note("deploy", told)
-    except UserError as error:
-        return f"The URL may still serve one of loopd's patches, since deploying the branch failed.\n{error.problem}"
-    return None
-
-
-def _after(parts: Parts, record: Record) -> None:
-    from loopd.reports.markdown import entry
-
-    file = parts.store.runs / parts.run_id / "entry.md"
-    write_whole(file, entry(record).encode())
-    end = record.end
-    aimed_at = sorted({each for patch in record.patches for each in patch.tried.invariants})
-    env = {
-        "LOOPD_OUTCOME": end.outcome,
-        "LOOPD_BRANCH": end.branch or record.start.branch or "",
-        "LOOPD_ENTRY": str(file),
-        "LOOPD_FAILURE": hashlib.sha256("\n".join(aimed_at).encode()).hexdigest()[:10] if aimed_at else "",
-    }
-    command = parts.config.commands.after or ""
-    done = parts.shell.run(command, parts.repo.root, env, outcome=end.outcome, branch=env["LOOPD_BRANCH"])
-    if not done.ok:
-        parts.journal.note("after", parts.shell.failure("commands.after", done))
-
-
-def _ending_for(parts: Parts, error: BaseException) -> RunEnded:
-    known = parts.journal.record.end.findings
+def _ending_for(error: BaseException, store: Store, journal: Journal) -> RunEnded:
+    known = journal.record.end.findings
     if isinstance(error, Interrupted):
         message = f"Stopped by signal {error.signal_number}."
         return RunEnded(outcome="interrupted", signal=error.signal_number, findings=known, message=message)
@@ -186,9 +248,9 @@ def _ending_for(parts: Parts, error: BaseException) -> RunEnded:
             f"The system refused an operation: {error}.\nCheck free disk space and permissions, then run it again."
         )
     else:
-        file = parts.store.runs / parts.run_id / "traceback.txt"
+        file = store.runs / journal.run_id / "traceback.txt"
         with suppress(OSError):
-            details = parts.journal.redactor.text("".join(traceback.format_exception(error)))
+            details = journal.redactor.text("".join(traceback.format_exception(error)))
             write_whole(file, details.encode(errors="replace"))
         message = f"loopd met a bug of its own: {error!r}.\nPlease report it, with {file}."
     return RunEnded(outcome=outcome, message=message, findings=known)

@@ -2,16 +2,28 @@
 
 import os
 import time
+from pathlib import Path
 
 from loopd.config.load import Settings
+from loopd.errors import UserError, WillNotStart
 from loopd.fixers.llm import presets
 from loopd.redaction import Redactor, secret_values
+from loopd.repo.carry import Carrier
+from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
+from loopd.repo.scratch import Scratch
+from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
-from loopd.state.notes import open_ledger
+from loopd.state.events import Emit, Progress
+from loopd.state.notes import NoteFolder, open_ledger
 from loopd.suites.kinds import make_suite
 from loopd.system.orphans import RUN_TAG
-from loopd.targets.shell import Shell, child_environment
+from loopd.targets.deployed import Deployed
+from loopd.targets.reloading import Reloading
+from loopd.targets.remote import Remote
+from loopd.targets.shell import Shell, child_environment, expand
+from loopd.targets.started import Started
+from loopd.targets.target import Target
 
 
 def new_run_id() -> str:
@@ -19,7 +31,7 @@ def new_run_id() -> str:
 
 
 def withheld(settings: Settings) -> frozenset[str]:
-    """The variables that the service and the suite do not get."""
+    """Name the variables that the service and the suite do not get."""
     return presets.key_names(settings.config) - set(settings.config.target.pass_env)
 
 
@@ -35,8 +47,52 @@ def redactor_for(settings: Settings) -> Redactor:
     return Redactor([*known, *(value for value in (*keys, *written) if len(value) >= 8 and "{" not in value)])
 
 
+def make_shell(settings: Settings, run_id: str, ledger: NoteFolder) -> Shell:
+    return Shell(settings, child_environment(settings, withheld(settings)), run_id, ledger)
+
+
+def make_workspace(repo: Repo, settings: Settings, shell: Shell, emit: Emit) -> Workspace:
+    target = settings.config.target
+
+    def setup(worktree: Path) -> None:
+        if target.setup:
+            emit(Progress(text="Running target.setup"))
+            if not (done := shell.run(target.setup, shell.environment(worktree))).ok:
+                raise WillNotStart(shell.failure("target.setup", done), "Try it by hand in a fresh clone.")
+
+    def scratch() -> Scratch:
+        return Scratch(repo, Carrier(settings, withheld(settings)), setup)
+
+    return Workspace(repo, shell.run_id, scratch, committed_only=bool(target.deploy))
+
+
+def make_target(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Target:
+    config = settings.config.target
+    headers = {name: expand(text, settings, f"target.headers.{name}") for name, text in config.headers.items()}
+    if config.start:
+        return Started(config, headers, repo, workspace.scratch, shell, ledger)
+    if not config.url:
+        raise UserError(
+            "There is no target to check.",
+            "Give --target-url, or set target.start or target.url in loopd.toml. `loopd init` writes one.",
+        )
+    if config.deploy:
+        return Deployed(config, headers, repo, workspace.scratch, shell, ledger)
+    if config.reload:
+        return Reloading(config, headers, repo, lambda: workspace.latest.commit, shell, ledger)
+    return Remote(config, headers, repo, shell)
+
+
+def make_committer(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell) -> Committer:
+    return Committer(repo, workspace.scratch, shell.env, settings.config.loop.git_timeout)
+
+
+def open_suite(settings: Settings, selection: Selection, shell: Shell) -> Suite:
+    """Make the suite, which the caller closes."""
+    env = {**shell.env, RUN_TAG: shell.run_id}
+    return make_suite(settings.config.suite, selection, settings.project, settings.root, env)
+
+
 def warm_suite(repo: Repo, settings: Settings, selection: Selection) -> Suite:
-    """Make a suite that serves many runs. The caller closes it."""
-    run_id = new_run_id()
-    shell = Shell(settings, child_environment(settings, withheld(settings)), run_id, open_ledger(repo.home))
-    return make_suite(settings.config.suite, selection, settings.project, repo.root, {**shell.env, RUN_TAG: run_id})
+    """Make a suite that serves many runs."""
+    return open_suite(settings, selection, make_shell(settings, new_run_id(), open_ledger(repo.home)))

@@ -36,7 +36,7 @@ class Record:
 
     @property
     def end(self) -> e.RunEnded:
-        """For a run that was killed, or is still going, the little that is known."""
+        """Give the ending, or the little that is known of a run that was killed or is still going."""
         if ends := self.all(e.RunEnded):
             return ends[-1]
         first = [event.findings for event in self.all(e.Verified)][:1]
@@ -80,7 +80,7 @@ class Record:
         }
 
     def summary(self) -> dict[str, Any]:
-        """Its row in the index, and in `loopd log`."""
+        """Give its row in the index, and in `loopd log`."""
         first = next(iter(self.all(e.Verified)), None)
         ended = {finding.id: finding.verdict for finding in self.end.findings}
         return {

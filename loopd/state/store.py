@@ -48,7 +48,7 @@ class Store:
         return Record(events) if events else None
 
     def find(self, name: str | None) -> Record:
-        """By its id, its branch, or an end of its id that no other has. The latest if no name is given."""
+        """Find a run by its id, its branch, or an end of its id that no other has. With no name, give the latest."""
         ids = [row["run_id"] for row in self.rows()]
         ids += sorted({path.name for path in self.runs.glob("*")}.difference(ids))  # killed, or under way
         wanted = (name or "").removeprefix("loopd/")
@@ -63,7 +63,7 @@ class Store:
         append_whole(self.index, json.dumps(record.summary()).encode() + b"\n")
 
     def rows(self) -> list[dict[str, Any]]:
-        """Oldest first. A later row for the same run replaces the earlier."""
+        """List the runs, oldest first. A later row for the same run replaces the earlier."""
         return list({row["run_id"]: row for row in _lines(self.index)}.values())
 
     def keep_only(self, rows: Iterable[dict[str, Any]]) -> None:
@@ -111,7 +111,7 @@ def _map_text(data: Any, change: Callable[[str], str]) -> Any:
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:
-    """A line that a crash cut short is passed over."""
+    """Read lines of JSON, passing over one that a crash cut short."""
     rows = []
     with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as stream:
         for line in stream:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from loopd.locate.bundle import Tried
 from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
+from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.state.events import PatchJudged, PatchSettled, PatchTried
 from loopd.state.store import Journal
-from loopd.steps.investigator import Group
+from loopd.steps.diagnosis import Group
 from loopd.steps.messages import commit_message
 from loopd.steps.verdicts import Verdicts
 
@@ -24,7 +25,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Decision:
     keep: bool
     reason: str
     after: Verdicts | None = None
@@ -34,6 +35,7 @@ class Ruling:
 
 @dataclass
 class Attempts:
+    repo: Repo
     workspace: Workspace
     gate: Gate
     journal: Journal
@@ -41,8 +43,8 @@ class Attempts:
     _effects: list[tuple[Attempt, str]] = field(default_factory=list)
 
     def apply(self, proposal: Proposal, group: Group, iteration: int) -> Attempt:
-        group.scene.enter()
-        self.gate.remember(group.scene.tree(()), proposal.contents)
+        group.view.enter()
+        self.gate.remember(group.view.tree(()), proposal.contents)
         patch = proposal.patch
         told = PatchTried(
             number=len(self._effects) + 1,
@@ -61,15 +63,15 @@ class Attempts:
         self.journal.emit(told.model_copy(update={"commit": commit, "diff": self._diff(commit)}))
         return Attempt(told.number, commit, message, group.ids, proposal.hold)
 
-    def keep(self, attempt: Attempt, ruling: Ruling) -> None:
-        hold = attempt.hold if ruling.after else ruling.reason
-        self.kept.append(replace(attempt, mends=ruling.mends, hold=hold))
-        self._judged(attempt, ruling, "Kept, and part of the source that you see")
+    def keep(self, attempt: Attempt, decision: Decision) -> None:
+        hold = attempt.hold if decision.after else decision.reason
+        self.kept.append(replace(attempt, mends=decision.mends, hold=hold))
+        self._judged(attempt, decision, "Kept, and part of the source that you see")
 
-    def revert(self, attempt: Attempt, ruling: Ruling) -> None:
+    def revert(self, attempt: Attempt, decision: Decision) -> None:
         self.workspace.go_back_to(f"{attempt.commit}^", f"Revert patch {attempt.number}")
-        self._judged(attempt, ruling, "Reverted")
-        self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=ruling.reason))
+        self._judged(attempt, decision, "Reverted")
+        self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=decision.reason))
 
     def drop_unfinished(self, best: Verdicts) -> None:
         for attempt in [each for each in self.kept if each.mends and not each.mends & best.passing]:
@@ -84,10 +86,10 @@ class Attempts:
         related = [(attempt, effect) for attempt, effect in self._effects if attempt.aimed_at & group.ids]
         return tuple(Tried(self._diff(attempt.commit), effect) for attempt, effect in related)
 
-    def _judged(self, attempt: Attempt, ruling: Ruling, fate: str) -> None:
-        self._effects.append((attempt, f"{fate}: {ruling.effect or ruling.reason}"))
-        mended = tuple(sorted(ruling.mends))
-        self.journal.emit(PatchJudged(number=attempt.number, kept=ruling.keep, reason=ruling.reason, mended=mended))
+    def _judged(self, attempt: Attempt, decision: Decision, fate: str) -> None:
+        self._effects.append((attempt, f"{fate}: {decision.effect or decision.reason}"))
+        mended = tuple(sorted(decision.mends))
+        self.journal.emit(PatchJudged(number=attempt.number, kept=decision.keep, reason=decision.reason, mended=mended))
 
     def _diff(self, commit: str) -> str:
-        return self.workspace.repo.diff(f"{commit}^", commit)
+        return self.repo.diff(f"{commit}^", commit)

@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from loopd.config.schema import Config
 from loopd.errors import SuiteBroken, WillNotStart
 from loopd.locate import history
 from loopd.locate.bundle import Culprit
+from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.state.events import CulpritFound, Progress
 from loopd.state.store import Journal
@@ -16,9 +18,11 @@ from loopd.targets.target import Code
 
 
 @dataclass
-class Detective:
+class Bisector:
+    repo: Repo
     workspace: Workspace
     runner: Runner
+    config: Config
     journal: Journal
     last_green: Callable[[str], str | None]
     may_bisect: bool
@@ -26,23 +30,23 @@ class Detective:
     _found: dict[str, Culprit | None] = field(default_factory=dict)
 
     def good(self, invariant: str) -> str | None:
-        """Where it last held, if the code has changed since."""
-        repo, remembered = self.workspace.repo, self.last_green(invariant)
+        """Give the commit at which it last held, if the code has changed since."""
+        repo, remembered = self.repo, self.last_green(invariant)
         commit = repo.resolve(remembered) if remembered else None
         return commit if commit and not repo.same_code(commit, self.workspace.base.commit) else None
 
     def culprit(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
-        """Of the first of these. Its diff holds only files that may be shown."""
+        """Find the change that broke the first of these. Its diff holds only files that may be shown."""
         if invariants[0] not in self._found:
             self._found[invariants[0]] = self._search(invariants, shown)
         return self._found[invariants[0]]
 
     def _search(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
-        repo, base, lead = self.workspace.repo, self.workspace.base, invariants[0]
+        repo, base, lead = self.repo, self.workspace.base, invariants[0]
         if not (good := self.good(lead)):
             return None
         if not self.may_bisect:
-            if not self.runner.shell.settings.config.target.disposable:
+            if not self.config.target.disposable:
                 text = "With a start target and disposable = true, loopd would bisect to find what broke it."
                 self.journal.note("disposable", f"It last held at {good[:12]}. {text}")
             return None
@@ -80,4 +84,4 @@ class Detective:
         verdicts = self._seen[commit]
         if invariant in verdicts.passing:
             return True
-        return False if invariant in verdicts.failing(self.runner.shell.settings.config.suite) else None
+        return False if invariant in verdicts.failing(self.config.suite) else None

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from loopd.errors import CannotJudge, OverBudget, SuiteBroken, WillNotStart
+from loopd.config.schema import Config
+from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
-from loopd.repo.git import Change
+from loopd.repo.git import Change, Repo
 from loopd.repo.plan import Plan, on_commit
 from loopd.repo.publish import publish
 from loopd.repo.snapshot import Snapshot
@@ -15,9 +16,10 @@ from loopd.repo.workspace import Workspace
 from loopd.state.events import PatchSettled, Progress
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Journal
+from loopd.steps.acceptance import Acceptance
 from loopd.steps.attempts import Attempt
-from loopd.steps.referee import Referee
 from loopd.steps.verdicts import Verdicts
+from loopd.steps.verifier import Verifier
 from loopd.system.process import uninterrupted
 from loopd.targets.target import Code
 
@@ -31,8 +33,11 @@ class _Unproven(Exception):
 
 @dataclass
 class Lander:
+    repo: Repo
     workspace: Workspace
-    referee: Referee
+    config: Config
+    verifier: Verifier
+    acceptance: Acceptance
     committer: Committer
     journal: Journal
     ledger: NoteFolder
@@ -40,12 +45,8 @@ class Lander:
     reloaded: Callable[[], AbstractContextManager[None]] = nullcontext
     _held: dict[int, tuple[str, bool]] = field(default_factory=dict)  # each with why, and whether it is verified
 
-    def __post_init__(self) -> None:
-        self.repo = self.workspace.repo
-        self.verifier = self.referee.verifier
-
     def settle(self, kept: Sequence[Attempt], first: Verdicts, best: Verdicts) -> Verdicts:
-        """`best` are the verdicts with every patch that was ever kept. Gives those on the user's tree."""
+        """Land or propose each patch, and give the verdicts on the user's tree. `best` are those with every patch."""
         for attempt in kept:
             if reason := attempt.hold or self.hold:
                 self._held[attempt.number] = (reason, bool(attempt.mends))
@@ -98,7 +99,7 @@ class Lander:
         self, seen: Snapshot, plan: Plan, attempts: list[Attempt], first: Verdicts, proven: Verdicts
     ) -> Verdicts:
         """Verify the tree as the plan would leave it, unless that is the very tree that was verified."""
-        if not self.referee.can_verify:
+        if not self.config.target.takes_patches:
             return first
         candidate = plan.tip
         if not self.workspace.committed_only:
@@ -106,24 +107,14 @@ class Lander:
             candidate = self.workspace.scratch().commit(seen.commit, contents, "What would land")
         if proven is not first and proven.commit and self.repo.same_code(candidate, proven.commit):
             return proven
-        try:
-            after = self.verifier.patched(candidate, first, "landing")
-            if not all((attempt.mends or attempt.aimed_at) & after.passing for attempt in attempts):
-                raise _Unproven("it no longer holds: verified again on the tree as it is now, its invariant fails")
-            lost = (first.passing - after.passing) | (after.by_id.keys() - first.by_id.keys() - after.passing)
-            if lost and not self.repo.same_code(seen.commit, self.workspace.base.commit):
-                lost &= self.verifier.run(Code(seen.commit), "baseline").passing  # the user's edit may be the cause
-            if lost:
-                raise _Unproven(f"it no longer holds: on the tree as it is now, it breaks {min(lost)}")
-        except (WillNotStart, SuiteBroken, CannotJudge, OverBudget) as error:
-            raise _Unproven(f"it could not be verified on the tree as it is now:\n{error}") from None
-        if problem := self.referee.breaks_require(seen.commit, candidate):
-            raise _Unproven(problem)
-        return after
+        decision = self.acceptance.decide_again(attempts, seen.commit, candidate, first)
+        if not decision.keep or decision.after is None:
+            raise _Unproven(decision.reason)
+        return decision.after
 
     def _needs_uncommitted_work(self, seen: Snapshot, plan: Plan, proven: Verdicts) -> bool:
-        """Whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
-        if plan.tip == plan.head or seen.commit == seen.head or not self.referee.config.target.start:
+        """Tell whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
+        if plan.tip == plan.head or seen.commit == seen.head or not self.config.target.start:
             return False
 
         def passing(commit: str) -> frozenset[str]:
@@ -139,7 +130,7 @@ class Lander:
             return True
 
     def _publish(self, plan: Plan, commits: dict[int, str | None], attempts: list[Attempt]) -> None:
-        verified = self.referee.can_verify
+        verified = self.config.target.takes_patches
         events = []
         for attempt in attempts:
             if commit := commits[attempt.number]:
@@ -163,7 +154,7 @@ class Lander:
             self.committer.announce()
 
     def _prove_proposal(self, kept: Sequence[Attempt], first: Verdicts, best: Verdicts) -> None:
-        """A proposal counts as verified only if it was so without the patches that were dropped."""
+        """Verify a proposal again if it was verified only beside patches that were dropped."""
         if len(kept) == sum(story.judged is not None and story.judged.kept for story in self.journal.record.patches):
             return
         seen = self.workspace.look()

@@ -4,7 +4,9 @@ import time
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 
+from loopd import hidden
 from loopd.budget import Budget
+from loopd.config.load import Settings
 from loopd.results import BEFORE, Job, LogLines, Result, Results, Suite
 from loopd.state.events import Emit, Progress
 from loopd.steps.verdicts import Verdicts, merged
@@ -17,7 +19,6 @@ from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
 MAX_RESTARTS = 8
 LOG_LINES = 200
-LOG_LAG_SECONDS = 0.5
 
 
 class _Unprepared(Exception):
@@ -29,14 +30,18 @@ class Runner:
     target: Target
     suite: Suite
     shell: Shell
+    settings: Settings
     budget: Budget
     emit: Emit
     _passed: Results = ()  # in the last whole pass
 
+    def __post_init__(self) -> None:
+        self.config = self.settings.config
+
     def run(
         self, code: Code, only: frozenset[str] | None = None, seconds: float | None = None, todays_suite: bool = False
     ) -> Verdicts:
-        """If an invariant kills the service, the ones after it get a fresh one."""
+        """Make one pass. If an invariant kills the service, the ones after it get a fresh one."""
         deadline = time.monotonic() + min(self.budget.seconds_left(), seconds or float("inf"))
         results, coverage, death = self._serve(code, only, deadline, todays_suite)
         latest, dead = results, []
@@ -54,7 +59,7 @@ class Runner:
             self._passed = tuple(result for result in results if result.verdict == "passed")
         # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
         others = self._passed if only else ()
-        results = triage.classify(results + others, self.shell.settings.config.suite.infra_patterns)[: len(results)]
+        results = triage.classify(results + others, self.config.suite.infra_patterns)[: len(results)]
         return Verdicts(merged(results, dead), code.commit, coverage)
 
     def _serve(
@@ -72,26 +77,23 @@ class Runner:
         return tuple(result for result in results if only is None or result.id in only), coverage, death
 
     def _job(self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Job:
-        settings = self.shell.settings
-        tree = settings.root if todays_suite else live.tree
-        url = {"TARGET_URL": live.url}
+        environment, root = live.environment, self.settings.root
+        tree = root if todays_suite else environment.tree
 
         def wait() -> None:
             live.wait(deadline)
-            if before := settings.config.commands.before:
-                done = self.shell.run(before, live.tree, url)
-                if not done.ok:
-                    raise _Unprepared(self.shell.failure(BEFORE, done))
-            if live.tracer and settings.config.suite.kind != "pytest":
+            if (before := self.config.commands.before) and not (done := self.shell.run(before, environment)).ok:
+                raise _Unprepared(self.shell.failure(BEFORE, done))
+            if live.tracer and self.config.suite.kind != "pytest":
                 live.tracer.switch(EVERY_INVARIANT)
 
-        env = {**self.shell.env, **url, RUN_TAG: self.shell.run_id}
-        if tree == settings.root:
+        env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
+        if tree == root:
             env["PYTHONDONTWRITEBYTECODE"] = "1"
         return Job(
             tree,
-            self.shell.folder(tree),
-            live.url,
+            tree / self.settings.from_root(),
+            environment.url,
             env,
             wait,
             deadline,
@@ -104,21 +106,15 @@ class Runner:
 
 def _with_logs(results: Results, log: LogLines, died: bool) -> Results:
     """Give each failure what the service printed meanwhile, less anything that a hidden invariant may have caused."""
-    hidden = [result for result in results if result.hidden]
     times = [at for at, _ in log]
-    timed = all(times) and all(result.started for result in hidden)
 
     def during(result: Result) -> str:
         lines = log
-        if timed and result.started:
+        if all(times) and result.started:
             end = len(log) if died and triage.lost_connection(result) else bisect_right(times, result.ended)
             lines = log[bisect_left(times, result.started) : end]
-        if hidden and not result.hidden:
-            lines = [
-                (at, text)
-                for at, text in lines
-                if timed and not any(each.started <= at <= each.ended + LOG_LAG_SECONDS for each in hidden)
-            ]
+        if not result.hidden:
+            lines = hidden.visible_log(lines, results)
         return last_lines("".join(text for _, text in lines[-LOG_LINES:]), LOG_LINES)
 
     return tuple(r if r.verdict in ("passed", "skipped") else replace(r, log=during(r)) for r in results)

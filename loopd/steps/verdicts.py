@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from loopd import hidden
 from loopd.config.schema import SuiteConfig
 from loopd.locate.bundle import Suspect
 from loopd.results import Result, Results
@@ -40,11 +41,9 @@ class Verdicts:
         return self.having("failed", "timeout") if config.fix_timeouts else self.having("failed")
 
     def fixable(self, config: SuiteConfig) -> Results:
-        """What a fixer may be asked about."""
+        """List the failures that a fixer may be asked about."""
         failing = self.failing(config)
-        return tuple(
-            result for result in self.results if result.id in failing and result.blocking and not result.hidden
-        )
+        return hidden.visible(result for result in self.results if result.id in failing and result.blocking)
 
     def outcome(self, config: SuiteConfig) -> Outcome:
         blocking = {result.verdict for result in self.results if result.blocking}

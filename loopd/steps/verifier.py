@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from loopd.budget import Budget
+from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.results import BEFORE, Result
 from loopd.state.events import Progress, Verified
@@ -12,6 +14,7 @@ from loopd.state.store import Journal
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding, merged
 from loopd.suites import triage
+from loopd.targets.shell import Shell
 from loopd.targets.target import Code
 from loopd.text import one_line
 
@@ -26,21 +29,22 @@ REMEDY = (
 @dataclass
 class Verifier:
     runner: Runner
+    shell: Shell
+    settings: Settings
+    budget: Budget
     journal: Journal
     base: Callable[[], str]  # the snapshot, taken when first wanted
     in_worktree: bool  # whether a re-run happens in the scratch worktree
-    traces: bool
-    on_red: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.config = self.runner.shell.settings.config
+        self.config = self.settings.config
 
-    def first(self) -> Verdicts:
-        """The verdicts on what the user has."""
+    def first(self, on_red: Callable[[], None]) -> Verdicts:
+        """Judge what the user has. `on_red` is called before a failure is confirmed."""
         first = self.run(Code(), "first")
         if not first.failing(self.config.suite):
             return first
-        self.on_red()
+        on_red()
         first = replace(first, commit=self.base())
         if not self.config.suite.rerun:
             return first
@@ -54,7 +58,7 @@ class Verifier:
             return replace(first, obstacle=f"The failures were not re-run: {spent}.")
 
     def patched(self, commit: str, before: Verdicts, stage: str) -> Verdicts:
-        """The whole suite on fresh code. Where luck could decide the patch's fate, twice."""
+        """Run the whole suite on patched code, and twice where luck could decide the patch's fate."""
         code = Code(commit)
         after = self.run(code, stage)
         gained = after.passing - before.passing
@@ -86,7 +90,7 @@ class Verifier:
     def _confirm(self, first: Verdicts) -> Verdicts:
         there = Code(first.commit if self.in_worktree else None)
         traced = None
-        if self.traces:
+        if self.config.target.start and self.config.loop.trace:
             with suppress(WillNotStart):
                 traced = self.run(replace(there, traced=True), "traced")
         # A tracer must never change a verdict, so a traced run counts only when it agrees.
@@ -124,7 +128,7 @@ class Verifier:
         return failure
 
     def _pass(self, code: Code, stage: str, only: frozenset[str] | None, todays_suite: bool) -> Verdicts:
-        self.runner.budget.spend_suite_run()
+        self.budget.spend_suite_run()
         self.journal.emit(Progress(text="Running the invariants"))
         began = time.monotonic()
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
@@ -134,15 +138,14 @@ class Verifier:
         return verdicts
 
     def _recover(self, pause_seconds: float) -> None:
-        shell = self.runner.shell
+        shell = self.shell
         if command := self.config.commands.recover:
-            url = self.config.target.url
-            done = shell.run(command, shell.settings.root, {"TARGET_URL": url} if url else {})
+            done = shell.run(command, shell.environment(self.settings.root, self.config.target.url))
             self.journal.note(
                 "recover", "Ran commands.recover." if done.ok else shell.failure("commands.recover", done)
             )
         self.journal.emit(Progress(text=f"Infrastructure failed; trying again in {pause_seconds:g} s"))
-        time.sleep(max(0, min(pause_seconds, self.runner.budget.seconds_left())))
+        time.sleep(max(0, min(pause_seconds, self.budget.seconds_left())))
 
 
 def _disagreement(invariants: Iterable[str], here: Verdicts, there: Verdicts) -> str:

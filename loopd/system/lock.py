@@ -22,3 +22,13 @@ def held(folder: Path) -> Iterator[None]:
             lock.truncate(0)
             lock.write(str(os.getpid()).encode())
         yield
+
+
+def is_held(file: Path) -> bool:
+    """Tell whether another program has locked this file."""
+    try:
+        with file.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -5,13 +5,13 @@ They are known by a tag in their environment, which follows a daemon out of its 
 
 import os
 import signal
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import psutil
 
+from loopd.system.polling import poll
 from loopd.system.process import signal_group
 
 RUN_TAG = "LOOPD_RUN"
@@ -20,7 +20,7 @@ GRACE_SECONDS = 3
 
 
 def identity(pid: int) -> dict[str, Any]:
-    """Enough to know this process from a later one with the same id."""
+    """Note enough to know this process from a later one with the same id."""
     try:
         return {"pid": pid, "born": psutil.Process(pid).create_time()}
     except psutil.Error:
@@ -38,7 +38,7 @@ def end_command(known: Mapping[str, Any]) -> None:
 
 
 def find(tag: str, value: str, session: int | None = None) -> list[psutil.Process]:
-    """The tagged, and those in `session`: a server that sets its process title overwrites its environment."""
+    """Find the tagged, and those in `session`, since a server that sets its title overwrites its environment."""
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -50,19 +50,21 @@ def find(tag: str, value: str, session: int | None = None) -> list[psutil.Proces
 
 
 def end(tag: str, value: str, session: int | None = None) -> int:
-    """Gives how many there were."""
+    """End them, and give how many there were."""
     first = alive = find(tag, value, session)
     for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
         for each in alive:
             with suppress(psutil.Error):
                 each.send_signal(number)
-        began = time.monotonic()
-        while any(map(_is_running, alive)) and (waited := time.monotonic() - began) < GRACE_SECONDS:
-            time.sleep(0.002 + waited / 10)
+        _await_end(alive)
         # Look again, since a dying parent may have forked.
         if not alive or not (alive := find(tag, value, session)):
             break
     return len(first)
+
+
+def _await_end(processes: list[psutil.Process]) -> None:
+    poll(lambda: not any(map(_is_running, processes)), GRACE_SECONDS)
 
 
 def _is_running(candidate: psutil.Process) -> bool:

@@ -81,7 +81,7 @@ def _read(stream: IO[bytes], whole: bool) -> bytes:
 
 
 def wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
-    """Whether it ended in time. Popen.wait polls, which costs up to 50 ms for each child."""
+    """Tell whether it ended in time. Popen.wait alone would poll, which costs up to 50 ms for each child."""
     with suppress(AttributeError, OSError):  # not Linux, or an old kernel
         if child.returncode is None:
             handle = os.pidfd_open(child.pid)

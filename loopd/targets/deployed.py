@@ -1,12 +1,14 @@
-"""`url` + `deploy`: the user's command puts each commit on the URL."""
+"""On a `deploy` target, the user's command puts each commit on the URL."""
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from loopd.config.schema import TargetConfig
 from loopd.errors import CannotJudge, WillNotStart
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
+from loopd.state.notes import NoteFolder
+from loopd.system.polling import poll
 from loopd.targets import readiness
 from loopd.targets.remote import Remote
 from loopd.targets.shell import Shell
@@ -14,8 +16,17 @@ from loopd.targets.target import Code
 
 
 class Deployed(Remote):
-    def __init__(self, repo: Repo, scratch: Callable[[], Scratch], shell: Shell, headers: Mapping[str, str]) -> None:
-        super().__init__(repo, shell, headers)
+    def __init__(
+        self,
+        config: TargetConfig,
+        headers: Mapping[str, str],
+        repo: Repo,
+        scratch: Callable[[], Scratch],
+        shell: Shell,
+        ledger: NoteFolder,
+    ) -> None:
+        super().__init__(config, headers, repo, shell)
+        self.ledger = ledger
         self.scratch = scratch
         self._serving: str | None = None
 
@@ -28,8 +39,8 @@ class Deployed(Remote):
         return commit or self.head
 
     def restore(self) -> str | None:
-        """Have the URL serve the user's branch again, if a run changed it. Gives what there is to tell."""
-        note, head = self.shell.ledger.get("deploy"), self.repo.head()
+        """Have the URL serve the user's branch again, if a run changed it, and say what was done."""
+        note, head = self.ledger.get("deploy"), self.repo.head()
         if note is None or note["url"] != self.url or head is None:
             return None
         told = "Someone else has deployed since, so the URL was left as it is."
@@ -38,30 +49,27 @@ class Deployed(Remote):
                 self._deploy(head)
                 self.await_ready()
             told = f"The URL serves the branch again, at {head[:12]}."
-        self.shell.ledger.drop("deploy")
+        self.ledger.drop("deploy")
         self._serving, self.head = None, head
         return told
 
     def _deploy(self, commit: str) -> None:
         scratch = self.scratch()
         scratch.checkout(commit)
-        self.shell.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
+        self.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
         self._serving = None
-        env = {"LOOPD_COMMIT": commit, "TARGET_URL": self.url}
-        done = self.shell.run(self.config.deploy or "", scratch.root, env, commit=commit)
+        environment = self.shell.environment(scratch.root, self.url).with_placeholders(commit=commit)
+        done = self.shell.run(self.config.deploy or "", environment.with_variables(LOOPD_COMMIT=commit))
         if not done.ok:
             raise WillNotStart(self.shell.failure("target.deploy", done), "Try the deploy command by hand.")
         self._serving = commit
-        deadline = time.monotonic() + self.config.ready_timeout
-        while self.config.version and time.monotonic() < deadline:
-            with suppress(readiness.NoAnswer):
-                if self.shows(self.version(), commit):
-                    return
-            time.sleep(0.2)
+        if self.config.version:
+            with suppress(readiness.NoAnswer):  # the pass then says which commit is served
+                poll(lambda: self.shows(self.version(), commit), self.config.ready_timeout, 0.2, readiness.NoAnswer)
 
     def _ours(self) -> list[str]:
-        """What we deployed, and what was there before us."""
-        note = self.shell.ledger.get("deploy")
+        """List the commits that we deployed, and the one that was there before."""
+        note = self.ledger.get("deploy")
         return list(note["commits"]) if note else [self.head] if self.head else []
 
     def _taken_over(self) -> bool:

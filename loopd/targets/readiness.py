@@ -1,8 +1,11 @@
 """Ask a service whether it is ready, and which commit it serves."""
 
+import http.client
 import time
 from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
+
+from loopd.system.polling import poll
 
 MAX_BODY_BYTES = 64_000
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -21,20 +24,16 @@ def join(url: str, path: str | None) -> str:
 def until_ready(
     url: str, ready: str | None, headers: Mapping[str, str], deadline: float, watch: Callable[[], None] = lambda: None
 ) -> None:
-    """Without `ready`, any HTTP answer will do. `watch` may raise to end the wait."""
-    began = time.monotonic()
-    while True:
+    """Wait for a 2xx from `ready`, or without it for any HTTP answer. `watch` may raise to end the wait."""
+
+    def is_ready() -> bool:
         watch()
-        try:
-            status, _ = get(join(url, ready), headers, max(deadline - time.monotonic(), 0.2))
-            if not ready or 200 <= status < 300:
-                return
+        status, _ = get(join(url, ready), headers, max(deadline - time.monotonic(), 0.2))
+        if ready and not 200 <= status < 300:
             raise NoAnswer(f"it answered {status}")
-        except NoAnswer:
-            if time.monotonic() >= deadline:
-                raise
-        # Quick at first, for a local start; then gentle, for a remote one.
-        time.sleep(min(0.005 + (time.monotonic() - began) / 30, 1))
+        return True
+
+    poll(is_ready, deadline - time.monotonic(), longest_pause=1, ignoring=NoAnswer)
 
 
 def get(url: str, headers: Mapping[str, str], seconds: float) -> tuple[int, str]:
@@ -44,9 +43,7 @@ def get(url: str, headers: Mapping[str, str], seconds: float) -> tuple[int, str]
 
 
 def _get_local(url: str, headers: Mapping[str, str], seconds: float) -> tuple[int, str]:
-    """Spares a local run the time that importing httpx and loading certificates takes."""
-    import http.client
-
+    """Ask without httpx, whose import and certificates would add a quarter to a short green run."""
     parts = urlsplit(url)
     connection = http.client.HTTPConnection(parts.netloc, timeout=seconds)
     try:

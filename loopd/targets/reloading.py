@@ -1,4 +1,4 @@
-"""`url` + `reload`: the user's dev server watches their tree, so that is where a patch is tried."""
+"""On a `reload` target, the user's dev server watches their tree, so that is where a patch is tried."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -7,9 +7,12 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from loopd.config.schema import TargetConfig
 from loopd.patch.transfer import transfer
 from loopd.repo import edits
-from loopd.repo.git import Repo
+from loopd.repo.git import Change, Repo
+from loopd.state.notes import NoteFolder
+from loopd.system.polling import poll, retry
 from loopd.system.process import uninterrupted
 from loopd.targets import readiness
 from loopd.targets.remote import Remote
@@ -18,13 +21,22 @@ from loopd.targets.target import Code, Live
 
 
 class Reloading(Remote):
-    def __init__(self, repo: Repo, base: Callable[[], str], shell: Shell, headers: Mapping[str, str]) -> None:
-        super().__init__(repo, shell, headers)
+    def __init__(
+        self,
+        config: TargetConfig,
+        headers: Mapping[str, str],
+        repo: Repo,
+        base: Callable[[], str],
+        shell: Shell,
+        ledger: NoteFolder,
+    ) -> None:
+        super().__init__(config, headers, repo, shell)
+        self.ledger = ledger
         self.base = base  # the snapshot that the commits to serve grow from
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
-        """The patch is in the user's files only while its suite runs."""
+        """Keep the patch in the user's files only while its suite runs."""
         try:
             with super().serve(code) as live:
                 yield live
@@ -40,22 +52,23 @@ class Reloading(Remote):
         if code.commit is None:
             return self.head
         change = self.repo.change(self.base(), code.commit)
-        for _ in range(5):
-            working = {}
-            for file, (before, after) in change.items():
-                now = edits.read(self.repo.root / file)
-                if now is None or (new := transfer(before, after, now)) is None:
-                    raise edits.Moved
-                working[file] = (now, new)
-            with suppress(edits.Moved), self.reloaded(bool(working)), uninterrupted():
-                edits.write(self.repo.root, working, self.shell.ledger)
-                return None
-        raise edits.Moved
+        retry(lambda: self._put_in(change), on=edits.Moved, attempts=5)
+        return None
+
+    def _put_in(self, change: Change) -> None:
+        working = {}
+        for file, (before, after) in change.items():
+            now = edits.read(self.repo.root / file)
+            if now is None or (new := transfer(before, after, now)) is None:
+                raise edits.Moved
+            working[file] = (now, new)
+        with self.reloaded(bool(working)), uninterrupted():
+            edits.write(self.repo.root, working, self.ledger)
 
     def _take_out(self, wait: bool) -> None:
-        if note := self.shell.ledger.get("edits"):
+        if note := self.ledger.get("edits"):
             with self.reloaded(wait and bool(note["files"])), uninterrupted():
-                edits.undo(self.shell.ledger)
+                edits.undo(self.ledger)
 
     @contextmanager
     def reloaded(self, expected: bool = True) -> Iterator[None]:
@@ -65,18 +78,13 @@ class Reloading(Remote):
             return
         old = self._listeners()
         yield
-        deadline = time.monotonic() + self.config.reload_wait
-        while time.monotonic() < deadline:
-            now = self._listeners()
-            if old - now and now - old:
-                break
-            time.sleep(0.05)
+        poll(lambda: old - (now := self._listeners()) and now - old, self.config.reload_wait)
         # A server that is still starting has not begun to watch, and would miss the next edit.
         with suppress(readiness.NoAnswer):
             readiness.until_ready(self.url, self.config.ready, self.headers, time.monotonic() + self.config.reload_wait)
 
     def _listeners(self) -> set[int]:
-        """The local processes behind the URL's port."""
+        """Find the local processes behind the URL's port."""
         parts = urlsplit(self.url)
         found: set[int] = set()
         if parts.hostname in readiness.LOOPBACK:

@@ -1,10 +1,11 @@
-"""`url`: a service that someone else runs. Alone, it can be judged but not patched."""
+"""A `url` target is run by someone else, so it can be judged but not patched."""
 
 import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from loopd.config.schema import TargetConfig
 from loopd.errors import CannotJudge, WillNotStart
 from loopd.repo.git import Repo
 from loopd.results import LogLines
@@ -15,12 +16,13 @@ from loopd.text import one_line
 
 
 class Remote:
-    def __init__(self, repo: Repo, shell: Shell, headers: Mapping[str, str]) -> None:
+    def __init__(self, config: TargetConfig, headers: Mapping[str, str], repo: Repo, shell: Shell) -> None:
+        self.config = config
+        self.headers = headers
         self.repo = repo
         self.shell = shell
-        self.headers = headers
-        self.config = shell.settings.config.target
-        self.url = self.config.url or ""
+        self.url = config.url or ""
+        self.environment = shell.environment(repo.root, self.url)
         self.head = repo.head()
 
     @contextmanager
@@ -32,11 +34,11 @@ class Remote:
             self.await_ready(limit, patched=code.commit is not None)
             self._insist_on(expected)
 
-        yield Live(self.url, self.repo.root, wait, self._log)
+        yield Live(self.environment, wait, self._log)
         self._insist_on(expected, unless_down=True)  # someone may have deployed while the suite ran
 
     def make_live(self, code: Code) -> str | None:
-        """Gives the commit that `version` must show, if any."""
+        """Put the code on the URL, and give the commit that `version` must show, if any."""
         return self.head
 
     def await_ready(self, limit: float = float("inf"), patched: bool = False) -> None:
@@ -80,4 +82,4 @@ class Remote:
             )
 
     def _log(self) -> LogLines:
-        return [(0, self.shell.run(self.config.logs, self.repo.root).text)] if self.config.logs else []
+        return [(0, self.shell.run(self.config.logs, self.environment).text)] if self.config.logs else []

@@ -1,8 +1,7 @@
-"""The environment that the user's service, suite and commands get, and a way to run those commands."""
+"""Run the user's commands, with the variables that the config gives them."""
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from loopd.errors import UserError
 from loopd.repo.git import without_git_variables
 from loopd.state.notes import NoteFolder
 from loopd.system import orphans, process
+from loopd.targets.environment import Environment, fill
 from loopd.text import last_lines
 
 
@@ -38,35 +38,39 @@ def expand(text: str, settings: Settings, key: str) -> str:
     return re.sub(r"\$\{(\w+)\}", value, text)
 
 
-def fill(command: str, values: Mapping[str, str]) -> str:
-    """Each {name} becomes one word for the shell. Other braces are the shell's own."""
-    return re.sub(r"(?<!\$)\{(\w+)\}", lambda m: shlex.quote(values[m[1]]) if m[1] in values else m[0], command)
+def run_name(run_id: str) -> str:
+    return f"loopd-{run_id}"
 
 
 class Shell:
     """Runs the commands that the config names."""
 
     def __init__(self, settings: Settings, env: Mapping[str, str], run_id: str, ledger: NoteFolder) -> None:
-        self.settings = settings
+        self.project = settings.from_root()
         self.ledger = ledger
         self.run_id = run_id
-        self.name = f"loopd-{run_id}"
         self.seconds = settings.config.commands.timeout
-        overrides = {
-            name: expand(value.replace("{run}", self.name), settings, f"target.env.{name}")
+        self.configured = {
+            name: expand(value.replace("{run}", run_name(run_id)), settings, f"target.env.{name}")
             for name, value in settings.config.target.env.items()
         }
-        self.env = {**env, **overrides, "LOOPD_RUN_ID": run_id}
+        self.env = {**env, **self.configured, "LOOPD_RUN_ID": run_id}
 
-    def folder(self, tree: Path) -> Path:
-        return tree / self.settings.from_root()
+    def environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
+        """Describe a pass in this tree. The placeholders are filled into target.env too."""
+        variables = dict(self.env)
+        for name in self.configured:
+            for placeholder, value in placeholders.items():
+                variables[name] = variables[name].replace(f"{{{placeholder}}}", value)
+        placeholders = {"run": run_name(self.run_id), **placeholders}
+        return Environment(tree, tree / self.project, variables, placeholders, url or "")
 
-    def run(self, command: str, tree: Path, env: Mapping[str, str] | None = None, **values: str) -> process.Finished:
+    def run(self, command: str, environment: Environment) -> process.Finished:
         try:
             return process.run(
-                process.shell(fill(command, {"run": self.name, **values})),
-                cwd=self.folder(tree),
-                env={**self.env, **(env or {})},
+                process.shell(fill(command, environment.placeholders)),
+                cwd=environment.folder,
+                env=environment.client_variables,
                 seconds=self.seconds,
                 started=lambda pid: self.ledger.put("command", orphans.identity(pid)),
             )

@@ -1,6 +1,5 @@
-"""`start`: a fresh service for every pass, in the user's tree or the scratch worktree."""
+"""A `start` target gets a fresh service for every pass, in the user's tree or the scratch worktree."""
 
-import fcntl
 import os
 import re
 import socket
@@ -12,91 +11,102 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from loopd.config.schema import TargetConfig
 from loopd.errors import UserError, WillNotStart
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
 from loopd.results import LogLines
-from loopd.system import orphans
+from loopd.state.notes import NoteFolder
+from loopd.system import lock, orphans
 from loopd.system.process import uninterrupted
+from loopd.system.service import Service
 from loopd.targets import bytecode, readiness
-from loopd.targets.service import Service
-from loopd.targets.shell import Shell, fill
+from loopd.targets.environment import Environment, fill
+from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import last_lines
 from loopd.trace.redirect import BOOT, redirect
+from loopd.trace.tracer import Tracer
 
 
 class Started:
-    def __init__(self, repo: Repo, scratch: Callable[[], Scratch], shell: Shell, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        config: TargetConfig,
+        headers: Mapping[str, str],
+        repo: Repo,
+        scratch: Callable[[], Scratch],
+        shell: Shell,
+        ledger: NoteFolder,
+    ) -> None:
+        self.config = config
+        self.headers = headers
         self.repo = repo
         self.scratch = scratch
         self.shell = shell
-        self.headers = headers
-        self.config = shell.settings.config.target
+        self.ledger = ledger
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
-        if code.commit is None and _has_dev_server(self.shell.folder(self.repo.root)):
+        if code.commit is None and _has_dev_server(self.repo.root / self.shell.project):
             code = Code(snapshot.take(self.repo).commit)  # the same code, from the worktree
         url = self._free_address()
         port = str(urlsplit(url).port or 80)
-        command = fill(self.config.start or "", {"port": port, "run": self.shell.name})
-        own = {name: self.shell.env[name].replace("{port}", port) for name in self.config.env}
-        own |= {"PORT": port, "PYTHONUNBUFFERED": "1"}
-        env = {**self.shell.env, **own, orphans.RUN_TAG: self.shell.run_id}
-        tracer = None
+        environment = self.shell.environment(self._check_out(code), url, port=port)
+        if not environment.folder.is_dir():
+            raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
+        with_port = environment.with_variables(PORT=port, PYTHONUNBUFFERED="1")
         with ExitStack() as stack:
-            if code.commit is None:
-                tree = self.repo.root
-                env["PYTHONDONTWRITEBYTECODE"] = "1"
-                bytecode.drop_stale(self.repo)
-            else:
-                scratch = self.scratch()
-                tree = scratch.root
-                scratch.checkout(code.commit, code.overlay)
-                bytecode.drop_stale(scratch.git)
-                command = self._aim_at(tree, command)
-                env |= {name: self._aim_at(tree, value) for name, value in own.items() if name != "PYTHONPATH"}
-                env = redirect(env, self.repo.root, tree)
-                if code.traced:
-                    from loopd.trace.tracer import Tracer
-
-                    tracer = stack.enter_context(Tracer(self.repo.root, tree))
-                    env = tracer.env(env)
-            if not self.shell.folder(tree).is_dir():
-                raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
+            tracer = stack.enter_context(Tracer(self.repo.root, environment.tree)) if code.traced else None
+            command, variables = self._start_command(with_port)
             with uninterrupted():
-                note = {"stop": self.config.stop, "tree": str(tree), "port": port, "name": self.shell.name}
-                self.shell.ledger.put("service", note)
-                service = Service(command, self.shell.folder(tree), env)
-                stack.callback(self._stop, service, tree, own)
-                self.shell.ledger.put("service", {**note, **orphans.identity(service.child.pid)})
-            began = time.monotonic()
+                name = environment.placeholders["run"]
+                note = {"stop": self.config.stop, "tree": str(environment.tree), "port": port, "name": name}
+                self.ledger.put("service", note)
+                service = Service(command, environment.folder, tracer.env(variables) if tracer else variables)
+                stack.callback(self._stop, service, with_port)
+                self.ledger.put("service", {**note, **orphans.identity(service.pid)})
+            deadline = time.monotonic() + self.config.ready_timeout
 
             def log() -> LogLines:
-                if not self.config.logs:
-                    return service.log()
-                return [(0, self.shell.run(self.config.logs, tree, own, port=port).text)]
+                return [(0, self.shell.run(self.config.logs, with_port).text)] if self.config.logs else service.log()
 
             yield Live(
-                url,
-                tree,
-                wait=lambda limit: self._wait(service, url, min(limit, began + self.config.ready_timeout), log),
+                environment,
+                wait=lambda limit: self._wait(service, url, min(limit, deadline), log),
                 log=log,
                 death=lambda: self._death(service, url),
                 flush_log=service.flush,
                 tracer=tracer,
             )
 
-    def _stop(self, service: Service, tree: Path, env: Mapping[str, str]) -> None:
+    def _check_out(self, code: Code) -> Path:
+        if code.commit is None:
+            bytecode.drop_stale(self.repo)
+            return self.repo.root
+        scratch = self.scratch()
+        scratch.checkout(code.commit, code.overlay)
+        bytecode.drop_stale(scratch.git)
+        return scratch.root
+
+    def _start_command(self, environment: Environment) -> tuple[str, dict[str, str]]:
+        """Give target.start and its variables, both aimed at the environment's tree."""
+        tree, command = environment.tree, fill(self.config.start or "", environment.placeholders)
+        variables = {**environment.variables, orphans.RUN_TAG: self.shell.run_id}
+        if tree == self.repo.root:
+            return command, {**variables, "PYTHONDONTWRITEBYTECODE": "1"}
+        variables |= {name: self._aim_at(tree, variables[name]) for name in self.config.env if name != "PYTHONPATH"}
+        return self._aim_at(tree, command), redirect(variables, self.repo.root, tree)
+
+    def _stop(self, service: Service, environment: Environment) -> None:
         with uninterrupted():
             try:
                 if self.config.stop:
-                    self.shell.run(self.config.stop, tree, env, port=env["PORT"])
+                    self.shell.run(self.config.stop, environment)
             finally:
                 service.stop()
-            self.shell.ledger.drop("service")
+            self.ledger.drop("service")
 
     def _wait(self, service: Service, url: str, deadline: float, log: Callable[[], LogLines]) -> None:
         def complain(problem: str, remedy: str) -> WillNotStart:
@@ -108,7 +118,7 @@ class Started:
             return WillNotStart(problem + (f" It printed:\n{printed}" if printed else ""), remedy)
 
         def watch() -> None:
-            status = service.child.poll()
+            status = service.status()
             # A command that ends well may have left the service running elsewhere.
             if status is not None and (status != 0 or not (self.config.stop or service.processes())):
                 raise complain(
@@ -129,7 +139,7 @@ class Started:
             ) from None
 
     def _death(self, service: Service, url: str) -> str | None:
-        if status := service.child.poll():
+        if status := service.status():
             return f"the service died with status {status}"
         return None if _is_taken(url) else "the service died"
 
@@ -146,7 +156,7 @@ class Started:
         return self.config.url
 
     def _aim_at(self, worktree: Path, command: str) -> str:
-        """A command that names the user's tree, or sets PYTHONPATH, would otherwise run unpatched code."""
+        """Point the user's paths and PYTHONPATH at the worktree, or the command would run unpatched code."""
 
         def moved(match: re.Match[str]) -> str:
             inside = f"{worktree}{match[1] or ''}"
@@ -157,13 +167,8 @@ class Started:
 
 
 def _has_dev_server(folder: Path) -> bool:
-    """Whether the user's own `next dev` runs there. It allows no second one in its folder."""
-    try:
-        with (folder / ".next" / "dev" / "lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    """Tell whether the user's own `next dev` runs there, since it allows no second one in its folder."""
+    return lock.is_held(folder / ".next" / "dev" / "lock")
 
 
 def _is_taken(url: str) -> bool:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from loopd.results import LogLines
+from loopd.targets.environment import Environment
 from loopd.trace.tracer import Tracer
 
 
 @dataclass(frozen=True)
 class Code:
-    """Which code to serve."""
+    """One version of the code."""
 
     commit: str | None = None  # None is whatever the user has
     overlay: Mapping[str, bytes] = field(default_factory=dict)
@@ -23,8 +23,7 @@ class Code:
 class Live:
     """A service that is up, or on its way."""
 
-    url: str
-    tree: Path  # where the suite that goes with this code is
+    environment: Environment
     wait: Callable[[float], None]  # until it is ready, or until this time.monotonic()
     log: Callable[[], LogLines]
     death: Callable[[], str | None] = lambda: None
@@ -34,4 +33,4 @@ class Live:
 
 class Target(Protocol):
     def serve(self, code: Code) -> AbstractContextManager[Live]:
-        """Raises WillNotStart if this code does not come up, and CannotJudge if the URL is not ours to judge."""
+        """Serve this code. Raise WillNotStart if it does not come up, and CannotJudge if the URL is not ours."""

@@ -1,4 +1,4 @@
-"""Reads what the probes in a service wrote.
+"""Read what the probes in a service wrote.
 
 A *.records file is ASCII, and may be padded with NULs. `file N HEX` gives the absolute path of file N, and
 `CONTEXT N LINE...` says that those lines ran. Line 0 means that the file was opened.
@@ -22,7 +22,7 @@ NOTHING_TRACED = (
 
 
 def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, worktree: Path) -> Coverage:
-    """`contexts` gives the invariant of each context number."""
+    """Read a folder of records. `contexts` gives the invariant of each context number."""
     ran: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     startup: dict[str, set[int]] = defaultdict(set)
     loaded, strays = set(), set()
@@ -77,7 +77,7 @@ def _records(folder: Path) -> Iterator[tuple[int, str, list[int]]]:
 
 
 def _place(path: Path, tree: Path, worktree: Path) -> tuple[str, bool]:
-    """The file's name from the root ("" if it is not the repo's), and whether it is the user's copy."""
+    """Give the file's name from the root ("" if it is not the repo's), and whether it is the user's copy."""
     root = next((root for root in (worktree, tree) if path.is_relative_to(root)), None)
     if root is None:
         return "", False

@@ -8,7 +8,7 @@ BOOT = Path(__file__).resolve().parent.parent / "probes" / "service"
 
 
 def redirect(env: Mapping[str, str], tree: Path, worktree: Path) -> dict[str, str]:
-    """Makes Python import the worktree's copy of whatever an editable install would take from `tree`."""
+    """Make Python import the worktree's copy of whatever an editable install would take from `tree`."""
     others = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry != str(BOOT)]
     return {
         **env,

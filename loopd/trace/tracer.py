@@ -1,4 +1,4 @@
-"""Watches which lines one start of a service executes for each invariant."""
+"""Watch which lines one start of a service executes for each invariant."""
 
 import json
 import os
@@ -77,7 +77,7 @@ class Tracer:
         os.pwrite(self._page.fileno(), struct.pack("I", self._context), 0)
 
     def _ask_nodes(self, newcomer_seconds: float) -> None:
-        """Has each write down what it ran since it was last asked. One that is stuck is waited for only once."""
+        """Have each write down what it ran since it was last asked. One that is stuck is waited for only once."""
         known = set(self._nodes)
         with suppress(OSError):
             while True:

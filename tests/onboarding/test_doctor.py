@@ -100,7 +100,7 @@ def test_a_suite_that_costs_money_is_not_run(shop):
 
 
 def test_it_starts_nothing_while_a_run_holds_the_repo(shop):
-    with lock.held(Repo.around(shop.root)):
+    with lock.held(Repo.around(shop.root).home):
         ran, checks = doctor(shop)
     assert (ran.code, ran.outcome, checks["target"]["status"]) == (4, "busy", "skipped")
 

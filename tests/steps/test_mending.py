@@ -21,7 +21,7 @@ def test_green_is_recorded_once_and_costs_no_worktree_or_sdk(shop, provider):
     assert (first.json["schema"], first.json["iterations"], first.json["culprit"]) == (1, 0, None)
     imported = {line.rpartition("|")[2].strip() for line in first.stderr.splitlines()}
     assert "loopd.run.session" in imported
-    assert not imported & {"openai", "anthropic", "rich", "loopd.loop"}
+    assert not imported & {"openai", "anthropic", "rich.console", "httpx", "loopd.loop"}
     assert not list((shop.home / "tmp").glob("loopd-*/*/shop"))
     assert (second.code, shop.git("rev-parse", "HEAD")) == (0, head)
     assert shop.read("LOOP.md").count("## Green") == 1

@@ -1,4 +1,4 @@
-"""From verdicts to a bundle: rank each failure, group those with one cause, and gather the evidence."""
+"""Turn verdicts into a bundle: rank each failure, group those with one cause, and gather the evidence."""
 
 import time
 from collections.abc import Callable, Collection
@@ -7,24 +7,29 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from loopd.errors import UserError, WillNotStart
+from loopd.budget import Budget
+from loopd.config.load import Settings
+from loopd.errors import SuiteBroken, UserError, WillNotStart
 from loopd.fixers.provider import Case
 from loopd.locate.bundle import Bundle, Suspect, Tried
 from loopd.locate.rank import share_cause
 from loopd.patch.gate import Gate
+from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.reports.prompt import render
 from loopd.results import Result, Results, Selection
 from loopd.state.events import BundleBuilt, Progress
 from loopd.state.store import Journal
-from loopd.steps.bisect import Detective
-from loopd.steps.scene import Scene, same_test
+from loopd.steps.bisect import Bisector
+from loopd.steps.code_view import CodeView, same_test
+from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
 from loopd.system.files import write_whole
 from loopd.targets.target import Code
 
 FAILURES_IN_A_BUNDLE = 6
+PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Group:
     """Failures with one likely cause."""
 
     failures: Results
-    scene: Scene
+    view: CodeView
 
     @property
     def ids(self) -> frozenset[str]:
@@ -40,74 +45,79 @@ class Group:
 
 
 @dataclass
-class Investigator:
+class Diagnoser:
+    repo: Repo
     workspace: Workspace
+    runner: Runner
     verifier: Verifier
-    detective: Detective
+    bisector: Bisector
     gate: Gate
     journal: Journal
+    budget: Budget
+    settings: Settings
     selection: Selection
     folder: Path  # for bundles
     keep: Callable[[Bundle], None] | None = None
     suspects: dict[str, tuple[Suspect, ...]] = field(default_factory=dict)  # the latest for each failure
-    scene: Scene | None = None
+    view: CodeView | None = None
     bundles: int = 0
 
     def __post_init__(self) -> None:
-        self.settings = self.verifier.runner.shell.settings
+        self.config = self.settings.config
 
     def next_group(self, verdicts: Verdicts, skip: Collection[str]) -> Group | None:
-        waiting = [result for result in verdicts.fixable(self.settings.config.suite) if result.id not in skip]
+        waiting = [result for result in verdicts.fixable(self.config.suite) if result.id not in skip]
         if not waiting:
             return None
-        scene, lead = self.survey(verdicts, trace=True), waiting[0]
+        view, lead = self.rank(verdicts, trace=True), waiting[0]
 
         def belongs(other: Result) -> bool:
             return same_test(other) == same_test(lead) or share_cause(self.suspects[lead.id], self.suspects[other.id])
 
-        return Group(tuple(filter(belongs, waiting)), scene)
+        return Group(tuple(filter(belongs, waiting)), view)
 
-    def survey(self, verdicts: Verdicts, trace: bool) -> Scene:
+    def rank(self, verdicts: Verdicts, trace: bool) -> CodeView:
         """Rank every failure, afresh for each version of the code."""
-        if self.scene and self.scene.verdicts is verdicts:
-            return self.scene
+        if self.view and self.view.verdicts is verdicts:
+            return self.view
         coverage = verdicts.coverage
-        if coverage is None and trace and self.scene and self.scene.coverage:
+        if coverage is None and trace and self.view and self.view.coverage:
             with suppress(WillNotStart):
                 coverage = self.verifier.run(Code(verdicts.commit, traced=True), "traced").coverage
         if coverage is None or coverage.note:
             why = coverage.note if coverage else "that needs a start target, loop.trace and suite.rerun"
             self.journal.note("trace", f"The service was not traced ({why.rstrip('.')}), so suspects are less sure.")
         self.journal.emit(Progress(text="Ranking suspects"))
-        self.scene = scene = Scene(self.workspace, self.settings, self.selection, verdicts, coverage)
+        commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
+        self.view = view = CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage)
         ranked: dict[object, tuple[Suspect, ...]] = {}
-        failing = verdicts.failing(self.settings.config.suite)
+        failing = verdicts.failing(self.config.suite)
         for failure in (result for result in verdicts.results if result.id in failing):
             if same_test(failure) not in ranked:
-                self.verifier.runner.budget.seconds_left()
-                ranked[same_test(failure)] = scene.suspects((failure,), self._since_green(failure))
+                self.budget.seconds_left()
+                ranked[same_test(failure)] = view.suspects((failure,), self._since_green(failure))
             self.suspects[failure.id] = ranked[same_test(failure)]
-        return scene
+        return view
 
     def case(self, group: Group, iteration: int, tried: tuple[Tried, ...] = ()) -> Case:
-        began, scene = time.monotonic(), group.scene
-        if iteration and scene.coverage and (strays := sorted(scene.coverage.strays & scene.sources.files)):
+        began, view = time.monotonic(), group.view
+        if iteration and view.coverage and (strays := sorted(view.coverage.strays & view.sources.files)):
             raise UserError(
                 f"The service runs {strays[0]} from your own tree, so a patch in the scratch worktree has no effect.",
                 "Start it from the current folder, or install it there with target.setup (and target.copy for a "
                 "node_modules that links to workspace packages).",
             )
         failures = group.failures[:FAILURES_IN_A_BUNDLE]
-        culprit = self.detective.culprit(tuple(failure.id for failure in group.failures), scene.sources.files)
-        scene.enter()
+        culprit = self.bisector.culprit(tuple(failure.id for failure in group.failures), view.sources.files)
+        view.enter()
         suspects = self.suspects[failures[0].id]
         if culprit or len(failures) > 1:
             change = (culprit.parent, culprit.commit) if culprit else self._since_green(failures[0])
-            suspects = scene.suspects(failures, change)
+            suspects = view.suspects(failures, change)
             if culprit:
                 self.suspects.update(dict.fromkeys(group.ids, suspects))
-        tests = scene.tests(failures)
-        bundle = Bundle(failures, tests, suspects, culprit, tried, self.settings.config.fixer.hint or "")
+        tests = view.tests(failures)
+        bundle = Bundle(failures, tests, suspects, culprit, tried, self.config.fixer.hint or "")
         self.bundles += 1
         path = self.folder / f"bundle-{self.bundles}.md"
         write_whole(path, render(bundle, self.journal.redactor).encode(errors="replace"))
@@ -116,9 +126,32 @@ class Investigator:
         findings = tuple(finding(failure, suspects[:10]) for failure in group.failures)
         seconds = round(time.monotonic() - began, 3)
         self.journal.emit(BundleBuilt(iteration=iteration, failures=findings, path=str(path), seconds=seconds))
-        check = partial(self.gate.check, tree=scene.tree(tests))
-        return Case(bundle, scene.sources, check, partial(check, record=False))
+        check = partial(self.gate.check, tree=view.tree(tests))
+        return Case(bundle, view.sources, check, partial(check, record=False))
+
+    def current_view(self) -> CodeView:
+        assert self.view, "a fixer is only asked once there is a case"
+        return self.view
+
+    def insist_it_is_loaded(self, commit: str, failure: Result) -> None:
+        """Raise if the service runs another copy of the patched files. With no trace, breaking them shows that."""
+        coverage = self.view.coverage if self.view else None
+        if not self.config.target.start or not self.view or (coverage and coverage.loaded):
+            return
+        files = self.repo.changed_files(f"{commit}^", commit)
+        top = [suspect.file for suspect in self.suspects[failure.id][:1]]
+        if not all(file.endswith(PROGRAMS) for file in files) or not set(top) & set(files):
+            return
+        try:
+            broken = self.runner.run(Code(commit, dict.fromkeys(files, b")(\n")), frozenset({failure.id}))
+        except (WillNotStart, SuiteBroken):
+            return
+        if failure.id in broken.by_id and broken.by_id[failure.id].message == failure.message:
+            raise UserError(
+                f"The service does not load {files[0]} from the scratch worktree, so patches to it have no effect.",
+                "It may run an installed or built copy. Have target.start build and run the current folder.",
+            )
 
     def _since_green(self, failure: Result) -> tuple[str, str] | None:
-        good = self.detective.good(failure.id)
+        good = self.bisector.good(failure.id)
         return (good, self.workspace.base.commit) if good else None

@@ -38,7 +38,12 @@ class Service:
             raise
         finally:
             os.close(sink)
+        self.pid = self.child.pid
         self._log = _Log(source)
+
+    def status(self) -> int | None:
+        """Give its exit status, or None while it runs."""
+        return self.child.poll()
 
     def log(self) -> LogLines:
         self.flush()
@@ -48,10 +53,10 @@ class Service:
         self._log.read()
 
     def processes(self) -> list[psutil.Process]:
-        return orphans.find(orphans.SERVICE_TAG, self.tag, self.child.pid)
+        return orphans.find(orphans.SERVICE_TAG, self.tag, self.pid)
 
     def stop(self) -> None:
-        orphans.end(orphans.SERVICE_TAG, self.tag, self.child.pid)
+        orphans.end(orphans.SERVICE_TAG, self.tag, self.pid)
         process.wait(self.child, 1)
 
 
@@ -72,7 +77,7 @@ class _Log:
         return [(at, text.decode(errors="replace")) for at, text in chunks]
 
     def read(self) -> bool:
-        """Take what is waiting. False once every writer has gone."""
+        """Take what is waiting, and tell whether any writer is left."""
         with self._lock, suppress(BlockingIOError):
             if self._pipe is None or not (data := os.read(self._pipe, MAX_LOG_BYTES)):
                 self._pipe = None
@@ -88,7 +93,7 @@ class _Log:
         os.close(pipe)
 
     def _keep(self, data: bytes) -> None:
-        """An overlong line is dropped whole, as a cut could split a secret."""
+        """Keep whole lines. An overlong one is dropped, as a cut could split a secret."""
         if self._skipping:
             _, found, data = data.partition(b"\n")
             self._skipping = not found

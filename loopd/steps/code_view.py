@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from loopd import hidden
 from loopd.config.load import Settings
 from loopd.locate import history
 from loopd.locate.bundle import Excerpt, Suspect
@@ -11,8 +12,8 @@ from loopd.locate.rank import Ranker
 from loopd.locate.sources import Sources
 from loopd.patch.gate import Tree
 from loopd.patch.protected import Protection
-from loopd.repo.git import REGULAR_MODES
-from loopd.repo.workspace import Workspace
+from loopd.repo.git import REGULAR_MODES, Repo
+from loopd.repo.scratch import Scratch
 from loopd.results import Result, Results, Selection
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.judges import judges
@@ -22,26 +23,29 @@ from loopd.trace.coverage import Coverage
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:\S*(?:python[\d.]*|sh|node)\s+)?([\w./-]+)")
 
 
-class Scene:
+class CodeView:
     """It reads the scratch worktree, so `enter` it again after anything else has been checked out there."""
 
     def __init__(
         self,
-        workspace: Workspace,
+        repo: Repo,
+        scratch: Scratch,
+        commit: str,
         settings: Settings,
         selection: Selection,
         verdicts: Verdicts,
         coverage: Coverage | None,
     ) -> None:
-        self.workspace = workspace
+        self.repo = repo
+        self.scratch = scratch
         self.settings = settings
         self.verdicts = verdicts
         self.coverage = coverage
-        self.commit = verdicts.commit or workspace.base.commit
-        self.root = workspace.scratch().root
+        self.commit = commit
+        self.root = scratch.root
         self.enter()
 
-        modes = workspace.repo.modes(self.commit)
+        modes = repo.modes(self.commit)
         self.files = frozenset(file for file, mode in modes.items() if mode in REGULAR_MODES)
         self.submodules = frozenset(file for file, mode in modes.items() if mode == "160000")
         config = settings.config
@@ -53,7 +57,7 @@ class Scene:
         self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
 
     def enter(self) -> None:
-        self.workspace.scratch().checkout(self.commit)
+        self.scratch.checkout(self.commit)
 
     @cached_property
     def sources(self) -> Sources:
@@ -63,7 +67,7 @@ class Scene:
         return Tree(self.root, self.files, self.submodules, self.protection, "\n".join(each.text for each in tests))
 
     def tests(self, failures: Results) -> tuple[Excerpt, ...]:
-        """The invariants' own source first, then their helpers."""
+        """Give the invariants' own source, and then their helpers."""
         sources = [[Excerpt(*found) for found in source_of(self.root, each, self.files)] for each in failures]
         ordered = [
             *(each for found in sources for each in found[:1]),
@@ -73,8 +77,8 @@ class Scene:
         return tuple(dict.fromkeys(excerpt for excerpt in ordered if excerpt.file not in secret))
 
     def suspects(self, failures: Results, change: tuple[str, str] | None) -> tuple[Suspect, ...]:
-        """`change` is the pair of commits between which they broke."""
-        results = tuple(result for result in self.verdicts.results if failures[0].hidden or not result.hidden)
+        """Rank the code for these failures. `change` is the pair of commits between which they broke."""
+        results = self.verdicts.results if failures[0].hidden else hidden.visible(self.verdicts.results)
         tests = "\n".join(excerpt.text for excerpt in self.tests(failures))
         recent = self._changed(*change) if change else {}
         return self._ranker.suspects(
@@ -86,9 +90,9 @@ class Scene:
         return Ranker(self.sources)
 
     def _changed(self, old: str, new: str) -> dict[str, frozenset[int]]:
-        """The lines of this version that the change wrote, or that stand where it removed some."""
+        """Find the lines of this version that the change wrote, or that stand where it removed some."""
         if (old, new) not in self._recent:
-            repo = self.workspace.repo
+            repo = self.repo
             files = self.sources.files.intersection(repo.changed_files(old, new))
             since_old, since_new = (history.changed_lines(repo, each, self.commit, files) for each in (old, new))
             self._recent[old, new] = {
@@ -97,7 +101,7 @@ class Scene:
         return self._recent[old, new]
 
     def _own_files(self) -> Iterator[str]:
-        """loopd's config, and the scripts that it runs to prepare and judge."""
+        """List loopd's config, and the scripts that it runs to prepare and judge."""
         settings, target, commands = self.settings, self.settings.config.target, self.settings.config.commands
         if settings.file:
             yield settings.from_root(str(settings.file.resolve()))
@@ -108,5 +112,5 @@ class Scene:
 
 
 def same_test(result: Result) -> object:
-    """Equal for the cases of one parametrised invariant that fail at the same line."""
+    """Give a key that is equal for the cases of one parametrised invariant that fail at the same line."""
     return (result.location, result.frames, result.hidden) if result.location else result.id

@@ -1,0 +1,48 @@
+"""Run the built-in fixer's trials, each on a fresh service in the scratch worktree."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from loopd import hidden
+from loopd.budget import Budget
+from loopd.errors import OverBudget, SuiteBroken, WillNotStart
+from loopd.repo.git import Repo
+from loopd.results import Results
+from loopd.steps.code_view import CodeView
+from loopd.steps.runner import Runner
+from loopd.targets.target import Code
+
+
+@dataclass
+class ScratchTrialRunner:
+    repo: Repo
+    runner: Runner
+    budget: Budget
+    view: Callable[[], CodeView]  # of the code that is being mended now
+
+    def trial(self, contents: Mapping[str, bytes], only: frozenset[str] | None, seconds: float) -> Results:
+        view = self.view()
+        visible = self._visible()
+        if only is None and len(visible) < len(view.verdicts.results):
+            only = frozenset(result.id for result in visible)
+        originals = {file: (view.root / file).read_bytes() for file in contents}
+        try:
+            return self.runner.run(Code(view.commit, contents), only, seconds).results
+        except (WillNotStart, SuiteBroken, OverBudget):
+            self.budget.seconds_left()  # the trial's own time running out is no reason to end the run
+            return ()
+        finally:
+            for file, content in originals.items():
+                (view.root / file).write_bytes(content)
+
+    def passing(self) -> frozenset[str]:
+        return frozenset(result.id for result in self._visible() if result.verdict == "passed")
+
+    def file_at(self, commit: str, file: str) -> bytes | None:
+        return self.repo.blob(commit, file)
+
+    def changed_files(self, old: str, new: str) -> list[str]:
+        return self.repo.changed_files(old, new)
+
+    def _visible(self) -> Results:
+        return hidden.visible(self.view().verdicts.results)
