@@ -100,6 +100,7 @@ class SuiteConfig(Section):
 
 class FixerConfig(Section):
     order: tuple[str, ...] | None = None
+    undo: Literal["off", "propose", "land"] = "land"
     search: Literal["off", "propose", "land"] = "off"
     builtin_seconds: Seconds = 120
     hint: str | None = None

@@ -56,6 +56,3 @@ class DoctorReport:
         counts = Counter(check.status for check in self.checks)
         text = f"{self.outcome}: {count(counts['problem'], 'problem')}, {count(counts['warning'], 'warning')}"
         return text, "bold red" if self.exit_code else "bold green"
-
-
-Report = DoctorReport  # doctor.py imports it by this name

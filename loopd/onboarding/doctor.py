@@ -12,7 +12,7 @@ from loopd.errors import Busy, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import ping
 from loopd.onboarding import git_checks, service_checks
-from loopd.onboarding.checks import Check, Report
+from loopd.onboarding.checks import Check, DoctorReport
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.run import wiring
@@ -20,8 +20,8 @@ from loopd.state.notes import open_ledger
 from loopd.system import lock
 
 
-def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> Report:
-    report, redactor = Report(), Redactor(secret_values(os.environ, {}))
+def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
+    report, redactor = DoctorReport(), Redactor(secret_values(os.environ, {}))
 
     def add(check: Check) -> None:
         report.checks.append(replace(check, message=redactor.text(check.message), remedy=redactor.text(check.remedy)))

@@ -74,6 +74,7 @@ class Mending:
             if isinstance(endpoint, presets.Endpoint)
         }
         gate = Gate(config.gate, journal.emit)
+        wants_a_culprit = request.command == "run" or request.explain
         bisector = Bisector(
             repo,
             workspace,
@@ -81,9 +82,7 @@ class Mending:
             config,
             journal,
             last_green=lambda invariant: request.since or memory.last_green(invariant),
-            may_bisect=(request.command == "run" or request.explain)
-            and verifier.in_worktree
-            and config.target.disposable,
+            may_bisect=wants_a_culprit and verifier.in_worktree and config.target.disposable,
         )
         self._diagnoser = diagnoser = Diagnoser(
             repo, workspace, runner, verifier, bisector, gate, journal, budget, settings,
