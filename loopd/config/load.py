@@ -48,8 +48,9 @@ def load(
     if isinstance(target, dict) and isinstance(loop, dict):
         if target_url is not None:
             # The flag names a service that is already running, so the config's way to start one is set aside.
-            target.pop("start", None)
-            target.pop("stop", None)
+            for key in ("start", "stop", "build", "prepare"):
+                target.pop(key, None)
+            data.pop("data", None)
             target["url"] = target_url
         elif "start" not in target and variables.get("TARGET_URL"):
             target["url"] = variables["TARGET_URL"]

@@ -53,6 +53,10 @@ class TargetConfig(Section):
     link: tuple[str, ...] = ()
     copied: tuple[str, ...] = Field(default=(), alias="copy")
     setup: str | None = None
+    build: str | None = None
+    prepare: str | None = None
+    sandbox: Literal["auto", "require", "off"] = "auto"
+    writable: tuple[str, ...] = ()
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
     headers: dict[str, str] = {}
@@ -68,8 +72,21 @@ class TargetConfig(Section):
             raise ValueError("takes only one of start, deploy and reload")
         if self.deploy and not self.disposable:
             raise ValueError("deploy puts unproven patches on the URL, so it needs disposable = true")
-        if self.stop and not self.start:
-            raise ValueError("stop needs start")
+        for key in ("stop", "build", "prepare"):
+            if getattr(self, key) and not self.start:
+                raise ValueError(f"{key} needs start")
+        return self
+
+
+class DataConfig(Section):
+    postgres: str | None = None
+    template: str | None = None
+    reset: str | None = None
+
+    @model_validator(mode="after")
+    def _template_has_a_server(self) -> Self:
+        if self.template and not self.postgres:
+            raise ValueError("template needs postgres")
         return self
 
 
@@ -175,6 +192,7 @@ class WatchConfig(Section):
 class Config(Section):
     format: Literal[1] = 1
     target: TargetConfig = Field(default_factory=TargetConfig)
+    data: DataConfig = Field(default_factory=DataConfig)
     suite: SuiteConfig = Field(default_factory=SuiteConfig)
     fixer: FixerConfig = Field(default_factory=FixerConfig)
     providers: dict[str, ProviderConfig] = {}

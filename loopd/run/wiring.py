@@ -16,6 +16,7 @@ from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
 from loopd.state.events import Emit, Progress
 from loopd.state.notes import NoteFolder, open_ledger
+from loopd.state.store import Journal
 from loopd.suites.kinds import make_suite
 from loopd.system.orphans import RUN_TAG
 from loopd.targets.deployed import Deployed
@@ -66,7 +67,14 @@ def make_workspace(repo: Repo, settings: Settings, shell: Shell, emit: Emit) -> 
     return Workspace(repo, shell.run_id, scratch, committed_only=bool(target.deploy))
 
 
-def make_target(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Target:
+def make_target(
+    repo: Repo,
+    settings: Settings,
+    workspace: Workspace,
+    shell: Shell,
+    ledger: NoteFolder,
+    journal: Journal | None = None,
+) -> Target:
     config = settings.config.target
     headers = {name: expand(text, settings, f"target.headers.{name}") for name, text in config.headers.items()}
     if config.start:

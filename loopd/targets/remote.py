@@ -37,6 +37,15 @@ class Remote:
         yield Live(self.environment, wait, self._log)
         self._insist_on(expected, unless_down=True)  # someone may have deployed while the suite ran
 
+    def leave_sandbox(self, why: str) -> bool:
+        return False
+
+    def return_to_sandbox(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
     def make_live(self, code: Code) -> str | None:
         """Put the code on the URL, and give the commit that `version` must show, if any."""
         return self.head

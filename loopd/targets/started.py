@@ -81,6 +81,15 @@ class Started:
                 tracer=tracer,
             )
 
+    def leave_sandbox(self, why: str) -> bool:
+        return False
+
+    def return_to_sandbox(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
     def _check_out(self, code: Code) -> Path:
         if code.commit is None:
             bytecode.drop_stale(self.repo)

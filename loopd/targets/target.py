@@ -34,3 +34,12 @@ class Live:
 class Target(Protocol):
     def serve(self, code: Code) -> AbstractContextManager[Live]:
         """Serve this code. Raise WillNotStart if it does not come up, and CannotJudge if the URL is not ours."""
+
+    def leave_sandbox(self, why: str) -> bool:
+        """Go on without the sandbox, since unpatched code fails in it. Tell whether it was on, and now is off."""
+
+    def return_to_sandbox(self) -> None:
+        """Undo `leave_sandbox`, since leaving changed nothing."""
+
+    def close(self) -> None:
+        """Remove what was kept from one pass to the next."""
