@@ -51,7 +51,7 @@ class ScriptLanguage(Language):
             return []
 
     def imports(self, file: str, files: Files) -> set[str]:
-        names = _IMPORT.findall(text_of(files.read(file)))
+        names = _IMPORT.findall(hashed_text(files.read(file)))
         found = (next(filter(files.exists, _files_meant(name, posixpath.dirname(file))), None) for name in names)
         return {name for name in found if name}
 
