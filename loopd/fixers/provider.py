@@ -17,6 +17,12 @@ class Case:
     sources: Sources
     check: Check  # the gate, with its decision recorded
     screen: Check  # the same gate, unrecorded, for candidates that may never be proposed
+    doubt: Callable[[Mapping[str, bytes]], str] = lambda _: ""  # why these patched files could only be proposed
+    meanwhile: Callable[[], None] = lambda: None  # work for the time that a provider spends waiting
+
+
+class StaleInvariant(Exception):
+    """A provider holds that the code is as someone meant it, and that the invariant is out of date."""
 
 
 class Provider(Protocol):

@@ -28,6 +28,7 @@ class Culprit:
     subject: str
     diff: str  # of patchable files only
     uncommitted: bool = False  # then `commit` is loopd's snapshot
+    message: str = ""  # the commit's whole message
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ RESULTS = {
     "patch": "gave a patch",
     "refused": "was refused",
     "declined": "says that this cannot be fixed in code",
+    "stale": "says that the invariant is stale",
     "asked": "asked to see more",
     "retry": "will be asked again",
     "error": "failed",

@@ -100,7 +100,7 @@ class BundleBuilt(Event):
 class ProviderTried(Event):
     provider: str
     model: str = ""
-    result: Literal["patch", "refused", "declined", "asked", "retry", "error", "nothing"]
+    result: Literal["patch", "refused", "declined", "asked", "retry", "error", "nothing", "stale"]
     reason: str = ""
     seconds: float = 0
     input_tokens: int = 0

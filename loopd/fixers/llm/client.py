@@ -4,6 +4,8 @@ import importlib
 import random
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, cast
 
@@ -63,13 +65,15 @@ class ModelClient:
         self._completion: Completion | None = None
         self._seconds = 0.0
 
-    def ask(self, conversation: Conversation) -> Completion | None:
+    def ask(self, conversation: Conversation, meanwhile: Callable[[], None]) -> Completion | None:
         """Get a completion, whose outcome the caller then records. If there is none, record why and give None."""
         if self.unusable:
             self.record("error", self.unusable)
             return None
         self.budget.allow_request()
         self.emit(Progress(text=f"Asking {self.endpoint.name} ({self.endpoint.model})"))
+        if _importing.locked():
+            meanwhile()
         load_adapter(self.endpoint)  # before the clock starts
         tries = _RetryState(deadline=time.monotonic() + min(self.endpoint.timeout, self.budget.seconds_left()))
         constraint = self.constraint
@@ -83,7 +87,7 @@ class ModelClient:
             reraise=True,
         )
         try:
-            completion = retrying(self._request, conversation, tries)
+            completion = retrying(self._request, conversation, tries, meanwhile)
         except RequestFailed as failure:
             reason = explain(failure, self.endpoint, self.redactor)
             self.record("error", reason)
@@ -113,17 +117,27 @@ class ModelClient:
         self._completion, self._seconds = None, 0
         self.emit(event)
 
-    def _request(self, conversation: Conversation, tries: _RetryState) -> Completion:
+    def _request(self, conversation: Conversation, tries: _RetryState, meanwhile: Callable[[], None]) -> Completion:
         self.budget.allow_request()
         question, tries.constraint = conversation.question(self.endpoint.max_prompt_chars, self.constraint)
         tries.prompt_chars = question.chars
-        started = time.monotonic()
-        try:
-            self._completion = load_adapter(self.endpoint).ask(
-                self.endpoint, question, max(tries.deadline - started, 0)
-            )
-        finally:
-            self._seconds = time.monotonic() - started
+        outcome: Future[Completion] = Future()
+
+        def send() -> None:
+            started = time.monotonic()
+            try:
+                completion = load_adapter(self.endpoint).ask(self.endpoint, question, max(tries.deadline - started, 0))
+            except Exception as error:
+                self._seconds = time.monotonic() - started
+                outcome.set_exception(error)
+            else:
+                self._seconds = time.monotonic() - started
+                outcome.set_result(completion)
+
+        # `meanwhile` starts processes, so it keeps the main thread, where a signal can stop it.
+        threading.Thread(target=send, name=f"wait for {self.endpoint.name}", daemon=True).start()
+        meanwhile()
+        self._completion = outcome.result()
         self._spend(question, self._completion)
         return self._completion
 

@@ -41,7 +41,7 @@ class Model:
     def propose(self, case: Case) -> Proposal | None:
         conversation = Conversation(case, self._redactor)
         refused_before = False
-        while completion := self._client.ask(conversation):
+        while completion := self._client.ask(conversation, case.meanwhile):
             try:
                 match reply.parse(completion.text):
                     case reply.Read(names):
