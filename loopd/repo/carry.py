@@ -10,10 +10,17 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from loopd.config.load import Settings, read_text
+from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
+from loopd.repo import install_commands
 from loopd.repo.snapshot import INSTALLED
 
 _MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt")
+
+
+def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
+    """Tell whether a pass in this folder would write into `node_modules` or a virtual environment."""
+    return install_commands.writes_dependencies(filter(None, (config.build, config.prepare, config.start)), folder)
 
 
 class Carrier:

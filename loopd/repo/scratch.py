@@ -23,6 +23,7 @@ class Scratch:
         self.root = _folder_for(repo) / repo.root.name
         self.git = Git(self.root, ("core.sparseCheckout=false",))
         self.git_dir = _git_dir(repo)
+        self._caches = self.root.parent / ".package-caches"
         self._kept: list[str] | None = None  # untracked paths that stay from one start to the next
 
     def prepare(self, snapshot: Snapshot) -> None:
@@ -36,6 +37,7 @@ class Scratch:
         except (GitFailed, OSError):  # never made, or damaged by a crash or a cleaner of temporary files
             self._create(snapshot.commit)
             self._open(snapshot.commit)
+        self._caches.mkdir(exist_ok=True)
         self.carrier.carry(self.root)
         self.setup(self.root)
         self._kept = self.git.fields("ls-files", "-z", "--others", "--directory")
@@ -59,6 +61,10 @@ class Scratch:
         self.checkout(parent, contents)
         self.git.output("update-index", "--add", "--", *contents)
         return self.repo.private_commit(self.git.line("write-tree"), parent, message)
+
+    def writable(self) -> list[Path]:
+        """List the folders outside the worktree in which package managers write. They exist after `prepare`."""
+        return [self._caches]
 
     def close(self) -> None:
         self.carrier.take_back_secrets(self.root)
