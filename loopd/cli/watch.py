@@ -9,7 +9,6 @@ import click
 from loopd.cli import options
 from loopd.daemon.configuration import Configuration
 from loopd.daemon.watch import watch
-from loopd.dashboard.server import serving
 from loopd.reports import log, terminal
 from loopd.state.record import Record
 
@@ -33,5 +32,8 @@ def command(
     configuration = Configuration(repo, settings, lambda: options.open_project(config, target_url)[1], log_format)
     dashboard: AbstractContextManager[str | None] = nullcontext()
     if ui or ui_port is not None:
+        # The flag chooses a second command. Its web server would cost an idle daemon the room for a warm pytest.
+        from loopd.dashboard.server import serving
+
         dashboard = serving(repo, settings, 8377 if ui_port is None else ui_port)
     watch(repo, configuration, propose, dashboard, conclude)
