@@ -141,7 +141,9 @@ def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, w
     )
     shop.commit()
     webhook.status = 404
-    daemon = watch()
+    # One retry only, since a later one could cover the commit below.
+    daemon = watch(constants="watch.BACK_OFF_SECONDS = (0.1, 600)")
+    daemon.ran(trigger="retry")
     daemon.ran(trigger="schedule", command="check")
     head = shop.git("rev-parse", "HEAD")
     assert "HTTP 404" in daemon.until(lambda: daemon.said("webhook"))[0]
