@@ -6,8 +6,6 @@ objects are SHA-1 only.
 
 import os
 import signal
-import socket
-import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loopd.system import polling, process
+from loopd.system.reader import start_reader
 
 TIME_LIMIT_SECONDS = 600
 
@@ -95,27 +94,10 @@ class GitCommand(git.Git):
     ) -> Any:
         """Start the command line that GitPython has built."""
         if as_process:
-            return self.AutoInterrupt(self._start_reader(command), command)
+            return self.AutoInterrupt(start_reader(command, self._folder, self._env, self._seconds), command)
         seconds = self._seconds if kill_after_timeout is None else kill_after_timeout
         environment = {**self._env, **(env or {})}
         return process.run(command, cwd=self._folder, env=environment, seconds=seconds, stdin=istream, whole=True)
-
-    def _start_reader(self, command: Sequence[str]) -> subprocess.Popen[bytes]:
-        """Start a child that ends with its input, and so with us, however we die."""
-        ours, theirs = socket.socketpair()  # unlike a pipe, a socket can time out
-        with ours, theirs:
-            ours.settimeout(self._seconds)
-            child = subprocess.Popen(
-                command,
-                cwd=self._folder,
-                env=self._env,
-                stdin=subprocess.PIPE,
-                stdout=theirs.fileno(),
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            child.stdout = ours.makefile("rb")
-        return child
 
     def _read_once(self, name: str) -> GitObject:
         try:
