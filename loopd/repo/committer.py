@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from loopd.repo.conventional import conventional
 from loopd.repo.git import ANONYMOUS, Repo
 from loopd.repo.scratch import Scratch
 from loopd.repo.snapshot import tree_with
@@ -17,6 +18,10 @@ class NotCommitted(Exception):
     """A hook or the signer said no."""
 
 
+class _HookRefused(NotCommitted):
+    """A hook ended in time, and said no."""
+
+
 class Committer:
     def __init__(self, repo: Repo, scratch: Callable[[], Scratch], env: Mapping[str, str], seconds: float) -> None:
         self.repo = repo
@@ -26,10 +31,13 @@ class Committer:
         self._signer_problem = ""
 
     def commit(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
-        """Make a commit that may land. No ref moves. Hooks may have changed its content."""
+        """Make a commit that may land. No ref moves. Hooks may have changed these files, and no others."""
         tree = tree_with(self.repo, parent, blobs)
         if any(self._has(hook) for hook in ("pre-commit", *_MESSAGE_HOOKS)):
-            tree, message = self._through_hooks(parent, tree, message)
+            staged, message = self._through_hooks(parent, tree, message)
+            if staged != tree:
+                ours = {file: content for file in blobs if (content := self.repo.file(staged, file)) is not None}
+                tree = tree_with(self.repo, parent, ours)
         return self._signed(tree, parent, message)
 
     def draft(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
@@ -55,13 +63,28 @@ class Committer:
             scratch.git.output("symbolic-ref", "HEAD", branch)  # some hooks guard a branch by its name
         try:
             self._pre_commit(scratch, self.repo.changed_files(parent, tree))
-            file = scratch.git_dir / "COMMIT_EDITMSG"
-            file.write_bytes(message.encode())
-            for hook, arguments in _MESSAGE_HOOKS.items():
-                self._run(scratch, hook, str(file), *arguments)
-            return scratch.git.line("write-tree"), file.read_bytes().decode(errors="replace")
+            message = self._accepted_message(scratch, message)
+            return scratch.git.line("write-tree"), message
         finally:
             scratch.git.output("update-ref", "--no-deref", "HEAD", parent)
+            # Left in the index, whatever a hook staged would be deleted by the next checkout.
+            scratch.git.output("read-tree", "--reset", tree)
+
+    def _accepted_message(self, scratch: Scratch, message: str) -> str:
+        """Offer the message as it is, and then in its conventional form."""
+        try:
+            return self._through_message_hooks(scratch, message)
+        except _HookRefused:
+            if (reworded := conventional(message)) == message:
+                raise
+            return self._through_message_hooks(scratch, reworded)
+
+    def _through_message_hooks(self, scratch: Scratch, message: str) -> str:
+        file = scratch.git_dir / "COMMIT_EDITMSG"
+        file.write_bytes(message.encode())
+        for hook, arguments in _MESSAGE_HOOKS.items():
+            self._run(scratch, hook, str(file), *arguments)
+        return file.read_bytes().decode(errors="replace")
 
     def _pre_commit(self, scratch: Scratch, files: list[str]) -> None:
         def stage_rewrites() -> bool:
@@ -86,7 +109,7 @@ class Committer:
         if done.timed_out:
             raise NotCommitted(f"the {hook} hook timed out after {self.seconds:g} s (loop.git_timeout)")
         if not done.ok:
-            raise NotCommitted(f"the {hook} hook exited {done.code}:\n{last_lines(done.text)}")
+            raise _HookRefused(f"the {hook} hook exited {done.code}:\n{last_lines(done.text)}")
 
     def _has(self, hook: str) -> bool:
         path = self.repo.hooks_dir / hook

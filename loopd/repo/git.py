@@ -32,7 +32,7 @@ ANONYMOUS = {
     for part, value in (("NAME", "loopd"), ("EMAIL", "loopd@localhost"))
 }
 
-Change = Mapping[str, tuple[bytes, bytes]]  # each file, before and after
+Change = Mapping[str, tuple[bytes, bytes]]  # each file, before and after, as `Repo.file` reads it
 
 
 class GitFailed(UserError):
@@ -95,6 +95,7 @@ class Repo(Git):
         self._common_dir = common_dir
         self._is_open = False
         self._tree_outputs: dict[tuple[str, ...], bytes] = {}
+        self._converted: dict[str, bool] = {}
 
     @classmethod
     def around(cls, folder: Path) -> Self:
@@ -119,6 +120,7 @@ class Repo(Git):
         """End the git process that `keep_open` allowed. The repo stays usable."""
         self._is_open = False
         self._tree_outputs = {}
+        self._converted = {}
         self._command.close()
 
     def resolve(self, name: str, kind: str = "commit") -> str | None:
@@ -135,6 +137,13 @@ class Repo(Git):
         """Give the branch's full name, or None when HEAD is detached."""
         plain = self._plain_head()
         return plain[0] if plain else self.answer("symbolic-ref", "-q", "HEAD")
+
+    def switch_since(self, branch: str | None, head: str | None) -> str | None:
+        """Say how HEAD has left the branch with this short name, or this detached commit. Give None if it has not."""
+        now = (self.branch() or "").removeprefix("refs/heads/") or None
+        if now == branch and (branch or not head or self.head() == head or self.is_ancestor(head, "HEAD")):
+            return None
+        return f"the run began on {branch or 'a detached HEAD'}, and {now or 'another commit'} is checked out now"
 
     def operation_under_way(self) -> str | None:
         markers = {
@@ -154,6 +163,17 @@ class Repo(Git):
         """Give each path that differs from HEAD or is untracked, with git's two status letters."""
         flags = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
         return {entry[3:]: entry[:2] for entry in self.fields("status", *flags)}
+
+    def index_tags(self) -> dict[str, str]:
+        """Give each tracked file with its letter: S for skip-worktree, and lower case for assume-unchanged."""
+        return {entry[2:]: entry[0] for entry in self.fields("ls-files", "-v", "-z")}
+
+    def attributes(self, files: Iterable[str], *names: str) -> dict[str, str]:
+        """Give each of these files for which one of the attributes has a value, with that value."""
+        listing = os.fsencode("".join(f"{file}\0" for file in files))
+        rows = _split(self.output("check-attr", "-z", "--stdin", *names, stdin=listing))
+        values = zip(rows[::3], rows[2::3], strict=True)
+        return {file: value for file, value in values if value not in ("unspecified", "unset")}
 
     def changed_since(self, commit: str | None) -> set[str]:
         """Give the files that changed since a commit, uncommitted work included.
@@ -200,8 +220,27 @@ class Repo(Git):
         return {os.fsdecode(name): TreeEntry(_usual_mode(mode), raw_id.hex()) for mode, name, raw_id in rows}
 
     def blob(self, commit: str, file: str) -> bytes | None:
-        """Give a file's content in a commit, or None if the commit lacks it."""
+        """Give a file's content as a commit stores it, or None if the commit lacks it."""
         return self.content(f"{commit}:{file}")
+
+    def file(self, commit: str, file: str) -> bytes | None:
+        """Give a file's content in a commit after its smudge filter, or None if the commit lacks it."""
+        return self.smudged(f"{commit}:{file}", file)
+
+    def smudged(self, name: str, file: str) -> bytes | None:
+        """Give the blob with this name or id after the file's smudge filter, or None if there is none."""
+        found = self._read(name)
+        if found is None or found.kind != "blob":
+            return None
+        if self._is_converted(file):
+            return self.output("cat-file", "--filters", f"--path={file}", found.id)
+        return found.content
+
+    def store_file(self, file: str, content: bytes) -> str:
+        """Write a blob through the file's clean filter, and give its id."""
+        if self._is_converted(file):
+            return self.line("hash-object", "-w", f"--path={file}", "--stdin", stdin=content)
+        return self.store(content)
 
     def content(self, name: str) -> bytes | None:
         """Give the content of the blob with this name or id, or None if there is none."""
@@ -222,7 +261,7 @@ class Repo(Git):
 
     def change(self, old: str, new: str) -> Change:
         files = self.changed_files(old, new)
-        return {file: (self.blob(old, file) or b"", self.blob(new, file) or b"") for file in files}
+        return {file: (self.file(old, file) or b"", self.file(new, file) or b"") for file in files}
 
     def diff(self, old: str, new: str, files: Collection[str] | None = None, context: int = 3) -> str:
         if files is not None and not files:
@@ -243,6 +282,13 @@ class Repo(Git):
         finally:
             if not self._is_open:
                 self._command.close()
+
+    def _is_converted(self, file: str) -> bool:
+        """Tell whether git stores other lines than the file holds. Line endings and `ident` do not hinder a patch."""
+        known = self._converted
+        if file not in known:
+            known[file] = bool(self.attributes([file], "filter", "working-tree-encoding"))
+        return known[file]
 
     def _lists_folder(self, commit: str, folder: str) -> bool:
         entry = self.entries(commit, os.path.dirname(folder)).get(os.path.basename(folder))

@@ -58,7 +58,7 @@ def on_commit(repo: Repo, change: Change, commit: str) -> dict[str, bytes] | Non
     for file, (before, after) in change.items():
         if modes.get(file) not in REGULAR_MODES:
             return None
-        if (blob := transfer(before, after, repo.blob(commit, file) or b"", strict=True)) is None:
+        if (blob := transfer(before, after, repo.file(commit, file) or b"", strict=True)) is None:
             return None
         blobs[file] = blob
     return blobs

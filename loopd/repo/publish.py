@@ -2,13 +2,12 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from loopd.patch.transfer import transfer
 from loopd.repo import edits
 from loopd.repo.committer import NotCommitted
-from loopd.repo.git import Change, GitFailed, Repo, TreeEntry
+from loopd.repo.git import Change, Git, GitFailed, Repo, TreeEntry
 from loopd.repo.snapshot import side_index
 from loopd.state.notes import NoteFolder
 from loopd.system import polling
@@ -21,6 +20,8 @@ def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change
     """Move from `head` to `tip`, or raise edits.Moved or NotCommitted with nothing changed."""
     if tip == head:
         with uninterrupted():
+            if repo.branch() != branch:
+                raise edits.Moved
             edits.write(repo.root, working, ledger)
             edits.keep(ledger)
         return
@@ -48,19 +49,22 @@ def settle(ledger: NoteFolder, repo: Repo | None = None) -> None:
     if note is None:
         return
     if Path(note["root"]).is_dir():
-        if repo is None or repo.root != Path(note["root"]):  # linked worktrees share one ledger
+        if repo is None or repo.root != Path(note["root"]):  # an older ledger may be from a linked worktree
             repo = Repo.around(Path(note["root"]))
         lock = repo.git_dir / "index.lock"
         ours = _digest(lock) == note["index"] and lock.stat().st_mtime_ns == note["written"]
-        if repo.head() == note["tip"] or repo.is_ancestor(note["tip"], "HEAD"):
-            edits.keep(ledger)
-            if ours:
-                lock.replace(repo.git_dir / "index")
-            else:  # someone cleared our lock after a crash, so the index would undo the fix
-                _carry_into_index(repo, note["head"], note["tip"], {}, only_untouched=True)
-        else:
-            edits.undo(ledger)
-            if ours:
+        try:
+            if repo.head() == note["tip"] or repo.is_ancestor(note["tip"], "HEAD"):
+                edits.keep(ledger)
+                if ours:
+                    lock.replace(repo.git_dir / "index")
+                    ours = False
+                else:  # our lock was cleared after a crash, so the index would undo the fix
+                    _carry_into_index(repo, note["head"], note["tip"], {}, only_untouched=True)
+            else:
+                edits.undo(ledger)
+        finally:
+            if ours:  # on a full disk too: the note stays, and the next run needs no lock to finish
                 lock.unlink()
     ledger.drop("publish")
 
@@ -99,37 +103,50 @@ def _create_lock(lock: Path, draft: Path) -> bool:
     except FileExistsError:
         return False
     except OSError:  # a file system without hard links
-        with suppress(FileExistsError):
-            with lock.open("xb") as stream:
-                stream.write(draft.read_bytes())
-            os.utime(lock, ns=(0, draft.stat().st_mtime_ns))
-            return True
+        return _copy_to_lock(lock, draft)
+    return True
+
+
+def _copy_to_lock(lock: Path, draft: Path) -> bool:
+    try:
+        lock.touch(exist_ok=False)
+    except FileExistsError:
         return False
+    try:
+        lock.write_bytes(draft.read_bytes())
+        os.utime(lock, ns=(0, draft.stat().st_mtime_ns))
+    except OSError:
+        lock.unlink()
+        raise
     return True
 
 
 def _carry_into_index(repo: Repo, head: str, tip: str, env: dict[str, str], only_untouched: bool = False) -> None:
-    """Put the new commits into the index, and keep what the user staged on top of them."""
+    """Put the new commits into the index, and keep what the user staged on top of them, and their flags."""
+    git = Git(repo.root, ("sparse.expectFilesOutsideOfPatterns=true",))  # or git drops flags as it reads them
     change = repo.change(head, tip)
     updates, committed = {}, repo.file_entries(tip, change)
-    rows = repo.fields("ls-files", "-s", "-z", "--", *change, env=env)
+    rows = git.fields("ls-files", "-s", "-v", "-z", "--", *change, env=env)
     staged = {row.partition("\t")[2]: row.partition("\t")[0].split() for row in rows}
     for file, (before, after) in change.items():
         if file not in staged:
             if not before and file in committed:
                 updates[file] = committed[file]
             continue
-        mode, blob, merge_stage = staged[file]
-        content = repo.content(blob)
+        _, mode, blob, merge_stage = staged[file]
+        content = repo.smudged(blob, file)
         if content is None:
             raise GitFailed(f"git cannot read the staged {file}.", "Check the repo with `git fsck`.")
         if merge_stage != "0" or (only_untouched and content != before):
             continue
         if (carried := transfer(before, after, content)) is not None:
             is_stored = carried == after and file in committed
-            updates[file] = TreeEntry(mode, committed[file].id if is_stored else repo.store(carried))
+            updates[file] = TreeEntry(mode, committed[file].id if is_stored else repo.store_file(file, carried))
     listing = "".join(f"{entry.mode} {entry.id}\t{file}\0" for file, entry in updates.items())
-    repo.output("update-index", "--add", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
+    git.output("update-index", "--add", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
+    for flag, tags in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):
+        if flagged := [file for file in updates if file in staged and staged[file][0] in tags]:
+            git.output("update-index", flag, "--", *flagged, env=env)
 
 
 def _digest(path: Path) -> str | None:

@@ -1,17 +1,22 @@
 """Record the working tree, or given file contents, without touching the user's index."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from loopd.redaction import is_secret_file
 from loopd.repo.git import FOLDER_MODE, LOG_FILE, GitFailed, Repo, TreeEntry
 from loopd.system import polling
 
-MAX_UNTRACKED_BYTES = 10_000_000
+MAX_UNTRACKED_BYTES = 10_000_000  # of one file, and of all together
+MAX_LINKS = 200
 INSTALLED = frozenset({".venv", "venv", "node_modules"})
+_BLOCK_BYTES = 4096  # the least that git needs on disk for one file
+_SOURCE_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go")
+_PLACEHOLDERS = (".gitkeep", ".keep", ".gitignore")
 
 
 @dataclass(frozen=True)
@@ -23,17 +28,26 @@ class Snapshot:
 
 def take(repo: Repo) -> Snapshot:
     """Commit the working tree as it is. No ref moves."""
-    head = repo.head()
-    wanted, left_out = [], []
-    for file, status in repo.uncommitted().items():
-        path, parts = repo.root / file, file.split("/")
-        new = status == "??"
+    head, tags = repo.head(), repo.index_tags()
+    statuses = {**dict.fromkeys(_flagged(repo, tags), " M"), **repo.uncommitted()}
+    wanted, left_out, untracked = [], [], {}
+    for file, status in statuses.items():
+        parts, new = file.split("/"), status == "??"
         if parts[-1] == LOG_FILE or (new and (INSTALLED.intersection(parts) or "__pycache__" in parts)):
             continue
-        if is_secret_file(file) or file.endswith("/") or (new and _size(path) > MAX_UNTRACKED_BYTES):
+        size = _size(repo.root / file) if new else 0
+        if is_secret_file(file) or file.endswith("/") or size > MAX_UNTRACKED_BYTES:
             left_out.append(file.rstrip("/"))
+        elif new:
+            untracked[file] = max(size, _BLOCK_BYTES)
         else:
             wanted.append(file)
+    data = _bulk_data(untracked, tags)
+    wanted += [file for file in untracked if file not in data]
+    left_out += sorted(data)
+    if len(data) > MAX_LINKS:
+        occupied = _folders_of([*tags, *wanted])
+        left_out = sorted({_outermost(file, occupied) for file in left_out})
     if head and not wanted:
         return Snapshot(head, head, tuple(left_out))
     with side_index(repo, head) as env:
@@ -47,8 +61,50 @@ def take(repo: Repo) -> Snapshot:
     return Snapshot(repo.private_commit(tree, head, "Snapshot of uncommitted work"), head, tuple(left_out))
 
 
+def _flagged(repo: Repo, tags: Mapping[str, str]) -> list[str]:
+    """List the files that `git status` is told not to look at. One that a sparse checkout omits is not deleted."""
+    flagged = [file for file, tag in tags.items() if tag in "Ssh"]
+    if flagged and repo.answer("config", "--type=bool", "core.sparseCheckout") == "true":
+        return [file for file in flagged if tags[file] == "h" or os.path.lexists(repo.root / file)]
+    return flagged
+
+
+def _bulk_data(sizes: Mapping[str, int], tracked: Collection[str]) -> set[str]:
+    """Pick whole groups of untracked files until the rest is small enough to store: largest first, source last."""
+    excess = sum(sizes.values()) - MAX_UNTRACKED_BYTES
+    if excess <= 0:
+        return set()
+    occupied = _folders_of(tracked)
+    groups = defaultdict(list)
+    for file in sizes:
+        place = _outermost(file, occupied)
+        if place == file:  # beside tracked files, where only its type sets it apart
+            place = f"{os.path.dirname(file)}/*{PurePath(file).suffix.rstrip('0123456789')}"
+        groups[file.endswith(_SOURCE_SUFFIXES), place].append(file)
+    totals = {key: sum(sizes[file] for file in files) for key, files in groups.items()}
+    data: set[str] = set()
+    for key in sorted(groups, key=lambda key: (key[0], -totals[key])):
+        if excess > 0:
+            data.update(groups[key])
+            excess -= totals[key]
+    return data
+
+
+def _folders_of(files: Iterable[str]) -> set[str]:
+    """Give every folder that holds more of these files than a placeholder, at any depth."""
+    nearest = {os.path.dirname(file) for file in files if os.path.basename(file) not in _PLACEHOLDERS}
+    return nearest | {str(parent) for folder in nearest for parent in PurePath(folder).parents}
+
+
+def _outermost(file: str, occupied: Collection[str]) -> str:
+    """Give the highest folder around a file that is not occupied, or else the file."""
+    while (folder := os.path.dirname(file)) and folder not in occupied:
+        file = folder
+    return file
+
+
 def tree_with(repo: Repo, commit: str, blobs: Mapping[str, bytes]) -> str:
-    """Write the commit's tree with these contents, stored as they are, and give its id."""
+    """Write the commit's tree with these contents, each through its clean filter, and give its id."""
     return _write_folder(repo, commit, "", blobs)
 
 
@@ -62,7 +118,8 @@ def _write_folder(repo: Repo, commit: str, folder: str, blobs: Mapping[str, byte
             below.setdefault(name, {})[rest] = content
         else:
             old = entries.get(name)
-            entries[name] = TreeEntry(old.mode if old and old.mode != FOLDER_MODE else "100644", repo.store(content))
+            mode = old.mode if old and old.mode != FOLDER_MODE else "100644"
+            entries[name] = TreeEntry(mode, repo.store_file(os.path.join(folder, name), content))
     for name, inside in below.items():
         entries[name] = TreeEntry(FOLDER_MODE, _write_folder(repo, commit, os.path.join(folder, name), inside))
     # git sorts a folder as if its name ended in a slash.

@@ -1,8 +1,10 @@
 """Append a run's entry to LOOP.md, and commit that alone."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from loopd.config.load import Settings
 from loopd.repo.committer import Committer, NotCommitted
@@ -13,14 +15,25 @@ from loopd.repo.publish import publish
 from loopd.reports.markdown import entry
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
-from loopd.state.store import Journal
-from loopd.system.files import append_whole, read_tail
+from loopd.state.store import Journal, Store
+from loopd.system.files import append_whole, read_tail, write_whole
 from loopd.system.polling import retry
 
 HEADER = b"# LOOP.md\n\nWhat loopd found and did, oldest run first. Entries are only ever appended.\n"
 _OPENING = re.compile(rb"\n<!-- loopd format=\d+ run=(\S+) ")
 _CLOSING = re.compile(rb"\n<!-- /loopd run=(\S+) outcome=(\w+) -->\r?\n")
 _TAIL_BYTES = 1_000_000
+_WAITING = "waiting-entries"  # the note with the entries of runs whose branch was left
+
+
+class _WaitingEntry(NamedTuple):
+    """This is stored until the branch is checked out again, so its fields keep their names."""
+
+    run_id: str
+    outcome: str
+    text: str
+    file: str
+    branch: str | None
 
 
 @dataclass
@@ -34,6 +47,7 @@ class LoopMd:
     def __post_init__(self) -> None:
         self.file = self.settings.from_root(LOG_FILE)
         self.path = self.repo.root / self.file
+        self._notes = Store.of(self.repo.home, self.settings).notes
 
     @cached_property
     def _recent(self) -> dict[str, str]:
@@ -41,16 +55,35 @@ class LoopMd:
         return {run.decode(): how.decode() for run, how in _CLOSING.findall(read_tail(self.path, _TAIL_BYTES))}
 
     def was_green(self) -> bool:
-        return list(self._recent.values())[-1:] in (["green"], ["fixed"])
+        """Tell whether the log is up to date and ends well, so that a green run has nothing to add."""
+        ends_well = list(self._recent.values())[-1:] in (["green"], ["fixed"])
+        return ends_well and not any(map(self._is_due, self._waiting()))
 
     def append(self, record: Record) -> None:
-        if record.start.run_id not in self._recent:
-            append_whole(self.path, _addition(read_tail(self.path, 2), [_entry(record)]))
-            self._recent[record.start.run_id] = record.end.outcome
+        """Write the entry after any that waited for this branch. If the user has left the branch, it waits too."""
+        branch, waiting = self.journal.record.start.branch, self._waiting()
+        run_id, outcome = record.start.run_id, record.end.outcome
+        new = _WaitingEntry(run_id, outcome, entry(record), self.file, branch)
+        if switch := self._switch():
+            self._keep_waiting([*waiting, new])
+            self.journal.note("log", f"{LOG_FILE} gets this entry from the next run on its branch, since {switch}.")
+            return
+        due = [each for each in waiting if self._is_due(each)]
+        self._restore_if_sparse()
+        for each in (*due, new):
+            if each.run_id not in self._recent:
+                append_whole(self.path, _addition(read_tail(self.path, 2), [each.text.encode()]))
+                self._recent[each.run_id] = each.outcome
+        if due:
+            self._keep_waiting([each for each in waiting if each not in due])
 
     def commit(self, record: Record) -> None:
         """Commit every entry of ours that HEAD lacks, and none of the user's own edits to the file."""
         if not self.settings.config.loop.commit_log:
+            return
+        if any(each.run_id == record.start.run_id for each in self._waiting()):
+            if record.end.branch and record.start.run_id == self.journal.run_id:
+                self.commit_on(record.end.branch, [record])
             return
         try:
             retry(lambda: self._commit(record), on=Moved, attempts=4)
@@ -59,15 +92,17 @@ class LoopMd:
             self.journal.note("log", f"{LOG_FILE} is written, and a later run will commit it, since {problem}")
 
     def _commit(self, record: Record) -> None:
-        head = self.repo.head()
+        branch, head = self.repo.branch(), self.repo.head()
         if operation := self.repo.operation_under_way():
             raise NotCommitted(f"a {operation} is under way")
-        committed = self.repo.blob(head, self.file) if head else None
+        if switch := self._switch():
+            raise NotCommitted(switch)
+        committed = self.repo.file(head, self.file) if head else None
         if not head or self.path.is_symlink() or (committed is None and self._is_ignored()):
             return
         committed = committed or b""
         if entries := _missing(self.path.read_bytes(), committed):
-            plan = Plan(self.repo, self.committer, self.repo.branch(), head, head)
+            plan = Plan(self.repo, self.committer, branch, head, head)
             plan.add_written({self.file: committed + _addition(committed, entries)}, _message(record))
             publish(self.repo, plan.branch, head, plan.tip, plan.working, self.ledger)
             self.committer.announce()
@@ -75,9 +110,32 @@ class LoopMd:
     def commit_on(self, branch: str, records: list[Record]) -> None:
         """Commit the entries on a proposal's branch, which leaves the user's branch and files alone."""
         ref = f"refs/heads/{branch}"
-        committed = self.repo.blob(ref, self.file) or b""
+        committed = self.repo.file(ref, self.file) or b""
         content = committed + _addition(committed, [_entry(record) for record in records])
         self.repo.output("update-ref", ref, self.committer.draft(ref, {self.file: content}, _message(records[-1])))
+
+    def _switch(self) -> str | None:
+        start = self.journal.record.start
+        return self.repo.switch_since(start.branch, start.head)
+
+    def _waiting(self) -> list[_WaitingEntry]:
+        return [_WaitingEntry(**each) for each in (self._notes.get(_WAITING) or {}).get("entries", [])]
+
+    def _keep_waiting(self, entries: list[_WaitingEntry]) -> None:
+        self._notes.put(_WAITING, {"entries": [each._asdict() for each in entries]})
+
+    def _is_due(self, waiting: _WaitingEntry) -> bool:
+        """Tell whether an entry belongs here: this is its branch, or it has none any more."""
+        if waiting.file != self.file:
+            return False
+        start = self.journal.record.start
+        return waiting.branch in (start.branch, None) or not self.repo.resolve(f"refs/heads/{waiting.branch}")
+
+    def _restore_if_sparse(self) -> None:
+        """Write out a log that a sparse checkout omits, or the new file would read as the loss of its entries."""
+        committed = None if os.path.lexists(self.path) else self.repo.file("HEAD", self.file)
+        if committed and self.repo.index_tags().get(self.file) in ("S", "s"):
+            write_whole(self.path, committed)
 
     def _is_ignored(self) -> bool:
         return bool(self.repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", self.file))

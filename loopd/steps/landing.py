@@ -1,6 +1,6 @@
 """Put kept patches on the user's branch, exactly as verified, or else on a branch of their own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
@@ -20,6 +20,7 @@ from loopd.steps.acceptance import Acceptance
 from loopd.steps.attempts import Attempt
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
+from loopd.system.polling import retry
 from loopd.system.process import uninterrupted
 from loopd.targets.target import Code
 
@@ -28,7 +29,16 @@ UNCOMMITTED = "it changes or relies on lines that are not committed yet, so it i
 
 
 class _Unproven(Exception):
-    pass
+    """The tree that would land does not hold."""
+
+
+@dataclass
+class _Round:
+    """This is what one round of landing hands to the next."""
+
+    attempts: list[Attempt]
+    proven: Verdicts
+    commit: bool = True
 
 
 @dataclass
@@ -57,36 +67,52 @@ class Lander:
         return final or first
 
     def _land(self, attempts: list[Attempt], first: Verdicts, proven: Verdicts) -> Verdicts | None:
-        reason, verified, commit = "the branch or the patched files kept changing", True, True
-        for _ in range(MAX_ROUNDS if attempts else 0):
-            if operation := self.repo.operation_under_way():
-                reason = f"a {operation} is under way"
-                break
-            self.journal.emit(Progress(text="Landing"))
-            seen = self.workspace.look()
-            try:
-                plan, commits = self._plan(seen, attempts, commit)
-                if not (attempts := [attempt for attempt in attempts if attempt.number in commits]):
-                    break
-                proven = self._prove(seen, plan, attempts, first, proven)
-                if self._needs_uncommitted_work(seen, plan, proven):
-                    commit = False
-                    continue
-                self._publish(plan, commits, attempts)
-                return proven
-            except Moved:
-                continue
-            except (NotCommitted, _Unproven) as problem:
-                reason, verified = str(problem), isinstance(problem, NotCommitted)
-                break
-        for attempt in attempts:
+        if not attempts:
+            return None
+        state = _Round(attempts, proven)
+        try:
+            return retry(lambda: self._land_once(state, first), on=Moved, attempts=MAX_ROUNDS)
+        except (Moved, NotCommitted, _Unproven) as problem:
+            reason = "the branch or the patched files kept changing" if isinstance(problem, Moved) else str(problem)
+            verified = not isinstance(problem, _Unproven)
+        for attempt in state.attempts:
             self._held.setdefault(attempt.number, (reason, verified and bool(attempt.mends)))
         return None
+
+    def _land_once(self, state: _Round, first: Verdicts) -> Verdicts | None:
+        """Land what still applies, or raise Moved to ask for another round."""
+        if operation := self.repo.operation_under_way():
+            raise NotCommitted(f"a {operation} is under way")
+        self.journal.emit(Progress(text="Landing"))
+        seen = self._look()
+        plan, commits = self._plan(seen, state.attempts, state.commit)
+        state.attempts = [attempt for attempt in state.attempts if attempt.number in commits]
+        if not state.attempts:
+            return None
+        state.proven = self._prove(seen, plan, state.attempts, first, state.proven)
+        if self._needs_uncommitted_work(seen, plan, state.proven):
+            state.commit = False
+            raise Moved
+        self._publish(plan, commits, state.attempts)
+        return state.proven
+
+    def _look(self) -> Snapshot:
+        """Take a new snapshot, unless the user has left the branch that the patches are for."""
+        start = self.journal.record.start
+        if switch := self.repo.switch_since(start.branch, start.head):
+            raise NotCommitted(switch)
+        return self.workspace.look()
+
+    @property
+    def _branch(self) -> str | None:
+        """Give the full name of the branch that the run began on."""
+        start = self.journal.record.start
+        return start.branch and f"refs/heads/{start.branch}"
 
     def _plan(self, seen: Snapshot, attempts: list[Attempt], commit: bool) -> tuple[Plan, dict[int, str | None]]:
         if seen.head is None:
             raise NotCommitted("the branch has no commits")
-        plan = Plan(self.repo, self.committer, self.repo.branch(), seen.head, seen.head)
+        plan = Plan(self.repo, self.committer, self._branch, seen.head, seen.head)
         commits = {}
         for attempt in attempts:
             try:
@@ -101,16 +127,23 @@ class Lander:
         """Verify the tree as the plan would leave it, unless that is the very tree that was verified."""
         if not self.config.target.takes_patches:
             return first
-        candidate = plan.tip
+        candidate, verified = plan.tip, proven.commit if proven is not first else None
         if not self.workspace.committed_only:
             contents = {file: after for file, (_, after) in plan.working.items()}
+            if verified and self._differs_by(seen.commit, verified, contents):
+                return proven
             candidate = self.workspace.scratch().commit(seen.commit, contents, "What would land")
-        if proven is not first and proven.commit and self.repo.same_code(candidate, proven.commit):
+        if verified and self.repo.same_code(candidate, verified):
             return proven
         decision = self.acceptance.decide_again(attempts, seen.commit, candidate, first)
         if not decision.keep or decision.after is None:
             raise _Unproven(decision.reason)
         return decision.after
+
+    def _differs_by(self, old: str, new: str, contents: Mapping[str, bytes]) -> bool:
+        """Tell whether `new` is `old` with just these contents, which is much cheaper than building that tree."""
+        same_files = contents.keys() == set(self.repo.changed_files(old, new))
+        return same_files and all(self.repo.file(new, file) == content for file, content in contents.items())
 
     def _needs_uncommitted_work(self, seen: Snapshot, plan: Plan, proven: Verdicts) -> bool:
         """Tell whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
@@ -157,8 +190,8 @@ class Lander:
         """Verify a proposal again if it was verified only beside patches that were dropped."""
         if len(kept) == sum(story.judged is not None and story.judged.kept for story in self.journal.record.patches):
             return
-        seen = self.workspace.look()
         try:
+            seen = self._look()
             self._prove(seen, self._plan(seen, list(kept), commit=False)[0], list(kept), first, best)
         except (_Unproven, NotCommitted, Moved) as problem:
             self._held = {number: (f"{reason}; {problem}", False) for number, (reason, _) in self._held.items()}
@@ -166,7 +199,11 @@ class Lander:
     def _propose(self, attempts: list[Attempt]) -> None:
         if not attempts:
             return
-        tip = self.repo.head() or self.workspace.base.head or ""
+        start = self.journal.record.start
+        if self.repo.switch_since(start.branch, start.head):
+            tip = (self._branch and self.repo.resolve(self._branch)) or start.head or ""
+        else:
+            tip = self.repo.head() or start.head or ""
         events = []
         for attempt in attempts:
             reason, verified = self._held[attempt.number]

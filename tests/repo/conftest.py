@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -20,6 +21,7 @@ def open_repo(project, monkeypatch):
         monkeypatch.delenv(name)
     for name in ("HOME", "GIT_CONFIG_NOSYSTEM"):
         monkeypatch.setenv(name, project.env[name])
+    monkeypatch.setattr(tempfile, "tempdir", project.env["TMPDIR"])
     opened = []
 
     def start():

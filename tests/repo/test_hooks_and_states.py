@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.patches import FIX
+from tests.repo.landing import hook
+from tests.support.patches import FIX, after
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 
 
@@ -12,10 +13,6 @@ from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 def mendable(broken, provider):
     broken.use(provider(FIX))
     return broken
-
-
-def hook(project, name, script, folder=".git/hooks"):
-    project.write(f"{folder}/{name}", f"#!/bin/sh\n{script}\n", executable=True)
 
 
 def reason_for_proposing(project, ran, head):
@@ -89,3 +86,25 @@ def test_during_a_merge_the_patch_is_proposed(mendable):
 
     assert reason_for_proposing(mendable, mendable.loopd("run", "--json"), head) == "a merge is under way"
     assert mendable.git("ls-files", "-u") == unmerged != ""
+
+
+def test_after_a_switch_the_other_branch_gets_nothing_and_the_entry_waits_for_its_own(broken, provider):
+    def switch():
+        broken.git("switch", "-q", "-c", "other")
+        broken.write("other.txt", "unrelated")
+        broken.commit("Work elsewhere")
+
+    broken.use(provider(after(switch)))
+    head, ran = broken.git("rev-parse", "HEAD"), broken.loopd("run", "--json")
+    branch, heading = ran.json["branch"], f"## Proposed: run {ran.json['run_id']}"
+
+    assert (ran.code, ran.statuses) == (1, ["proposed"])
+    assert "began on main, and other is checked out now" in ran.json["patches"][0]["reason"]
+    assert broken.git("rev-parse", "main", "other^", f"{branch}~2").split() == [head] * 3
+    assert broken.git("status", "--porcelain") == ""
+    assert not (broken.root / "LOOP.md").exists()
+    assert heading in broken.git("show", f"{branch}:LOOP.md")
+
+    broken.git("switch", "-q", "main")
+    assert broken.loopd("apply", ran.json["run_id"], "--json").outcome == "fixed"
+    assert broken.git("show", "HEAD:LOOP.md").count(heading) == 1

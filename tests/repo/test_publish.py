@@ -1,25 +1,19 @@
 """A change reaches the user's branch, index and files, and their own work stays theirs."""
 
+import errno
+import os
+import resource
 import threading
+from contextlib import suppress
 
 import pytest
 
-from loopd.repo import publish, snapshot
-from loopd.repo.committer import Committer, NotCommitted
+from loopd.repo import edits, publish, snapshot
+from loopd.repo.committer import NotCommitted
 from loopd.repo.edits import Moved
-from loopd.repo.plan import Plan
 from loopd.state.notes import open_ledger
+from tests.repo.landing import BROKEN, land
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
-
-BROKEN = SHOP.replace(GOOD_TOTAL, BAD_TOTAL)
-
-
-def land(repo, before=BROKEN, after=SHOP, seconds=60):
-    committer = Committer(repo, lambda: pytest.fail("Only hooks need the worktree."), repo.env, seconds)
-    plan = Plan(repo, committer, repo.branch(), repo.head(), repo.head())
-    commit = plan.add({"shop.py": (before.encode(), after.encode())}, "Mend the total")
-    publish.publish(repo, plan.branch, plan.head, plan.tip, plan.working, open_ledger(repo.home))
-    return commit
 
 
 def assert_refused(project, repo, reason, **options):
@@ -53,9 +47,10 @@ def test_the_fix_alone_is_committed(broken, open_repo):
         return broken.git("status", "--porcelain"), changed, broken.git("stash", "list")
 
     before, working, repo = users_work(), broken.read("shop.py"), open_repo()
+    change = {"shop.py": (working.encode(), working.replace(BAD_TOTAL, GOOD_TOTAL).encode())}
     recorded = broken.git("ls-tree", "-r", "--name-only", snapshot.take(repo).commit).splitlines()
 
-    assert land(repo, working, working.replace(BAD_TOTAL, GOOD_TOTAL)) == broken.git("rev-parse", "HEAD")
+    assert land(repo, change) == broken.git("rev-parse", "HEAD")
     assert users_work() == before
     assert broken.git("show", "HEAD:shop.py") == SHOP.rstrip("\n")
     assert broken.read("shop.py") == working.replace(BAD_TOTAL, GOOD_TOTAL)
@@ -72,7 +67,7 @@ def test_a_fault_in_uncommitted_lines_is_fixed_in_the_working_file_only(shop, op
     shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL + "  # draft")
     fixed = SHOP.replace(GOOD_TOTAL, GOOD_TOTAL + "  # draft")
 
-    assert land(open_repo(), shop.read("shop.py"), fixed) is None
+    assert land(open_repo(), {"shop.py": (shop.read("shop.py").encode(), fixed.encode())}) is None
     assert shop.read("shop.py") == fixed
     assert shop.git("show", "HEAD:shop.py") == SHOP.rstrip("\n")
 
@@ -99,7 +94,7 @@ def test_detached_shallow_nameless_signed_and_briefly_locked(broken, open_repo):
     broken.git("config", "user.useConfigOnly", "true")
     signature = "-----BEGIN PGP SIGNATURE-----\\n\\nstand-in\\n-----END PGP SIGNATURE-----\\n"
     signer(broken, f"cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; printf -- '{signature}'")
-    threading.Timer(1, broken.write(".git/index.lock", "").unlink).start()
+    threading.Timer(0.3, broken.write(".git/index.lock", "").unlink).start()
     land(open_repo())
 
     assert (broken.read("shop.py"), broken.git("status", "--porcelain")) == (SHOP, "")
@@ -123,3 +118,48 @@ def test_nothing_is_published_during_a_merge_or_rebase(broken, open_repo, operat
         land(repo)
     assert (broken.git("rev-parse", "HEAD"), broken.read("shop.py")) == (head, BROKEN)
     assert broken.git("ls-files", "-u") == unmerged != ""
+
+
+def test_a_working_file_is_not_changed_once_another_branch_is_checked_out(broken, open_repo):
+    repo, change = open_repo(), {"shop.py": (BROKEN.encode(), SHOP.encode())}
+    broken.git("switch", "-q", "-c", "other")
+    with pytest.raises(Moved):
+        publish.publish(repo, "refs/heads/main", repo.head(), repo.head(), change, open_ledger(repo.home))
+    assert broken.read("shop.py") == BROKEN
+
+
+def no_room_for_a_link(*_paths):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "step"),
+    [
+        (os, "link", no_room_for_a_link),
+        (os, "link", os.link),
+        (edits, "write", edits.write),
+        (edits, "keep", edits.keep),
+    ],
+    ids=["no link", "locked", "files written", "branch moved"],
+)
+def test_a_disk_that_fills_leaves_no_index_lock(broken, open_repo, monkeypatch, module, name, step):
+    """A limit on file size, set just after the step, stands in for a full disk."""
+    repo, limits = open_repo(), resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_after(*arguments):
+        try:
+            step(*arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+
+    try:
+        with monkeypatch.context() as patched, suppress(OSError, NotCommitted):
+            patched.setattr(module, name, fill_after)
+            land(repo)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not (broken.root / ".git/index.lock").exists()
+
+    publish.settle(open_ledger(repo.home))
+    assert broken.git("status", "--porcelain") == ""
+    assert broken.read("shop.py") == (SHOP if name == "keep" else BROKEN)
