@@ -12,7 +12,8 @@ LogLines = list[tuple[float, str]]  # each with the time it was printed, or 0 if
 BEFORE = "commands.before"
 NOTHING_SELECTED = "(nothing selected)"
 WHOLE_RUN = "(TestSprite run)"
-STAND_INS = (BEFORE, NOTHING_SELECTED, WHOLE_RUN)
+START = "(service start)"
+STAND_INS = (START, BEFORE, NOTHING_SELECTED, WHOLE_RUN)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Result:
     hidden: bool = False
     source_hash: str = ""  # changes when the invariant or a helper that it calls is edited
     pass_rate: tuple[int, int] | None = None  # passes and runs of a repeated invariant
+    counts: tuple[int, int] | None = None  # its failures and passes on one version of the code, if it gave both
+    known: bool = False  # the baseline lists this failure
 
 
 Results = tuple[Result, ...]

@@ -11,6 +11,7 @@ from loopd.cli import options, output
 from loopd.cli.running import perform
 from loopd.errors import UserError
 from loopd.reports import github, junit
+from loopd.reports.log import print_lines
 from loopd.run.request import Request
 from loopd.state.record import Record
 
@@ -45,4 +46,4 @@ def _tell_github(record: Record) -> None:
             github.append_summary(record, Path(summary))
         except OSError as error:  # the verdict matters more
             lines.append(f"Cannot write the job summary: {error.strerror}. Check GITHUB_STEP_SUMMARY.")
-    output.print_lines([(line, "") for line in lines], sys.stderr)
+    print_lines([(line, "") for line in lines], sys.stderr)

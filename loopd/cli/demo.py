@@ -10,6 +10,7 @@ import click
 from loopd.cli import options, output
 from loopd.cli.running import perform
 from loopd.demo.build import build
+from loopd.reports.log import print_lines
 from loopd.run.request import Request
 
 
@@ -25,5 +26,5 @@ def command(folder: Path | None, as_json: bool) -> None:
     for name in [name for name in os.environ if name.startswith("LOOP_")]:
         del os.environ[name]
     record = perform(Request("run"), *options.open_project(None), log_format="text")
-    output.print_lines([(f"The repo is {folder}. Read its LOOP.md and `git log`.", "")], sys.stderr)
+    print_lines([(f"The repo is {folder}. Read its LOOP.md and `git log`.", "")], sys.stderr)
     output.conclude(record, as_json)

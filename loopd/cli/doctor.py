@@ -7,6 +7,7 @@ import click
 
 from loopd.cli import options, output
 from loopd.onboarding import doctor
+from loopd.reports.log import print_lines
 from loopd.system.process import stoppable
 
 
@@ -18,10 +19,10 @@ def command(target_url: str | None, config: Path | None, as_json: bool) -> None:
     with stoppable():
         report = doctor.examine(
             lambda: options.open_project(config, target_url),
-            lambda check: output.print_lines(check.lines(), sys.stderr if as_json else sys.stdout),
+            lambda check: print_lines(check.lines(), sys.stderr if as_json else sys.stdout),
         )
     if as_json:
         output.print_json(report.as_json())
     else:
-        output.print_lines([report.conclusion()])
+        print_lines([report.conclusion()])
     sys.exit(report.exit_code)

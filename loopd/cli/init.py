@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from loopd.cli import options, output
+from loopd.cli import options
 from loopd.onboarding.init import initialise
+from loopd.reports.log import print_lines
 
 
 @click.command("init")
@@ -16,4 +17,4 @@ def command(start: str | None, target_url: str | None, agents: bool) -> None:
     if start is not None and target_url is not None:
         raise click.UsageError("Give --start or --target-url, not both.")
 
-    output.print_lines(initialise(Path.cwd().resolve(), start, target_url, agents))
+    print_lines(initialise(Path.cwd().resolve(), start, target_url, agents))

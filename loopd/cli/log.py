@@ -6,6 +6,7 @@ import click
 
 from loopd.cli import options, output
 from loopd.reports import run_list
+from loopd.reports.log import print_lines
 from loopd.state.store import Store
 
 
@@ -19,4 +20,4 @@ def command(limit: int, config: Path | None, as_json: bool) -> None:
     if as_json:
         output.print_json(run_list.report(rows, limit))
     else:
-        output.print_lines(run_list.lines(rows, limit))
+        print_lines(run_list.lines(rows, limit))

@@ -3,17 +3,15 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
 
 from loopd.errors import Busy
 from loopd.redaction import Redactor, secret_values
-from loopd.reports import log, terminal
+from loopd.reports import terminal
 from loopd.reports.json import report
-from loopd.reports.log import print_lines as print_lines
+from loopd.reports.log import print_lines
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -45,9 +43,3 @@ def fail(error: Exception, as_json: bool, command: str) -> NoReturn:
 def print_json(data: dict[str, Any]) -> None:
     # The same text, spelt so that a CI runner finds no command in it.
     click.echo(json.dumps(data).replace("##[", "#\\u0023["))
-
-
-@contextmanager
-def live_view(log_format: str) -> Iterator[e.Emit]:
-    log.configure(log_format, Redactor(()))
-    yield log.event

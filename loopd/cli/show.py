@@ -6,6 +6,7 @@ import click
 
 from loopd.cli import options, output
 from loopd.reports import json, terminal
+from loopd.reports.log import print_lines
 from loopd.state.store import Store
 
 
@@ -19,4 +20,4 @@ def command(run: str | None, config: Path | None, as_json: bool) -> None:
     if as_json:
         output.print_json(json.trace(record))
     else:
-        output.print_lines(terminal.trace(record))
+        print_lines(terminal.trace(record))

@@ -17,6 +17,7 @@ from loopd.errors import UserError
 from loopd.text import decode
 
 MAX_BYTES = 1_000_000
+BASELINE_FILE = "loopd.baseline.json"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from loopd.fixers.provider import Case, Provider
+from loopd.fixers.provider import Case, Provider, StaleInvariant
 from loopd.patch.values import Patch, Proposal, Refused
 from loopd.state.events import Emit, ProviderTried
 
@@ -12,13 +12,24 @@ from loopd.state.events import Emit, ProviderTried
 class Chain:
     providers: Sequence[Provider]
     on_nothing: Callable[[], None]
+    on_stale: Callable[[Case, str], None]
 
     def propose(self, case: Case) -> Proposal | None:
+        doubtful = None
         for provider in self.providers:
-            if proposal := provider.propose(case):
+            try:
+                proposal = provider.propose(case)
+            except StaleInvariant as stale:
+                self.on_stale(case, str(stale))
+                return None
+            # An undo that may go against what someone meant waits until the models have had a turn.
+            if proposal and proposal.strategy == "undo" and not case.bundle.tried and case.doubt(proposal.contents):
+                doubtful = proposal
+            elif proposal:
                 return proposal
-        self.on_nothing()
-        return None
+        if not doubtful:
+            self.on_nothing()
+        return doubtful
 
 
 @dataclass

@@ -44,14 +44,18 @@ def trace(record: Record) -> dict[str, Any]:
 def _invariant(invariant: view.InvariantView) -> dict[str, Any]:
     return {
         **_fields(invariant, "id", "verdict", "message", "seconds", "blocking", "hidden", "file", "line", "pass_rate"),
+        "intermittent": invariant.intermittent and invariant.intermittent.model_dump(),
+        "known": invariant.known,
         "suspects": [_fields(suspect, "file", "start_line", "end_line", "why") for suspect in invariant.suspects],
     }
 
 
 def _patch(patch: view.PatchView) -> dict[str, Any]:
+    evidence = patch.judgement.evidence if patch.judgement else None
     return {
         **_fields(patch.attempt, "iteration", "provider", "strategy", "invariants", "files", "message"),
         "diff": patch.diff,
+        "evidence": evidence and evidence.model_dump(),
         **_fields(patch.settlement, "status", "commit", "reason", "verified"),
     }
 

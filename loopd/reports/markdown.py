@@ -85,6 +85,8 @@ def _work(events: Iterable[view.EventView], run: view.RunView) -> Iterator[str]:
             case view.PassView():
                 yield f"- With the patch: {event.tally}."
             case view.JudgementView():
+                if event.proof:
+                    yield f"- Evidence: {event.proof}."
                 yield from _item("Kept:" if event.kept else "Reverted:", event.reason)
                 yield from _settlement(run.patch(event.number).settlement)
 

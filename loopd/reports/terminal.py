@@ -62,6 +62,8 @@ def _event(event: view.EventView | None, whole: bool) -> Iterator[Line]:
             for text, _ in _quoted(event.diff, 200):
                 yield text, {"+": "green", "-": "red"}.get(text.partition("| ")[2][:1], "dim")
         case view.JudgementView():
+            if event.proof:
+                yield f"  Evidence: {event.proof}", ""
             opening, style = ("  Kept: ", "green") if event.kept else ("  Reverted: ", "red")
             yield from _message(opening, event.reason, style)
         case view.SettlementView() if whole or event.status != "reverted":

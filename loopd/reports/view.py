@@ -38,13 +38,17 @@ class InvariantView(NamedTuple):
     pass_rate: tuple[int, int] | None
     exchanges: tuple[Exchange, ...]
     suspects: tuple[SuspectView, ...]
+    intermittent: e.Counts | None
+    known: bool
 
     @property
     def qualifiers(self) -> str:
         """Give the counts and flags that follow its name in every report for people."""
+        both = self.intermittent
         flags = [
+            both and f"intermittent: failed {both.failed} of {both.failed + both.passed}",
             self.pass_rate and f"passed {self.pass_rate[0]} of {self.pass_rate[1]}",
-            not self.blocking and "non-blocking",
+            "known" if self.known else not self.blocking and "non-blocking",
             self.hidden and "hidden",
         ]
         listed = ", ".join(flag for flag in flags if flag)
@@ -169,6 +173,14 @@ class JudgementView(NamedTuple):
     number: int
     kept: bool
     reason: str
+    evidence: e.Evidence | None
+
+    @property
+    def proof(self) -> str:
+        if not (it := self.evidence):
+            return ""
+        without = f"failed {it.failed_without} of {it.runs_without} without the patch"
+        return f"{without}, and passed {it.passed_with} of {it.runs_with} with it"
 
 
 class SettlementView(NamedTuple):

@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from loopd import hidden
 from loopd.config.schema import Config
 from loopd.repo.git import Repo
+from loopd.results import START
+from loopd.run.baseline import Baseline
 from loopd.run.memory import Memory
 from loopd.run.request import Request
-from loopd.state.events import Outcome, RunEnded
+from loopd.state.events import Outcome, Ratcheted, RunEnded
 from loopd.state.record import Record
 from loopd.state.store import Journal
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
+from loopd.text import count
 
 if TYPE_CHECKING:
     from loopd.run.mending import Mending
@@ -26,14 +30,20 @@ def verify_and_mend(
     journal: Journal,
     verifier: Verifier,
     memory: Memory,
+    baseline: Baseline | None,
     mending: Callable[[], "Mending"],
 ) -> tuple[RunEnded, bool]:
     """Give the run's ending, and whether it set out to mend."""
     suite, target, mends = config.suite, config.target, request.command == "run"
+
+    def ratchet(verdicts: Verdicts) -> list[Ratcheted]:
+        found = memory.ratchet(verdicts, request.selection)
+        for change in found:
+            journal.emit(change)
+        return found
+
     final = first = verify(verifier, config, journal, on_red=lambda: mending().warm())
-    changes = memory.ratchet(first, request.selection)
-    for change in changes:
-        journal.emit(change)
+    changes = ratchet(first)
 
     if first.fixable(suite) and not first.obstacle:
         if mends and request.worth_mending:
@@ -43,10 +53,18 @@ def verify_and_mend(
         elif request.explain:
             mending().explain(first)
 
+    if START in first.by_id:  # only now could the suite be seen
+        changes = ratchet(final)
     # An entry in LOOP.md has told the reviewer, so only a ratchet that fails the run goes on calling a change out.
     accepted = request.accept or (mends and suite.ratchet == "report")
-    head = journal.record.start.head if final is first else repo.head()
+    head = journal.record.start.head if final.commit == first.commit else repo.head()
     memory.learn(final, head, bool(target.start or target.version), changes, accepted)
+    if baseline and (mended := baseline.learn(final.results, head)):
+        text = f"{count(mended, 'known failure')} passed, and will block from now on."
+        journal.note("baseline", f"{text} Run `loopd baseline` and commit its file, so that other clones know.")
+    if intermittent := hidden.visible(final.by_id[each] for each in sorted(final.intermittent)):
+        text = f"Intermittent, on the same code: {hidden.names(intermittent)}."
+        journal.note("intermittent", f"{text} A few passes prove no patch for such a failure, so none lands for it.")
     end = ending(final, journal.record, config, mending)
     if changes and suite.ratchet == "fail" and not request.accept and end.outcome != "proposed":
         message = "The suite asks less than it did. If that is meant, run `loopd check --accept`."
@@ -55,7 +73,7 @@ def verify_and_mend(
 
 
 def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callable[[], None]) -> Verdicts:
-    first = verifier.first(on_red)
+    first = verifier.first(journal.record.start.command != "check", on_red)
     if not config.target.start and not config.target.version:
         journal.note("version", "The served commit is unknown. Set target.version to have loopd check it.")
     if config.suite.kind == "testsprite":
@@ -78,7 +96,9 @@ def ending(final: Verdicts, record: Record, config: Config, mending: Callable[[]
     suspects = mending().suspects(final) if failing else {}
     findings = tuple(
         finding(result, suspects.get(result.id, ())[:SUSPECTS_REPORTED] if result.id in failing else ())
-        for result in final.results
+        for result in final.reported
     )
     message = "No invariant passed, so nothing is proven." if outcome == "inconclusive" and not final.passing else ""
+    if outcome == "error":
+        message = final.by_id[START].message
     return RunEnded(outcome=outcome, findings=findings, message=message)

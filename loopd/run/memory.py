@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopd.redaction import Redactor
+from loopd.repo import history
 from loopd.repo.git import Repo
-from loopd.results import STAND_INS, Selection
+from loopd.results import STAND_INS, START, Selection
 from loopd.state.events import Ratcheted
 from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
@@ -22,6 +23,8 @@ class Memory:
         self.known: dict[str, dict[str, Any]] = (self.notes.get(self.name) or {}).get("invariants", {})
 
     def last_green(self, invariant: str) -> str | None:
+        if invariant == START:  # the service started wherever any invariant held
+            return history.newest(self.repo, {entry["green"] for entry in self.known.values() if entry.get("green")})
         return self.known.get(self.key(invariant), {}).get("green")
 
     def ratchet(self, verdicts: Verdicts, selection: Selection) -> list[Ratcheted]:
@@ -29,7 +32,7 @@ class Memory:
         changes = list(self._changes(verdicts, selection))
         # What was only ever seen on another branch has not been taken from this one.
         commits = {self.known[change.id].get("seen") for change in changes}
-        ours = {c for c in commits if not c or self.repo.is_ancestor(c, "HEAD") or not self._is_on_a_branch(c)}
+        ours = {c for c in commits if not c or history.is_ours(self.repo, c)}
         return [change for change in changes if self.known[change.id].get("seen") in ours]
 
     def learn(self, verdicts: Verdicts, head: str | None, proven: bool, changes: list[Ratcheted], accept: bool) -> None:
@@ -56,7 +59,7 @@ class Memory:
         self.notes.put(self.name, {"invariants": self.known})
 
     def _changes(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
-        now = {self.key(result.id): result for result in verdicts.results}
+        now = {self.key(result.id): result for result in verdicts.reported}
         whole = not (selection.keyword or selection.tier or selection.changed is not None or now.keys() & STAND_INS)
         for key, old in self.known.items():
             result = now.get(key)
@@ -73,7 +76,3 @@ class Memory:
                 and old["hash"] not in ("", result.source_hash)
             ):
                 yield Ratcheted(id=key, change="edited")
-
-    def _is_on_a_branch(self, commit: str) -> bool:
-        """Tell a commit that a branch holds from one that was amended or rebased away."""
-        return bool(self.repo.answer("for-each-ref", "--count=1", "--contains", commit, "refs/heads", "refs/remotes"))

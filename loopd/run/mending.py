@@ -1,9 +1,8 @@
 """The half of a run that only a failure needs. A green run never imports it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
@@ -11,7 +10,7 @@ from loopd.errors import OverBudget, UserError
 from loopd.fixers.chain import Chain, Submitted
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import Model
-from loopd.fixers.provider import Provider
+from loopd.fixers.provider import Case, Provider
 from loopd.fixers.search.search import Search
 from loopd.fixers.undo.undo import Undo
 from loopd.locate.bundle import Suspect
@@ -20,16 +19,16 @@ from loopd.patch.gate import Gate
 from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.run.memory import Memory
 from loopd.run.request import Request
 from loopd.state.events import BundleBuilt, ProviderTried
 from loopd.state.notes import NoteFolder
 from loopd.state.record import PatchStory
-from loopd.state.store import Journal
+from loopd.state.store import Journal, Store
 from loopd.steps.acceptance import Acceptance
 from loopd.steps.attempts import Attempt, Attempts
 from loopd.steps.bisect import Bisector
 from loopd.steps.diagnosis import Diagnoser
+from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
 from loopd.steps.runner import Runner
@@ -39,6 +38,7 @@ from loopd.steps.verifier import Verifier
 from loopd.targets.reloading import Reloading
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
+from loopd.text import one_line
 
 SEARCH_HOLD = 'builtin found it by search, and fixer.search is "propose"'
 
@@ -59,11 +59,11 @@ class Mending:
         target: Target,
         runner: Runner,
         verifier: Verifier,
-        memory: Memory,
+        last_green: Callable[[str], str | None],
         budget: Budget,
         journal: Journal,
         ledger: NoteFolder,
-        folder: Path,
+        store: Store,
     ) -> None:
         self._root, self._endpoints = repo.root, endpoints
         self._config = config = settings.config
@@ -81,21 +81,22 @@ class Mending:
             runner,
             config,
             journal,
-            last_green=lambda invariant: request.since or memory.last_green(invariant),
+            last_green,
             may_bisect=wants_a_culprit and verifier.in_worktree and config.target.disposable,
         )
+        intent = Intent(repo, workspace, store, bisector, journal, last_green)
         self._diagnoser = diagnoser = Diagnoser(
-            repo, workspace, runner, verifier, bisector, gate, journal, budget, settings,
-            request.selection, folder, request.keep_bundle,
+            repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
+            request.selection, store.runs / journal.run_id, request.keep_bundle,
         )  # fmt: skip
-        acceptance = Acceptance(repo, workspace, verifier, diagnoser, shell, settings, journal)
+        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, shell, settings, journal)
         self._lander = Lander(
             repo, workspace, config, verifier, acceptance, committer, journal, ledger,
             hold="the run was asked only to propose" if request.propose else "",
             reloaded=target.reloaded if isinstance(target, Reloading) else nullcontext,
         )  # fmt: skip
         trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view)
-        fixer: Provider = Chain(self._providers(trials, budget), self._advise)
+        fixer: Provider = Chain(self._providers(trials, budget), self._advise, self._tell_stale)
         cap = config.loop.max_iterations
         if request.patch:
             fixer, cap = Submitted(request.patch, journal.emit), 1
@@ -108,8 +109,10 @@ class Mending:
 
     def mend(self, first: Verdicts) -> Verdicts:
         config, note = self._config, self._journal.note
-        final = self._loop.mend(first)
-        if final is not first and config.target.start and not config.suite.rerun:
+        if not config.suite.rerun:
+            note("controls", "suite.rerun is off, so no control shows that a patch made the difference.")
+        final = self._verifier.latest(self._loop.mend(first))
+        if final.commit != first.commit and config.target.start and not config.suite.rerun:
             # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
             try:
                 final = self._verifier.run(Code(), "landed")
@@ -123,7 +126,7 @@ class Mending:
         """Build the bundle for each group of failures."""
         done: set[str] = set()
         try:
-            while group := self._diagnoser.next_group(verdicts, skip=done):
+            while group := self._diagnoser.next_group(verdicts, skip=done, for_a_fixer=False):
                 done |= group.ids
                 self._diagnoser.case(group, iteration=0)
         except OverBudget as spent:
@@ -156,11 +159,17 @@ class Mending:
             if isinstance(endpoint, presets.Endpoint):
                 providers.append(self._models[endpoint.name])
             elif target.start and target.disposable:
-                providers.insert(0, Undo(trials, fixer.builtin_seconds, budget, emit))  # free, so before the models
+                if fixer.undo != "off":  # it is free, so it goes before the models
+                    providers.insert(0, Undo(trials, fixer.builtin_seconds, budget, emit))
                 if fixer.search != "off":
                     hold = SEARCH_HOLD if fixer.search == "propose" else ""
                     providers.append(Search(trials, fixer.builtin_seconds, budget, emit, hold))
         return providers
+
+    def _tell_stale(self, case: Case, reason: str) -> None:
+        names = ", ".join(failure.id for failure in case.bundle.failures)
+        text = f"A provider holds that {names} may be stale, so no patch was tried: {one_line(reason, 1000)}"
+        self._journal.note("stale", f"{text}\nIf it is right, update the invariant. If not, mend the code.")
 
     def _advise(self) -> None:
         """Say what would help, when nobody gave a patch."""

@@ -18,6 +18,7 @@ class Request:
     propose: bool = False
     explain: bool = False  # check builds the bundles too
     accept: bool = False  # the suite as it now is becomes the ratchet's baseline
+    with_baseline: bool = True  # False while a new baseline is being recorded
     subject: str | None = None  # the run that apply or revert is about
     patch: Patch | None = None  # tried instead of asking providers
     # Asked once the failures are confirmed. On False the run only reports, as check does.

@@ -17,6 +17,7 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
 from loopd.reports.markdown import entry
 from loopd.run import commands, replay, wiring
+from loopd.run.baseline import Baseline
 from loopd.run.loop_md import LoopMd
 from loopd.run.memory import Memory
 from loopd.run.pruning import prune
@@ -26,6 +27,7 @@ from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted
 from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
+from loopd.steps.blame import Blame
 from loopd.steps.runner import Runner
 from loopd.steps.verifier import Verifier
 from loopd.system import lock
@@ -94,7 +96,7 @@ class _Session:
     @cached_property
     def target(self) -> Target:
         """Make the target when it is first wanted, since `revert` works without one."""
-        return wiring.make_target(self.repo, self.settings, self.workspace, self.shell, self.ledger)
+        return wiring.make_target(self.repo, self.settings, self.workspace, self.shell, self.ledger, self.journal)
 
     def run(self) -> RunEnded:
         with ExitStack() as cleanup:
@@ -135,11 +137,23 @@ class _Session:
         asks = request.command == "run" and not request.patch
         endpoints = presets.resolve(config, settings.environ, settings.dotenv) if asks else ()
         target, budget = self.target, Budget(config.budget)
+        cleanup.callback(target.close)
         suite = request.suite or cleanup.enter_context(closing(wiring.open_suite(settings, request.selection, shell)))
-        runner = Runner(target, suite, shell, settings, budget, journal.emit)
-        in_worktree = bool(config.target.start or (config.target.deploy and request.command != "check"))
-        verifier = Verifier(runner, shell, settings, budget, journal, lambda: workspace.base.commit, in_worktree)
         memory = Memory(repo, store, settings.from_root(), journal.redactor)
+        baseline = Baseline(settings, repo, store.notes, journal.redactor) if request.with_baseline else None
+
+        @cache
+        def last_green(invariant: str) -> str | None:
+            return request.since or memory.last_green(invariant)
+
+        runner = Runner(
+            target, suite, shell, settings, budget, journal.emit, baseline.knows if baseline else lambda _: False
+        )
+        blame = Blame(config.target, repo, workspace, runner, target, journal, last_green)
+        in_worktree = bool(config.target.start or (config.target.deploy and request.command != "check"))
+        verifier = Verifier(
+            runner, target, shell, blame, settings, budget, journal, lambda: workspace.base.commit, in_worktree
+        )
 
         @cache
         def mending() -> "Mending":
@@ -148,13 +162,13 @@ class _Session:
             return Mending(
                 request, settings, endpoints,
                 repo=repo, workspace=workspace, committer=self.committer, shell=shell, target=target, runner=runner,
-                verifier=verifier, memory=memory, budget=budget, journal=journal, ledger=ledger,
-                folder=store.runs / self.run_id,
+                verifier=verifier, last_green=last_green, budget=budget, journal=journal, ledger=ledger,
+                store=store,
             )  # fmt: skip
 
         if source:
             return replay.apply(source, repo, store, config, journal, verifier, mending()), True
-        end, mends = commands.verify_and_mend(request, repo, config, journal, verifier, memory, mending)
+        end, mends = commands.verify_and_mend(request, repo, config, journal, verifier, memory, baseline, mending)
         return end, mends and (
             end.outcome != "green" or bool(journal.record.all(Ratcheted)) or not self.loop_md.was_green()
         )

@@ -27,6 +27,22 @@ class Place(Value):
     why: str
 
 
+class Counts(Value):
+    """How often an intermittent invariant gave each result, on one version of the code."""
+
+    failed: int
+    passed: int
+
+
+class Evidence(Value):
+    """How an invariant fared in the passes without a patch, and in those with it."""
+
+    failed_without: int
+    runs_without: int
+    passed_with: int
+    runs_with: int
+
+
 class Finding(Value):
     """One invariant's verdict."""
 
@@ -41,6 +57,8 @@ class Finding(Value):
     pass_rate: tuple[int, int] | None = None
     exchanges: tuple[Exchange, ...] = ()
     suspects: tuple[Place, ...] = ()
+    intermittent: Counts | None = None
+    known: bool = False
 
 
 class Event(Value):
@@ -132,6 +150,7 @@ class PatchJudged(Event):
     kept: bool
     reason: str
     mended: tuple[str, ...] = ()
+    evidence: Evidence | None = None
 
 
 class PatchSettled(Event):

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 
+from loopd import hidden
 from loopd.locate.bundle import Tried
 from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.state.events import PatchJudged, PatchSettled, PatchTried
+from loopd.state.events import Evidence, PatchJudged, PatchSettled, PatchTried
 from loopd.state.store import Journal
 from loopd.steps.diagnosis import Group
 from loopd.steps.messages import commit_message
+from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts
 
 
@@ -21,6 +23,8 @@ class Attempt:
     message: str
     aimed_at: frozenset[str]
     hold: str = ""  # why it may only be proposed
+    strategy: str = ""
+    needs: frozenset[str] = frozenset()  # all of these must end green for it to land
     mends: frozenset[str] = frozenset()  # one of these must pass for it to land; empty if it was never verified
 
 
@@ -31,6 +35,9 @@ class Decision:
     after: Verdicts | None = None
     mends: frozenset[str] = frozenset()
     effect: str = ""  # what the fixer is told, if that is not the reason
+    hold: str = ""  # why it may only be proposed
+    needs: frozenset[str] = frozenset()
+    evidence: Evidence | None = None
 
 
 @dataclass
@@ -61,11 +68,11 @@ class Attempts:
         message = commit_message(self.journal.clean(told), self.journal.run_id)
         commit = self.workspace.apply(proposal.contents, message)
         self.journal.emit(told.model_copy(update={"commit": commit, "diff": self._diff(commit)}))
-        return Attempt(told.number, commit, message, group.ids, proposal.hold)
+        return Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy)
 
     def keep(self, attempt: Attempt, decision: Decision) -> None:
-        hold = attempt.hold if decision.after else decision.reason
-        self.kept.append(replace(attempt, mends=decision.mends, hold=hold))
+        hold = decision.hold or (attempt.hold if decision.after else decision.reason)
+        self.kept.append(replace(attempt, mends=decision.mends, needs=decision.needs, hold=hold))
         self._judged(attempt, decision, "Kept, and part of the source that you see")
 
     def revert(self, attempt: Attempt, decision: Decision) -> None:
@@ -74,10 +81,15 @@ class Attempts:
         self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=decision.reason))
 
     def drop_unfinished(self, best: Verdicts) -> None:
+        """Revert each patch that mended nothing in the end, and hold back each whose needs were not met."""
         for attempt in [each for each in self.kept if each.mends and not each.mends & best.passing]:
             self.kept.remove(attempt)
             reason = "it moved the failure on, but the invariant did not end green"
             self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=reason))
+        for index, attempt in enumerate(self.kept):
+            if not attempt.hold and (unmet := [best.by_id[each] for each in attempt.needs & best.having(*FAILURES)]):
+                hold = f"it may be wrong or partial, since this still fails and depends on it: {hidden.names(unmet)}"
+                self.kept[index] = replace(attempt, hold=hold)
 
     def stop(self, spent: Exception) -> None:
         self.journal.note("budget", f"Stopped early: {spent}.")
@@ -89,7 +101,15 @@ class Attempts:
     def _judged(self, attempt: Attempt, decision: Decision, fate: str) -> None:
         self._effects.append((attempt, f"{fate}: {decision.effect or decision.reason}"))
         mended = tuple(sorted(decision.mends))
-        self.journal.emit(PatchJudged(number=attempt.number, kept=decision.keep, reason=decision.reason, mended=mended))
+        self.journal.emit(
+            PatchJudged(
+                number=attempt.number,
+                kept=decision.keep,
+                reason=decision.reason,
+                mended=mended,
+                evidence=decision.evidence,
+            )
+        )
 
     def _diff(self, commit: str) -> str:
         return self.repo.diff(f"{commit}^", commit)

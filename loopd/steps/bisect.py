@@ -9,6 +9,7 @@ from loopd.errors import SuiteBroken, WillNotStart
 from loopd.locate import history
 from loopd.locate.bundle import Culprit
 from loopd.repo.git import Repo
+from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
 from loopd.state.events import CulpritFound, Progress
 from loopd.state.store import Journal
@@ -41,6 +42,13 @@ class Bisector:
             self._found[invariants[0]] = self._search(invariants, shown)
         return self._found[invariants[0]]
 
+    def breaking_change(self, invariant: str) -> tuple[str, str] | None:
+        """Give the two commits between which it broke: around its culprit if that is known, or since it last held."""
+        if culprit := self._found.get(invariant):
+            return culprit.parent, culprit.commit
+        good = self.good(invariant)
+        return (good, self.workspace.base.commit) if good else None
+
     def _search(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
         repo, base, lead = self.repo, self.workspace.base, invariants[0]
         if not (good := self.good(lead)):
@@ -59,7 +67,8 @@ class Bisector:
             text = f"{found.skipped} just before {found.bad[:12]} could not be judged, and may be the real culprit."
             self.journal.note("culprit", f"Of the commits, {text}")
         uncommitted = found.bad == base.commit != base.head
-        subject = repo.line("rev-list", "-1", "--format=%s", found.bad).partition("\n")[2]
+        message = messages(repo, "-1", found.bad)[found.bad]
+        subject = " ".join(message.partition("\n\n")[0].split())
         diff = repo.diff(found.good, found.bad, [f for f in repo.changed_files(found.good, found.bad) if f in shown])
         diff = "\n".join(diff.split("\n")[:2000])
         self.journal.emit(
@@ -72,7 +81,7 @@ class Bisector:
                 seconds=round(time.monotonic() - began, 3),
             )
         )
-        return Culprit(found.bad, found.good, subject, diff, uncommitted)
+        return Culprit(found.bad, found.good, subject, diff, uncommitted, message)
 
     def _holds(self, invariant: str, commit: str) -> bool | None:
         if commit not in self._seen:

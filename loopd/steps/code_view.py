@@ -1,18 +1,18 @@
 """One version of the code as a fixer may see it: what can be patched, and where each failure points."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from loopd import hidden
-from loopd.config.load import Settings
+from loopd.config.load import BASELINE_FILE, Settings
 from loopd.locate import history
 from loopd.locate.bundle import Excerpt, Suspect
 from loopd.locate.rank import Ranker
 from loopd.locate.sources import Sources
 from loopd.patch.gate import Tree
 from loopd.patch.protected import Protection
-from loopd.repo.git import REGULAR_MODES, Repo
+from loopd.repo.git import LOG_FILE, REGULAR_MODES, Change, Repo
 from loopd.repo.scratch import Scratch
 from loopd.results import Result, Results, Selection
 from loopd.steps.verdicts import Verdicts
@@ -63,6 +63,14 @@ class CodeView:
     def sources(self) -> Sources:
         return Sources(self.root, (file for file in self.files if not self.protection.why(file)))
 
+    @cached_property
+    def judges(self) -> frozenset[str]:
+        """Name the files that no patch may change, and so no patched code either."""
+        return frozenset(file for file in self.files - self.sources.files if file.rpartition("/")[2] != LOG_FILE)
+
+    def change_to(self, contents: Mapping[str, bytes]) -> Change:
+        return {file: ((self.root / file).read_bytes(), content) for file, content in contents.items()}
+
     def tree(self, tests: tuple[Excerpt, ...]) -> Tree:
         return Tree(self.root, self.files, self.submodules, self.protection, "\n".join(each.text for each in tests))
 
@@ -103,9 +111,10 @@ class CodeView:
     def _own_files(self) -> Iterator[str]:
         """List loopd's config, and the scripts that it runs to prepare and judge."""
         settings, target, commands = self.settings, self.settings.config.target, self.settings.config.commands
+        yield settings.from_root(BASELINE_FILE)
         if settings.file:
             yield settings.from_root(str(settings.file.resolve()))
-        scripts = (target.deploy, target.setup, target.stop, target.logs)
+        scripts = (target.deploy, target.setup, target.prepare, settings.config.data.reset, target.stop, target.logs)
         for command in (*scripts, commands.before, commands.recover, commands.require, commands.after):
             named = (settings.from_root(word) for word in _SCRIPT.findall(command or ""))
             yield from (file for file in named if file in self.files)

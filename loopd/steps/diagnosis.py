@@ -1,7 +1,7 @@
 """Turn verdicts into a bundle: rank each failure, group those with one cause, and gather the evidence."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,24 +9,28 @@ from pathlib import Path
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.errors import SuiteBroken, UserError, WillNotStart
+from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.fixers.provider import Case
 from loopd.locate.bundle import Bundle, Suspect, Tried
 from loopd.locate.rank import share_cause
 from loopd.patch.gate import Gate
+from loopd.patch.values import Patch
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.reports.prompt import render
-from loopd.results import Result, Results, Selection
+from loopd.results import START, Result, Results, Selection
 from loopd.state.events import BundleBuilt, Progress
 from loopd.state.store import Journal
 from loopd.steps.bisect import Bisector
 from loopd.steps.code_view import CodeView, same_test
+from loopd.steps.intent import Intent
+from loopd.steps.proof import FAILURES_WITHOUT
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
 from loopd.system.files import write_whole
 from loopd.targets.target import Code
+from loopd.trace.coverage import Coverage
 
 FAILURES_IN_A_BUNDLE = 6
 PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
@@ -51,6 +55,7 @@ class Diagnoser:
     runner: Runner
     verifier: Verifier
     bisector: Bisector
+    intent: Intent
     gate: Gate
     journal: Journal
     budget: Budget
@@ -65,11 +70,16 @@ class Diagnoser:
     def __post_init__(self) -> None:
         self.config = self.settings.config
 
-    def next_group(self, verdicts: Verdicts, skip: Collection[str]) -> Group | None:
+    def next_group(self, verdicts: Verdicts, skip: Collection[str], for_a_fixer: bool = True) -> Group | None:
+        skip = {*skip, *self.verifier.latest(verdicts).intermittent}
         waiting = [result for result in verdicts.fixable(self.config.suite) if result.id not in skip]
         if not waiting:
             return None
-        view, lead = self.rank(verdicts, trace=True), waiting[0]
+        view = self.rank(verdicts, trace=True)
+        self.intent.find_meant(waiting, view.sources.files)
+        if for_a_fixer and not (waiting := [result for result in waiting if result.id not in self.intent.meant]):
+            return None
+        lead = waiting[0]
 
         def belongs(other: Result) -> bool:
             return same_test(other) == same_test(lead) or share_cause(self.suspects[lead.id], self.suspects[other.id])
@@ -81,15 +91,17 @@ class Diagnoser:
         if self.view and self.view.verdicts is verdicts:
             return self.view
         coverage = verdicts.coverage
-        if coverage is None and trace and self.view and self.view.coverage:
+        could_trace = self.view and (
+            self.view.coverage or (START in self.view.verdicts.by_id and self.config.loop.trace)
+        )
+        if coverage is None and trace and could_trace and verdicts.verdict(START) != "failed":
             with suppress(WillNotStart):
                 coverage = self.verifier.run(Code(verdicts.commit, traced=True), "traced").coverage
-        if coverage is None or coverage.note:
+        if (coverage is None or coverage.note) and verdicts.verdict(START) != "failed":
             why = coverage.note if coverage else "that needs a start target, loop.trace and suite.rerun"
             self.journal.note("trace", f"The service was not traced ({why.rstrip('.')}), so suspects are less sure.")
         self.journal.emit(Progress(text="Ranking suspects"))
-        commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
-        self.view = view = CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage)
+        self.view = view = self._view_of(verdicts, coverage)
         ranked: dict[object, tuple[Suspect, ...]] = {}
         failing = verdicts.failing(self.config.suite)
         for failure in (result for result in verdicts.results if result.id in failing):
@@ -126,11 +138,21 @@ class Diagnoser:
         findings = tuple(finding(failure, suspects[:10]) for failure in group.failures)
         seconds = round(time.monotonic() - began, 3)
         self.journal.emit(BundleBuilt(iteration=iteration, failures=findings, path=str(path), seconds=seconds))
-        check = partial(self.gate.check, tree=view.tree(tests))
-        return Case(bundle, view.sources, check, partial(check, record=False))
+        tree, ids = view.tree(tests), [failure.id for failure in group.failures]
+
+        def check(patch: Patch, record: bool = True) -> Mapping[str, bytes]:
+            contents = self.gate.check(patch, tree, record=record)
+            self.intent.refuse_if_reverted(ids, view.change_to(contents))
+            return contents
+
+        def doubt(contents: Mapping[str, bytes]) -> str:
+            return self.intent.doubt(ids, view.change_to(contents))
+
+        return Case(bundle, view.sources, check, partial(check, record=False), doubt, partial(self._meanwhile, view))
 
     def current_view(self) -> CodeView:
-        assert self.view, "a fixer is only asked once there is a case"
+        """Give the view of the code that is being mended. `apply` has built none, and gets one of the user's tree."""
+        self.view = self.view or self._view_of(Verdicts(()), None)
         return self.view
 
     def insist_it_is_loaded(self, commit: str, failure: Result) -> None:
@@ -151,6 +173,20 @@ class Diagnoser:
                 f"The service does not load {files[0]} from the scratch worktree, so patches to it have no effect.",
                 "It may run an installed or built copy. Have target.start build and run the current folder.",
             )
+
+    def _meanwhile(self, view: CodeView) -> None:
+        """Make the passes without a patch that its proof will need, but for the control that must follow it."""
+        if not self.config.suite.rerun or not self.config.target.takes_patches:
+            return
+        latest = self.verifier.latest(view.verdicts)
+        with suppress(UserError, OverBudget):  # the control meets it again
+            while 0 < len(latest.observations) < FAILURES_WITHOUT - 1:
+                latest = self.verifier.again(latest, "control")
+                view.enter()
+
+    def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
+        commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
+        return CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage)
 
     def _since_green(self, failure: Result) -> tuple[str, str] | None:
         good = self.bisector.good(failure.id)

@@ -2,13 +2,16 @@
 
 import time
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.results import BEFORE, Job, LogLines, Result, Results, Suite
+from loopd.errors import WillNotStart
+from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Suite
 from loopd.state.events import Emit, Progress
+from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts, merged
 from loopd.suites import triage
 from loopd.system.orphans import RUN_TAG
@@ -33,6 +36,9 @@ class Runner:
     settings: Settings
     budget: Budget
     emit: Emit
+    is_known: Callable[[Result], bool] = lambda _: False  # whether the baseline lists it
+    judges_start: bool = False  # the code broke the start, so every pass has a result for the start too
+    blames_code: bool = False  # the last green commit passed, so no failure is infrastructure
     _passed: Results = ()  # in the last whole pass
 
     def __post_init__(self) -> None:
@@ -43,6 +49,20 @@ class Runner:
     ) -> Verdicts:
         """Make one pass. If an invariant kills the service, the ones after it get a fresh one."""
         deadline = time.monotonic() + min(self.budget.seconds_left(), seconds or float("inf"))
+        if not self.judges_start:
+            return self._run(code, only, deadline, todays_suite)
+        started = (Result(START, "passed"),)
+        try:
+            if only == frozenset({START}):
+                with self.target.serve(code) as live:
+                    live.wait(deadline)
+                return Verdicts(started, code.commit)
+            verdicts = self._run(code, only and only - {START}, deadline, todays_suite)
+        except WillNotStart as error:
+            return Verdicts((failed_start(error),), code.commit)
+        return replace(verdicts, results=started + verdicts.results)
+
+    def _run(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
         results, coverage, death = self._serve(code, only, deadline, todays_suite)
         latest, dead = results, []
         for restarts in range(MAX_RESTARTS + 1):
@@ -59,8 +79,13 @@ class Runner:
             self._passed = tuple(result for result in results if result.verdict == "passed")
         # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
         others = self._passed if only else ()
-        results = triage.classify(results + others, self.config.suite.infra_patterns)[: len(results)]
-        return Verdicts(merged(results, dead), code.commit, coverage)
+        if not self.blames_code:
+            results = triage.classify(results + others, self.config.suite.infra_patterns)[: len(results)]
+        return Verdicts(tuple(map(self._with_baseline, merged(results, dead))), code.commit, coverage)
+
+    def _with_baseline(self, result: Result) -> Result:
+        is_known = result.verdict in FAILURES and self.is_known(result)
+        return replace(result, known=True, blocking=False) if is_known else result
 
     def _serve(
         self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool
@@ -102,6 +127,10 @@ class Runner:
             flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
         )
+
+
+def failed_start(error: WillNotStart) -> Result:
+    return Result(START, "failed", str(error), log=error.problem)
 
 
 def _with_logs(results: Results, log: LogLines, died: bool) -> Results:

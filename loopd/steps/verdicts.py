@@ -1,14 +1,15 @@
 """The verdicts on one version of the code, and what they add up to."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from loopd import hidden
 from loopd.config.schema import SuiteConfig
 from loopd.locate.bundle import Suspect
-from loopd.results import Result, Results
-from loopd.state.events import Finding, Outcome, Place
+from loopd.results import START, Result, Results
+from loopd.state.events import Counts, Finding, Outcome, Place
+from loopd.steps.observations import Observation, judge
 from loopd.trace.coverage import Coverage
 
 
@@ -18,7 +19,7 @@ class Verdicts:
     commit: str | None = None  # None for the user's tree, before any snapshot
     coverage: Coverage | None = None
     obstacle: str = ""  # why no patch could be proven
-    unsteady: frozenset[str] = frozenset()  # failed, though they have also been seen to pass
+    observations: tuple[Observation, ...] = ()  # every pass that the results rest on
 
     @cached_property
     def by_id(self) -> dict[str, Result]:
@@ -27,6 +28,20 @@ class Verdicts:
     @cached_property
     def passing(self) -> frozenset[str]:
         return self.having("passed", "flaky")
+
+    @cached_property
+    def intermittent(self) -> frozenset[str]:
+        return frozenset(result.id for result in self.results if result.counts)
+
+    @property
+    def reported(self) -> Results:
+        """Give the results for a report, in which a start that works is no invariant."""
+        return tuple(r for r in self.results if r.id != START or r.verdict != "passed" or len(self.results) == 1)
+
+    def including(self, *others: "Verdicts") -> "Verdicts":
+        """Judge again, with more passes on the same code."""
+        observations = self.observations + tuple(each for other in others for each in other.observations)
+        return replace(self, results=judge(observations), observations=observations)
 
     def having(self, *verdicts: str) -> frozenset[str]:
         return frozenset(result.id for result in self.results if result.verdict in verdicts)
@@ -38,18 +53,22 @@ class Verdicts:
         return frozenset(each for each in {*self.by_id, *other.by_id} if self.verdict(each) != other.verdict(each))
 
     def failing(self, config: SuiteConfig) -> frozenset[str]:
-        return self.having("failed", "timeout") if config.fix_timeouts else self.having("failed")
+        """Name those that failed, but for the ones that the baseline knows."""
+        failed = self.having("failed", "timeout") if config.fix_timeouts else self.having("failed")
+        return frozenset(each for each in failed if not self.by_id[each].known)
 
     def fixable(self, config: SuiteConfig) -> Results:
         """List the failures that a fixer may be asked about."""
-        failing = self.failing(config)
+        failing = self.failing(config) - self.intermittent
         return hidden.visible(result for result in self.results if result.id in failing and result.blocking)
 
     def outcome(self, config: SuiteConfig) -> Outcome:
         blocking = {result.verdict for result in self.results if result.blocking}
+        if self.verdict(START) == "failed":
+            return "error"
         if "failed" in blocking or ("flaky" in blocking and config.fail_on_flaky):
             return "red"
-        return "inconclusive" if blocking & {"infra", "timeout"} or not self.passing else "green"
+        return "inconclusive" if blocking & {"infra", "timeout"} or not self.passing - {START} else "green"
 
 
 def merged(results: Results, newer: Iterable[Result]) -> Results:
@@ -67,6 +86,8 @@ def finding(result: Result, suspects: Sequence[Suspect] = (), exchanges: bool = 
         file=result.location.file if result.location else None,
         line=result.location.line if result.location else None,
         pass_rate=result.pass_rate,
+        intermittent=result.counts and Counts(failed=result.counts[0], passed=result.counts[1]),
+        known=result.known,
         exchanges=result.exchanges if exchanges and result.verdict != "passed" else (),
         suspects=tuple(Place(file=s.file, start_line=s.start_line, end_line=s.end_line, why=s.why) for s in suspects),
     )

@@ -1,21 +1,26 @@
-"""Verdicts that can be trusted: infrastructure is retried, and a failure must happen twice."""
+"""Make passes and keep them all, so that a verdict rests on every observation of its code."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import tenacity
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
-from loopd.results import BEFORE, Result
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
+from loopd.steps.blame import Blame
+from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner
-from loopd.steps.verdicts import Verdicts, finding, merged
+from loopd.steps.verdicts import Verdicts, finding
 from loopd.suites import triage
+from loopd.system.polling import last_outcome
 from loopd.targets.shell import Shell
-from loopd.targets.target import Code
+from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
 PAUSES_SECONDS = (2, 5)
@@ -24,128 +29,174 @@ REMEDY = (
     "The worktree lacks ignored files and provider keys: "
     "bring in what the service needs with target.link, copy, setup or pass_env."
 )
+_DENIED = re.compile("Permission ?(denied|Error)|EACCES|EPERM|Read-only file system|readonly database|unable to open")
 
 
 @dataclass
 class Verifier:
     runner: Runner
+    target: Target
     shell: Shell
+    blame: Blame
     settings: Settings
     budget: Budget
     journal: Journal
     base: Callable[[], str]  # the snapshot, taken when first wanted
     in_worktree: bool  # whether a re-run happens in the scratch worktree
+    noisy: bool = False  # some invariant has given both results on one version of the code
+    _latest: dict[str | None, Verdicts] = field(default_factory=dict)  # by commit
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
 
-    def first(self, on_red: Callable[[], None]) -> Verdicts:
+    def first(self, will_patch: bool, on_red: Callable[[], None]) -> Verdicts:
         """Judge what the user has. `on_red` is called before a failure is confirmed."""
-        first = self.run(Code(), "first")
+        try:
+            first = self.run(Code(), "first")
+        except WillNotStart as error:
+            if not (broken := self.blame.broken_start(error, self._pass)):
+                raise
+            on_red()
+            return self._keep(broken)
+        if first.having("infra") and self.blame.is_the_code(first.having("infra"), self._pass):
+            first = self.run(Code(), "re-run")
         if not first.failing(self.config.suite):
             return first
         on_red()
         first = replace(first, commit=self.base())
         if not self.config.suite.rerun:
-            return first
+            if self.config.target.start and will_patch:
+                self.blame.try_the_sandbox(self.base())
+            return self._keep(first)
         try:
-            return replace(self._confirm(first), commit=first.commit)
+            return self._keep(self._confirm_in_or_out_of_the_sandbox(first))
+        except OverBudget as spent:
+            return replace(first, obstacle=f"The failures were not re-run: {spent}.")
+
+    def patched(self, commit: str, stage: str) -> Verdicts:
+        """Make the first pass on patched code."""
+        return self._keep(self.run(Code(commit), stage))
+
+    def again(self, verdicts: Verdicts, stage: str) -> Verdicts:
+        """Make one more pass on the code of these verdicts, and give the verdicts from all its passes."""
+        return self._keep(self.latest(verdicts).including(self.run(Code(verdicts.commit), stage)))
+
+    def latest(self, verdicts: Verdicts) -> Verdicts:
+        """Give these verdicts with all the passes that have been made on their code since."""
+        return self._latest.get(verdicts.commit, verdicts) if verdicts.commit else verdicts
+
+    def run(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
+        """Make one pass. One that met an infrastructure failure is made again, whole, up to twice."""
+        passes: list[Verdicts] = []
+
+        def make() -> Verdicts:
+            passes.append(self._pass(code, "retry" if passes else stage, only, todays_suite))
+            return passes[-1]
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            asked = triage.retry_after(passes[-1].results)
+            return PAUSES_SECONDS[min(state.attempt_number, len(PAUSES_SECONDS)) - 1] if asked is None else asked
+
+        try:
+            tenacity.Retrying(
+                retry=tenacity.retry_if_result(_is_worth_retrying),
+                stop=tenacity.stop_after_attempt(len(PAUSES_SECONDS) + 1),
+                wait=pause,
+                sleep=self._recover,
+                retry_error_callback=last_outcome,
+            )(make)
+        except (OverBudget, SuiteBroken):
+            if not passes:
+                raise
+        # A pass that was made again still counts if something failed in it.
+        kept = [each for each in passes[:-1] if each.having("failed")]
+        return (
+            passes[-1] if not kept else replace(kept[0].including(*kept[1:], passes[-1]), coverage=passes[-1].coverage)
+        )
+
+    def _confirm_in_or_out_of_the_sandbox(self, first: Verdicts) -> Verdicts:
+        """Only unpatched code can show that the service cannot live in the sandbox."""
+        inside = self._confirm(first)
+        trouble = inside.obstacle or _newly_denied(first, inside)
+        if not trouble or not self.target.leave_sandbox(trouble):
+            return inside
+        outside = self._confirm(first)
+        if not outside.obstacle and not _newly_denied(first, outside):
+            return outside
+        self.target.return_to_sandbox()
+        return inside
+
+    def _confirm(self, first: Verdicts) -> Verdicts:
+        try:
+            return self._re_run(first, Code(first.commit if self.in_worktree else None))
         except (WillNotStart, SuiteBroken) as error:
             if not self.in_worktree:
                 raise
             return replace(first, obstacle=f"It runs in your tree, but not in the scratch worktree. {REMEDY}\n{error}")
-        except OverBudget as spent:
-            return replace(first, obstacle=f"The failures were not re-run: {spent}.")
 
-    def patched(self, commit: str, before: Verdicts, stage: str) -> Verdicts:
-        """Run the whole suite on patched code, and twice where luck could decide the patch's fate."""
-        code = Code(commit)
-        after = self.run(code, stage)
-        gained = after.passing - before.passing
-        lost = before.passing & after.having("failed")
-        if self.config.suite.rerun and gained and (lost or gained & before.unsteady):
-            second = self.run(code, "re-run")
-            lucky = [second.by_id[each] for each in gained & second.by_id.keys() - second.passing]
-            flaky = [self._alone(code, after.by_id[each]) for each in sorted(lost & second.passing)]
-            after = replace(after, results=merged(after.results, [*lucky, *flaky]))
-        return replace(after, unsteady=before.unsteady)
-
-    def run(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
-        """One pass, with those that met an infrastructure failure tried twice more."""
-        verdicts = self._pass(code, stage, only, todays_suite)
-        with suppress(OverBudget, SuiteBroken):  # then the verdicts stay as they are
-            for pause in PAUSES_SECONDS:
-                broken = verdicts.having("infra")
-                asked = triage.retry_after(tuple(verdicts.by_id[each] for each in broken))
-                if not broken or (asked or 0) > MAX_RETRY_AFTER_SECONDS:
-                    break
-                self._recover(pause if asked is None else asked)
-                if BEFORE in broken:
-                    verdicts = self._pass(code, "retry", only, todays_suite)
-                else:
-                    again = self._pass(replace(code, traced=False), "retry", broken, todays_suite)
-                    verdicts = replace(verdicts, results=merged(verdicts.results, again.results))
-        return verdicts
-
-    def _confirm(self, first: Verdicts) -> Verdicts:
-        there = Code(first.commit if self.in_worktree else None)
+    def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
         traced = None
         if self.config.target.start and self.config.loop.trace:
             with suppress(WillNotStart):
                 traced = self.run(replace(there, traced=True), "traced")
-        # A tracer must never change a verdict, so a traced run counts only when it agrees.
+        # A tracer must never change a verdict, so a traced pass counts only when it agrees.
         second = traced if traced and not traced.differences(first) else self.run(there, "re-run")
-        second = replace(second, coverage=traced.coverage if traced else None)
+        first = replace(first, coverage=traced.coverage if traced else None)
+        if traced and traced.passing - first.passing - second.passing:
+            self.noisy = True
         if not (differing := first.differences(second)):
-            return second
+            return first.including(second)
 
-        runs = [first, second]
+        runs = [second]
         if self.in_worktree and not self.config.target.deploy:
             runs.append(self.run(Code(), "re-run"))
             if steady := differing - first.differences(runs[-1]):
                 runs.append(self.run(there, "re-run"))
                 if steady := steady - second.differences(runs[-1]):
-                    return replace(first, coverage=second.coverage, obstacle=_disagreement(steady, first, second))
-        settled = [self._weigh(each, runs, there) for each in sorted(differing)]
-        unsteady = frozenset(r.id for r in settled if r.verdict == "failed" and any(r.id in v.passing for v in runs))
-        return replace(second, results=merged(second.results, settled), unsteady=unsteady)
+                    return replace(first, obstacle=_disagreement(steady, first, second))
+        verdicts = first.including(*runs)
+        for result in verdicts.results:
+            if result.counts and result.counts[0] == 1:  # it may be flaky, or fail unless others have run before it
+                with suppress(SuiteBroken):  # it cannot be run alone
+                    verdicts = verdicts.including(self._pass(there, "alone", frozenset({result.id})))
+        return verdicts
 
-    def _weigh(self, invariant: str, runs: list[Verdicts], code: Code) -> Result:
-        """One verdict from several whole runs that disagree."""
-        seen = [run.by_id[invariant] for run in runs if invariant in run.by_id]
-        failures = [result for result in seen if result.verdict == "failed"]
-        if len(failures) > 1:
-            return failures[-1]
-        if not any(result.verdict == "passed" for result in seen):
-            return next((result for result in reversed(seen) if result.verdict != "failed"), seen[0])
-        return self._alone(code, failures[0]) if failures else seen[0]
+    def _keep(self, verdicts: Verdicts) -> Verdicts:
+        self._latest[verdicts.commit] = verdicts
+        self.noisy = self.noisy or bool(verdicts.intermittent)
+        return verdicts
 
-    def _alone(self, code: Code, failure: Result) -> Result:
-        """For one that failed once, and passed in another whole run."""
-        with suppress(SuiteBroken):  # it cannot be run alone
-            if failure.id in self._pass(code, "alone", frozenset({failure.id}), False).passing:
-                return replace(failure, verdict="flaky")
-        return failure
-
-    def _pass(self, code: Code, stage: str, only: frozenset[str] | None, todays_suite: bool) -> Verdicts:
+    def _pass(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
         self.budget.spend_suite_run()
         self.journal.emit(Progress(text="Running the invariants"))
         began = time.monotonic()
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
-        findings = tuple(finding(result, exchanges=True) for result in verdicts.results)
+        findings = tuple(finding(result, exchanges=True) for result in verdicts.reported)
         seconds = round(time.monotonic() - began, 3)
         self.journal.emit(Verified(stage=stage, commit=code.commit, seconds=seconds, findings=findings))
-        return verdicts
+        return replace(verdicts, observations=(Observation(verdicts.results, whole=only is None),))
 
     def _recover(self, pause_seconds: float) -> None:
         shell = self.shell
         if command := self.config.commands.recover:
             done = shell.run(command, shell.environment(self.settings.root, self.config.target.url))
-            self.journal.note(
-                "recover", "Ran commands.recover." if done.ok else shell.failure("commands.recover", done)
-            )
+            told = "Ran commands.recover." if done.ok else shell.failure("commands.recover", done)
+            self.journal.note("recover", told)
         self.journal.emit(Progress(text=f"Infrastructure failed; trying again in {pause_seconds:g} s"))
         time.sleep(max(0, min(pause_seconds, self.budget.seconds_left())))
+
+
+def _is_worth_retrying(verdicts: Verdicts) -> bool:
+    return bool(verdicts.having("infra")) and (triage.retry_after(verdicts.results) or 0) <= MAX_RETRY_AFTER_SECONDS
+
+
+def _newly_denied(here: Verdicts, there: Verdicts) -> str:
+    """Name a failure that is a refused write in the worktree, and something else in the user's tree."""
+    denied = [
+        {result.id for result in verdicts.results if _DENIED.search(f"{result.message}\n{result.log}")}
+        for verdicts in (here, there)
+    ]
+    return "An invariant met a refused write." if denied[1] - denied[0] else ""
 
 
 def _disagreement(invariants: Iterable[str], here: Verdicts, there: Verdicts) -> str:

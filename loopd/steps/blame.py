@@ -1,0 +1,109 @@
+"""Ask the last green commit whether a broken start, or what looks like infrastructure, comes from the code."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from loopd.config.schema import TargetConfig
+from loopd.errors import OverBudget, SuiteBroken, WillNotStart
+from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.history import changed_submodules
+from loopd.repo.workspace import Workspace
+from loopd.results import BEFORE, START
+from loopd.state.store import Journal
+from loopd.steps.observations import Observation
+from loopd.steps.runner import Runner, failed_start
+from loopd.steps.verdicts import Verdicts
+from loopd.targets.target import Code, Target
+
+MakePass = Callable[[Code, str, frozenset[str] | None, bool], Verdicts]
+IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, and loopd patches none."
+
+
+@dataclass
+class Blame:
+    config: TargetConfig
+    repo: Repo
+    workspace: Workspace
+    runner: Runner
+    target: Target
+    journal: Journal
+    last_green: Callable[[str], str | None]
+
+    def broken_start(self, error: WillNotStart, make_pass: MakePass) -> Verdicts | None:
+        """Give verdicts in which the start is a failing invariant, if the code broke it."""
+        if not (good := self._good(START)):
+            return None
+        base, results = self.workspace.base.commit, (failed_start(error),)
+        first = Verdicts(results, base, observations=(Observation(results),))
+        if self._only_a_submodule_changed(good):
+            return replace(first, obstacle=IN_A_SUBMODULE.format(good[:12]))
+        if self.repo.same_code(good, base):
+            return None
+
+        def start(commit: str, stage: str) -> Verdicts:
+            return make_pass(Code(commit), stage, frozenset({START}), False)
+
+        self.runner.judges_start = True
+        with suppress(OverBudget):
+            if self._holds_in_or_out_of_the_sandbox(lambda: START in start(good, "last-green").passing):
+                again = start(base, "re-run")
+                if START not in again.passing:
+                    self.journal.note("start", f"The service starts at {good[:12]}, so a change since then broke it.")
+                    return first.including(again)
+        self.runner.judges_start = False
+        return None
+
+    def is_the_code(self, invariants: Collection[str], make_pass: MakePass) -> bool:
+        """Tell whether these infrastructure failures come from the code. If so, later passes call them failures."""
+        good = next(filter(None, map(self._good, sorted(invariants))), None)
+        if not good or BEFORE in invariants:
+            return False
+
+        def holds() -> bool:
+            with suppress(WillNotStart, SuiteBroken, OverBudget):
+                then = make_pass(Code(good), "last-green", None, True)
+                # Invariants that were added since may fail there, but nothing may look like an outage.
+                known = {each for each in invariants if self.last_green(each)}
+                return known <= then.passing and not then.having("infra")
+            return False
+
+        if self._only_a_submodule_changed(good):
+            self.journal.note("infra", IN_A_SUBMODULE.format(good[:12]))
+        elif not self.repo.same_code(good, self.workspace.base.commit) and self._holds_in_or_out_of_the_sandbox(holds):
+            self.journal.note("infra", f"It looks like infrastructure, but {good[:12]} passes now, so it is the code.")
+        else:
+            return False
+        self.runner.blames_code = True
+        return True
+
+    def try_the_sandbox(self, commit: str) -> None:
+        """Start unpatched code in the worktree with no suite, to learn whether it can live in the sandbox."""
+
+        def starts() -> bool:
+            with suppress(WillNotStart), self.target.serve(Code(commit)) as live:
+                live.wait(float("inf"))
+                return True
+            return False
+
+        self._holds_in_or_out_of_the_sandbox(starts)
+
+    def _holds_in_or_out_of_the_sandbox(self, holds: Callable[[], bool]) -> bool:
+        if holds():
+            return True
+        if not self.target.leave_sandbox("Code with no patch does not work in it."):
+            return False
+        if holds():
+            return True
+        self.target.return_to_sandbox()
+        return False
+
+    def _good(self, invariant: str) -> str | None:
+        remembered = self.last_green(invariant) if self.config.start else None
+        return self.repo.resolve(remembered) if remembered else None
+
+    def _only_a_submodule_changed(self, good: str) -> bool:
+        """Tell whether no old commit can be asked, since the worktree shares the user's submodules."""
+        submodules = changed_submodules(self.repo, good)
+        others = set(self.repo.changed_files(good, self.workspace.base.commit)) - submodules
+        return bool(submodules) and all(file.rpartition("/")[2] == LOG_FILE for file in others)
