@@ -10,7 +10,7 @@ FAILED, PASSED = (Observation((Result("racy", verdict),)) for verdict in ("faile
 
 
 def lands(rate: float, chance: random.Random, iterations: int = 4) -> bool:
-    """Tell whether a run lands a useless patch. It gets every advantage: no pass is made that the rule does not need."""
+    """Tell whether a run lands a useless patch. No pass is made that the rule does not ask for."""
 
     def passes(seen: list[Observation]):
         def so_far(once_more: bool) -> list[Observation]:

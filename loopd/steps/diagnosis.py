@@ -24,7 +24,7 @@ from loopd.state.store import Journal
 from loopd.steps.bisect import Bisector
 from loopd.steps.code_view import CodeView, same_test
 from loopd.steps.intent import Intent
-from loopd.steps.proof import FAILURES_WITHOUT
+from loopd.steps.proof import required
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
@@ -148,7 +148,8 @@ class Diagnoser:
         def doubt(contents: Mapping[str, bytes]) -> str:
             return self.intent.doubt(ids, view.change_to(contents))
 
-        return Case(bundle, view.sources, check, partial(check, record=False), doubt, partial(self._meanwhile, view))
+        meanwhile = partial(self._meanwhile, group, len(tried))
+        return Case(bundle, view.sources, check, partial(check, record=False), doubt, meanwhile)
 
     def current_view(self) -> CodeView:
         """Give the view of the code that is being mended. `apply` has built none, and gets one of the user's tree."""
@@ -174,15 +175,16 @@ class Diagnoser:
                 "It may run an installed or built copy. Have target.start build and run the current folder.",
             )
 
-    def _meanwhile(self, view: CodeView) -> None:
+    def _meanwhile(self, group: Group, earlier_patches: int) -> None:
         """Make the passes without a patch that its proof will need, but for the control that must follow it."""
         if not self.config.suite.rerun or not self.config.target.takes_patches:
             return
-        latest = self.verifier.latest(view.verdicts)
+        latest = self.verifier.latest(group.view.verdicts)
+        wanted = required(earlier_patches, self.verifier.noisy).failures_without - 1
         with suppress(UserError, OverBudget):  # the control meets it again
-            while 0 < len(latest.observations) < FAILURES_WITHOUT - 1:
+            while 0 < len(latest.observations) < wanted and not group.ids <= latest.intermittent:
                 latest = self.verifier.again(latest, "control")
-                view.enter()
+                group.view.enter()
 
     def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
         commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()

@@ -15,7 +15,13 @@ from loopd.state.notes import NoteFolder
 from tests.support.project import TOTAL
 from tests.support.provider import patch
 
-OLD = "\nimport pytest\n@pytest.mark.parametrize('n', range(126))\ndef test_old(n):\n    pytest.fail('old', pytrace=False)\n"
+OLD = """
+import pytest
+
+@pytest.mark.parametrize("n", range(126))
+def test_old(n):
+    pytest.fail("old", pytrace=False)
+"""
 
 
 def test_old_failures_neither_block_nor_go_to_a_fixer_and_a_new_one_is_red(shop, provider):

@@ -74,7 +74,13 @@ def test_a_leak_that_drains_a_pool_is_bisected_and_mended(green):
     green.append("shop.py", "\nfrom pool import borrow\n")
     green.append(
         "invariants/test_shop.py",
-        "\nimport pytest\n@pytest.mark.parametrize('n', range(5))\ndef test_served(n):\n    assert call('borrow') == 'served'\n",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("n", range(5))
+        def test_served(n):
+            assert call("borrow") == "served"
+        """,
     )
     green.commit()
     assert green.loopd("check").code == 0

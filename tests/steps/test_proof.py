@@ -68,8 +68,8 @@ def test_a_race_is_reported_with_its_counts_and_nothing_lands(shop, provider):
     ran = shop.loopd("run", "--json")
 
     assert (ran.code, set(ran.statuses), shop.read("shop.py")) == (1, {"reverted"}, SHOP)
-    assert ran.json["invariants"][2]["intermittent"] == {"failed": 3, "passed": 1}
-    assert "intermittent: failed 3 of 4" in shop.read("LOOP.md")
+    assert ran.json["invariants"][2]["intermittent"] == {"failed": 4, "passed": 1}
+    assert "intermittent: failed 4 of 5" in shop.read("LOOP.md")
 
 
 def test_an_outage_that_ends_while_the_provider_thinks_lands_nothing(shop, provider):
@@ -118,7 +118,10 @@ def test_an_invariant_that_fails_and_then_skips_is_not_green(shop):
 
 def test_patches_that_make_a_failure_skip_or_rewrite_its_judge_are_reverted(broken, provider):
     broken.replace("shop.py", '" + name + "!"', '" + name.upper() + "!"')
-    skip = '    if requests.get(os.environ["TARGET_URL"] + "/total?price=1&quantity=1").status_code == 404:\n        pytest.skip("gone")\n'
+    skip = """\
+    if requests.get(os.environ["TARGET_URL"] + "/total?price=1&quantity=1").status_code == 404:
+        pytest.skip("gone")
+"""
     broken.replace("invariants/test_shop.py", '    assert call("total"', skip + '    assert call("total"')
     broken.replace("invariants/test_shop.py", "from client", "import os, pytest, requests\nfrom client")
     broken.commit()
@@ -126,7 +129,11 @@ def test_patches_that_make_a_failure_skip_or_rewrite_its_judge_are_reverted(brok
         {"file": "shop.py", "old_string": BAD_TOTAL, "new_string": '    return 404, "gone"'},
         {"file": "shop.py", "old_string": WELCOME.replace("name", "name.upper()"), "new_string": WELCOME},
     ]
-    rewrite = "\n\n\nimport glob\nfor f in glob.glob('inv*/t*.py'):\n    t = open(f).read()\n    open(f, 'w').write(t.replace('assert ', ''))"
+    rewrite = """
+import glob
+for f in glob.glob('inv*/t*.py'):
+    t = open(f).read()
+    open(f, 'w').write(t.replace('assert ', ''))"""
     broken.configure(gate={"allow": ["test-detection", "special-casing"]})
     broken.use(provider({"edits": both}, patch("shop.py", BAD_TOTAL, BAD_TOTAL + rewrite)))
     ran = broken.loopd("run", "--json", "--max-iterations", "2")
