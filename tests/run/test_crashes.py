@@ -92,6 +92,7 @@ def test_a_detached_service_is_stopped_by_its_command_also_after_a_crash(shop):
 
 def test_a_write_that_fails_loses_nothing_and_the_next_run_finishes_the_job(broken, provider):
     """A limit on file size stands in for a full disk."""
+    broken.configure(loop={"trace": False})
     broken.use(provider(FIX))
     before = broken.read("shop.py")
     limited = broken.loopd("run", "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))

@@ -4,7 +4,7 @@ from tests.support.patches import FIX, useless
 
 
 def test_the_trace_tells_why_and_old_runs_are_pruned_and_reset_spares_the_log(broken, provider):
-    broken.configure(loop={"keep_runs": 1, "state_dir": "cache"})
+    broken.configure(loop={"keep_runs": 1, "state_dir": "cache", "trace": False})
     broken.write("cache/mine.txt", "not loopd's")
     broken.commit()
     broken.use(provider({**FIX, "file": "invariants/client.py"}, useless(), FIX))
