@@ -31,5 +31,9 @@ bench: $(READY)
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.history
 	$(BIN)/python -m bench.faults --set all --jobs 2 --again
+	$(BIN)/python -m bench.trust
+	$(BIN)/python -m bench.deliberate
+	$(BIN)/python -m bench.database
+	$(BIN)/python -m bench.package_managers
 	$(BIN)/python -m bench.soak
 	$(BIN)/python -m bench.stress

@@ -3,6 +3,9 @@
 import ast
 import re
 import subprocess
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -21,22 +24,76 @@ def layers():
     return {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
 
 
-def imported_by(file):
-    for node in ast.walk(ast.parse(file.read_text())):
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
-        if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{name}" for name in names]
-        yield from (name.split(".")[1] for name in names if name.startswith("loopd.") and name != "loopd.__version__")
+def module_of(file):
+    return ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+@cache
+def source():
+    """The parsed modules of the package, but for the example service."""
+    files = (file for file in (ROOT / "loopd").rglob("*.py") if "market" not in file.parts)
+    return {module_of(file): ast.parse(file.read_text()) for file in files}
+
+
+def imported_by(module):
+    for node in ast.walk(source()[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in source() else node.module for name in names)
+
+
+def folder_of(module):
+    return [*module.split("."), "__init__"][1]
 
 
 def test_imports_point_one_way():
     depth, upward = layers(), []
-    for file in (ROOT / "loopd").rglob("*.py"):
-        own = file.relative_to(ROOT).parts[1].removesuffix(".py")
-        if own not in ENTRY_POINTS:
+    for module in source():
+        if (own := folder_of(module)) not in ENTRY_POINTS:
             assert own in depth, f"{own} has no row in docs/architecture.md"
-            upward += [(file, other) for other in imported_by(file) if other != own and depth[other] <= depth[own]]
+            others = {folder_of(each) for each in imported_by(module) if each.startswith("loopd.")}
+            upward += [(module, other) for other in others - {own} if depth[other] <= depth[own]]
     assert upward == []
+
+
+def test_no_import_is_part_of_a_cycle():
+    graph = {module: set(imported_by(module)) & source().keys() for module in source()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+@pytest.mark.parametrize(
+    ("library", "home"),
+    [
+        ("git", "repo"),
+        ("subprocess", "system"),
+        ("fcntl", "system"),
+        ("ast", "languages"),
+        ("tree_sitter", "languages"),
+        ("charset_normalizer", "text"),
+        ("structlog", "reports"),
+    ],
+)
+def test_one_place_uses_each_library(library, home):
+    users = {
+        folder_of(module) for module in source() if library in {each.split(".")[0] for each in imported_by(module)}
+    }
+    assert users - {"probes"} == {home}
+
+
+def test_a_class_name_belongs_to_one_class():
+    names = Counter(
+        node.name for tree in source().values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, times in names.items() if times > 1] == []
+
+
+def test_help_imports_no_command(project):
+    ran = project.loopd("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"git", "pydantic", "structlog"}
 
 
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: str(page.relative_to(ROOT)))
