@@ -70,9 +70,9 @@ def one_race(rate: float) -> Counter:
         runs=1,
         passes=len(passes),
         failed=sum(found["verdict"] == "failed" for found in passes),
-        patched=bool(report["patches"]),
-        intermittent=bool(report["invariants"][-1]["intermittent"]),
-        landed=any(each["status"] != "reverted" for each in report["patches"]),
+        patched=int(bool(report["patches"])),
+        intermittent=int(bool(report["invariants"][-1]["intermittent"])),
+        landed=int(any(each["status"] != "reverted" for each in report["patches"])),
     )
 
 

@@ -173,7 +173,7 @@ class JudgementView(NamedTuple):
     number: int
     kept: bool
     reason: str
-    evidence: e.Evidence | None
+    evidence: e.PatchEvidence | None
 
     @property
     def proof(self) -> str:

@@ -34,7 +34,7 @@ class Counts(Value):
     passed: int
 
 
-class Evidence(Value):
+class PatchEvidence(Value):
     """How an invariant fared in the passes without a patch, and in those with it."""
 
     failed_without: int
@@ -150,7 +150,7 @@ class PatchJudged(Event):
     kept: bool
     reason: str
     mended: tuple[str, ...] = ()
-    evidence: Evidence | None = None
+    evidence: PatchEvidence | None = None
 
 
 class PatchSettled(Event):

@@ -8,7 +8,7 @@ from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.state.events import Evidence, PatchJudged, PatchSettled, PatchTried
+from loopd.state.events import PatchEvidence, PatchJudged, PatchSettled, PatchTried
 from loopd.state.store import Journal
 from loopd.steps.diagnosis import Group
 from loopd.steps.messages import commit_message
@@ -37,7 +37,7 @@ class Decision:
     effect: str = ""  # what the fixer is told, if that is not the reason
     hold: str = ""  # why it may only be proposed
     needs: frozenset[str] = frozenset()
-    evidence: Evidence | None = None
+    evidence: PatchEvidence | None = None
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from loopd.results import Result
-from loopd.state.events import Evidence
+from loopd.state.events import PatchEvidence
 from loopd.steps.attempts import Attempt
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts
@@ -22,7 +22,7 @@ class Claim:
     is_new: bool = True  # False for patches that were accepted before, and are about to land
     changed_judges: Collection[str] = ()
     mended: frozenset[str] = frozenset()
-    evidence: Evidence | None = None
+    evidence: PatchEvidence | None = None
     hold: str = ""  # why it may only be proposed
     needs: frozenset[str] = frozenset()  # what must end green for it to land
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loopd.state.events import Evidence
+from loopd.state.events import PatchEvidence
 from loopd.steps.observations import Observation
 
 FAILURES_WITHOUT = 4
@@ -50,11 +50,13 @@ def required(earlier_patches: int, noisy: bool) -> Required:
     return Required(factor * FAILURES_WITHOUT + earlier_patches, factor * PASSES_WITH + earlier_patches)
 
 
-def evidence(invariant: str, without: Sequence[Observation], with_patch: Sequence[Observation]) -> Evidence:
+def evidence(invariant: str, without: Sequence[Observation], with_patch: Sequence[Observation]) -> PatchEvidence:
     def verdicts(observations: Sequence[Observation]) -> list[str]:
         return [next((r.verdict for r in each.results if r.id == invariant), "missing") for each in observations]
 
     # One that the unpatched code keeps from being collected has failed there too.
     failed = sum(verdict in ("failed", "timeout", "missing") for verdict in verdicts(without))
     passed = verdicts(with_patch).count("passed")
-    return Evidence(failed_without=failed, runs_without=len(without), passed_with=passed, runs_with=len(with_patch))
+    return PatchEvidence(
+        failed_without=failed, runs_without=len(without), passed_with=passed, runs_with=len(with_patch)
+    )
