@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from loopd.errors import UserError
 from loopd.repo.command import GitCommand, GitObject
+from loopd.state.worktrees import home_of
 from loopd.system import process
 from loopd.text import last_lines
 
@@ -91,8 +92,8 @@ class Repo(Git):
         super().__init__(root)
         self.git_dir = git_dir
         self.hooks_dir = hooks_dir
-        self.home = common_dir / "loopd"  # what belongs to this clone on this machine
-        self._common_dir = common_dir
+        self.home = home_of(git_dir, common_dir)  # what belongs to this worktree on this machine
+        self.common_dir = common_dir
         self._is_open = False
         self._tree_outputs: dict[tuple[str, ...], bytes] = {}
         self._converted: dict[str, bool] = {}
@@ -310,7 +311,7 @@ class Repo(Git):
         """Read the branch and its commit in the usual case, where each is a small file. Leave all others to git."""
         with suppress(OSError):
             if branch := re.fullmatch(r"ref: (refs/heads/\S+)\n", os.fsdecode((self.git_dir / "HEAD").read_bytes())):
-                file = self._common_dir / branch[1]
+                file = self.common_dir / branch[1]
                 if not file.is_symlink() and (commit := re.fullmatch(rb"([0-9a-f]{40,64})\n", file.read_bytes())):
                     return branch[1], commit[1].decode()
         return None

@@ -4,10 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from loopd.redaction import is_secret_file
+from loopd.repo import hidden_edits
 from loopd.repo.git import FOLDER_MODE, LOG_FILE, GitFailed, Repo, TreeEntry
 from loopd.system import polling
 
@@ -24,12 +25,20 @@ class Snapshot:
     commit: str  # HEAD itself if nothing is uncommitted
     head: str | None
     left_out: tuple[str, ...] = ()  # uncommitted, but secret, large or a repo of its own
+    hidden: dict[str, bytes] = field(default_factory=dict)  # files with edits that `git status` does not show
+
+    def hidden_edits_on(self, repo: Repo, commit: str) -> dict[str, bytes]:
+        """Give the files to write over a checkout of any commit, so that it has the hidden edits too."""
+        if not self.head or not self.hidden:
+            return {}
+        return hidden_edits.overlay(repo, self.head, self.commit, self.hidden, commit)
 
 
 def take(repo: Repo) -> Snapshot:
     """Commit the working tree as it is. No ref moves."""
     head, tags = repo.head(), repo.index_tags()
-    statuses = {**dict.fromkeys(_flagged(repo, tags), " M"), **repo.uncommitted()}
+    flagged = _flagged(repo, tags)
+    statuses = {**dict.fromkeys(flagged, " M"), **repo.uncommitted()}
     wanted, left_out, untracked = [], [], {}
     for file, status in statuses.items():
         parts, new = file.split("/"), status == "??"
@@ -48,17 +57,29 @@ def take(repo: Repo) -> Snapshot:
     if len(data) > MAX_LINKS:
         occupied = _folders_of([*tags, *wanted])
         left_out = sorted({_outermost(file, occupied) for file in left_out})
-    if head and not wanted:
-        return Snapshot(head, head, tuple(left_out))
+    commit = _commit(repo, head, wanted)
+    if not head:
+        return Snapshot(commit, head, tuple(left_out))
+    edited = set(flagged).intersection(repo.changed_files(head, commit)) if flagged else set()
+    stripped = hidden_edits.stripped_by_filters(repo, tags)
+    edited.update(file for file in stripped if _size(repo.root / file) <= MAX_UNTRACKED_BYTES)
+    hidden = hidden_edits.read_edited(repo, head, (file for file in edited if not is_secret_file(file)))
+    return Snapshot(commit, head, tuple(left_out), hidden)
+
+
+def _commit(repo: Repo, head: str | None, files: list[str]) -> str:
+    """Commit these working files on top of HEAD, or give HEAD if they are as it has them."""
+    if head and not files:
+        return head
     with side_index(repo, head) as env:
-        listing = b"".join(os.fsencode(file) + b"\0" for file in wanted)
+        listing = b"".join(os.fsencode(file) + b"\0" for file in files)
         command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         # A file that is being saved this instant makes git give up.
         polling.retry(lambda: repo.output(*command, stdin=listing, env=env), on=GitFailed, attempts=4)
         tree = repo.line("write-tree", env=env)
     if head and tree == repo.resolve(head, "tree"):
-        return Snapshot(head, head, tuple(left_out))
-    return Snapshot(repo.private_commit(tree, head, "Snapshot of uncommitted work"), head, tuple(left_out))
+        return head
+    return repo.private_commit(tree, head, hidden_edits.SNAPSHOT_SUBJECT)
 
 
 def _flagged(repo: Repo, tags: Mapping[str, str]) -> list[str]:

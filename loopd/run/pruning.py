@@ -1,24 +1,51 @@
 """Forget old runs. LOOP.md cites only commits that landed, and holds every diff, so it still reads whole."""
 
 import shutil
+from collections.abc import Callable
 
 from loopd.repo.git import Repo
 from loopd.repo.workspace import attempt_refs
+from loopd.state import worktrees
 from loopd.state.store import Store
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:
     """Keep the newest runs. Those with a patch count apart, so that checks cannot push out last night's proposal."""
+    _forget_removed_worktrees(repo, store)
     rows = store.rows()
     busy = [row["run_id"] for row in rows if row["patches"]]
     quiet = [row["run_id"] for row in rows if not row["patches"]]
     if not (old := {*busy[:-keep], *quiet[:-keep]} - set(store.unrecorded.names())):
         return
     for run_id in old.intersection(busy):
-        _forget_refs(repo, store, run_id)
+        if not store.is_held_elsewhere(run_id):
+            _forget_refs(repo, store, run_id)
     for run_id in old:
         shutil.rmtree(store.runs / run_id, ignore_errors=True)
     store.keep_only(row for row in rows if row["run_id"] not in old)
+
+
+def forget_all_attempts(repo: Repo, store: Store) -> None:
+    """Delete the refs of every run, but for those that another worktree may want."""
+    if worktrees.linked_homes(repo.home):
+        _delete_attempts(repo, lambda run_id: (store.runs / run_id).is_dir() and not store.is_held_elsewhere(run_id))
+    else:
+        _delete_attempts(repo, lambda _run_id: True)
+
+
+def _forget_removed_worktrees(repo: Repo, store: Store) -> None:
+    """Drop the history of each worktree that is gone, as git drops its reflog. Its branches stay."""
+    for home in worktrees.abandoned_homes(repo.home):
+        theirs = {run.name for run in Store(home / "state").runs.glob("*")}
+        unwanted = {run for run in theirs if not (store.runs / run).is_dir() and not store.is_held_elsewhere(run)}
+        _delete_attempts(repo, unwanted.__contains__)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _delete_attempts(repo: Repo, is_unwanted: Callable[[str], bool]) -> None:
+    refs = repo.line("for-each-ref", "--format=%(refname)", "refs/loopd/", "refs/refs/loopd/").splitlines()
+    orders = [f"delete {ref}\n" for ref in refs if is_unwanted(ref.partition("/loopd/")[2].partition("/")[0])]
+    repo.output("update-ref", "--stdin", stdin="".join(orders).encode())
 
 
 def _forget_refs(repo: Repo, store: Store, run_id: str) -> None:

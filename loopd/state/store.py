@@ -11,14 +11,16 @@ from loopd.config.load import Settings
 from loopd.errors import UserError
 from loopd.redaction import Redactor
 from loopd.state import events as e
+from loopd.state import worktrees
 from loopd.state.notes import NoteFolder
 from loopd.state.record import E, Record
 from loopd.system.files import append_whole, write_whole
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, others: Iterable[Path] = ()) -> None:
         self.folder = folder
+        self._others = list(others)  # the stores of the repo's other worktrees
         self.runs = folder / "runs"
         self.index = folder / "index.jsonl"
         self.notes = NoteFolder(folder / "notes")
@@ -26,13 +28,32 @@ class Store:
 
     @classmethod
     def of(cls, home: Path, settings: Settings) -> "Store":
+        """Open the store of the worktree with this home."""
         chosen = settings.variable("LOOP_STATE_DIR") or settings.config.loop.state_dir
-        # A folder of our own inside the chosen one, so that clearing it can take nothing of the user's.
-        return cls(settings.project / Path(chosen).expanduser() / "loopd-state" if chosen else home / "state")
+        homes = [worktrees.main_home(home), *worktrees.linked_homes(home)]
+        folders = {each: each / "state" for each in (*homes, home)}
+        if chosen:
+            # A folder of our own inside the chosen one, so that clearing it can take nothing of the user's.
+            folder = settings.project / Path(chosen).expanduser() / "loopd-state"
+            if not Path(chosen).expanduser().is_absolute() and folder.resolve().is_relative_to(settings.root):
+                folders = {home: folder}  # each worktree has its own already
+            else:
+                folders = {each: folder.with_name(folder.name + worktrees.suffix(each)) for each in folders}
+        shared, *copies = folders.values()
+        worktrees.split(shared, copies)
+        store = cls(folders.pop(home), folders.values())
+        if worktrees.suffix(home):
+            worktrees.take_over_ledger(home, settings.root, store.runs)
+        return store
+
+    def is_held_elsewhere(self, run_id: str) -> bool:
+        """Tell whether another worktree's store has this run."""
+        return any((Store(other).runs / run_id).is_dir() for other in self._others)
 
     def append(self, run_id: str, event: e.Event) -> None:
         folder = self.runs / run_id
         if not folder.exists():
+            worktrees.mark_not_shared(self.folder)
             folder.mkdir(parents=True)
             write_whole(self.folder / ".gitignore", b"*\n")
         line = json.dumps({"event": type(event).__name__, **event.model_dump(mode="json")})
@@ -55,6 +76,8 @@ class Store:
         matches = [each for each in ids if each.startswith(wanted) or each.endswith(wanted)] if name else ids[-1:]
         if len(matches) > 1:
             raise UserError(f"{len(matches)} runs match {name}.", "Give more of the id. `loopd log` lists them.")
+        if not matches and wanted and self.is_held_elsewhere(wanted):
+            raise UserError(f"Run {wanted} was made in another worktree of this repo.", "Run the command there.")
         if not matches or not (record := self.read(matches[0])):
             raise UserError(f"There is no run {name}." if name else "There are no runs yet.", "`loopd log` lists them.")
         return record

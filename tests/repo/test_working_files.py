@@ -5,7 +5,7 @@ import os
 import pytest
 
 from loopd.repo import snapshot
-from tests.repo.landing import BROKEN, mend_and_land, served, workspace_of
+from tests.repo.landing import BROKEN, hook, mend_and_land, served, workspace_of
 from tests.support.project import SHOP
 
 LOCAL = "LOCAL = True\n"
@@ -74,6 +74,33 @@ def test_a_filtered_file_is_mended_around_staged_and_unstaged_edits(broken, open
     assert broken.git("cat-file", "--filters", ":shop.py") == SHOP + "# staged"
     assert broken.git("cat-file", "--filters", "HEAD:shop.py") + "\n" == SHOP
     assert "shipping_fee" not in broken.git("cat-file", "blob", "HEAD:shop.py")
+
+
+@pytest.mark.parametrize("by", ["flag", "filter"])
+def test_hidden_edits_are_served_once_on_old_commits_and_on_patches(broken, open_repo, by):
+    old = broken.git("rev-parse", "HEAD^")
+    if by == "flag":
+        hide(broken, ["--skip-worktree"], "shop.py")
+    else:
+        use_filter(broken, {"clean": "sed /^LOCAL/d"})
+    broken.append("shop.py", LOCAL)
+    repo = open_repo()
+    workspace = workspace_of(repo)
+    attempt = workspace.apply({"shop.py": (SHOP + LOCAL).encode()}, "Try it")
+
+    seen = [served(workspace, commit, "shop.py") for commit in (old, repo.head(), workspace.base.commit, attempt)]
+    assert seen == [SHOP + LOCAL, BROKEN + LOCAL, BROKEN + LOCAL, SHOP + LOCAL]
+    hook(broken, "pre-commit", "git add -A")
+    mend_and_land(repo)
+    assert (broken.git("show", "HEAD:shop.py") + "\n", broken.read("shop.py")) == (SHOP, SHOP + LOCAL)
+
+
+def test_a_filter_finds_its_key_where_git_crypt_keeps_it(broken, open_repo):
+    broken.write(".git/git-crypt/keys/default", "n-za-m")
+    cipher = 'key=$(cat "$(git rev-parse --git-dir)/git-crypt/keys/default") && tr a-z "$key"'
+    use_filter(broken, {"clean": cipher, "smudge": cipher, "required": "true"})
+    mend_and_land(open_repo())
+    assert (broken.read("shop.py"), broken.git("status", "--porcelain")) == (SHOP, "")
 
 
 def test_an_ident_is_committed_unexpanded(broken, open_repo):
