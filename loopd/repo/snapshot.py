@@ -82,6 +82,15 @@ def _commit(repo: Repo, head: str | None, files: list[str]) -> str:
     return repo.private_commit(tree, head, hidden_edits.SNAPSHOT_SUBJECT)
 
 
+def beside_copies(root: Path, left_out: Iterable[str], copies: Collection[str]) -> Iterator[str]:
+    """Narrow what was left out, so that no link lies inside a copy, and no copy inside a link."""
+    for path in left_out:
+        if any(copy.startswith(f"{path}/") for copy in copies) and (root / path).is_dir():
+            yield from beside_copies(root, (f"{path}/{name}" for name in os.listdir(root / path)), copies)
+        elif is_secret_file(path) or not any(PurePath(path).is_relative_to(copy) for copy in copies):
+            yield path
+
+
 def _flagged(repo: Repo, tags: Mapping[str, str]) -> list[str]:
     """List the files that `git status` is told not to look at. One that a sparse checkout omits is not deleted."""
     flagged = [file for file, tag in tags.items() if tag in "Ssh"]

@@ -137,3 +137,15 @@ def test_untracked_data_is_served_but_not_stored(shop, open_repo, pattern, count
     assert sum(file.stat().st_size for file in (shop.root / ".git/objects").rglob("*") if file.is_file()) < 20_000
     assert len(workspace.latest.left_out) <= snapshot.MAX_LINKS
     assert all((shop.root / pattern.format(number)).is_file() for number in range(count))
+
+
+@pytest.mark.parametrize(("copied", "count"), [("data", 12), ("data/0.bin", 300)])
+def test_large_data_that_is_listed_in_copy_is_not_linked(shop, open_repo, copied, count):
+    shop.configure(target={"copy": [copied]})
+    for number in range(count):
+        shop.write(f"data/{number}.bin", bytes(12_000_000 // count))
+    scratch = workspace_of(open_repo()).scratch()
+    (scratch.root / "data/0.bin").write_text("changed by the service")
+
+    assert len(list((scratch.root / "data").iterdir())) == count
+    assert not any((shop.root / "data/0.bin").read_bytes())
