@@ -13,7 +13,7 @@ def working_copy(project: Path, cwd: Path) -> Path:
         ours, theirs = Repo.around(project), Repo.around(cwd)
     except UserError:
         return project
-    return theirs.root / project.relative_to(ours.root) if theirs.home == ours.home else project
+    return theirs.root / project.relative_to(ours.root) if theirs.common_dir == ours.common_dir else project
 
 
 def open_at(folder: Path, config: Path | None) -> tuple[Repo, Settings]:

@@ -8,6 +8,7 @@ import click
 from loopd.cli import options
 from loopd.repo import scratch
 from loopd.run import wiring
+from loopd.run.pruning import forget_all_attempts
 from loopd.run.recovery import recover
 from loopd.state.notes import open_ledger
 from loopd.state.store import Journal, Store
@@ -25,8 +26,7 @@ def command(config: Path | None) -> None:
         recover(repo, ledger, store, wiring.make_shell(settings, journal.run_id, ledger), journal)
         if ledger.get("deploy"):
             click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
-        refs = repo.line("for-each-ref", "--format=delete %(refname)", "refs/loopd/", "refs/refs/loopd/")
-        repo.output("update-ref", "--stdin", stdin=f"{refs}\n".lstrip().encode())
+        forget_all_attempts(repo, store)
         scratch.remove(repo)
         for folder in (store.folder, ledger.folder):
             shutil.rmtree(folder, ignore_errors=True)

@@ -15,6 +15,7 @@ from loopd.reports import log
 from loopd.run.wiring import redactor_for
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Store
+from loopd.state.worktrees import main_home
 
 
 class Configuration:
@@ -47,6 +48,11 @@ class Configuration:
     def notes(self) -> NoteFolder:
         return Store.of(self._repo.home, self.settings).notes
 
+    @property
+    def shared_notes(self) -> NoteFolder:
+        """Give the notes that all the worktrees of the repo share."""
+        return Store.of(main_home(self._repo.home), self.settings).notes
+
     def recall(self, subject: str) -> dict[str, Any]:
         """Read a note afresh each time, so that `loopd reset` takes effect on a running daemon."""
         return self.notes.get(self._name(subject)) or {}
@@ -55,7 +61,7 @@ class Configuration:
         self.notes.put(self._name(subject), note)
 
     def _name(self, subject: str) -> str:
-        # Linked worktrees and a monorepo's projects share one store.
+        # A monorepo's projects share one store, as linked worktrees once did.
         place = f"{self._repo.git_dir.name}/{self.settings.from_root()}"
         return f"watch-{subject}-{hashlib.sha256(place.encode(errors='replace')).hexdigest()[:12]}"
 

@@ -139,7 +139,7 @@ class Daemon:
 
     def _mend(self, request: Request, trigger: Trigger, past: PastAttempts, verified: Record) -> Record | None:
         """Have the worker mend what is untried, if the budget and the back-off allow, and plan a retry for the rest."""
-        notes, note, record = self.configuration.notes, past.note, None
+        notes, note, record = self.configuration.shared_notes, past.note, None
 
         def view(event: Event) -> None:
             daily_budget.charge(notes, event)

@@ -13,7 +13,7 @@ from loopd.config.load import Settings, read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.repo import install_commands
-from loopd.repo.snapshot import INSTALLED
+from loopd.repo.snapshot import INSTALLED, beside_copies
 
 _MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt")
 
@@ -46,7 +46,7 @@ class Carrier:
                 self.env_files.add(file)
             elif file not in modes and (path.name in INSTALLED or os.path.exists(path / "pyvenv.cfg")):
                 self.links.add(file)
-        for file in left_out:
+        for file in beside_copies(root, left_out, self.copies):
             (self.env_files if _is_env_file(root / file) else self.links).add(file)
         self.links -= set(self.copies)
 

@@ -28,6 +28,7 @@ class Scratch:
 
     def prepare(self, snapshot: Snapshot) -> None:
         """Make it ready for this snapshot and commits like it. Run `setup` the first time."""
+        self._snapshot = snapshot
         self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
         if self._kept is not None:
             return
@@ -49,7 +50,7 @@ class Scratch:
         spared = ["-e/" + re.sub(r"[^\w/]", r"\\\g<0>", path) for path in kept]
         self.git.attempt("clean", "-fdxq", "-e__pycache__", *spared)
         self.carrier.carry(self.root)
-        for file, content in (overlay or {}).items():
+        for file, content in {**self._snapshot.hidden_edits_on(self.repo, commit), **(overlay or {})}.items():
             path = self.root / file
             if path.resolve() != path:
                 raise UserError(f"{file} is linked into the worktree, so it cannot be patched.", "Take it out of link.")
@@ -95,6 +96,7 @@ class Scratch:
         # Moved out of git's list, it stays out of the user's way. The depth is the same, so its links hold.
         Path(self.git.line("rev-parse", "--absolute-git-dir")).rename(self.git_dir)
         (self.root / ".git").write_bytes(self._pointer())
+        (self.git_dir / "git-crypt").symlink_to(self.repo.git_dir / "git-crypt")  # where that filter looks for its key
         with suppress(OSError):
             (self.repo.home.parent / "worktrees").rmdir()
 

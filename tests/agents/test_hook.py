@@ -105,7 +105,7 @@ def test_a_linked_worktree_is_checked_where_the_agent_works(shop):
 
     event = json.dumps({"session_id": "one", "cwd": str(twin / "invariants")})
     assert stop(shop, event=event, env={"CLAUDE_PROJECT_DIR": str(shop.root)}) == {}
-    assert runs(shop) == 1
+    assert len(shop.read(".git/loopd-twin/state/index.jsonl").splitlines()) == 1
 
 
 def test_a_busy_repo_and_a_dead_target_do_not_block_and_are_not_remembered(shop):
