@@ -60,6 +60,7 @@ class PytestPass:
         self.broken: dict[str, str] = {}
         self.matched = 0  # before --tier and --changed
         self.exit_code: int | None = None
+        self.expired = ""  # pytest-timeout's words, once the whole session is over its limit
 
     def run(self) -> Results:
         paths = pytest_paths(self.config, self.selection, self.folder)
@@ -72,11 +73,14 @@ class PytestPass:
             output = self._run_pytest(paths)
             if self.broken or not (self.planned or self.exit_code in CLEAN_EXITS):
                 raise self._uncollectable(output)
-            left = len(self.planned) - len(self.results)
-            if not left:
+            left = [result for name, result in self.planned.items() if name not in self.results]
+            if self.expired:
+                for result in left:
+                    self._finish(replace(result, verdict="timeout", message=f"Not run ({self.expired})."))
+            if self.expired or not left:
                 break
             if len(self.results) == done:
-                raise SuiteBroken(f"pytest ended with {left} invariants still to run.\n{output}", BY_HAND)
+                raise SuiteBroken(f"pytest ended with {len(left)} invariants still to run.\n{output}", BY_HAND)
         verdicts = {result.verdict for result in self.results.values()}
         if self.exit_code not in CLEAN_EXITS and verdicts <= {"passed", "skipped"}:
             raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", BY_HAND)
@@ -191,6 +195,11 @@ class PytestPass:
                 self.running[sender] = RunningInvariant(message["id"], seconds, time.time(), deadline)
             case "extend":
                 self.running[sender].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
+            case "shorten":
+                self.running[sender].seconds = message["seconds"]
+                self.running[sender].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
+            case "expired":
+                self.expired = message["reason"]
             case "result":
                 message["frames"] = tuple(Frame(*frame) for frame in message.get("frames", ()))
                 message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])

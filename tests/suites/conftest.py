@@ -2,6 +2,7 @@ import json
 import sys
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -21,13 +22,23 @@ class Echo(BaseHTTPRequestHandler):
         self.server.seen.append(f"{self.command} {self.path}")
         if "drop" in query:
             return
+        if "stream" in query:
+            self.stream(float(query["stream"]))
+            return
         body = query.get("body", json.dumps({"value": 7})).encode() * int(query.get("times", 1))
         self.send_response(int(query.get("status", 200)))
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", query.get("length", str(len(body))))
         if "retry" in query:
             self.send_header("Retry-After", query["retry"])
         self.end_headers()
         self.wfile.write(body)
+
+    def stream(self, megabytes):
+        self.send_response(200)
+        self.end_headers()
+        with suppress(ConnectionError):
+            while (megabytes := megabytes - 1) >= 0:
+                self.wfile.write(b"more " * 200_000)
 
     do_POST = do_DELETE = do_GET
 

@@ -256,3 +256,99 @@ def test_switch_brackets_each_invariant_even_under_xdist(runner, server):
 def test_an_invariant_that_runs_twice_must_pass_twice(runner):
     runner.project.write("invariants/conftest.py", "def pytest_collection_modifyitems(items): items *= 2")
     assert runner.verdicts("outcomes = [True, False]\ndef test_it(): assert outcomes.pop()") == {"test_it": "failed"}
+
+
+def test_pytest_timeouts_limits_apply(runner):
+    runner.project.write("pytest.ini", "[pytest]\naddopts = -p timeout\ntimeout = 0.1\n")
+    results = runner.run("""
+        import time, pytest
+
+        @pytest.fixture
+        def slow():
+            yield
+            time.sleep(0.6)
+
+        def test_setting(): time.sleep(5)
+        @pytest.mark.timeout(0.2, method="signal")
+        def test_signal(): time.sleep(5)
+        @pytest.mark.timeout(0.2, method="thread")
+        def test_thread(): time.sleep(5)
+        @pytest.mark.timeout(0.3)
+        def test_teardown(slow): pass
+        @pytest.mark.timeout(600)
+        @pytest.mark.invariant(timeout=0.2)
+        def test_shorter_wins(): time.sleep(5)
+        @pytest.mark.timeout(0.5, func_only=True)
+        def test_fixtures_are_free(slow): pass
+        @pytest.mark.timeout(0)
+        def test_exempt(): time.sleep(0.2)
+    """)
+    assert [(result.verdict, result.message) for result in results.values()] == [
+        *(("timeout", f"No verdict within {seconds} s.") for seconds in (0.1, 0.2, 0.2, 0.3, 0.2)),
+        *[("passed", "")] * 2,
+    ]
+
+
+def test_pytest_timeouts_limit_ends_a_test_that_ignores_signals_and_its_session_limit_ends_the_pass(runner):
+    flags = "-p timeout --timeout=0.1 --timeout-method=thread --session-timeout=0.1"
+    runner.project.write("pytest.ini", f"[pytest]\naddopts = {flags}\n")
+    results = runner.run("""
+        import signal, time, pytest
+        def test_deaf():
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+            time.sleep(600)
+        @pytest.mark.timeout(600)
+        def test_slow(): time.sleep(0.2)
+        def test_late(): pass
+    """)
+    assert [(result.verdict, result.message) for result in results.values()] == [
+        ("timeout", "No verdict within 0.1 s."),
+        ("passed", ""),
+        ("timeout", "Not run (session-timeout: 0.1 sec exceeded)."),
+    ]
+
+
+def test_pytest_rerunfailures_hides_no_failure(runner, server):
+    runner.project.write("pytest.ini", "[pytest]\naddopts = -p rerunfailures --reruns=2\n")
+    verdicts = runner.verdicts("""
+        import pytest
+        first, second = [True, False], [True, False]
+        def test_flag(loopd_http): assert loopd_http.get("/flag") and first.pop()
+        @pytest.mark.flaky(reruns=2)
+        def test_marker(loopd_http): assert loopd_http.get("/marker") and second.pop()
+        def test_steady(): pass
+    """)
+    assert verdicts == {"test_flag": "failed", "test_marker": "failed", "test_steady": "passed"}
+    assert server.seen == ["GET /flag", "GET /marker"]
+
+
+def test_a_reply_that_never_ends_is_given_up_but_a_stream_is_the_tests_own(runner):
+    results = runner.run("""
+        import asyncio, os, urllib.request
+        import httpx, requests
+        URL = os.environ["TARGET_URL"] + "/?stream="
+
+        def test_fixture(loopd_http): loopd_http.get("/?stream=100")
+        def test_requests(): requests.get(URL + "100")
+        def test_httpx(): httpx.get(URL + "100")
+        def test_async(): asyncio.run(httpx.AsyncClient().get(URL + "100"))
+        def test_urllib(): urllib.request.urlopen(URL + "100").read()
+
+        def test_streams():
+            assert sum(map(len, requests.get(URL + "60", stream=True).iter_content(1 << 20))) == 60_000_000
+            with httpx.stream("GET", URL + "60") as response:
+                assert sum(map(len, response.iter_bytes())) == 60_000_000
+
+        def test_ends(loopd_http):
+            bodies = {client.get(URL + "1").content for client in (requests, httpx)}
+            assert bodies == {loopd_http.get("/?stream=1").content} == {b"more " * 200_000}
+
+        def test_cut_short(loopd_http): loopd_http.get("/?length=99")
+    """)
+    *endless, streams, ends, cut_short = classify(tuple(results.values()), [])
+    for result in endless:
+        assert result.verdict == "failed"
+        assert "/?stream=100 had not ended after 50 MB" in result.message
+    assert (streams.verdict, ends.verdict) == ("passed", "passed")
+    assert [each.response_body[:9] for each in ends.exchanges] == ["more more"] * 3
+    assert "IncompleteRead" in cut_short.message

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.message import Message
 from functools import partialmethod
+from http.client import IncompleteRead
 from typing import Any
 from urllib.parse import quote, urlencode
 from urllib.request import HTTPErrorProcessor, Request, build_opener
 
+from .endless import MAX_REPLY_BYTES, check_size
 from .wire import shorten
 
 MAX_PRINTED_CHARACTERS = 1000
@@ -70,7 +72,10 @@ class Client:
         if json is not None:
             content, sent = jsonlib.dumps(json).encode(), {"Content-Type": "application/json", **sent}
         with self._opener.open(Request(url, content, sent, method=method)) as answer:
-            response = Response(method, url, answer.status, answer.headers, answer.read())
+            response = Response(method, url, answer.status, answer.headers, answer.read(MAX_REPLY_BYTES + 1))
+            check_size(len(response.content), url)
+            if answer.length:  # a read with a size does not raise this itself
+                raise IncompleteRead(response.content, answer.length)
         self.responses.append(response)
         print(f"{method} {url} -> {response.status_code} {shorten(response.text, MAX_PRINTED_CHARACTERS)}")
         return response

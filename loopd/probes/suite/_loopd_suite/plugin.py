@@ -34,6 +34,7 @@ FORCED_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "basetemp", "pastebin"), None),
     "maxfail": 0,
     "reruns": 0,
+    "force_reruns": 0,  # this overrides the `flaky` marker too
     "cov_source": [],
     "log_file": os.devnull,
     "tbstyle": "native",
@@ -75,6 +76,7 @@ class Reporter:
         self.recorder.install()
         self.result: dict[str, Any] = {}
         self.deadline = self.seconds = 0.0
+        self.own_limit: tuple[float, float] | None = None  # the deadline and the seconds that pytest-timeout asks for
 
     def _id(self, path: Path, node_id: str) -> str:
         _, separator, rest = node_id.partition("::")
@@ -147,6 +149,8 @@ class Reporter:
         self.deadline = time.monotonic() + self.seconds
         item.stash[ON_MISS] = self._keep_exchanges
         outcome = yield
+        if str(item.session.shouldfail).startswith("session-timeout"):
+            self.wire.send("expired", reason=item.session.shouldfail)
         if outcome.excinfo or "verdict" not in self.result:
             return  # pytest is on its way out, and loopd will see that this one never ended
         if "exchanges" not in self.result:
@@ -162,29 +166,45 @@ class Reporter:
         exchanges = [call.as_exchange() for call in list(self.recorder.calls)]
         self.result.update(exchanges=exchanges, exchange_count=self.recorder.count)
 
-    def _expired(self) -> BaseException:
-        if self.result.get("verdict") != "failed":
-            self.result.update(verdict="timeout", message=f"No verdict within {self.seconds:g} s.")
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> bool:
+        """Keep pytest-timeout's limit here: its signal is the one that loopd uses, and its thread would end pytest."""
+        self.own_limit = (time.monotonic() + settings.timeout, settings.timeout)
+        if self.own_limit[0] < self.deadline:
+            self.wire.send("shorten", seconds=settings.timeout)
+        return True
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_cancel_timer(self) -> bool:
+        if self.own_limit and self.own_limit[0] < time.monotonic():  # as in teardown, which is left to finish
+            self._expired(self.own_limit[1])
+        self.own_limit = None
+        return True
+
+    def _expired(self, seconds: float) -> BaseException:
+        if self.result.get("verdict") not in ("failed", "timeout"):
+            self.result.update(verdict="timeout", message=f"No verdict within {seconds:g} s.")
         return TimedOut()
 
-    def _limited(self) -> Generator[None, Any, None]:
-        with time_limit(self.deadline - time.monotonic(), self._expired):
+    def _limited(self, own_limit: tuple[float, float] | None) -> Generator[None, Any, None]:
+        deadline, seconds = min(filter(None, [(self.deadline, self.seconds), own_limit]))
+        with time_limit(deadline - time.monotonic(), lambda: self._expired(seconds)):
             yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_setup(self) -> Generator[None, Any, None]:
-        yield from self._limited()
+        yield from self._limited(self.own_limit)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        yield from self._limited()
+        yield from self._limited(self.own_limit)
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_teardown(self) -> Generator[None, Any, None]:
-        if self.deadline < time.monotonic() + CLEAN_UP_SECONDS:
-            self.deadline = time.monotonic() + CLEAN_UP_SECONDS
-            self.wire.send("extend", seconds=CLEAN_UP_SECONDS)
-        yield from self._limited()
+        seconds = max(self.deadline - time.monotonic(), CLEAN_UP_SECONDS)
+        self.deadline = time.monotonic() + seconds
+        self.wire.send("extend", seconds=seconds)
+        yield from self._limited(None)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:

@@ -6,15 +6,17 @@ import functools
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from .endless import MAX_REPLY_BYTES, EndlessReply, check_size
 from .wire import shorten
 
 KEPT_EXCHANGES = 10
 MAX_BODY_CHARACTERS = 4000
 MAX_URL_CHARACTERS = 2000
+CHUNK_BYTES = 1 << 16
 
 
 def _text(body: object) -> str:
@@ -49,6 +51,60 @@ def describe_error(error: BaseException) -> str:
     if cause is error:
         return f"{type(error).__name__}: {error}"
     return f"{type(error).__name__}: {type(cause).__name__}: {cause}"
+
+
+def _may_be_endless(response: Any) -> bool:
+    return "Content-Length" not in response.headers
+
+
+def _join(chunks: Iterable[bytes], url: object) -> bytes:
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        check_size(len(body), url)
+    return bytes(body)
+
+
+def _limit_requests(response_class: Any) -> None:
+    """Limit a read of the whole body. What a test reads piece by piece is not kept, and needs no limit."""
+    content = response_class.content.fget
+
+    def limited(response: Any) -> Any:
+        is_unread = response._content is False and not response._content_consumed
+        if is_unread and response.status_code and response.raw is not None and _may_be_endless(response):
+            try:
+                response._content = _join(response.iter_content(CHUNK_BYTES), response.url)
+            except EndlessReply:
+                response.close()
+                raise
+        return content(response)
+
+    response_class.content = property(limited)
+
+
+def _limit_httpx(response_class: Any) -> None:
+    read, read_async = response_class.read, response_class.aread
+
+    def url_of(response: Any) -> object:
+        return getattr(response._request, "url", "the service")
+
+    @functools.wraps(read)
+    def limited(response: Any) -> Any:
+        if not hasattr(response, "_content") and _may_be_endless(response):
+            response._content = _join(response.iter_bytes(), url_of(response))
+        return read(response)
+
+    @functools.wraps(read_async)
+    async def limited_async(response: Any) -> Any:
+        if not hasattr(response, "_content") and _may_be_endless(response):
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                check_size(len(body), url_of(response))
+            response._content = bytes(body)
+        return await read_async(response)
+
+    response_class.read, response_class.aread = limited, limited_async
 
 
 class HttpCall:
@@ -130,6 +186,7 @@ class ExchangeRecorder:
                 return call.response
 
         module.HTTPAdapter.send = recorded
+        _limit_requests(module.Response)
 
     def _patch_httpx(self, module: Any) -> None:
         send, send_async = module.HTTPTransport.handle_request, module.AsyncHTTPTransport.handle_async_request
@@ -150,6 +207,7 @@ class ExchangeRecorder:
 
         module.HTTPTransport.handle_request = recorded
         module.AsyncHTTPTransport.handle_async_request = recorded_async
+        _limit_httpx(module.Response)
 
     def _patch_urllib(self, module: Any) -> None:
         do_open = module.AbstractHTTPHandler.do_open
@@ -162,8 +220,12 @@ class ExchangeRecorder:
             read = response.read
 
             def read_and_keep(amt: int | None = None) -> Any:
-                data = read(amt)
-                if amt is None and data:
+                if amt is None and response.length is None:
+                    data = read(MAX_REPLY_BYTES + 1)
+                    check_size(len(data), request.full_url)
+                else:
+                    data = read(amt)
+                if data and (amt is None or amt > MAX_REPLY_BYTES >= len(data)):
                     response._content = data
                 return data
 
