@@ -48,6 +48,8 @@ class CommandSuite:
         files = SuiteFiles(self.config, job.root.resolve(), job.folder.resolve())
         # The runner owns each test's clock, so the whole command gets the time of all its tests.
         seconds = self.config.timeout * (max(self.most_cases, files.count_tests()) if self.reports else 1)
+        if files.has_go_tests and "-count" not in self.command:  # or Go answers from its cache, and calls nothing
+            job = replace(job, env={**job.env, "GOFLAGS": f"-count=1 {job.env.get('GOFLAGS', '')}".strip()})
         job.wait()
         started = time.time()
         with tempfile.TemporaryDirectory(prefix="loopd-") as scratch:
@@ -120,6 +122,8 @@ class CommandSuite:
         verdict, message = case.verdict, case.message
         if verdict == "passed" and _is_file(case, places) and not _is_plain_script(places[0].file, files):
             verdict, message = "skipped", "This file ran no test."
+        elif case.may_be_todo and not files.has_body(location):
+            verdict, message = "skipped", "Still to do."
         elif verdict != "skipped" and case.seconds > self.config.timeout:
             verdict, message = "timeout", f"No verdict within {self.config.timeout:g} s."
         elif verdict == "failed" and frames:
@@ -133,7 +137,7 @@ class CommandSuite:
             location,
             frames,
             hidden=files.is_hidden([*places, *frames]),
-            source_hash=files.sources.hash_of(location),
+            source_hash=files.hash_of(location),
         )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from loopd.config.schema import SuiteConfig
 from loopd.languages import language_of, role_of
 from loopd.results import Selection
-from loopd.suites.layout import is_named_as_test, is_test_folder, named_in
+from loopd.suites.layout import is_run_as_test, is_test_folder, named_in
 from loopd.suites.selecting import files_of, is_under, is_within
 from loopd.suites.source import SuiteSources
 
@@ -66,7 +66,7 @@ def _suite_files(
             continue
         inside = {file for file in files if is_under(file, place)}
         code = {file for file in inside if role_of(file) == "code"}
-        found = set(filter(is_named_as_test, code)) or {f for f in code if _DEFINES_TESTS.search(sources.text(f))}
+        found = set(filter(is_run_as_test, code)) or {f for f in code if _DEFINES_TESTS.search(sources.text(f))}
         tests |= found
         if is_under(project, place):
             beside |= {f for f in inside if is_test_folder(posixpath.dirname(f).removeprefix(project))}

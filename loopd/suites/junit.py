@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -18,6 +19,7 @@ _COLOUR = re.compile(r"\x1b?\[[0-9;]+m")
 _TIMED_OUT = re.compile(
     r"\btest timed out (?:in|after) \d|\bTest timeout of \d+ms exceeded|Exceeded timeout of \d", re.I
 )
+_GO_PROGRESS = re.compile(r"^ *(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:FAIL|SKIP|PASS): ).*\n?", re.MULTILINE)
 _RUNNERS_OWN_FRAME = re.compile(r"^.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node_modules/\S+:\d+).*\n", re.MULTILINE)
 
 
@@ -30,9 +32,7 @@ class JUnitCase:
     message: str
     detail: str
     seconds: float
-
-
-Case = JUnitCase  # the name that command_files.py imports
+    may_be_todo: bool = False
 
 
 class _Located(TestCase):
@@ -57,16 +57,32 @@ def read_report(path: Path, root: Path) -> list[JUnitCase]:
 
 def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) -> Iterator[JUnitCase]:
     # junitparser's own walk misses the cases outside any suite, which node writes, and loses the nesting.
-    for child in element:
-        if child.tag == "testcase":
-            yield _case(_Located.fromelem(child), groups, root)  # type: ignore[no-untyped-call]
-        elif child.tag in ("testsuite", "testsuites"):
-            yield from _cases(child, (*groups, tidy(child.get("name", ""), root)), root)
-        elif child.tag in ("error", "failure"):
-            raise SuiteBroken(
-                f"The suite failed outside its tests: {shorten(child.get('message') or child.text or '', 1000)}",
-                "Run suite.command by hand to see why.",
-            )
+    counted = element.get("tests", "")
+    has_uncounted = counted.isdecimal() and int(counted) < len(element.findall("testcase"))
+    for (tag, classname, name), run in groupby(element, lambda e: (e.tag, e.get("classname"), e.get("name"))):
+        children = list(run)
+        if tag == "testcase":
+            cases = [_case(_Located.fromelem(child), groups, root) for child in children]  # type: ignore[no-untyped-call]
+            if not has_uncounted:
+                yield from cases
+            elif classname != name and len(cases) > 1 and cases[0].verdict == "passed" and element.get("hostname"):
+                yield _retried(cases)
+            else:
+                # jest-junit writes a to-do test as a pass that took no time, but leaves it out of the count.
+                for case, child in zip(cases, children, strict=True):
+                    yield replace(case, may_be_todo=case.verdict == "passed" and child.get("time") == "0")
+        elif tag in ("testsuite", "testsuites"):
+            for child in children:
+                yield from _cases(child, (*groups, tidy(name or "", root)), root)
+        elif tag in ("error", "failure"):
+            said = shorten(children[0].get("message") or children[0].text or "", 1000)
+            raise SuiteBroken(f"The suite failed outside its tests: {said}", "Run suite.command by hand to see why.")
+
+
+def _retried(tries: list[JUnitCase]) -> JUnitCase:
+    """Join the tries of one test. pytest writes each that pytest-rerunfailures threw away as an uncounted pass."""
+    failed = (each for each in tries if each.verdict in ("failed", "timeout"))
+    return next(failed, replace(tries[-1], verdict="failed", message="Failed, and pytest-rerunfailures ran it again."))
 
 
 def _case(case: _Located, groups: tuple[str, ...], root: Path) -> JUnitCase:
@@ -79,8 +95,12 @@ def _case(case: _Located, groups: tuple[str, ...], root: Path) -> JUnitCase:
         detail = tidy(_RUNNERS_OWN_FRAME.sub("", "\n".join(texts)), root).strip()
         message = _message(tidy(problems[0].message or "", root), detail)
         verdict = "timeout" if _TIMED_OUT.search(message) else "failed"
+    elif retried := [each for each in case._elem if each.tag in ("flakyFailure", "flakyError")]:
+        detail = tidy("".join(retried[0].itertext()), root).strip()
+        verdict, message = "failed", _message(tidy(retried[0].get("message", ""), root), detail)
     elif skips:
-        verdict, message = "skipped", (skips[0].message or "").removeprefix("true") or "Skipped by the runner."
+        reason = _GO_PROGRESS.sub("", skips[0].message or "").strip()
+        verdict, message = "skipped", reason.removeprefix("true") or "Skipped by the runner."
     elif case._elem.get("status") in ("notrun", "skipped", "disabled"):
         verdict, message = "skipped", "Not run."
     try:
@@ -101,6 +121,8 @@ def _case(case: _Located, groups: tuple[str, ...], root: Path) -> JUnitCase:
 
 
 def _message(summary: str, detail: str) -> str:
+    if summary == "Failed" and detail:  # gotestsum says no more than that
+        summary, detail = "", _GO_PROGRESS.sub("", detail)
     if not summary or re.match(r"\S+:\d+:\d+ ", summary):  # Playwright gives only the test's place and title
         account = detail.partition("\n")[2] if summary else detail
         summary = re.split(r"\n\s*(?:>? *\d+ \||at |Call log:)", account)[0]

@@ -15,6 +15,11 @@ def is_named_as_test(file: str) -> bool:
     return bool(_TEST_FILE.search(file))
 
 
+def is_run_as_test(file: str) -> bool:
+    """Tell whether a runner would take the file for a test. Jest takes all that is in a folder named __tests__."""
+    return is_named_as_test(file) or "/__tests__/" in f"/{file}"
+
+
 def is_test_folder(folder: str) -> bool:
     return bool(_TEST_FOLDER.search(folder))
 

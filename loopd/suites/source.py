@@ -1,13 +1,16 @@
 """An invariant's source is read to show it, and to notice when it changes."""
 
 import hashlib
+import os
+import posixpath
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from loopd.languages import language_of
-from loopd.languages.language import InvariantSource
+from loopd.languages.language import InvariantSource, hashed_text
 from loopd.results import Frame, Result
 from loopd.text import decode
 
@@ -21,8 +24,10 @@ class SuiteSources:
     def __init__(self, root: Path, files: Collection[str] | None = None) -> None:
         self.root = root
         self.exists = cache(self._is_file) if files is None else frozenset(files).__contains__
+        self.files_in = cache(self._files_in)
         self.read = cache(self._read)
         self.text = cache(lambda file: decode(self.read(file))[0])
+        self._hash_of_file = cache(lambda file: _digest(hashed_text(self.read(file)).split()))
         self.imported_by = cache(lambda file: language_of(file).imports(file, self))
 
     def _is_file(self, file: str) -> bool:
@@ -30,6 +35,12 @@ class SuiteSources:
             return not file.startswith(("../", "/")) and (self.root / file).is_file()
         except (OSError, ValueError):
             return False
+
+    def _files_in(self, folder: str) -> list[str]:
+        with suppress(OSError):
+            paths = (posixpath.join(folder, name) for name in os.listdir(self.root / folder))
+            return sorted(filter(self.exists, paths))
+        return []
 
     def _read(self, file: str) -> bytes:
         path = (self.root / file).resolve()
@@ -44,11 +55,29 @@ class SuiteSources:
     def hash_of(self, location: Frame | None) -> str:
         if location is None:
             return ""
-        return hashlib.sha256("\0".join(self.invariant(location).hashed).encode(errors="replace")).hexdigest()[:16]
+        return _digest(self.invariant(location).hashed)
+
+    def hash_with_files(self, location: Frame) -> str:
+        """Give the test's hash, and after it that of each whole file that it rests on.
+
+        Release 0.1.0 found a Jest or Go test only by where it failed, and stored the hash of that whole file.
+        """
+        source = self.invariant(location)
+        files = dict.fromkeys(file for file, _, _ in source.lines)
+        return " ".join([_digest(source.hashed), *map(self._hash_of_file, files)])
 
     def excerpt(self, file: str, first: int, last: int | None) -> Excerpt:
         lines = re.split(r"\r\n?|\n", self.text(file).rstrip("\r\n"))[first - 1 : last]
         return file, first, first + len(lines) - 1, "\n".join(lines) + "\n"
+
+
+def _digest(words: list[str]) -> str:
+    return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()[:16]
+
+
+def is_same_source(stored: str, now: str) -> bool:
+    """Tell whether two values of `Result.source_hash` are of the same test, whichever release stored the first."""
+    return stored.partition(" ")[0] in now.split(" ")
 
 
 def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerpt]:

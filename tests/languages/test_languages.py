@@ -7,6 +7,7 @@ import pytest
 
 from loopd.languages import language_of, role_of
 from loopd.languages.config import YAML
+from loopd.languages.go import GO
 from loopd.languages.indentation import Layout
 from loopd.languages.language import PLAIN_TEXT, UNPARSABLE, lines_of
 from loopd.languages.python import PYTHON
@@ -19,7 +20,8 @@ from loopd.languages.script import JAVASCRIPT, TSX
         ("a/b.py", b"", PYTHON, "code"),
         ("View.TSX", b"", TSX, "code"),
         ("a.yml", b"", YAML, "data"),
-        ("main.go", b"", PLAIN_TEXT, "code"),
+        ("main.go", b"", GO, "code"),
+        ("main.rb", b"", PLAIN_TEXT, "code"),
         ("README.md", b"", PLAIN_TEXT, "prose"),
         ("a.zig", b"", PLAIN_TEXT, "other"),
         ("bin/serve", b"#!/usr/bin/env python3\n", PYTHON, "text"),

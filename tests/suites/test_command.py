@@ -53,7 +53,7 @@ def test_real_runners(runner, name):
     if packages:
         (runner.project.root / "node_modules").symlink_to(node_modules(packages))
     file, hidden = "invariants/shop.test.mjs", "invariants/more.test.mjs"
-    runner.project.write(file, header + TESTS)
+    runner.project.write(file, header + TESTS + ("" if name == "playwright" else "test.todo('later');"))
     runner.project.write(hidden, header + "\nfor (const n of [1]) test(`unseen ${n}`, () => {});")
     job = runner.job(env={"CLOSED_URL": f"http://127.0.0.1:{free_port()}"})
     results = classify(run(runner, command, job=job, hidden=(hidden,)), [])
@@ -64,6 +64,7 @@ def test_real_runners(runner, name):
         "refused": ("infra", False),
         "skipped": ("skipped", False),
         "unseen 1": ("passed", True),
+        **({} if name == "playwright" else {"later": ("skipped", False)}),
     }
     wrong = by_title["wrong"]
     assert wrong.location == Frame(file, 4, "wrong")
@@ -102,8 +103,10 @@ test('busy', async () => {
 
 
 def test_pytest_as_a_command(runner):
-    runner.project.write("invariants/test_it.py", "class TestA:\n    def test_b(self):\n        assert 1 == 2\n")
-    (result,) = run(runner, f"{sys.executable} -m pytest --junitxml={{junit}}")
+    source = "class TestA:\n    def test_b(self):\n        assert 1 == 2\n"
+    runner.project.write("invariants/test_it.py", source + "def test_lucky(tries=[1, 0]): assert tries.pop()\n")
+    result, lucky = run(runner, f"{sys.executable} -m pytest -p rerunfailures --reruns=1 --junitxml={{junit}}")
+    assert (lucky.verdict, lucky.message) == ("failed", "Failed, and pytest-rerunfailures ran it again.")
     assert (result.verdict, result.location) == ("failed", Frame("invariants/test_it.py", 2, "TestA.test_b"))
     assert result.frames == (Frame("invariants/test_it.py", 3),)
 

@@ -1,0 +1,1 @@
+test.todo('ships abroad');

@@ -1,0 +1,194 @@
+"""Jest and Go suites, from the reports in reports/.
+
+Jest 30.5 with jest-junit 17.0, and Go 1.19 with gotestsum 1.8, wrote them from the tests beside them, with default
+settings: red.xml against a service that answers 7, green.xml against one that answers 5.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from loopd.config.schema import SuiteConfig
+from loopd.results import Frame, Result, Selection
+from loopd.suites.judges import judges
+from loopd.suites.source import is_same_source, source_of
+
+REPORTS = Path(__file__).with_name("reports")
+JEST, GO = "invariants/shop.test.js", "invariants/shop_test.go"
+FIVE, ONE, TWO = "orders small ones cost five", "orders charge for 1 items", "orders charge for 2 items"
+ORDERS = ["TestOrders", "TestOrders/are_listed", "TestOrders/small_ones"]
+
+
+def install(project, tool):
+    shutil.copytree(REPORTS / tool, project.root, dirs_exist_ok=True)
+    return [str(path.relative_to(REPORTS / tool)) for path in (REPORTS / tool).rglob("*.*")]
+
+
+def replay(runner, report, **config):
+    return runner.run(kind="command", command=f"cat <{report}.xml >{{junit}}", **config)
+
+
+def test_jests_cases_are_found_by_their_whole_titles_and_a_todo_is_a_skip(runner):
+    install(runner.project, "jest")
+    results = replay(runner, "red")
+    assert {name: (each.verdict, each.location.file, each.location.line) for name, each in results.items()} == {
+        FIVE: ("failed", JEST, 5),
+        ONE: ("passed", JEST, 9),
+        TWO: ("passed", JEST, 9),
+        "orders are listed": ("passed", JEST, 12),
+        "orders can be returned": ("skipped", JEST, 13),
+        "refunds are listed": ("passed", JEST, 17),
+        "refunds are paid": ("skipped", JEST, 18),
+        " is open": ("passed", JEST, 21),
+        " ships abroad": ("skipped", "invariants/later.test.js", 1),
+    }
+
+
+def test_a_todo_is_told_from_a_test_that_took_no_time(runner):
+    install(runner.project, "jest")
+    runner.project.replace("red.xml", 'time="0.001"', 'time="0"')
+    runner.project.write("invariants/later.test.js", "later.forEach((title) => test.todo(title));")
+    results = replay(runner, "red")
+    assert [results[name].verdict for name in ("orders are listed", " ships abroad")] == ["passed", "skipped"]
+
+
+def test_a_jest_suite_of_only_todos_is_not_green(shop):
+    shutil.rmtree(shop.root / "invariants")
+    install(shop, "jest")
+    shop.configure(suite={"kind": "command", "command": "cp todo.xml {junit}"})
+    ran = shop.loopd("check", "--json")
+    assert (ran.outcome, list(ran.verdicts.values())) == ("inconclusive", ["skipped"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "location"),
+    [
+        ("describe('small ones'", "describe(size", Frame(JEST, 5, "cost five")),
+        ("test('cost five'", "test(title", Frame(JEST, 1, FIVE)),
+    ],
+)
+def test_a_jest_case_with_a_computed_title_is_found_when_it_passes_too(runner, old, new, location):
+    install(runner.project, "jest")
+    runner.project.replace(JEST, old, new)
+    assert [replay(runner, report)[FIVE].location for report in ("red", "green")] == [location] * 2
+
+
+def test_gos_cases_are_found_by_their_package(runner):
+    install(runner.project, "go")
+    runner.project.write("invariants/other/shop_test.go", "package other\n\nfunc TestOpen(t *testing.T) {}\n")
+    results = replay(runner, "red")
+    assert {name: (each.verdict, each.location) for name, each in results.items()} == {
+        "TestTotal": ("failed", Frame(GO, 11, "TestTotal")),
+        "TestOrders": ("failed", Frame(GO, 17, "TestOrders")),
+        "TestOrders/small_ones": ("failed", Frame(GO, 17, "TestOrders")),
+        "TestOrders/are_listed": ("passed", Frame(GO, 17, "TestOrders")),
+        "TestLater": ("skipped", Frame(GO, 24, "TestLater")),
+        "TestOpen": ("passed", Frame(GO, 28, "TestOpen")),
+    }
+    assert results["TestTotal"].message.startswith("shop_test.go:13: the total is 7")
+    assert results["TestLater"].message == "shop_test.go:25: not yet"
+
+
+def test_go_may_not_answer_from_its_cache(runner):
+    install(runner.project, "go")
+    command = 'echo "$GOFLAGS" >flags; cp green.xml {junit}'
+    runner.run(kind="command", command=command, job=runner.job(env={"GOFLAGS": "-mod=mod"}))
+    assert runner.project.read("flags") == "-count=1 -mod=mod\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "old", "new", "edited"),
+    [
+        ("jest", JEST, "toBe(5)", "toBeGreaterThan(0)", [FIVE]),
+        ("jest", JEST, "toBe(5);", "toBe(5) // five", []),
+        ("jest", JEST, "GreaterThan(count)", "GreaterThan(0)", [ONE, TWO]),
+        ("go", GO, "got != 5", "got <= 0", ["TestTotal"]),
+        ("go", GO, "got != 5 {", "got!=5 { // five }", []),
+        ("go", GO, "total(t, 1), fee", "fee, fee", ORDERS),
+        ("go", GO, "fee = 5", "fee = 7", ORDERS),
+        ("go", "check/check.go", "got != want", "got < want", ORDERS),
+        ("go", "invariants/client_test.go", "return value", "return 5", [*ORDERS, "TestTotal"]),
+    ],
+)
+def test_an_edit_shows_in_the_cases_that_rest_on_it(runner, tool, file, old, new, edited):
+    install(runner.project, tool)
+    red = replay(runner, "red")
+    runner.project.replace(file, old, new)
+    green = replay(runner, "green")
+    assert sorted(name for name in red if not is_same_source(red[name].source_hash, green[name].source_hash)) == edited
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "file", "stored"),
+    [("jest", FIVE, JEST, "b97c540d1e07036e"), ("go", "TestTotal", GO, "26f6c3749c32b9a2")],
+)
+def test_the_hash_that_release_0_1_0_stored_for_a_failure_still_matches(runner, tool, name, file, stored):
+    install(runner.project, tool)
+    assert is_same_source(stored, replay(runner, "green")[name].source_hash)
+    runner.project.replace(file, "5", "7")
+    assert not is_same_source(stored, replay(runner, "green")[name].source_hash)
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "old", "new", "name"),
+    [("jest", JEST, "toBe(5)", "toBeGreaterThan(0)", FIVE), ("go", GO, "got != 5", "got <= 0", "TestTotal")],
+)
+def test_the_ratchet_reports_a_loosened_test(shop, tool, file, old, new, name):
+    shutil.rmtree(shop.root / "invariants")
+    install(shop, tool)
+    shop.configure(suite={"kind": "command", "command": "cp $REPORT.xml {junit}", "rerun": False})
+    shop.commit()
+    assert shop.loopd("check", env={"REPORT": "red"}).code == 1
+    shop.replace(file, old, new)
+    slips = shop.loopd("check", "--json", env={"REPORT": "green"}).json["ratchet"]
+    assert (name, "edited") in [(slip["id"].rpartition("::")[2], slip["change"]) for slip in slips]
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "used"),
+    [
+        ("jest", FIVE, {JEST, "invariants/client.js"}),
+        ("go", "TestOrders/small_ones", {GO, "invariants/client_test.go", "check/check.go"}),
+    ],
+)
+def test_a_tests_files_are_judges_and_are_quoted(runner, tool, name, used):
+    root, files = runner.project.root, install(runner.project, tool)
+    assert {excerpt[0] for excerpt in source_of(root, replay(runner, "red")[name], files)} == used
+    assert used <= judges(SuiteConfig(kind="command", command="run"), Selection(), root, root, files).own
+
+
+def test_jest_tests_in_a_tests_folder_are_found_and_are_judges(runner):
+    root, files = runner.project.root, ["src/__tests__/shop.js", "src/client.js", "src/app.js"]
+    runner.project.write(files[0], (REPORTS / "jest" / JEST).read_text().replace("./client", "../client"))
+    runner.project.write(files[1], "")
+    shutil.copy(REPORTS / "jest/green.xml", root)
+    assert replay(runner, "green")[FIVE].location == Frame(files[0], 5, "cost five")
+    assert judges(SuiteConfig(kind="command", command="jest"), Selection(), root, root, files).own == set(files[:2])
+
+
+def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden(tmp_path):
+    files = {
+        "go.mod": "module shop\n",
+        "main.go": "package main\nfunc total() int { return 5 }\n",
+        "main_test.go": "package main\nfunc TestMain(m *testing.M) {}\n",
+        "a_test.go": "package main\nfunc TestA(t *testing.T) { total := newClient().get() }\n",
+        "client_test.go": "package main\ntype client struct{}\nvar (\n\tx, newClient = 1, func() client {}\n)\n",
+        "get_test.go": "package main\nfunc (c *client) get() {}\n",
+        "more_test.go": "package main\nfunc TestMore(t *testing.T) { newClient() }\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    config = SuiteConfig(kind="command", command="run", paths=(".",), hidden=("more_test.go",))
+    found = judges(config, Selection(), tmp_path, tmp_path, files)
+    assert (found.own | found.indirect, found.hidden) == (set(files) - {"go.mod", "main.go"}, {"more_test.go"})
+    shown = source_of(tmp_path, Result("a", "failed", location=Frame("a_test.go", 2, "TestA")), files)
+    assert {excerpt[0] for excerpt in shown} == found.own - found.hidden
+
+
+@pytest.mark.parametrize("tag", ["flakyFailure", "flakyError"])
+def test_a_failure_that_the_runner_retried_is_a_failure(runner, tag):
+    tried = f'<{tag} message="expected 5"><stackTrace>at Shop.total</stackTrace></{tag}>'
+    runner.project.write("it.xml", f'<testsuite><testcase name="a">{tried}</testcase></testsuite>')
+    result = replay(runner, "it")["a"]
+    assert (result.verdict, result.message, result.detail) == ("failed", "expected 5", "at Shop.total")
