@@ -39,14 +39,13 @@ class SuiteFiles:
         places = files_of([*config.paths, *config.hidden], folder)
         files = [path for place in places if place != "." for path in _walk(folder / place)]
         others = [root / path for path in self.named] if files and "." not in places else [folder]
-        tests = [
-            path for place in others for path in _walk(place) if is_run_as_test(path.as_posix().removeprefix(str(root)))
-        ]
+        walked = (path for place in others for path in _walk(place))
+        tests = [path for path in walked if is_run_as_test(str(path).removeprefix(str(root)))]
         files += [path for path in tests if is_named_as_test(path.name)]
         self.files = list(dict.fromkeys(os.path.relpath(path, root) for path in files))
         self._code = [file for file in self.files if role_of(file) == "code"]
         self._run_as_tests = [os.path.relpath(path, root) for path in tests if role_of(path.name) == "code"]
-        self._by_whole_name: set[Frame] = set()
+        self._by_whole_name: set[Frame] = set()  # the Jest and Go tests that `locate` has found
         self._titled: defaultdict[str, list[tuple[str, TitledTest]]] = defaultdict(list)
         for file in self._code:
             for test in language_of(file).titled_tests(self.sources.read(file)):
