@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from loopd import hidden
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge, OverBudget, SuiteBroken, WillNotStart
+from loopd.languages import role_of
 from loopd.locate import history
 from loopd.repo.edits import Moved
 from loopd.repo.git import Repo
@@ -116,10 +117,16 @@ class Acceptance:
             scratch = self.workspace.scratch()
             scratch.checkout(commit)
             root = scratch.root
-        return tampering.watching(root, view.judges, lambda file: bool(view.protection.why(file)))
+
+        def is_judge(file: str) -> bool:
+            """Leave out the logs and other output that a suite writes beside itself."""
+            return bool(view.protection.why(file if role_of(file) == "code" else file.rpartition("/")[2]))
+
+        return tampering.watching(root, view.judges, is_judge)
 
     def _leaves_its_judges_alone(self, claim: Claim) -> Decision | None:
-        if claim.changed_judges and claim.before.commit and self._rewritten_anyway is None:
+        can_go_back = claim.is_new or self.config.target.start  # not over the user's edits
+        if claim.changed_judges and self._rewritten_anyway is None and can_go_back and claim.before.commit:
             # Suites write snapshots, and installers lock files, with no patch too.
             with self._watching_judges(claim.before.commit) as self._rewritten_anyway, suppress(WillNotStart):
                 claim.before = self.verifier.again(claim.before, "control")
@@ -201,20 +208,24 @@ class Acceptance:
         if not (candidates := claim.mended & claim.after.passing):
             return None  # a failure that moved on is proved by the patch that ends it
 
+        def counted(verdicts: Verdicts) -> Sequence[Observation]:
+            return [each for each in verdicts.observations if each.whole or START in candidates]
+
         def unpatched(once_more: bool) -> Sequence[Observation]:
             if once_more:
                 claim.before = self.verifier.again(claim.before, "control")
-            return [each for each in claim.before.observations if each.whole or START in candidates]
+            return counted(claim.before)
 
         def patched(once_more: bool) -> Sequence[Observation]:
             if once_more:
                 self._one_more_pass(claim, "proof")
-            return claim.after.observations
+            return counted(claim.after)
 
         if self.config.suite.rerun:
             required = proof.required(max(self._chances[each] for each in candidates), self.verifier.noisy)
             try:
                 claim.mended = proof.Proof(required, unpatched, patched).prove(candidates)
+                claim.mended -= claim.before.intermittent | claim.after.intermittent
             except OverBudget as spent:
                 claim.hold = claim.hold or f"it passed, but could not be proved: {spent}"
         lead = min(claim.mended or candidates)

@@ -78,9 +78,8 @@ class Intent:
             self.journal.note("stale", f"{text} {stale}")
 
     def refuse_if_reverted(self, invariants: Sequence[str], change: Change) -> None:
-        edits = edits_of(change)
         for name, reverted in self._reverts(invariants):
-            if reverted and reverted <= edits:
+            if reverted and reverted <= edits_of(change):
                 text = f"A person reverted this very patch ({name}), so loopd does not land it again."
                 self.journal.note("reverted", f"{text} Mend the code another way, or update the invariant.")
                 raise Refused("reverted", text)
@@ -125,15 +124,11 @@ class Intent:
         """Each has a name, the commit that it was made on, and what the patch did."""
         found = []
         repo, head = self.repo, self.workspace.base.head or "HEAD"
-        reverts = messages(
-            repo, f"--max-count={SEARCHED_COMMITS}", "--grep=^This reverts commit", "--grep=^Loopd-Reverts:", head
-        )
-        for commit, message in reverts.items():
+        recent = messages(repo, f"--max-count={SEARCHED_COMMITS}", head)
+        for commit, message in recent.items():
             named = re.search(r"^This reverts commit (\w+)", message, re.MULTILINE)
-            ours = (
-                named and repo.resolve(named[1]) and "\nLoopd-Run:" in "".join(messages(repo, "-1", named[1]).values())
-            )
-            if (ours or "\nLoopd-Reverts:" in message) and (parent := repo.resolve(f"{commit}^")):
+            is_ours = "\nLoopd-Reverts:" in message or (named and "\nLoopd-Run:" in recent.get(named[1], ""))
+            if is_ours and (parent := repo.resolve(f"{commit}^")):
                 found.append((f"commit {commit[:12]}", parent, edits_of(repo.change(commit, parent))))
         # A patch that was only ever in the working file leaves no commit when it is reverted.
         for row in self.store.rows():

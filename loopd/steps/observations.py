@@ -23,8 +23,8 @@ def judge(observations: Sequence[Observation]) -> Results:
     for observation in observations:
         for result in observation.results:
             seen[result.id].append(result)
-    if len(seen) > 1:
-        seen.pop(BEFORE, None)  # it stood in for invariants that another pass did run
+    if len(seen) > 1 and not any(result.id == BEFORE for result in observations[-1].results):
+        seen.pop(BEFORE, None)  # it stood in for invariants that a later pass did run
     results = tuple(map(_weigh, seen.values()))
     blocking = [result for result in results if result.blocking]
     if any(result.verdict not in ("passed", "flaky", "skipped") for result in blocking):

@@ -108,11 +108,11 @@ class Verifier:
         except (OverBudget, SuiteBroken):
             if not passes:
                 raise
-        # A pass that was made again still counts if something failed in it.
-        kept = [each for each in passes[:-1] if each.having("failed")]
-        return (
-            passes[-1] if not kept else replace(kept[0].including(*kept[1:], passes[-1]), coverage=passes[-1].coverage)
-        )
+        *earlier, last = passes
+        # What an earlier pass did judge still counts, though it is no longer a whole pass.
+        judged = (tuple(r for r in each.results if r.verdict != "infra" and r.id in last.by_id) for each in earlier)
+        partial = tuple(Observation(results, whole=False) for results in judged if results)
+        return replace(last, observations=partial).including(last) if partial else last
 
     def _confirm_in_or_out_of_the_sandbox(self, first: Verdicts) -> Verdicts:
         """Only unpatched code can show that the service cannot live in the sandbox."""
