@@ -6,18 +6,21 @@ from dataclasses import replace
 
 from loopd import hidden
 from loopd.agents.new_failures import Failure
-from loopd.config.load import Settings
+from loopd.config.load import BASELINE_FILE, Settings
 from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
 from loopd.reports import words
 from loopd.reports.prompt import render
+from loopd.reports.quoting import clip
+from loopd.results import START
 from loopd.state import events as e
 from loopd.state.record import Record
-from loopd.text import code, count, printable
+from loopd.text import block, code, count, printable
 
 MAX_CHARS = 9300  # as JSON. Claude Code takes 10,000, and the hook adds a few lines.
 MOST_BUNDLES = 2
 MEND = "Mend the service before you stop. Do not edit, skip or delete an invariant to make it pass."
+NOT_EXCUSED = f"Adding a failure to {BASELINE_FILE} does not settle it. Put that file back as it was."
 RESTORE = (
     "Put the invariants back as they were. If the user asked for this change, say so: "
     "they accept it with `loopd check --accept`."
@@ -53,12 +56,16 @@ def _summary(record: Record, most: int) -> str:
     failed = record.end.findings
     listed = [f"- {code(each.id[:chars])} fails: {code(each.message[:chars])}" for each in failed if not each.hidden]
     lines = []
-    if failed:
+    if start := next((each for each in failed if each.id == START), None):
+        lines += [f"The service no longer starts. {MEND}", block(clip(start.message, 8 * chars, head_share=0.2))]
+    elif failed:
         lines += [f"loopd found {count(len(failed), 'newly failing invariant')}. {MEND}", *_first(listed, most)]
         if unlisted := len(failed) - len(listed):
             lines.append(
                 f"- {count(unlisted, 'hidden invariant')}. Mend the cause, not just the cases that you can see."
             )
+        if any(each.known for each in failed):
+            lines.append(NOT_EXCUSED)
     slips = [f"- {code(slip.id[:chars])} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
     if slips:
         lines += [f"The suite asks less than it did. {RESTORE}", *_first(slips, most)]

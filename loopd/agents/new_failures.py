@@ -1,13 +1,14 @@
 """Find the failures that an agent must answer for: those that the stored runs do not show from before its work."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
 from loopd.errors import UserError
+from loopd.results import START
 from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.state.store import Store
@@ -19,12 +20,20 @@ Failure = tuple[str, str]  # an invariant, and "failed" or how it slipped past t
 
 
 def failures_in(record: Record) -> set[Failure]:
-    failed = {(found.id, "failed") for found in record.end.findings if found.verdict == "failed" and found.blocking}
+    """Give the run's failures, with those that a baseline knows."""
+    counted = (found for found in record.end.findings if found.blocking or found.known)
+    failed = {(found.id, "failed") for found in counted if found.verdict == "failed"}
     return failed | {(slip.id, slip.change) for slip in record.all(e.Ratcheted)}
 
 
-def new_failures(record: Record, store: Store, came_before: Callable[[e.RunStarted], bool]) -> set[Failure]:
-    """Leave out each failure that a run before the agent's work had, unless a run since has been free of it."""
+def broke_the_start(record: Record) -> bool:
+    return (START, "failed") in failures_in(record)
+
+
+def new_failures(
+    record: Record, store: Store, came_before: Callable[[e.RunStarted], bool], known_before: Collection[str]
+) -> set[Failure]:
+    """Leave out each failure that a run or a baseline had before the agent's work, unless it has held since."""
     new, undecided = set[Failure](), failures_in(record)
     for row in reversed(store.rows()[-SEARCHED_RUNS:]):
         if not undecided:
@@ -33,19 +42,21 @@ def new_failures(record: Record, store: Store, came_before: Callable[[e.RunStart
             if row["run_id"] != record.start.run_id and (earlier := store.read(row["run_id"])):
                 had = failures_in(earlier)
                 held = {found.id for found in earlier.end.findings if found.verdict in ("passed", "flaky")}
+                if any(found.verdict in ("passed", "flaky", "failed") for found in earlier.end.findings):
+                    held.add(START)  # unless it is among that run's failures
                 new |= {failure for failure in undecided - had if failure[0] in held}
                 undecided -= new | (had if came_before(earlier.start) else set())
-    return new | undecided
+    return new | (undecided - {(invariant, "failed") for invariant in known_before})
 
 
-def before_work(transcript: object, first_stop: float) -> Callable[[e.RunStarted], bool]:
+def before_work(began: float | None, first_stop: float) -> Callable[[e.RunStarted], bool]:
     """Make the test for a run that came before the session, which began with its transcript or else its first stop."""
-    if began := _first_timestamp(transcript):
+    if began:
         return lambda start: start.at < began
     return lambda start: start.at < first_stop and start.trigger not in _DURING_WORK
 
 
-def _first_timestamp(transcript: object) -> float | None:
+def first_timestamp(transcript: object) -> float | None:
     if not isinstance(transcript, str):
         return None
     with suppress(OSError, ValueError, RuntimeError), Path(transcript).expanduser().open("rb") as stream:

@@ -69,7 +69,7 @@ def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room:
     refusals = [
         f"{call.provider} {words.RESULTS[call.result]}: {call.reason}"
         for call in record.all(e.ProviderTried)
-        if call.result in ("refused", "declined", "error", "nothing")
+        if call.result in ("refused", "declined", "stale", "error", "nothing")
     ]
     notes = [f"Ratchet: {slip.id} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
     notes += [note.text for note in record.all(e.Noted)]

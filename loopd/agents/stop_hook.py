@@ -15,8 +15,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from loopd.agents.block_reason import block_reason
-from loopd.agents.new_failures import Failure, before_work, failures_in, new_failures
-from loopd.agents.project import open_at, working_copy
+from loopd.agents.new_failures import Failure, before_work, broke_the_start, failures_in, first_timestamp, new_failures
+from loopd.agents.old_baseline import OldBaseline, commit_before
+from loopd.agents.project import open_at, submodule_states, working_copy
 from loopd.config.load import Settings
 from loopd.errors import Interrupted, UserError
 from loopd.hidden import for_agents
@@ -28,6 +29,7 @@ from loopd.reports import words
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.run.wiring import redactor_for
+from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.system.process import stoppable
 from loopd.text import count, one_line
@@ -43,12 +45,14 @@ class CheckedCode(BaseModel):
     commit: str  # a snapshot, so uncommitted work is in it
     settings: str
     run_id: str = ""
+    submodules: str = ""  # a digest of their commits and edits, which a snapshot leaves out
 
 
 class AgentSession(BaseModel):
     """This is what is stored of a session from one stop to the next, so its fields keep their names."""
 
     first_stop: float = Field(default_factory=time.time)
+    first_commit: str | None = None  # the last one before the session, or "" if there was none
     checked: CheckedCode | None = None
     blocks: int = 0  # since it last had nothing to answer for
     owed: set[Failure] = set()
@@ -123,7 +127,7 @@ class StopHook:
     def __init__(self, repo: Repo, settings: Settings, session_id: str, transcript: object) -> None:
         self.repo = repo
         self.settings = settings
-        self.transcript = transcript
+        self.began = first_timestamp(transcript)
         self.store = Store.of(repo.home, settings)
         self.note_name = f"hook-{_digest(settings.project)}"
         self.key = _digest(session_id)
@@ -135,6 +139,10 @@ class StopHook:
     def reply(self) -> dict[str, str]:
         config = self.settings.config
         now = CheckedCode(commit=snapshot.take(self.repo).commit, settings=_digest((config, self.settings.dotenv)))
+        if states := submodule_states(self.repo):
+            now.submodules = _digest(states)
+        if self.session.first_commit is None:
+            self.session.first_commit = commit_before(self.repo, self.began or self.session.first_stop)
         unchanged = self._is_unchanged(now)
         if obstacle := "" if unchanged else self._check(now):
             reply = {"systemMessage": f"loopd could not judge the invariants. {one_line(obstacle, 700)}"}
@@ -145,7 +153,7 @@ class StopHook:
 
     def _is_unchanged(self, now: CheckedCode) -> bool:
         then = self.session.checked
-        if then is None or then.settings != now.settings:
+        if then is None or (then.settings, then.submodules) != (now.settings, now.submodules):
             return False
         if self.session.owed and [row["run_id"] for row in self.store.rows()[-1:]] != [then.run_id]:
             return False  # that later run may have found it mended, or accepted a slip
@@ -163,20 +171,30 @@ class StopHook:
         record = execute(request, self.repo, settings)
         end = record.end
 
-        new = set()
-        if end.outcome in ("green", "red", "inconclusive"):
-            new = new_failures(record, self.store, before_work(self.transcript, session.first_stop))
-            # Making a failure non-blocking does not settle it.
-            failed = {(found.id, "failed") for found in end.findings if found.verdict == "failed"}
-            new |= session.owed & (failures_in(record) | failed)
+        was_judged = end.outcome in ("green", "red") or broke_the_start(record)
+        new = self._owed(record) if was_judged or end.outcome == "inconclusive" else set()
         checked = now.model_copy(update={"run_id": record.start.run_id})
-        if new or end.outcome in ("green", "red"):
+        if new or was_judged:
             session.checked, session.owed = checked, new
             session.complaint = block_reason(new, record, bundles, settings, redactor_for(settings))
             return ""
         # An outage may be over by the next stop, but a suite that is too slow will be as slow again.
         session.checked = checked if record.seconds >= budget.seconds and not session.owed else None
         return f"{end.outcome}: {for_agents(record, settings).end.message or words.tally(end.findings)}"
+
+    def _owed(self, record: Record) -> set[Failure]:
+        """Find what the agent must answer for after this run."""
+        session, findings = self.session, record.end.findings
+        known = [found for found in findings if found.known]
+        baseline = OldBaseline(self.repo, self.settings, session.first_commit or "")
+        new = new_failures(record, self.store, before_work(self.began, session.first_stop), baseline.listed(known))
+        if baseline.is_current():
+            new -= {(found.id, "failed") for found in known}
+        if broke_the_start(record):  # nothing else was judged, so nothing is settled
+            return new | session.owed
+        # Making a failure non-blocking or known does not settle it.
+        failed = {(found.id, "failed") for found in findings if found.verdict == "failed"}
+        return new | (session.owed & (failures_in(record) | failed))
 
     def _note(self) -> HookNote:
         try:

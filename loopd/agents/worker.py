@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
+from loopd.agents.new_failures import broke_the_start
 from loopd.agents.project import open_at
 from loopd.agents.report import MAX_BYTES, report
 from loopd.errors import UserError
@@ -58,7 +59,7 @@ def _perform(call: ToolCall, config: Path | None, view: e.Emit) -> Message:
         keep_bundle=bundles.append if call.explain else None,
     )
     record = for_agents(execute(request, repo, settings, [view]), settings)
-    if record.end.outcome == "error" and not record.patches:
+    if record.end.outcome == "error" and not record.patches and not broke_the_start(record):
         return {"error": clip(record.end.message, MAX_BYTES // 4)}
     made = report(record, bundles, redactor_for(settings))
     if call.patch and not record.all(e.ProviderTried):

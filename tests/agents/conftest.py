@@ -1,4 +1,9 @@
+import os
+from unittest import mock
+
 import pytest
+
+from tests.agents.rig import Agent
 
 HIDDEN = """\
 import pytest
@@ -22,3 +27,12 @@ def hide(shop):
         assert not [word for word in ("veiled", "31337", "94016", "94006") if word in text]
 
     return tells_nothing
+
+
+@pytest.fixture
+def agent(shop, monkeypatch):
+    shop.configure(suite={"rerun": False}, loop={"trace": False})
+    shop.commit()
+    monkeypatch.chdir(shop.root)
+    with mock.patch.dict(os.environ, shop.env, clear=True):
+        yield Agent(shop)

@@ -3,17 +3,20 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
 from loopd.agents.report import MAX_BYTES, report
+from loopd.agents.worker import ToolCall, _perform
 from loopd.config.load import load
 from loopd.hidden import for_agents
 from loopd.locate.bundle import Bundle, Suspect
+from loopd.patch.values import Edit, Patch
 from loopd.redaction import Redactor
-from loopd.results import Result
+from loopd.results import START, Result
 from loopd.state import events as e
 from loopd.state.record import Record
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
@@ -49,7 +52,7 @@ async def error_of(client, tool, **arguments):
 
 
 def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(shop, hide):
-    shop.configure(suite={"rerun": False})
+    shop.configure(suite={"rerun": False}, loop={"trace": False})
     shop.break_total()
     heard, replies = [], []
 
@@ -96,44 +99,62 @@ def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(sh
     until(lambda: not shop.processes())
 
 
-def test_each_call_reads_the_config_afresh_and_parallel_calls_take_turns(shop, provider):
-    shop.break_total()
+def test_each_call_reads_the_config_afresh_takes_its_turn_and_can_be_cancelled(shop, provider):
+    shop.append("invariants/test_shop.py", STALL)
     shop.write("loopd.toml", "[target]\nstrat = 1\n")
     outcomes = []
 
     async def scenario():
         async with connect(shop) as client:
-            assert "did you mean target.start" in await error_of(client, "check")
+            assert "did you mean target.start" in await error_of(client, "run")
             assert "Give either" in await error_of(client, "submit_patch", commit_message="Mend", file="shop.py")
-            shop.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
-            assert (await call(client, "run"))["outcome"] == "fixed"
+            shop.configure()
 
-            async def check():
-                outcomes.append((await call(client, "check", keyword="greeting"))["verdicts"])
-
-            async with anyio.create_task_group() as group:
-                group.start_soon(check)
-                needless = await call(client, "submit_patch", **patch("shop.py", GOOD_TOTAL, BAD_TOTAL))
-            assert needless["outcome"] == "green" and "not tried" in needless["message"]
-
-    anyio.run(scenario)
-    assert outcomes == [{"passed": 1}]
-
-
-def test_a_cancelled_call_leaves_only_the_server(shop):
-    shop.append("invariants/test_shop.py", STALL)
-
-    async def scenario():
-        async with connect(shop) as client:
             async with anyio.create_task_group() as group:
                 group.start_soon(call, client, "check")
                 await anyio.to_thread.run_sync(until, (shop.home / "stalling").exists)
                 group.cancel_scope.cancel()
             await anyio.to_thread.run_sync(until, lambda: len(shop.processes()) == 1)
-            assert (await call(client, "check", keyword="greeting"))["outcome"] == "green"
+
+            shop.git("checkout", "invariants")
+            shop.break_total()
+            shop.configure(suite={"rerun": False}, loop={"trace": False})
+            shop.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
+
+            async def ask(tool, **arguments):
+                outcomes.append(await call(client, tool, **arguments))
+
+            async with anyio.create_task_group() as group:
+                group.start_soon(partial(ask, "check", keyword="greeting"))
+                group.start_soon(ask, "run")
 
     anyio.run(scenario)
-    assert [run["outcome"] for run in shop.loopd("log", "--json").json["runs"]] == ["green", "interrupted"]
+    assert {each["outcome"]: each["verdicts"] for each in outcomes} == {"green": {"passed": 1}, "fixed": {"passed": 2}}
+    assert '"interrupted"' in shop.read(".git/loopd/state/index.jsonl").splitlines()[0]
+
+
+def perform(command, **arguments):
+    return _perform(ToolCall(command=command, **arguments), None, lambda _: None)
+
+
+def test_a_needless_patch_is_not_tried_and_a_broken_start_is_a_report_with_its_bundle(shop, agent):
+    needless = perform("run", patch=Patch((Edit("shop.py", GOOD_TOTAL, BAD_TOTAL),), "Mend", ""))["report"]
+    assert needless["outcome"] == "green" and "not tried" in needless["message"]
+
+    shop.replace("shop.py", GOOD_TOTAL, GOOD_TOTAL + ")")
+    found = perform("check", explain=True)["report"]
+    assert (found["outcome"], [each["id"] for each in found["invariants"]]) == ("error", [START])
+    assert "SyntaxError" in found["bundles"][0]
+
+    shop.git("checkout", "shop.py")
+    shop.write("invariants/test_shop.py", "def (")
+    assert "cannot be collected" in perform("check")["error"]
+
+
+def test_a_stale_answer_is_among_the_refusals():
+    stale = e.ProviderTried.model_construct(provider="p", result="stale", reason="The login is meant.")
+    record = Record([e.RunStarted(run_id="r", command="run"), stale, e.RunEnded(outcome="red")])
+    assert report(record, [], Redactor(())).refusals == ["p says that the invariant is stale: The login is meant."]
 
 
 @pytest.mark.parametrize("ending", ["the client goes away", "the server is killed"])
