@@ -62,9 +62,16 @@ class PastAttempts:
             return set()
         return {failure.id for failure in self._failures(record)} - self.given_up(record)
 
+    def give_up_intermittent(self, record: Record) -> bool:
+        """Give up on what gave both results, however it fails next on this code. Tell whether any of that is new."""
+        new = {fingerprint(each).invariant for each in record.end.findings if each.intermittent} - set(self.note.paid)
+        self.note.paid += sorted(new)
+        return bool(new)
+
     def learn(self, verified: Record, mended: Record, out_of_daily_budget: bool) -> None:
         """Give up on each failure that is left after a fair try."""
         note, tried = self.note, set(_fairly_tried(mended))
+        self.give_up_intermittent(mended)
         if any(noted.topic == "budget" for noted in mended.all(e.Noted)):
             # The run's own budget is a cap like that on iterations. The day's is only a pause.
             tried = set() if out_of_daily_budget else {failure.id for failure in self._failures(mended)}

@@ -7,6 +7,7 @@ from loopd import hidden
 from loopd.daemon.attempts import patched_files
 from loopd.daemon.triggers import WHOLE_SUITE
 from loopd.reports import words
+from loopd.results import START
 from loopd.state.record import Record, timestamp
 from loopd.text import one_line
 
@@ -41,7 +42,9 @@ def advance(
         """A run says nothing of an invariant that it left out or could not judge."""
         if invariant in verdicts:
             return not good and verdicts[invariant] not in ("passed", "flaky")
-        return not verdicts or tier not in (WHOLE_SUITE, before[invariant]["tier"])
+        if not verdicts or START in verdicts:
+            return True
+        return invariant != START and tier not in (WHOLE_SUITE, before[invariant]["tier"])
 
     failing = {each: before[each] for each in filter(still_fails, before)}
     for each in failed:

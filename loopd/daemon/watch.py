@@ -132,10 +132,17 @@ class Daemon:
     def _past_attempts(self, verified: Record) -> PastAttempts:
         fixers, fix_timeouts = self.configuration.fixers, self.config.suite.fix_timeouts
         note = AttemptNote(fixers=fixers)
-        if attempts.fixable(verified, fix_timeouts):
+        if attempts.fixable(verified, fix_timeouts) or any(each.intermittent for each in verified.end.findings):
             stored = self.configuration.recall(attempts.NOTE)
             note = attempts.current_note(stored, verified.start.head, fixers, self.repo, self.saves)
-        return PastAttempts(note, fix_timeouts)
+        past = PastAttempts(note, fix_timeouts)
+        if past.give_up_intermittent(verified):
+            self._remember_attempts(note, verified.start.head or "")
+        return past
+
+    def _remember_attempts(self, note: AttemptNote, head: str) -> None:
+        note.head, note.files = head, self.saves.verified
+        self.configuration.remember(attempts.NOTE, asdict(note))
 
     def _mend(self, request: Request, trigger: Trigger, past: PastAttempts, verified: Record) -> Record | None:
         """Have the worker mend what is untried, if the budget and the back-off allow, and plan a retry for the rest."""
@@ -154,8 +161,7 @@ class Daemon:
             record = self._perform(lambda: self.runs.mend(order, view))
             limit = daily_budget.spent_today(notes).limit_reached(self.config.watch)
             past.learn(verified, record, out_of_daily_budget=bool(limit))
-            note.head, note.files = attempts.head_after(self.repo, verified, record), self.saves.verified
-            self.configuration.remember(attempts.NOTE, asdict(note))
+            self._remember_attempts(note, attempts.head_after(self.repo, verified, record))
             if not past.untried(record):
                 return record
             self._mend_at = time.monotonic() + _back_off(note.setbacks)

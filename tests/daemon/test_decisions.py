@@ -23,8 +23,8 @@ from loopd.daemon.upstream import CannotFastForward, fast_forward
 from loopd.daemon.webhook import _post, deliver
 from loopd.errors import UserError
 from loopd.repo.git import Repo
-from loopd.results import Selection
-from loopd.state.events import BundleBuilt, Finding, ProviderTried, RunEnded
+from loopd.results import START, Selection
+from loopd.state.events import BundleBuilt, Counts, Finding, ProviderTried, RunEnded
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from tests.support.project import Project
@@ -70,6 +70,19 @@ def test_a_failure_that_had_its_try_is_given_up_until_its_message_changes():
 
     assert (past.given_up(red("wrong total")), past.untried(red("wrong total"))) == ({"test_it"}, set())
     assert (past.given_up(red("absurd total")), past.untried(red("absurd total"))) == (set(), {"test_it"})
+
+
+@pytest.mark.parametrize("verdict", ["failed", "flaky"])
+def test_an_intermittent_failure_is_given_up_even_when_it_next_looks_steady(verdict):
+    racy = Finding(id="test_it", verdict=verdict, message="lost 1", intermittent=Counts(failed=1, passed=2))
+    seen = Record([RunEnded(outcome="red", findings=(racy,))])
+    before_a_try, after_a_try = (PastAttempts(AttemptNote(), fix_timeouts=False) for _ in range(2))
+
+    assert before_a_try.give_up_intermittent(seen) and not before_a_try.give_up_intermittent(seen)
+    after_a_try.learn(red("lost 1"), seen, out_of_daily_budget=False)
+
+    for past in (before_a_try, after_a_try):
+        assert (past.untried(seen), past.untried(red("another race")), past.note.setbacks) == (set(), set(), 0)
 
 
 def test_what_was_paid_for_is_forgotten_when_the_code_or_the_fixers_change(shop):
@@ -198,6 +211,13 @@ def test_notices_follow_changes_of_state_across_tiers_and_outages():
         ("all", "error", {}, (), "broke"),
         ("quick", "green", {"a": "passed"}, (), "recovered"),
         ("quick", "red", {"a": "passed", "c": "failed"}, (), "broke"),
+        ("quick", "green", {"a": "passed"}, (), "recovered"),
+        ("all", "red", {"b": "failed"}, ("b",), "gave_up"),
+        ("slow", "error", {START: "failed"}, (), "broke"),
+        ("all", "error", {START: "failed"}, (START,), "gave_up"),
+        ("all", "red", {"b": "failed"}, ("b",), None),
+        ("all", "green", {"b": "passed"}, (), "recovered"),
+        ("slow", "error", {START: "failed"}, (), "broke"),
         ("quick", "green", {"a": "passed"}, (), "recovered"),
         ("empty", "inconclusive", {"(nothing selected)": "skipped"}, (), None),
     ]:

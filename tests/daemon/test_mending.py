@@ -8,8 +8,9 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
+from loopd.results import START
 from tests.daemon.rig import EVERY_SECOND, MEND, NO_PATCH
-from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP, TOTAL, until
 from tests.support.provider import Raw
 
 VOLATILE = """\
@@ -26,6 +27,14 @@ def test_total_includes_shipping():
     tag = "".join(random.choices(string.ascii_letters, k=12))
     if call("total", price=7, quantity=2) != 19:
         raise AssertionError(f"wrong total at {os.environ['TARGET_URL']}, {time.ctime()}, {uuid.uuid4()}, '{tag}'")
+"""
+RACY = """
+def test_passes_only_the_second_time():
+    import os
+
+    with open(os.path.expanduser("~/turns"), "a") as turns:
+        turns.write(".")
+        assert turns.tell() == 2
 """
 
 
@@ -64,6 +73,26 @@ def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, prov
     assert notice["patches"][0]["commit"] == shop.git("rev-parse", "HEAD~2")
     assert "quiet-path" not in daemon.log + shop.read("LOOP.md")
     assert shop.processes() == []
+
+
+def test_a_broken_start_is_mended_and_an_intermittent_failure_starts_no_worker(shop, webhook, watch):
+    shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]}, watch={"webhook": webhook.url})
+    shop.configure(watch={"saves": False}, loop={"trace": False})
+    shop.commit()
+    daemon = watch()
+    daemon.ran(outcome="green")
+
+    shop.replace("shop.py", GOOD_TOTAL, GOOD_TOTAL + ")")
+    shop.commit()
+    daemon.until(lambda: webhook.bodies)
+    assert (webhook.events, webhook.bodies[0]["patches"][0]["invariants"]) == (["fixed"], [START])
+    assert shop.read("shop.py") == SHOP
+
+    count = len(daemon.runs())
+    shop.append("invariants/test_shop.py", RACY)
+    shop.commit()
+    daemon.until(lambda: webhook.events[1:])
+    assert (webhook.events[1:], len(daemon.runs()) - count) == (["gave_up"], 1)
 
 
 def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, watch):
