@@ -60,9 +60,6 @@ class QuotedCode:
         return _block(self._title(start, end), "\n".join(lines[start:end]))
 
 
-Code = QuotedCode  # fixers/llm/reading.py imports it by this name
-
-
 def inline(text: str, chars: int = 300) -> str:
     text = clip(_CONTROLS.sub("", re.sub(r"[^\S ]+", " ", text)), chars)
     ticks = _ticks(text, 1)

@@ -101,7 +101,9 @@ class ModelClient:
             return None
         return completion
 
-    def record(self, result: Literal["patch", "refused", "declined", "asked", "retry", "error"], reason: str) -> None:
+    def record(
+        self, result: Literal["patch", "refused", "declined", "stale", "asked", "retry", "error"], reason: str
+    ) -> ProviderTried:
         """Emit what came of the latest request, with what it cost."""
         completion = self._completion or Completion("", "", 0, 0)
         event = ProviderTried(
@@ -116,6 +118,7 @@ class ModelClient:
         )
         self._completion, self._seconds = None, 0
         self.emit(event)
+        return event
 
     def _request(self, conversation: Conversation, tries: _RetryState, meanwhile: Callable[[], None]) -> Completion:
         self.budget.allow_request()

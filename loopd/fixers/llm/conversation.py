@@ -35,6 +35,8 @@ Or reply in one of these forms, leaving any key that you do not use empty:
 "commit_message": "", "summary": ""}}
 - To see more code first, at most {MAX_READS} times: {{"read": ["path", "path:LINE", "symbol"]}}
 - If no change to the code can fix it: {{"cannot_fix": "the reason"}}
+- If the change that broke the test was made on purpose, as its message or diff shows, and the test expects the old \
+behaviour: {{"stale": "why it was meant"}}. A person then decides. A slip within a deliberate change still gets an edit.
 """
 _ANCHORED = "The first form only accepts whole suspect lines as old_string. To quote anything else, use edits.\n"
 

@@ -11,7 +11,7 @@ from loopd.fixers.llm.conversation import Conversation
 from loopd.fixers.llm.failures import RequestFailed
 from loopd.fixers.llm.messages import Question
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.provider import Case
+from loopd.fixers.provider import Case, StaleInvariant
 from loopd.patch.values import Proposal, Refused
 from loopd.redaction import Redactor
 from loopd.state.events import Emit
@@ -50,6 +50,8 @@ class Model:
                     case reply.CannotFix(reason):
                         self._client.record("declined", reason)
                         return None
+                    case reply.Stale(reason):
+                        raise StaleInvariant(self._client.record("stale", reason).reason)
                     case patch:
                         message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
                         patch = replace(patch, commit_message=message, reasoning=reasoning)

@@ -12,13 +12,15 @@ from loopd.patch.values import Edit, Patch, Refused
 MAX_OBJECTS = 500
 MAX_EDITS = 20
 _EDIT_KEYS = ("file", "old_string", "new_string")
-_FORM_KEYS = (*_EDIT_KEYS, "edits", "read", "cannot_fix")
+_STALE_KEYS = ("stale", "stale_invariant")
+_FORM_KEYS = (*_EDIT_KEYS, *_STALE_KEYS, "edits", "read", "cannot_fix")
 _KEYS = "|".join((*_FORM_KEYS, "commit_message", "reasoning", "summary"))
 _LANDMARK = re.compile(r'</?think(?:ing)?>|(?:\[\s*)?\{\s*"')
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")
 _REPLY_KEY = re.compile(rf'"(?:{_KEYS})"')
 _FLAT_OBJECT = re.compile(r"[^{}\[]{0,500}\}")
 _FRESH_START = re.compile(r"\n```|</think(?:ing)?>")
+_UNUSED = re.compile(r"(?:|false|no|none|null|n/?a|not stale|-)\.?", re.IGNORECASE)  # a strict schema wants every key
 _TEXT: Schema = {"type": "string"}
 
 
@@ -28,11 +30,16 @@ class CannotFix:
 
 
 @dataclass(frozen=True)
+class Stale:
+    reason: str
+
+
+@dataclass(frozen=True)
 class Read:
     names: tuple[str, ...]
 
 
-Reply = Patch | CannotFix | Read
+Reply = Patch | CannotFix | Stale | Read
 
 
 def schema(anchors: Sequence[Anchor], single_edit_only: bool) -> Schema:
@@ -47,14 +54,16 @@ def schema(anchors: Sequence[Anchor], single_edit_only: bool) -> Schema:
     edits = {"edits": {"type": "array", "items": _object(edit)}}
     read = {"read": {"type": "array", "items": _TEXT}}
     cannot_fix = {"cannot_fix": _TEXT}
+    stale = {"stale": _TEXT}
     if anchors:
         edit["file"] = {**_TEXT, "enum": list(dict.fromkeys(anchor.file for anchor in anchors))}
         edit["old_string"] = {**_TEXT, "enum": list(dict.fromkeys(anchor.text for anchor in anchors))}
     if single_edit_only:
         return _object({**edit, **words})
     if anchors:
-        return {"anyOf": [_object(form) for form in ({**edit, **words}, {**edits, **words}, read, cannot_fix)]}
-    return _object({**edit, **edits, **words, **read, **cannot_fix})
+        forms = ({**edit, **words}, {**edits, **words}, read, cannot_fix, stale)
+        return {"anyOf": [_object(form) for form in forms]}
+    return _object({**edit, **edits, **words, **read, **cannot_fix, **stale})
 
 
 def _object(properties: Mapping[str, object]) -> Schema:
@@ -74,10 +83,17 @@ def parse(text: str) -> Reply:
     names = fields.get("read")
     if wanted := [name for name in (names if isinstance(names, list) else [names]) if isinstance(name, str) and name]:
         return Read(tuple(_valid(name) for name in dict.fromkeys(wanted)))
+    reason = _string(fields, "reason") or explanation
+    for key in _STALE_KEYS:
+        said = fields.get(key)
+        if isinstance(said, dict) and (inner := _string(said, "reason")):
+            return Stale(inner)
+        if said is True or _string(fields, key).lower() in ("true", "yes"):
+            return Stale(reason or _string(fields, "cannot_fix") or "No reason given.")
+        if not _UNUSED.fullmatch(_string(fields, key)):
+            return Stale(_string(fields, key))
     if fields.get("cannot_fix") is True or _string(fields, "cannot_fix"):
-        return CannotFix(
-            _string(fields, "cannot_fix") or _string(fields, "reason") or explanation or "No reason given."
-        )
+        return CannotFix(_string(fields, "cannot_fix") or reason or "No reason given.")
     raise _refuse("the reply has no edit: give file, old_string and new_string")
 
 

@@ -48,10 +48,10 @@ def test_every_anchor_is_valid_in_the_whole_file(tmp_path_factory, lines, skippe
 def test_anchors_bind_only_the_single_edit_form(rig, provider):
     server = provider(GOOD)
     rig.propose(server)
-    single, several, read, cannot_fix = (form["properties"] for form in schema_of(server.requests[0])["anyOf"])
+    single, several, *others = (form["properties"] for form in schema_of(server.requests[0])["anyOf"])
     assert (single["file"]["enum"], single["old_string"]["enum"][0]) == (["shop.py"], BAD_TOTAL)
     assert "enum" not in str(several)
-    assert (list(read), list(cannot_fix)) == (["read"], ["cannot_fix"])
+    assert list(map(list, others)) == [["read"], ["cannot_fix"], ["stale"]]
 
 
 def test_a_reply_need_not_use_an_offered_anchor(rig, provider):

@@ -8,6 +8,7 @@ from loopd.budget import Budget
 from loopd.config.schema import BudgetConfig
 from loopd.errors import OverBudget
 from loopd.fixers.llm.model import ping
+from loopd.fixers.provider import StaleInvariant
 from loopd.state.events import Progress, ProviderTried
 from tests.fixers.llm.rig import GOOD, GOOD_EDIT, SECRET, TOO_SHORT, endpoint, error
 from tests.support.project import BAD_TOTAL
@@ -68,6 +69,15 @@ def test_there_is_no_third_try(rig, provider, kind, bad):
 def test_cannot_fix_ends_the_conversation(rig, provider):
     assert rig.propose(provider({"cannot_fix": f"The wallet {SECRET} is empty."}, GOOD)) is None
     assert [(each.result, each.reason) for each in rig.tries] == [("declined", "The wallet [REDACTED] is empty.")]
+
+
+def test_a_stale_invariant_is_recorded_and_raised(rig, provider, kind):
+    server = provider({"stale": f"The login with {SECRET} was meant."}, GOOD)
+    with pytest.raises(StaleInvariant) as raised:
+        rig.propose(server, kind)
+    assert str(raised.value) == "The login with [REDACTED] was meant."
+    assert [(each.result, each.reason, each.output_tokens) for each in rig.tries] == [("stale", str(raised.value), 20)]
+    assert '{"stale": ' in server.requests[0].prompt
 
 
 def test_a_secret_in_the_models_words_is_redacted(rig, provider):

@@ -11,8 +11,8 @@ from loopd.fixers.llm.conversation import Conversation
 from loopd.locate.bundle import Bundle, Culprit, Excerpt, Tried
 from loopd.patch.values import Refused
 from loopd.redaction import Redactor
-from loopd.reports.prompt import BODY_CHARS, LOG_CHARS, Page, render
-from loopd.results import Exchange, Result
+from loopd.reports.prompt import BODY_CHARS, LOG_CHARS, MESSAGE_CHARS, Page, render
+from loopd.results import START, Exchange, Result
 from tests.fixers.llm.rig import BROKEN_SHOP, BUNDLE, FAILURE, SECRET, suspect
 
 REDACTOR = Redactor([SECRET])
@@ -26,7 +26,7 @@ def filled_with(text):
         failures=(Result(text, "failed", text, text, exchanges=exchanges, log=text),),
         tests=(Excerpt(text, 1, 1, text),),
         suspects=(replace(suspect(text, text), why=text),),
-        culprit=Culprit("abc", "def", text, text),
+        culprit=Culprit("abc", "def", text, text, message=text),
         tried=(Tried(text, text),),
         hint=text,
     )
@@ -42,6 +42,25 @@ def large():
         suspects=(suspect("long.py", LONG, lines=(300,)), *(suspect(f"low{n}.py", LONG[:3000]) for n in range(30))),
         tried=(Tried("-one\n+two", "It broke the greeting."),),
     )
+
+
+def test_the_culprits_message_is_shown_with_its_trailers_and_bounded():
+    message = f"Require a login\n\nIt was {SECRET}.\n" + "More words. " * 9000 + "\nReviewed-by: Ada"
+    page = render(replace(BUNDLE, culprit=Culprit("abc", "def", "Require a login", "+x", message=message)), REDACTOR)
+    quoted = page.partition("Its author's message:\n```\n")[2].partition("\n```")[0]
+    assert quoted.startswith("Require a login\n\nIt was [REDACTED].")
+    assert quoted.endswith("Reviewed-by: Ada")
+    assert len(quoted) <= MESSAGE_CHARS
+
+
+@pytest.mark.parametrize("chars", [1500, 48_000])
+@pytest.mark.parametrize("repeats_log", [True, False])
+def test_a_broken_start_shows_the_end_of_its_log_once(chars, repeats_log):
+    log = "chatter\n" * 5000 + "SyntaxError: '(' was never closed"
+    broken = Result(START, "failed", "It exited. " + log * repeats_log, log=log)
+    page = Page(replace(BUNDLE, failures=(broken,), tests=()), REDACTOR).for_model(chars)
+    assert "The service did not start:\n```\nIt exited." in page
+    assert page.count("was never closed") == 1
 
 
 def test_a_small_bundle_is_shown_whole():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopd.fixers.llm.reply import CannotFix, Read, parse, schema
+from loopd.fixers.llm.reply import CannotFix, Read, Stale, parse, schema
 from loopd.patch.values import Edit, Patch, Refused
 
 A = {"file": "a.py", "old_string": "old", "new_string": "new"}
@@ -29,6 +29,14 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=2
         ({"cannot_fix": True, "reason": "No funds"}, CannotFix("No funds")),
         ({**UNUSED, "read": ["a.py", "", "total"]}, Read(("a.py", "total"))),
         ({"read": "a.py"}, Read(("a.py",))),
+        ({**UNUSED, "stale": "Meant", "cannot_fix": "See stale"}, Stale("Meant")),
+        ({"stale_invariant": "Meant"}, Stale("Meant")),
+        ({"stale": True, "reason": "Meant"}, Stale("Meant")),
+        ({"stale": {"reason": "Meant"}}, Stale("Meant")),
+        ({"stale": "true", "cannot_fix": "Meant"}, Stale("Meant")),
+        ({"stale": True}, Stale("No reason given.")),
+        *(({"stale": no, "cannot_fix": "No funds"}, CannotFix("No funds")) for no in ("", None, False, "No.", "n/a")),
+        ({**A, "stale": "It is not"}, Patch((EDIT_A,), "Fix a.py", "")),
     ],
 )
 def test_forms(fields, reply):
