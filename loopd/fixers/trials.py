@@ -10,7 +10,7 @@ from loopd.budget import Budget
 from loopd.fixers.provider import Case
 from loopd.patch.editing import edits_for
 from loopd.patch.values import Edit, Patch, Proposal, Refused
-from loopd.results import Result, Results
+from loopd.results import START, Result, Results
 from loopd.state.events import Emit, Progress, ProviderTried
 from loopd.text import count
 
@@ -119,6 +119,7 @@ class Trials:
         self.outcomes: dict[tuple[Edit, ...], TrialResult] = {}
         self.baseline: dict[str, Result] = {}  # the failures as a trial sees them, with nothing changed
         self.first_stage: frozenset[str] | None = self.failing
+        self.is_calibrated = False
         self.limits: dict[frozenset[str] | None, float] = {}
 
     def conclude(self, find: Callable[[], Winner | None], hold: str) -> Proposal | None:
@@ -172,7 +173,7 @@ class Trials:
             known = [self.cache[edits, key] for key in self.keys.values()]
             self.baseline = self.baseline or {failure.id: failure for failure in self.case.bundle.failures}
             return TrialResult({r.id: r for r, _ in known if r}, harmful=any(harmful for _, harmful in known))
-        if not self.limits:
+        if not self.is_calibrated:
             self._calibrate()
         self.count += 1
         if time.monotonic() - self.reported > PROGRESS_SECONDS:
@@ -204,6 +205,7 @@ class Trials:
         self.baseline = {result.id: result for result in results if result.id in self.failing}
         if not self.baseline:
             raise NotReproduced
+        self.is_calibrated = True
 
     def _run(self, contents: Mapping[str, bytes], only: frozenset[str] | None) -> Results:
         left = self._seconds_left()
@@ -211,7 +213,8 @@ class Trials:
         # Until a whole run has been timed, allow each invariant as long as the failing ones.
         guess = max(self.limits.values(), default=left) * (1 + len(self.runner.passing()))
         results = self.runner.trial(contents, only, min(left, self.limits.get(only, guess)))
-        if results:
+        # A start that fails at once says nothing of how long a good one takes.
+        if results and not any(result.id == START and result.verdict == "failed" for result in results):
             # An invariant that no longer fails at its first input runs for longer.
             rest = sum(result.ended - result.started for result in results if result.verdict == "failed")
             self.limits.setdefault(only, SLACK_SECONDS + SLACK_FACTOR * (time.monotonic() - started + 2 * rest))

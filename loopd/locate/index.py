@@ -11,7 +11,7 @@ from itertools import chain, islice
 from loopd.locate.document import Document, stems
 from loopd.locate.query import Query
 from loopd.locate.sources import Sources
-from loopd.system import process
+from loopd.repo.git import Git
 
 MAX_FILES = 400
 MAX_CHARACTERS = 1_500_000
@@ -20,8 +20,9 @@ SAMPLE_FILES = 200
 GREP_WORDS = 16
 GREP_SECONDS = 4.0
 ALL_GREPS_SECONDS = 8.0
-# PCRE is several times faster, but not every git has it. The cap is for a word that turns out to be everywhere.
-GREP = '{ git grep -P "$@"; [ $? -ne 128 ] || git grep -E "$@"; } 2>/dev/null | head -c 8000000'
+# The count is for a word that turns out to be everywhere, and needs git 2.38. PCRE is faster, but not every git has it.
+GREP_MODES = (("-P", "--max-count=40"), ("-E", "--max-count=40"), ("-P",), ("-E",))
+UNSUPPORTED = (128, 129)
 UNLIKELY = re.compile(
     r"(^|/)(docs?|examples?|vendor|third_party|dist|build|static|public|locales?|fixtures|node_modules)/"
     r"|(^|/)(\.|LICEN[CS]E|CHANGE|README|AUTHORS|package\.json|pyproject\.toml)|[.-]lock(\.\w+)?$|\.(min\.\w+|d\.ts|map|md|rst|svg|css|po|sum)$"
@@ -128,13 +129,9 @@ class SourceIndex:
     def _grep(self, words: list[str]) -> dict[str, set[str]]:
         pattern = "|".join(sorted(words, key=len, reverse=True))
         options = ["-I", "-i", "-o", "-z", "--no-color", "--no-line-number", "--no-column", "--no-full-name"]
-        output = process.run(
-            [*process.shell(GREP), "sh", *options, "-e", pattern],
-            cwd=self.sources.root,
-            env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
-            seconds=GREP_SECONDS,
-            whole=True,
-        ).stdout
+        git = Git(self.sources.root)
+        tries = (git.attempt("grep", *mode, *options, "-e", pattern, seconds=GREP_SECONDS) for mode in GREP_MODES)
+        output = next((done.stdout for done in tries if done.code not in UNSUPPORTED), b"")
         found: dict[str, set[str]] = {word: set() for word in words}
         for record in set(output.split(b"\n")):
             file, _, word = os.fsdecode(record).partition("\0")

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from loopd.languages.indentation import Layout
 from loopd.locate.document import terms
 from loopd.results import Result, Results
+from loopd.text import printable
 
 MAX_FAILURES = 12  # more of one group say nothing new
 MAX_PASSES = 40
@@ -30,6 +31,13 @@ FRAME = re.compile(
       (?P<other>(?:\w+:)?[^()\n:]{1,400}\.\w+):(?P<line>\d{1,7})""",
     re.VERBOSE | re.MULTILINE,
 )
+# These are the ways in which Node, tsc, esbuild and Go name a bad file outside any traceback.
+COMPLAINT = re.compile(
+    r"""^[ \t]{0,8}(?P<file>[^\n:()]{1,400}\.\w+)[:(](?P<line>\d{1,7})(?:$|[:,]\d+\)?(?::|\ -\ ))
+    | (?:\ imported\ from\ |^Require\ stack:\n-\ )(?P<importer>[^\n]{1,400})""",
+    re.VERBOSE | re.MULTILINE,
+)
+EXPORTER = re.compile(r"cannot import name .{1,300} \((.{1,400})\)$|requested module '[./]*(.{1,400}?)'", re.MULTILINE)
 LIBRARY = re.compile(r"site-packages|dist-packages|node_modules|/lib/python\d|^node:|/gems/|/pkg/mod/|/go/src/net/")
 
 
@@ -95,15 +103,32 @@ def _said_by(result: Result) -> set[str]:
     return terms(" ".join([result.id, *sent]))
 
 
+def start_errors(log: str) -> list[tuple[str, int, float]]:
+    """Find the places that the log of a broken start blames: path as printed, line or 0 for none, and weight."""
+    text = printable(log[:MAX_TEXT] + "\n" + log[MAX_TEXT:][-MAX_TEXT:])
+    text = re.sub(r"file://(\S+)", lambda url: unquote(url[1]), text)
+    named = ((found["file"] or found["importer"], int(found["line"] or 0)) for found in COMPLAINT.finditer(text))
+    ours = [place for place in dict.fromkeys(named) if not LIBRARY.search(place[0])][:20]
+    # A compiler's later errors often follow from its first, and a traceback below it only shows who loaded the file.
+    places = [(path, line, 0.6**depth) for depth, (path, line) in enumerate(ours)]
+    places += [(path, line, weight * (0.6 if ours else 1)) for path, line, weight in _frames_in(text)]
+    exporters = (python or script for python, script in EXPORTER.findall(text))
+    return places + [(path, 0, 0.7) for path in exporters if not LIBRARY.search(path)]
+
+
 def _frames(failure: Result) -> Iterator[tuple[str, int, float]]:
     bodies = [each.response_body[:MAX_TEXT] for each in failure.exchanges[-3:]]
     for text in [failure.log[-MAX_TEXT:], *bodies]:
         # A traceback in a response is escaped as JSON or HTML.
         text = re.sub(r"\\n|<br>", "\n", text).replace("&quot;", '"').replace("&nbsp;", " ")
-        found = [m for m in FRAME.finditer(text) if not LIBRARY.search(m["python"] or m["other"])]
-        # Python prints the innermost frame last, and the others print it first.
-        python = [(m["python"], int(m["at"])) for m in reversed(found) if m["python"]]
-        others = [(unquote(m["other"]), int(m["line"])) for m in found if m["other"]]
-        for frames in (python, others):
-            for depth, (path, line) in enumerate(list(dict.fromkeys(frames))[:20]):
-                yield path, line, 0.6**depth
+        yield from _frames_in(text)
+
+
+def _frames_in(text: str) -> Iterator[tuple[str, int, float]]:
+    found = [m for m in FRAME.finditer(text) if not LIBRARY.search(m["python"] or m["other"])]
+    # Python prints the innermost frame last, and the others print it first.
+    python = [(m["python"], int(m["at"])) for m in reversed(found) if m["python"]]
+    others = [(unquote(m["other"]), int(m["line"])) for m in found if m["other"]]
+    for frames in (python, others):
+        for depth, (path, line) in enumerate(list(dict.fromkeys(frames))[:20]):
+            yield path, line, 0.6**depth

@@ -1,18 +1,18 @@
 """The ranker finds the code that is most likely at fault. docs/finding-faults.md explains the signals."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from loopd.locate import signals
 from loopd.locate.bundle import Suspect
 from loopd.locate.definitions import Definitions
 from loopd.locate.index import SourceIndex
-from loopd.locate.query import MAX_TEXT, Query, query_for
+from loopd.locate.query import MAX_TEXT, Query, query_for, start_errors
 from loopd.locate.score import Signals, choose
 from loopd.locate.sources import Sources
 from loopd.locate.spectrum import Contrast, Spectrum
-from loopd.results import Results
+from loopd.results import START, Results
 from loopd.trace.coverage import Coverage
 
 TOP_LINES = 3
@@ -46,12 +46,11 @@ class Ranker:
         contrast = self._contrast(failures, results, coverage)
         coverage = coverage if contrast else None
         hinted = self._files_in(hint)
-        frames: dict[str, dict[int, float]] = {}
-        for path, line, weight in query.frames:
-            if file := self._index.find(path):
-                frames.setdefault(file, {}).setdefault(line, weight)
+        frames = self._by_file(query.frames)
+        logs = (failure.log or failure.message for failure in failures if failure.id == START)
+        blamed = self._by_file(place for log in logs for place in start_errors(log))
 
-        documents = self._index.read(chain(hinted, frames, self._candidates(query, contrast, recent, hint)))
+        documents = self._index.read(chain(hinted, blamed, frames, self._candidates(query, contrast, recent, hint)))
         definitions = Definitions(documents, coverage)
         ran = signals.by_coverage(documents, contrast, definitions) if contrast else {}
         words = signals.by_words(documents, query, ran)
@@ -72,9 +71,17 @@ class Ranker:
                 tracebacks=signals.by_lines(documents, frames, "in the service's traceback"),
                 recent=signals.by_lines(documents, changed, "changed since the invariant last held"),
                 hint=signals.by_hint(documents, hint, hinted, definitions),
+                start=signals.by_start_errors(documents, blamed),
                 loaded=coverage.loaded if coverage else frozenset(),
             ),
         )
+
+    def _by_file(self, places: Iterable[tuple[str, int, float]]) -> dict[str, dict[int, float]]:
+        found: dict[str, dict[int, float]] = {}
+        for path, line, weight in places:
+            if file := self._index.find(path):
+                found.setdefault(file, {}).setdefault(line, weight)
+        return found
 
     def _contrast(self, failures: Results, results: Results, coverage: Coverage | None) -> Contrast | None:
         """Set these failures against the passes, or give None unless they were seen to run some source."""

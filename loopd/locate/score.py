@@ -29,12 +29,13 @@ class Signals:
     tracebacks: Signal
     recent: Signal
     hint: Signal
+    start: Signal
     loaded: frozenset[str]
 
     def score(self, place: Place) -> float:
         """Give a unit's log odds. Coverage says what can be at fault, and the other signals choose."""
         document, unit = place
-        ran, words, route, reference, traceback, recent, _ = (each.strength for each in self._evidence(place))
+        ran, words, route, reference, traceback, recent, _, start = (each.strength for each in self._evidence(place))
         code = [line for line in range(unit.start, unit.end + 1) if line in document.code]
         lines = self.ran.get(place, NO_EVIDENCE).lines or dict.fromkeys(code, 1)
         logic = sum((value / (ran or 1)) ** 2 for line, value in lines.items() if line in document.logic)
@@ -47,6 +48,7 @@ class Signals:
             evidence
             + 0.65 * math.log1p(logic)
             + 2.5 * traceback
+            + 25 * start
             + max(9 - math.log1p(len(self.recent)), 2) * recent  # the smaller the change, the more it says
             - 0.25 * math.log(max(len(document.rows), MAX_LINES))  # a large file has more chances to match
             - self._unlikeliness(document)
@@ -60,7 +62,7 @@ class Signals:
     def lines(self, place: Place) -> dict[int, float]:
         """Score each line that does something, from 0 to 1."""
         document, unit = place
-        ran, words, _, reference, traceback, recent, hint = (each.lines for each in self._evidence(place))
+        ran, words, _, reference, traceback, recent, hint, start = (each.lines for each in self._evidence(place))
         peak, ran = max(ran.values(), default=0), dict(ran)
         for line, value in list(ran.items()):
             # A branch that only the failure took puts its condition in doubt.
@@ -72,15 +74,16 @@ class Signals:
             + 3 * traceback.get(line, 0)
             + 2 * recent.get(line, 0)
             + 4 * hint.get(line, 0)
+            + 6 * start.get(line, 0)
             for line in range(unit.start, unit.end + 1)
-            if line in document.code
+            if line in document.code or line in start
         }
         top = max(scores.values(), default=1)
         return {line: score / top for line, score in scores.items()}
 
     def why(self, place: Place) -> str:
-        ran, words, route, reference, traceback, recent, hint = self._evidence(place)
-        reasons = [each.why for each in (hint, traceback, recent, ran, route) if each.why]
+        ran, words, route, reference, traceback, recent, hint, start = self._evidence(place)
+        reasons = [each.why for each in (hint, start if start.why else traceback, recent, ran, route) if each.why]
         if words.terms and (words.strength >= 0.25 or not reasons):
             quoted = ", ".join(_spelled(place, words.terms)[:3])
             reasons.append("shares words with the failure" + (f": {quoted}" if quoted else ""))
@@ -94,7 +97,7 @@ class Signals:
 
     @property
     def _all(self) -> tuple[Signal, ...]:
-        return self.ran, self.words, self.routes, self.references, self.tracebacks, self.recent, self.hint
+        return self.ran, self.words, self.routes, self.references, self.tracebacks, self.recent, self.hint, self.start
 
     def _evidence(self, place: Place) -> list[Evidence]:
         return [signal.get(place, NO_EVIDENCE) for signal in self._all]
@@ -159,7 +162,9 @@ def _odds(documents: Sequence[Document], signals: Signals) -> dict[Place, float]
     """Give the odds of the best units. One gains a little from good units beside it in its file."""
     spare = [(document, unit) for document in documents[:MAX_SUSPECTS] for unit in document.units[:MAX_UNITS]]
     places = signals.places.union(spare)
-    scores = {place: signals.score(place) for place in list(filter(_is_readable, places)) or spare[:1]}
+    # A unit of imports alone can break a start.
+    readable = [place for place in places if _is_readable(place) or place in signals.start]
+    scores = {place: signals.score(place) for place in readable or spare[:1]}
 
     def order(place: Place) -> tuple[float, str, int]:
         return -scores[place], place[0].file, place[1].start

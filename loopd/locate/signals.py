@@ -151,6 +151,18 @@ def by_lines(documents: Sequence[Document], weights: Mapping[str, Mapping[int, f
     return marks
 
 
+def by_start_errors(documents: Sequence[Document], weights: Mapping[str, Mapping[int, float]]) -> Signal:
+    """Mark the nearest line to each error. One may have no line, or lie past the end of the file."""
+    marks: Signal = {}
+    for document in documents:
+        lines = weights.get(document.file, {})
+        for line, weight in lines.items():
+            if line or len(lines) == 1:
+                _, near = min(((abs(each - line), each) for each in document.unit_at), default=(0, 0))
+                mark(marks, document, near, weight, "named in the log of the broken start")
+    return marks
+
+
 def by_hint(
     documents: Sequence[Document], hint: str, files: Mapping[str, int | None], definitions: Definitions
 ) -> Signal:

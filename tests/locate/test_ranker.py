@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from loopd.locate import index
 from loopd.locate.rank import Ranker, share_cause
 from loopd.locate.sources import Sources
-from loopd.results import Exchange, Result
+from loopd.results import START, Exchange, Result
 from loopd.trace.coverage import Coverage
 
 FAILING = "invariants/test_it.py::test_it"
@@ -208,6 +208,38 @@ def test_failures_share_a_cause_only_at_the_same_place(rank):
     assert not share_cause(at("a.py", 2), at("a.py", 18))
     assert not share_cause(at("a.py", 2), at("b.py", 2))
     assert not share_cause((), ())
+
+
+PYTHON_LOG = """\
+Traceback (most recent call last):
+  File "<frozen runpy>", line 88, in _run_code
+  File "{root}/server.py", line 1, in <module>
+  File "{root}/src/a.py", line %d
+%s
+"""
+BROKEN_STARTS = [
+    (PYTHON_LOG % (43, "SyntaxError: '(' was never closed"), "src/a.py", 43),
+    (PYTHON_LOG % (900, "SyntaxError: unexpected EOF while parsing"), "src/a.py", 104),
+    (PYTHON_LOG % (1, "ImportError: cannot import name 'fee' from 'b' ({root}/b.py)"), "src/a.py", 1),
+    ("{root}/src/a.ts:43\n  )\n  ^\nSyntaxError: missing )\n    at load ({root}/server.js:1:9)", "src/a.ts", 43),
+    ("file://{root}/src/a.ts:1\nSyntaxError: The requested module './b.js' does not provide an export", "src/a.ts", 1),
+    ("Error [ERR_MODULE_NOT_FOUND]: Cannot find module '{root}/src/c' imported from {root}/src/a.ts", "src/a.ts", 1),
+    ("Error: Cannot find module './c'\nRequire stack:\n- {root}/src/a.ts\n- {root}/server.js", "src/a.ts", 1),
+    ("src/a.ts(43,7): error TS2322: Type 'string' is wrong.\nserver.js(2,1): error TS2304: No.", "src/a.ts", 43),
+    ("\x1b[96msrc/a.ts\x1b[0m:\x1b[93m43\x1b[0m:\x1b[93m7\x1b[0m - \x1b[91merror\x1b[0m TS1005", "src/a.ts", 43),
+    ('Error: Transform failed with 1 error:\n{root}/src/a.ts:43:6: ERROR: Expected ")"', "src/a.ts", 43),
+]
+
+
+@pytest.mark.parametrize("root", ["/home/ada/my shop", "/var/tmp/loopd-1/tree"])
+@pytest.mark.parametrize(("log", "file", "line"), BROKEN_STARTS)
+def test_a_broken_start_points_at_the_place_in_its_log(rank, root, log, file, line):
+    files = dict.fromkeys(["server.py", "server.js", "b.py", "a.py", "a.ts"], functions("start_service", "syntax"))
+    files |= dict.fromkeys(["src/a.py", "src/a.ts"], "import b\n\n" + FILLER)
+    log = log.format(root=root)
+    suspects = rank(files, failure(START, f"The service exited.\n{log}", log=log))
+    assert top(suspects) == (file, line)
+    assert "named in the log of the broken start" in suspects[0].why
 
 
 def test_a_large_repo_is_searched_not_read(project, monkeypatch):

@@ -238,6 +238,20 @@ def test_each_decision_is_recorded_unless_it_is_a_screening(bench):
     assert bench.events[0].reason == bench.events[1].reason == refusal.reason
 
 
+@pytest.mark.parametrize(
+    ("file", "broken", "mended"),
+    [
+        ("app.py", "def total(price, quantity)\n    return price * quantity\n", "quantity):"),
+        ("app.ts", "export const total = (price: number, quantity) price * quantity;\n", "quantity) =>"),
+    ],
+)
+def test_a_patch_may_mend_a_file_that_does_not_parse(bench, file, broken, mended):
+    bench.configure(critical=["*"])
+    bench.write(file, broken)
+    whole = broken.replace("quantity)", mended)
+    assert bench.check((file, broken, whole)) == {file: whole.encode()}
+
+
 def test_importing_the_gate_loads_no_parser():
     code = "import sys, loopd.patch.gate; print({'tree_sitter', 'yaml'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
