@@ -208,8 +208,10 @@ class _PythonOutliner:
                 return Node("name", f"{module}.*") if aliases[0].name == "*" else NOTHING
             case ast.Expr(value) | ast.MatchValue(value):
                 return self.node(value)
-            case ast.Assign([target], value) | ast.AnnAssign(target=target, value=ast.expr() as value):
+            case ast.Assign([target], value):
                 return self.of("pair", target, value)
+            case ast.AnnAssign(target, annotation, ast.expr() as value):
+                return Node("other", "annotated", (self.of("pair", target, value), self.node(annotation)))
             case ast.keyword(str() as name, value):
                 return Node("pair", "", (Node("literal", name), self.node(value)))
             case ast.If(condition, then, otherwise):

@@ -16,6 +16,7 @@ from loopd.text import one_line
 _AUTH = (
     r"auth|authn|authz|authenticat\w+|authori[sz]\w+|login|logged in|permissions?|roles?|admins?|staff|superuser"
     r"|scopes?|owner|owns|tenant|jwt|bearer|api key|csrf|signature|acl|current user|guards?|protect(?:ed)?|forbidden"
+    r"|signed in"
 )
 _ACCESS = re.compile(rf"\b(?:{_AUTH})\b")
 _CHECK = re.compile(
@@ -29,12 +30,15 @@ _FORMAT = re.compile(
 _CEILING = re.compile(r"\b(?:max(?:imum)?|limit|cap|quota|ceiling|allowed|allowlist|whitelist|public|exempt|lte?|le)\b")
 _FLOOR = re.compile(r"\b(?:min(?:imum)?|floor|required|blocked|blocklist|banned|denied|reserved|protected|gte?|ge)\b")
 _SCHEMA_LIBRARY = re.compile(r"(?i)^(?:zod|z|joi|yup|valibot|marshmallow|rest_framework\.serializers)\.")
-_HANDS_ON = re.compile(r"(?:Depends|Security|add_middleware|\.(?:use|get|post|put|patch|delete|all|addHook|register))$")
+_CALLER = re.compile(rf"\b(?:{_AUTH}|user|org|organi[sz]ation|account id)\b")
+_FILTERS = re.compile(r"^(?:filter|where|find|get object|get or)\b")
 _COMMENT_OR_IMPORT = re.compile(r"\s*(?:#(?!\[)|//|/?\*|import\b|from\b|using\b|use\b|require\b\s*[\"'])")
+_SETTING_IN_TEXT = re.compile(r"""([\w.-]+)["']?\s*:?[:=]\s*(?:["']?(\d[\w.]*)|\[([^]]*)\])""")
 _REFUSAL_IN_TEXT = re.compile(
     r"\b(?:raise|throw|abort|halt|panic|Errorf?|Err|errors\.New|4(?:0[0-39]|1[035]|2[29]))\b"
     r"|(?i:bad_?request|unauthori[sz]ed|forbidden|unprocessable|too_?many|too_?large)"
 )
+_SHORTEST_CUT = 10  # a shorter slice more likely takes a prefix apart than sets a limit
 
 
 class _Check(NamedTuple):
@@ -43,13 +47,17 @@ class _Check(NamedTuple):
     needs: frozenset[Node] = frozenset()  # all that must hold for it to apply, with the constants that it reads
     strictness: float = 0
     ways_round: int = 0  # the branches, early returns and handlers by which a request may miss it
+    is_repeat: bool = False  # it names a further test in a condition that is listed already
 
-    def is_kept_by(self, other: "_Check") -> bool:
-        return (
+    def count_in(self, checks: list["_Check"]) -> int:
+        """Count the checks that do at least what this one does."""
+        return sum(
             (self.kind == other.kind and (self.name == other.name or self.kind == "refusal"))
             and other.needs <= self.needs
             and other.strictness >= self.strictness
             and other.ways_round <= self.ways_round
+            for other in checks
+            if not other.is_repeat
         )
 
 
@@ -60,9 +68,7 @@ def removed_check(file: str, parent: bytes, culprit: bytes, today: bytes, patche
     before, after, unpatched, left = _read(file, (parent, culprit, today, patched))
     added = _added(before, after) | _tightened(before, after)
     for check in unpatched:
-        if (check.kind, check.name) in added and sum(map(check.is_kept_by, left)) < sum(
-            map(check.is_kept_by, unpatched)
-        ):
+        if (check.kind, check.name) in added and check.count_in(left) < check.count_in(unpatched):
             return _describe(check, file, text_of(parent), text_of(today))
     return None
 
@@ -104,9 +110,9 @@ def _describe(check: _Check, file: str, parent: str, today: str) -> str:
     """Name the check by the new line that is most like it, since an outline has no positions."""
     old, wanted = set(map(str.strip, parent.split("\n"))), set(check.name.split())
 
-    def likeness(line: str) -> tuple[bool, int, bool]:
+    def likeness(line: str) -> tuple[bool, bool, int]:
         shared = len(wanted.intersection(words_in(line)))
-        return shared > 0 and line not in old, shared, not re.match(r"(?:import|from|def|function|async)\b", line)
+        return shared > 0 and line not in old, not _COMMENT_OR_IMPORT.match(line), shared
 
     lines = [line.strip() for line in today.split("\n")]
     line = max(lines, key=likeness)
@@ -128,8 +134,9 @@ def _mentioned(node: Node) -> str:
 
 def _checks(code: Outline) -> Iterator[_Check]:
     constants = {pair.label: pair for pair in code.all("pair") if pair.label.isupper()}
+    finders = (_refusals, _access, _clamps, _handed_on, _calls, _settings, _fields)
     for node, ways_round in _walk(code.root):
-        for check in (*_refusals(node), *_calls(node), *_settings(node), *_fields(node)):
+        for check in (check for find in finders for check in find(node)):
             read = {constants.get(part.label) for need in check.needs for part in need.walk() if part.kind == "name"}
             yield check._replace(needs=check.needs.union(filter(None, read)), ways_round=ways_round)
     for name, is_safe in safety_settings(code):
@@ -152,7 +159,7 @@ def _turns_away(branch: Node) -> bool:
     """Tell whether a branch rejects the caller, or leaves with nothing, an error or a redirect."""
     if branch.kind == "block":
         return any(map(_turns_away, reachable(branch)))
-    if branch.kind == "return" and branch.parts in ((), (NOTHING,), (NONE,)):
+    if branch.kind == "return" and set(branch.parts) <= {NOTHING, NONE, Node("list"), Node("table"), Node("literal")}:
         return True
     says_no = (
         re.search(r"\b(?:errors?|redirect|invalid|denied)\b", _words(part.label)) or part.value in range(400, 430)
@@ -179,10 +186,9 @@ def _refusals(node: Node) -> Iterator[_Check]:
         # Whoever is not let through by an earlier return is turned away at the end.
         passes = (step.parts[0] for step in node.parts if step.kind == "if" and not _turns_away(step.parts[1]))
         reasons = [why for condition in passes for why in any_of(condition, False)]
-    elif node.kind == "compare" and _ACCESS.search(_mentioned(node)):
-        yield _Check("access", _mentioned(node), frozenset([node]))
     for reason in reasons:
-        yield from (_Check("refusal", _mentioned(test), frozenset(all_of(reason))) for test in _tests(reason))
+        for place, test in enumerate(_tests(reason)):
+            yield _Check("refusal", _mentioned(test), frozenset(all_of(reason)), is_repeat=place > 0)
 
 
 def _tests(condition: Node) -> list[Node]:
@@ -191,21 +197,59 @@ def _tests(condition: Node) -> list[Node]:
     return [condition]
 
 
+def _access(node: Node) -> Iterator[_Check]:
+    """List the comparisons and the filters of queries that depend on who is calling."""
+    is_sql = node.kind == "literal" and " WHERE " in node.label
+    tests = [Node("literal", test) for test in re.split(r" WHERE | AND ", node.label)[1:]] if is_sql else []
+    if node.kind == "compare":
+        tests = [node]
+    elif node.kind == "call" and _FILTERS.search(_own_name(node)):
+        tests = [part for argument in node.parts[1:] for part in argument.walk() if part.kind == "pair"]
+    for test in tests:
+        if _CALLER.search(words := _mentioned(test)):
+            yield _Check("access", words, frozenset([test]))
+
+
+def _clamps(node: Node) -> Iterator[_Check]:
+    """List the places where a value is cut down to a bound."""
+    name = _own_name(node) if node.kind == "call" else ""
+    is_clamp = name in ("min", "max", "clip") and len(node.parts) > 2
+    if node.kind == "if" and (test := node.parts[0]).kind == "compare" and test.value in ("<", "<=", ">", ">="):
+        then, otherwise = node.parts[1:]
+        assigned = (set(step.parts) for step in then.walk() if step.kind == "pair")
+        is_clamp = set(test.parts) in ({then, otherwise}, *assigned)
+    elif node.parts and (name in ("slice", "substring") or (node.kind, node.value) == ("other", "Slice")):
+        end = node.parts[-1]
+        is_clamp = (_number(end) or 0) >= _SHORTEST_CUT or bool(_CEILING.search(_own_name(end)))
+    if is_clamp:
+        yield _Check("clamp", _mentioned(node), frozenset([node]))
+
+
+def _handed_on(node: Node) -> Iterator[_Check]:
+    """List decorators and hooks that are named as checks, and all middleware and dependencies, whatever their names."""
+    name, arguments = _own_name(node) if node.kind == "call" else "", node.parts[1:]
+    if name in ("use", "depends", "security", "add middleware"):
+        guards = list(arguments)
+    elif name in ("get", "post", "put", "patch", "delete", "all") and arguments and arguments[0].label.startswith("/"):
+        guards = [each for part in arguments[1:-1] for each in (part.parts if part.kind == "list" else [part])]
+    elif node.kind in ("decorator", "list", "pair") or name in ("add hook", "register"):
+        is_hook = node.kind != "pair" or re.match(r"pre \w+|on request|before\b", _own_name(node))
+        guards = [part for part in node.parts if is_hook and _CHECK.search(_own_name(part))]
+    else:
+        guards = []
+    yield from (_Check("named", _own_name(guard)) for guard in guards if guard.kind in ("name", "member"))
+
+
 def _calls(node: Node) -> Iterator[_Check]:
-    """List the checks that are called or handed on, the constraints of schemas, and the clamps."""
-    if node.kind in ("decorator", "list") or (node.kind == "call" and _HANDS_ON.search(f".{node.label}")):
-        handed_on = node.parts[node.kind == "call" :]
-        for part in handed_on:
-            if part.kind in ("name", "member") and _CHECK.search(_own_name(part)):
-                yield _Check("named", _own_name(part))
+    """List the checks that are called, and the constraints of schemas."""
     if node.kind == "decorator" and re.match(r"is |matches|length", _own_name(node)):
         yield _Check("named", _own_name(node), frozenset(node.parts))
     if node.kind != "call":
         return
     name, arguments = _own_name(node), node.parts[1:]
-    if name in ("min", "max", "clip") and len(arguments) > 1:
-        yield _Check("clamp", _mentioned(node), frozenset([node]))
-    elif len(arguments) > 0 and (strictness := _strictness(name, arguments[0])) is not None:
+    # A schema's `.min(8, "Too short")` sets a bound, and `min(8, size)` is a clamp.
+    is_bound = arguments and all(each.kind in ("literal", "table", "pair") for each in arguments[1:])
+    if is_bound and (strictness := _strictness(name, arguments[0])) is not None:
         yield _Check("setting", name, strictness=strictness)
     elif _CHECK.search(name) or _FORMAT.search(name) or re.search(r"(?i)schema\.(?:safe)?(?:parse|load)", node.label):
         roles = _mentioned(Node("list", "", arguments)) if _ACCESS.search(name) else ""
@@ -245,8 +289,6 @@ def _settings(node: Node) -> Iterator[_Check]:
         yield _Check("named", name, frozenset([value]))
     elif name == "extra" and value.label == "forbid":
         yield _Check("named", "extra forbid")
-    elif value.kind in ("name", "member") and re.match(r"pre \w+|on request|before\b", name):
-        yield from [_Check("named", _own_name(value))] if _CHECK.search(_own_name(value)) else ()
 
 
 def _fields(node: Node) -> Iterator[_Check]:
@@ -267,10 +309,16 @@ def _checks_in_text(text: str) -> Iterator[_Check]:
     lines = [line for line in text.split("\n") if line.strip() and not _COMMENT_OR_IMPORT.match(line)]
     for place, line in enumerate(lines):
         words = _words(line)
-        setting = re.search(r"([\w.-]+)[\"']?\s*:?[:=]\s*[\"']?(\d[\w.]*)", line[:300])
-        if setting and (strictness := _strictness(_words(setting[1]), Node("literal", setting[2]))) is not None:
-            yield _Check("setting", _words(setting[1]), strictness=strictness)
+        if bounds := list(_bounds_in_text(line[:300])):
+            yield from bounds
         elif re.search(r"\b(?:if|unless)\b", line) and _REFUSAL_IN_TEXT.search("\n".join(lines[place : place + 3])):
             yield _Check("line", words, frozenset(Node("literal", token) for token in re.findall(r"\d+|[<>!]", line)))
         elif _CHECK.search(words) or re.search(r"\b(?:min|max|not (?:null|blank|empty))\b", words):
             yield _Check("line", words)
+
+
+def _bounds_in_text(line: str) -> Iterator[_Check]:
+    for name, number, members in _SETTING_IN_TEXT.findall(line):
+        listed = Node("list", "", tuple(Node("literal", each) for each in members.split(",") if each.strip()))
+        if (strictness := _strictness(_words(name), Node("literal", number) if number else listed)) is not None:
+            yield _Check("setting", _words(name), strictness=strictness)
