@@ -1,13 +1,15 @@
 """Recognise Django, Flask, FastAPI and plain Python services from their source."""
 
-import ast
 import re
 import shlex
-import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from loopd.languages import language_of
+from loopd.languages.language import UNPARSABLE
+from loopd.languages.outline import NONE, NOTHING, Node, Outline
 from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
 
 MAX_FILES = 3000
@@ -16,7 +18,7 @@ _FRAMEWORKS = ("FastAPI", "Starlette", "Flask")
 _USUAL_FILES = ("main", "app", "asgi", "wsgi", "server", "api", "__init__")
 _WORTH_PARSING = re.compile(r"FastAPI|Starlette|Flask|Blueprint|[rR]outer|_blueprint|\b(?:app|application)\b")
 
-Modules = Mapping[Path, ast.Module]
+Modules = Mapping[Path, Outline]
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
 
 
 def _served(project: ProjectFiles, python: str, app: PythonApp, modules: Modules) -> TargetSetup:
-    base, module = _import_path(project, app.file, modules[app.file])
+    base, module = _import_path(project, app.file)
     name, folder = shlex.quote(f"{module}:{app.name}"), shlex.quote(str(base)) if base.parts else ""
     if app.framework == "Flask":
         start = f"{python} -m flask --app {name} run --no-reload --no-debugger"
@@ -84,28 +86,23 @@ def _served(project: ProjectFiles, python: str, app: PythonApp, modules: Modules
     )
 
 
-def _parsed(project: ProjectFiles) -> Iterator[tuple[Path, ast.Module]]:
+def _parsed(project: ProjectFiles) -> Iterator[tuple[Path, Outline]]:
     for file in [file for file in project.files if file.suffix == ".py"][:MAX_FILES]:
         if _WORTH_PARSING.search(text := project.text(file)):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    tree = ast.parse(text)
-            except (SyntaxError, ValueError, RecursionError):
-                continue
-            yield file, tree
+            with suppress(*UNPARSABLE):
+                yield file, language_of(file.name).outline(text.encode())
 
 
 def _apps(modules: Modules) -> Iterator[PythonApp]:
     factories: dict[str, tuple[str, Path]] = {}
-    for file, tree in modules.items():
-        for node in tree.body:
-            if isinstance(node, ast.FunctionDef) and (kind := _framework_called_in(node)):
-                factories.setdefault(node.name, (kind, file))
-                given = node.args
-                if len(given.defaults) == len(given.posonlyargs + given.args) and all(given.kw_defaults):
-                    yield PythonApp(kind, file, node.name, True, file)
-    for file, tree in modules.items():
-        for node in tree.body:
+    for file, code in modules.items():
+        for node in code.root.parts:
+            if node.kind == "function" and (kind := _framework_called_in(node)):
+                factories.setdefault(node.label, (kind, file))
+                if not _needs_arguments(node):
+                    yield PythonApp(kind, file, node.label, True, file)
+    for file, code in modules.items():
+        for node in code.root.parts:
             for name, call in _assigned(node):
                 if (called := _callee(call)) in _FRAMEWORKS:
                     yield PythonApp(called, file, name, False, file)
@@ -118,10 +115,10 @@ def _rank(app: PythonApp) -> tuple[bool, bool, bool, int]:
     return not usual_name, app.file.stem not in _USUAL_FILES, app.is_factory, len(app.file.parts)
 
 
-def _import_path(project: ProjectFiles, file: Path, tree: ast.Module) -> tuple[Path, str]:
+def _import_path(project: ProjectFiles, file: Path) -> tuple[Path, str]:
     """Give the folder that must be on sys.path, and the module's name from there."""
     base = file.parent
-    relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(tree))
+    relative = bool(re.search(r"^[ \t]*from[ \t]*\.[\w. ]*\bimport\b", project.text(file), re.MULTILINE))
     while base.parts and (relative or (project.folder / base / "__init__.py").exists()):
         base, relative = base.parent, False
     if base.parts[:1] == ("src",):
@@ -132,47 +129,71 @@ def _import_path(project: ProjectFiles, file: Path, tree: ast.Module) -> tuple[P
 
 def _routes(app: PythonApp, modules: Modules) -> Iterator[str]:
     """Yield the GET routes whose whole path is certain: a wrong target.ready is worse than none."""
-    calls = [node for tree in modules.values() for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    calls = [call for code in modules.values() for call in code.all("call")]
     mounts = [call for call in calls if _callee(call) in ("include_router", "register_blueprint")]
-    routers_are_plain = bool(mounts) and all(_prefix(call) == "" for call in mounts)
-    for file, tree in modules.items():
-        made = {name: call for node in ast.walk(tree) for name, call in _assigned(node)}
+    routers_are_plain = bool(mounts) and all(
+        _prefix(call) == "" and call.label.split(".")[-2:-1] == ["app"] for call in mounts
+    )
+    for file, code in modules.items():
+        made = {name: call for node in code.all("pair", "other") for name, call in _assigned(node)}
         apps = [name for name, call in made.items() if _callee(call) in _FRAMEWORKS] if file == app.built_in else []
         prefixes: dict[str, str | None] = dict.fromkeys(apps if len(apps) == 1 else [app.name] * bool(apps), "")
-        if routers_are_plain and all(ast.unparse(call.func).startswith("app.") for call in mounts):
+        if routers_are_plain:
             prefixes |= {name: _prefix(c) for name, c in made.items() if _callee(c) in ("APIRouter", "Blueprint")}
         if file == app.file and not app.is_factory:
             prefixes[app.name] = ""
-        for node in ast.walk(tree):
-            for decorator in getattr(node, "decorator_list", ()):
-                match decorator:
-                    case ast.Call(ast.Attribute(ast.Name(owner), "get" | "route"), [ast.Constant(str(path)), *_]):
-                        methods = [ast.unparse(k.value) for k in decorator.keywords if k.arg == "methods"]
-                        if (prefix := prefixes.get(owner)) is not None and all("GET" in m for m in methods):
-                            yield prefix.rstrip("/") + path
+        for decorator in reversed(code.all("decorator")):  # in the order of the file
+            owner, _, verb = decorator.label.rpartition(".")
+            prefix = prefixes.get(owner)
+            if verb in ("get", "route") and prefix is not None and (path := _get_path(decorator.parts[0])):
+                yield prefix.rstrip("/") + path
 
 
-def _prefix(call: ast.Call) -> str | None:
+def _get_path(route: Node) -> str | None:
+    """Give the path of a route, if it is written out and answers GET."""
+    arguments = route.parts[1:]
+    methods = [each for each in arguments if each.kind == "pair" and each.label == "methods"]
+    if not arguments or (methods and not any(node.label == "GET" for node in methods[0].walk())):
+        return None
+    return _written_out(arguments[0])
+
+
+def _prefix(call: Node) -> str | None:
     """Give a router's prefix, or None if it is computed."""
-    for keyword in call.keywords:
-        if keyword.arg in ("prefix", "url_prefix", None):
-            return str(keyword.value.value or "") if isinstance(keyword.value, ast.Constant) else None
+    for argument in call.parts[1:]:
+        if argument.kind == "pair" and argument.label in ("prefix", "url_prefix"):
+            return "" if argument.parts[1] == NONE else _written_out(argument.parts[1])
+        if (argument.kind, argument.value) == ("other", "keyword"):  # **options
+            return None
     return ""
 
 
-def _assigned(node: ast.AST) -> Iterator[tuple[str, ast.Call]]:
-    if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Call):
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            if isinstance(target, ast.Name):
-                yield target.id, node.value
+def _written_out(node: Node) -> str | None:
+    return node.label if node.kind == "literal" and not node.parts else None
 
 
-def _framework_called_in(function: ast.FunctionDef) -> str | None:
-    nodes = list(ast.walk(function))
-    called = (_callee(node) for node in nodes if isinstance(node, ast.Call))
-    returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+def _assigned(node: Node) -> Iterator[tuple[str, Node]]:
+    """Yield each plain name to which this statement gives the result of a call."""
+    if (node.kind, node.value) == ("other", "annotated"):
+        node = node.parts[0]
+    if node.kind == "pair" or (node.kind, node.value) == ("other", "Assign"):
+        *targets, value = node.parts
+        names = (target.label for target in targets if target.kind == "name")
+        yield from ((name, value) for name in names if value.kind == "call" and "." not in name)
+
+
+def _needs_arguments(function: Node) -> bool:
+    """Tell whether a parameter lacks a default. An outline holds each default as a pair, and each parameter's type."""
+    parts = function.parts[-2].parts
+    return 2 * sum(part.kind == "pair" for part in parts) < len(parts)
+
+
+def _framework_called_in(function: Node) -> str | None:
+    nodes = list(function.walk())
+    called = (_callee(node) for node in nodes if node.kind == "call")
+    returns = any(node.kind == "return" and node.parts != (NOTHING,) for node in nodes)
     return next((name for name in called if name in _FRAMEWORKS), None) if returns else None
 
 
-def _callee(call: ast.Call) -> str:
-    return getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+def _callee(call: Node) -> str:
+    return call.label.rpartition(".")[2]
