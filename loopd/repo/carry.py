@@ -1,7 +1,6 @@
 """Bring into the scratch worktree what a service needs and git does not hold."""
 
 import io
-import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -12,70 +11,97 @@ from dotenv.parser import parse_stream
 from loopd.config.load import Settings, read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.repo import install_commands
-from loopd.repo.snapshot import INSTALLED, beside_copies
+from loopd.repo import install_commands, mirror
+from loopd.repo.dependencies import PYTHON_MANIFESTS, Dependencies, index_file
+from loopd.repo.git import Git
+from loopd.repo.lock_files import NODE_LOCKS, PYTHON_LOCKS
+from loopd.repo.relocation import Relocation
+from loopd.repo.snapshot import beside_copies
 
-_MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt")
+_MANIFESTS = ("package.json", *PYTHON_MANIFESTS)
+# A package manager reads these, and some projects keep them out of git.
+_PACKAGE_SETTINGS = frozenset(
+    {".npmrc", ".yarnrc", ".yarnrc.yml", ".python-version", "poetry.toml", "uv.toml", *NODE_LOCKS, *PYTHON_LOCKS}
+)
 
 
 def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
     """Tell whether a pass in this folder would write into `node_modules` or a virtual environment."""
-    return install_commands.writes_dependencies(filter(None, (config.build, config.prepare, config.start)), folder)
+    commands = filter(None, (config.build, config.prepare, config.start))
+    return install_commands.writes_dependencies(install_commands.reached(commands, folder))
 
 
 class Carrier:
+    dependencies: Dependencies  # known after `survey`
+
     def __init__(self, settings: Settings, withheld: Collection[str]) -> None:
         self.settings = settings
         self.withheld = withheld  # names of provider keys
         target = settings.config.target
         self.asked_links = self._inside("link", target.link)
-        self.copies = self._inside("copy", target.copied)
+        self.asked_copies = self._inside("copy", target.copied)
+        self.modes: Mapping[str, str] = {}
         self.links: set[str] = set()
+        self.copies: list[str] = []
         self.env_files: set[str] = set()
+        self.package_settings: set[str] = set()
 
     def survey(self, modes: Mapping[str, str], left_out: Iterable[str]) -> None:
         """Decide what to carry for a snapshot with these files."""
-        root = self.settings.root
-        folders = {root, self.settings.project, *((root / f).parent for f in modes if f.endswith(_MANIFESTS))}
-        self.links = {*self.asked_links, *(file for file, mode in modes.items() if mode == "160000")}
-        self.env_files = set()
-        nearby = [entry for folder in folders if folder.is_dir() for entry in folder.iterdir()]
-        for path in nearby:
-            file = str(path.relative_to(root))
-            if _is_env_file(path):
-                self.env_files.add(file)
-            elif file not in modes and (path.name in INSTALLED or os.path.exists(path / "pyvenv.cfg")):
-                self.links.add(file)
-        for file in beside_copies(root, left_out, self.copies):
-            (self.env_files if _is_env_file(root / file) else self.links).add(file)
-        self.links -= set(self.copies)
+        root, project = self.settings.root, self.settings.project
+        packages = ((root / file).parent for file in modes if file.endswith(_MANIFESTS) and "node_modules/" not in file)
+        folders = [folder for folder in {root, project, *packages} if folder.is_dir()]
+        nearby = {str(entry.relative_to(root)): entry for folder in folders for entry in folder.iterdir()}
+        left_out = list(beside_copies(root, left_out, self.asked_copies))
+        self.modes = modes
+        self.env_files = {file for file in (*nearby, *left_out) if _is_env_file(root / file)}
+        self.package_settings = {
+            file for file, path in nearby.items() if path.name in _PACKAGE_SETTINGS and file not in modes
+        }
+        submodules = (file for file, mode in modes.items() if mode == "160000")
+        links = {*self.asked_links, *submodules, *left_out} - {*self.env_files, *self.package_settings}
+        links -= set(self.asked_copies)
+        self.dependencies = Dependencies(self.settings, self.withheld, modes, folders, links)
+        self.links = links - self.dependencies.places
+        self.copies = [file for file in self.asked_copies if file not in self.dependencies.places]
 
     def paths(self) -> list[str]:
-        return [*self.links, *self.copies, *self.env_files]
+        """List what `carry` brings. A copy that the user does not have is left out, so that no pass's is kept."""
+        copies = (file for file in self.copies if (self.settings.root / file).exists())
+        return [*self.links, *copies, *self.env_files, *self.package_settings]
 
     def carry(self, worktree: Path) -> None:
-        """Copy files afresh for each start, so that a database begins the same. Copy folders once."""
+        """Link what is to be linked, and make every copy fresh, so that a database begins the same at each start."""
         root = self.settings.root
         for file in self.links:
             if (root / file).exists() and not (worktree / file).is_symlink():
                 _make_room(worktree, file)
                 (worktree / file).symlink_to(root / file)
-        for file in self.copies:
+        for file in (*self.copies, *self.package_settings):
             if (root / file).is_file():
                 _make_room(worktree, file)
                 shutil.copy2(root / file, worktree / file)
                 with suppress(FileNotFoundError):  # SQLite may hold its newest rows beside the database
                     shutil.copy2(root / f"{file}-wal", worktree / f"{file}-wal")
-            elif (root / file).is_dir() and not (worktree / file).exists():
-                shutil.copytree(root / file, worktree / file, symlinks=True)
+            elif (root / file).is_dir():
+                self._refresh_folder(worktree, file)
         for file in self.env_files:
             if (root / file).is_file():
                 _make_room(worktree, file)
                 (worktree / file).write_text(self._without_keys(read_text(root / file)), encoding="utf-8")
 
     def take_back_secrets(self, worktree: Path) -> None:
-        for file in self.env_files:
+        for file in (*self.env_files, *self.package_settings):
             (worktree / file).unlink(missing_ok=True)
+
+    def _refresh_folder(self, worktree: Path, folder: str) -> None:
+        """Leave the files that git holds as they are in the commit, or a patch to one would be undone."""
+        root = self.settings.root
+        source, copy = (root / folder).resolve(), mirror.place_in(worktree, folder)
+        tracked = (*self.modes, *Git(worktree).fields("ls-files", "-z", "--", folder))
+        spared = {file.removeprefix(f"{folder}/") for file in tracked if file.startswith(f"{folder}/")}
+        relocation = Relocation(source, {source: copy}, root, worktree)
+        mirror.refresh(source, copy, index_file(worktree, folder), relocation, spared)
 
     def _without_keys(self, text: str) -> str:
         return "".join(
@@ -98,12 +124,4 @@ def _is_env_file(path: Path) -> bool:
 
 
 def _make_room(worktree: Path, file: str) -> None:
-    path = worktree / file
-    if not path.parent.resolve().is_relative_to(worktree):
-        # Clearing it would reach through the link, into the user's own files.
-        raise UserError(f"{file} lies inside a folder that is linked.", "List only one of the two in link and copy.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    mirror.remove(mirror.place_in(worktree, file))

@@ -40,26 +40,25 @@ _CALL = re.compile(r"\b(?:run|call|check_call|check_output|Popen|system|exec\w*|
 _USES_VITE = re.compile(r"""(?:from|import\(|require\()\s*["']vite["']""")
 
 
-def installs(commands: Iterable[str], folder: Path) -> bool:
-    """Tell whether one of these runs a package manager's install, itself or through scripts."""
-    return any(_INSTALLER.search(text) for text in _reached(commands, folder))
-
-
-def writes_dependencies(commands: Iterable[str], folder: Path) -> bool:
-    """Tell whether one of these installs, or runs a tool that writes among the dependencies."""
-    return any(_INSTALLER.search(text) or _GENERATOR.search(text) for text in _reached(commands, folder))
-
-
-def _reached(commands: Iterable[str], folder: Path) -> Iterator[str]:
-    """Give these commands, and the text of each script that they may lead to."""
+def reached(commands: Iterable[str], folder: Path) -> str:
+    """Give these commands and the text of each script that they may lead to, without quotes."""
     waiting = [(command, folder) for command in commands]
     seen = set(waiting)
     while waiting:
-        text, place = waiting.pop()
-        yield re.sub(r"""["'`,\[\]]""", " ", text.replace("\\\n", " "))
-        found = set(_scripts_named(text, place)) - seen
+        found = set(_scripts_named(*waiting.pop())) - seen
         seen |= found
         waiting += found
+    return re.sub(r"""["'`,\[\]]|\\\n""", " ", "\n".join(text for text, _ in seen))
+
+
+def installs(scripts: str) -> bool:
+    """Tell whether this text from `reached` runs a package manager's install."""
+    return bool(_INSTALLER.search(scripts))
+
+
+def writes_dependencies(scripts: str) -> bool:
+    """Tell whether this text from `reached` installs, or runs a tool that writes among the dependencies."""
+    return installs(scripts) or bool(_GENERATOR.search(scripts))
 
 
 def _scripts_named(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
@@ -68,13 +67,20 @@ def _scripts_named(text: str, folder: Path) -> Iterator[tuple[str, Path]]:
     places = {folder, *(_joined(folder, word) for word in words if word != "/" and os.path.isdir(folder / word))}
     for place in places:
         for word in words:
-            for name in _TASK_FILES.get(word, (word, word.lstrip("/"))):
+            for name in _TASK_FILES.get(word, (word,)):
                 if script := _commands_in(place / name):
                     yield script, place
+                    yield from _beside(script, (place / name).parent, place)
         if _SCRIPT_RUNNER.search(text):
             names = {prefix + word.removeprefix("npm:") for word in words for prefix in ("", "pre", "post")}
             for package in _packages(place, text):
                 yield from ((script, package) for name, script in _package_scripts(package).items() if name in names)
+
+
+def _beside(script: str, home: Path, place: Path) -> Iterator[tuple[str, Path]]:
+    """Give the files that a script names from its own folder, as in `$(dirname "$0")/setup.sh`."""
+    for name in re.findall(r"""(?:[)}"]|\$\w+)/([\w./-]+)""", script):
+        yield _commands_in(home / name), place
 
 
 def _joined(folder: Path, word: str) -> Path:

@@ -5,14 +5,20 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from loopd.errors import UserError
+from loopd.errors import UserError, WillNotStart
+from loopd.repo import mirror
 from loopd.repo.carry import Carrier
+from loopd.repo.dependencies import cache_folder
 from loopd.repo.git import Git, GitFailed, Repo
+from loopd.repo.lock_files import LockFile
 from loopd.repo.snapshot import Snapshot
+
+# The lock files in which a commit differs from the snapshot. The empty set stands for the user's own dependencies.
+ChangedLocks = frozenset[LockFile]
 
 
 class Scratch:
@@ -23,32 +29,43 @@ class Scratch:
         self.root = _folder_for(repo) / repo.root.name
         self.git = Git(self.root, ("core.sparseCheckout=false",))
         self.git_dir = _git_dir(repo)
-        self._caches = self.root.parent / ".package-caches"
-        self._kept: list[str] | None = None  # untracked paths that stay from one start to the next
+        self._aside = self.root.parent / ".set-aside"
+        self._heads: set[str] = set()
+        self._locks: frozenset[LockFile] = frozenset()  # the snapshot's
+        self._installed: ChangedLocks | None = None  # whose dependencies the worktree holds
+        self._kept: dict[ChangedLocks, list[str]] = {}  # untracked paths that stay from one start to the next
+        self._failures: dict[ChangedLocks, WillNotStart] = {}
 
     def prepare(self, snapshot: Snapshot) -> None:
-        """Make it ready for this snapshot and commits like it. Run `setup` the first time."""
+        """Make it ready for this snapshot and commits like it. Run `setup` the first time, and for new lock files."""
         self._snapshot = snapshot
         self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
-        if self._kept is not None:
+        self._heads.add(snapshot.head or snapshot.commit)
+        locks = self.carrier.dependencies.locks(self.repo, snapshot.commit)
+        if self._kept and locks == self._locks:
             return
+        self._locks, self._installed, self._kept, self._failures = locks, None, {}, {}
         _claim_user_folder()
         try:
             self._open(snapshot.commit)
         except (GitFailed, OSError):  # never made, or damaged by a crash or a cleaner of temporary files
             self._create(snapshot.commit)
             self._open(snapshot.commit)
-        self._caches.mkdir(exist_ok=True)
-        self.carrier.carry(self.root)
-        self.setup(self.root)
-        self._kept = self.git.fields("ls-files", "-z", "--others", "--directory")
+        self._install(frozenset())
 
     def checkout(self, commit: str, overlay: Mapping[str, bytes] | None = None) -> None:
-        """Hold this commit with the overlay's files, and nothing that an earlier service left behind."""
+        """Hold this commit with the overlay's files, and nothing that an earlier service left behind.
+
+        Code that is to be served comes with an overlay, though it may be empty, and gets the dependencies that it
+        pins, or raises WillNotStart. Code that is only read or committed gets the user's.
+        """
+        changed = frozenset() if overlay is None else self._changed_locks(commit)
+        if changed in self._failures:
+            raise self._failures[changed]
         self._reset(commit)
-        kept = {*(self._kept or ()), *self.carrier.paths()}
-        spared = ["-e/" + re.sub(r"[^\w/]", r"\\\g<0>", path) for path in kept]
-        self.git.attempt("clean", "-fdxq", "-e__pycache__", *spared)
+        if changed != self._installed:
+            self._switch(changed)
+        self.git.attempt("clean", "-fdxq", "-e__pycache__", *_excluding([*self._kept[changed], *self.carrier.paths()]))
         self.carrier.carry(self.root)
         for file, content in {**self._snapshot.hidden_edits_on(self.repo, commit), **(overlay or {})}.items():
             path = self.root / file
@@ -65,10 +82,56 @@ class Scratch:
 
     def writable(self) -> list[Path]:
         """List the folders outside the worktree in which package managers write. They exist after `prepare`."""
-        return [self._caches]
+        return [cache_folder(self.root)]
 
     def close(self) -> None:
         self.carrier.take_back_secrets(self.root)
+        if self._installed != frozenset() and frozenset() in self._kept:
+            with suppress(OSError, UserError):  # it only saves the next run a copy
+                self._switch(frozenset())
+        shutil.rmtree(self._aside, ignore_errors=True)
+
+    def _changed_locks(self, commit: str) -> ChangedLocks:
+        changed = self.carrier.dependencies.locks(self.repo, commit) - self._locks
+        # Installs run outside the sandbox, so what a patch asks for is never installed.
+        if changed and any(head != commit and self.repo.is_ancestor(head, commit) for head in self._heads):
+            return frozenset()
+        return changed
+
+    def _switch(self, changed: ChangedLocks) -> None:
+        """Set the worktree's dependencies aside with all that `setup` made, and put those for `changed` in."""
+        if self._installed is not None:
+            _move(self._kept[self._installed], self.root, self._aside_for(self._installed))
+        self._installed = None
+        self.git.attempt("clean", "-ffdxq", *_excluding(self.carrier.paths()))
+        if changed in self._kept:
+            _move(self._kept[changed], self._aside_for(changed), self.root)
+            self._now_holds(changed)
+            return
+        try:
+            self._install(changed)
+        except WillNotStart as error:
+            self._failures[changed] = error
+            raise
+
+    def _aside_for(self, changed: ChangedLocks) -> Path:
+        return self._aside / str(list(self._kept).index(changed))
+
+    def _install(self, changed: ChangedLocks) -> None:
+        dependencies = self.carrier.dependencies
+        self.carrier.carry(self.root)
+        dependencies.bring(self.root, self._locks, changed)
+        self.setup(self.root)
+        untracked = {path.rstrip("/") for path in self.git.fields("ls-files", "-z", "--others", "--directory")}
+        carried = self.carrier.paths()
+        # A folder that holds only what is carried must not keep what a service puts beside it.
+        made = {path for path in untracked if not _holds_only(self.root, path, carried)}
+        self._kept[changed] = sorted(made | dependencies.places)
+        self._now_holds(changed)
+
+    def _now_holds(self, changed: ChangedLocks) -> None:
+        self._installed = changed
+        self.carrier.dependencies.save_variables(self.root, self._locks | changed)
 
     def _reset(self, commit: str) -> None:
         # In a large repo, looking is much quicker than writing the index again.
@@ -82,7 +145,10 @@ class Scratch:
         if (self.root / ".git").read_bytes() != self._pointer():
             raise FileNotFoundError
         self._reset(commit)
-        self.git.output("clean", "-ffdxq")
+        shutil.rmtree(self._aside, ignore_errors=True)
+        # These are brought up to date, which is much quicker than copying them again.
+        spared = [*self.carrier.dependencies.places, *(set(self.carrier.copies) & set(self.carrier.paths()))]
+        self.git.output("clean", "-ffdxq", *_excluding(spared))
 
     def _pointer(self) -> bytes:
         return b"gitdir: " + os.fsencode(self.git_dir) + b"\n"
@@ -104,6 +170,25 @@ class Scratch:
 def remove(repo: Repo) -> None:
     for folder in (_folder_for(repo), _git_dir(repo)):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _excluding(paths: Iterable[str]) -> list[str]:
+    """Give the options with which `git clean` spares exactly these paths."""
+    return ["-e/" + re.sub(r"[^\w/]", r"\\\g<0>", path) for path in paths]
+
+
+def _holds_only(root: Path, path: str, carried: list[str]) -> bool:
+    if path in carried:
+        return True
+    is_above = any(file.startswith(f"{path}/") for file in carried) and (root / path).is_dir()
+    return is_above and all(_holds_only(root, f"{path}/{name}", carried) for name in os.listdir(root / path))
+
+
+def _move(paths: Iterable[str], source: Path, destination: Path) -> None:
+    for path in paths:
+        if os.path.lexists(source / path) and (source / path).parent.resolve() == (source / path).parent:
+            mirror.remove(target := mirror.place_in(destination, path))
+            (source / path).rename(target)
 
 
 def _git_dir(repo: Repo) -> Path:
