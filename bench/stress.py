@@ -1,24 +1,29 @@
 """Kill runs at random moments while a second process edits and commits, then look for anything lost or left.
 
-python -m bench.stress [--kills 200] [--seed 1]
+python -m bench.stress [--kills 1000] [--postgres 200] [--jobs 2] [--seed 1]
 """
 
 import argparse
 import json
 import multiprocessing
 import random
+import shutil
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tests.support.patches import FIX, useless
+from tests.support.postgres import Postgres, add_database
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project, until
 from tests.support.provider import ScriptedProvider
 from tests.support.servers import reloading
 
 KILLS_BETWEEN_AUDITS = 10
+KILLS_FOR_EACH_REPO = 100
 # Half of the kills follow one of these notes closely, since the steps that they guard last only milliseconds.
 DELICATE = ("service", "edits", "landing", "publish")
 
@@ -49,18 +54,20 @@ def kill_one_run(project: Project, chance: random.Random, longest: float) -> str
         while running.poll() is None and time.monotonic() < deadline:
             time.sleep(0.005)
     else:
-        awaited = ledger / f"{chance.choice(DELICATE[not project.config['target']['start'] :])}.json"
+        notes = [*DELICATE[not project.config["target"]["start"] :], *["databases"] * ("data" in project.config)]
+        awaited = f"{chance.choice(notes)}*.json"
         for present in (True, False):  # until a last run's note has gone, and then until this one's is there
-            while running.poll() is None and awaited.exists() == present:
-                time.sleep(0.001)
+            while running.poll() is None and any(ledger.glob(awaited)) == present:
+                time.sleep(0.002)
         time.sleep(chance.uniform(0, 0.03))
     ended = running.poll() is not None
     running.kill()
     running.wait()
-    return None if ended else "+".join(name for name in DELICATE if (ledger / f"{name}.json").exists()) or "between"
+    left = [name for name in (*DELICATE, "databases") if any(ledger.glob(f"{name}*.json"))]
+    return None if ended else "+".join(left) or "between"
 
 
-def audit(project: Project) -> None:
+def audit(project: Project, server: Postgres | None, role: str) -> None:
     """After one whole run, with the user paused."""
     ran = project.spawn("run", "--json")
     stdout, stderr = ran.communicate()
@@ -78,12 +85,17 @@ def audit(project: Project) -> None:
     assert project.git("diff", "--cached", "--name-only") == "", "the index has moved"
     assert project.git("ls-files", "--others", "--exclude-standard") == "", "a file was left in the tree"
     assert not list((project.root / ".git").glob("*.lock")), "a lock was left"
+    assert not list((project.root / ".git/loopd/ledger").glob("*.json")), "a note was left"
+    assert len(project.git("worktree", "list").splitlines()) == 1, "a worktree was left"
+    if server:
+        assert server.databases(role) == [role], "a database was left, or the developer's was dropped"
+        assert server.query("SELECT price FROM orders", role) == [1], "the developer's rows have changed"
     assert project.git("fsck", "--strict", "--no-dangling") == ""
     until(lambda: all("DEV_SERVER" in process.info["environ"] for process in project.processes()), 10)
 
 
 def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
-    """Gives how often each step was the one cut short."""
+    """Gives how often each step was the one cut short. The target is start, reload or postgres."""
     chance, moments = random.Random(f"{target} {seed}"), Counter()
     project = Project(folder.resolve()).add_shop()
     model = ScriptedProvider(lambda request: FIX if "# try" in request.prompt or chance.random() < 0.6 else useless())
@@ -93,14 +105,21 @@ def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
     project.commit()
     if target == "reload":
         reloading(project)
+    cleanup, server, role = ExitStack(), None, ""
+    if target == "postgres":
+        server = cleanup.enter_context(closing(Postgres()))
+        role = add_database(project, server)
+        server.create(role, role)  # the developer's own
+        server.query("CREATE TABLE orders AS SELECT 1 AS price", role, role)
+        project.env["DATABASE_URL"] = server.url(role, role)
     context = multiprocessing.get_context("spawn")
     turn, stop = context.Lock(), context.Event()
-    user = context.Process(target=edit_and_commit, args=(project, seed, turn, stop, target == "start"))
+    user = context.Process(target=edit_and_commit, args=(project, seed, turn, stop, target != "reload"))
     try:
         project.break_total()
         began = time.monotonic()
-        audit(project)
-        longest = 1.5 * (time.monotonic() - began)
+        audit(project, server, role)
+        longest = 1.1 * (time.monotonic() - began)  # a run that ends before its kill is time spent for nothing
         user.start()
         while moments.total() < kills:
             with turn:
@@ -109,7 +128,7 @@ def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
                 moments[moment] += 1
                 if moments.total() % KILLS_BETWEEN_AUDITS == 0 or moments.total() == kills:
                     with turn:
-                        audit(project)
+                        audit(project, server, role)
     finally:
         stop.set()
         if user.pid:
@@ -117,6 +136,7 @@ def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
         model.close()
         for process in project.processes():
             process.kill()
+        cleanup.close()
     return moments
 
 
@@ -127,14 +147,40 @@ def _break_again(project: Project) -> None:
         project.git("commit", "-q", "-m", "Break it again", "--", "shop.py")
 
 
-if __name__ == "__main__":
+def _one_repo(target: str, kills: int, seed: int) -> Counter:
+    home = Path(tempfile.mkdtemp(prefix="loopd-stress-"))
+    print(f"{target}: {kills} kills with seed {seed}, in {home}", flush=True)
+    moments = stress(home, target, kills, seed)
+    shutil.rmtree(home)  # after a failure it stays, to be looked at
+    return moments
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200, help="in all, half on each kind of target")
+    parser.add_argument("--kills", type=int, default=1000, help="in all")
+    parser.add_argument("--postgres", type=int, help="how many of them have PostgreSQL. Default: a fifth")
+    parser.add_argument("--jobs", type=int, default=2, help="repos at a time")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--target", choices=("start", "reload"), help="only this half")
+    parser.add_argument("--target", choices=("start", "reload", "postgres"), help="only this share")
     flags = parser.parse_args()
-    for kind in [flags.target] if flags.target else ["start", "reload"]:
-        home = Path(tempfile.mkdtemp(prefix="loopd-stress-"))
-        print(f"{kind}: working in {home}", flush=True)
-        seen = stress(home, kind, flags.kills // 2, flags.seed)
-        print(f"{kind}: {seen.total()} kills, nothing lost or left. Steps cut short: {dict(seen)}")
+    with_postgres = flags.kills // 5 if flags.postgres is None else flags.postgres
+    if not 0 <= with_postgres <= flags.kills:
+        parser.error("--postgres must lie between 0 and --kills")
+    rest = flags.kills - with_postgres
+    shares = {"postgres": with_postgres, "reload": rest // 2, "start": rest - rest // 2}
+    with ProcessPoolExecutor(flags.jobs) as pool:
+        jobs = {
+            target: [
+                pool.submit(_one_repo, target, min(KILLS_FOR_EACH_REPO, share - done), flags.seed + done)
+                for done in range(0, share, KILLS_FOR_EACH_REPO)
+            ]
+            for target, share in shares.items()
+            if share and flags.target in (None, target)
+        }
+        for target, repos in jobs.items():
+            seen = sum((repo.result() for repo in repos), Counter())
+            print(f"{target}: {seen.total()} kills, nothing lost or left. Steps cut short: {dict(seen)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

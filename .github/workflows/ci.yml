@@ -36,9 +36,10 @@ jobs:
         with:
           go-version: stable
           cache: false
-      - name: Install actionlint and Chromium
+      - name: Install actionlint, Chromium and PostgreSQL
         run: |
           GOBIN="$RUNNER_TEMP/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
           command -v chromium || sudo snap install chromium
+          ls /usr/lib/postgresql/*/bin/initdb || { sudo apt-get update && sudo apt-get install -y postgresql; }
       - run: make test

@@ -10,6 +10,7 @@ from loopd.repo import scratch
 from loopd.run import wiring
 from loopd.run.pruning import forget_all_attempts
 from loopd.run.recovery import recover
+from loopd.state.events import Noted
 from loopd.state.notes import open_ledger
 from loopd.state.store import Journal, Store
 from loopd.system import lock
@@ -24,6 +25,9 @@ def command(config: Path | None) -> None:
     with lock.held(repo.home):
         # The ledger is all that knows how to undo a crashed run, so it is used before it goes.
         recover(repo, ledger, store, wiring.make_shell(settings, journal.run_id, ledger), journal)
+        for noted in journal.record.all(Noted):
+            if noted.topic == "database":
+                click.echo(noted.text.partition("\n")[0] + "\nloopd forgets them now, so drop them by hand.", err=True)
         if ledger.get("deploy"):
             click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
         forget_all_attempts(repo, store)

@@ -129,7 +129,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f'{key} must be a list, such as ["a", "b"]'
     if key == "format":
         return "this config's format is newer than this loopd, which needs upgrading"
-    return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
+    return f"{key}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
 
 
 def keys(section: type[Section] = Config, prefix: str = "") -> list[str]:

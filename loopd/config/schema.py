@@ -72,6 +72,8 @@ class TargetConfig(Section):
             raise ValueError("takes only one of start, deploy and reload")
         if self.deploy and not self.disposable:
             raise ValueError("deploy puts unproven patches on the URL, so it needs disposable = true")
+        if self.sandbox == "require" and (self.deploy or self.reload):
+            raise ValueError('sandbox = "require" cannot go with deploy or reload, where loopd starts no service')
         for key in ("stop", "build", "prepare"):
             if getattr(self, key) and not self.start:
                 raise ValueError(f"{key} needs start")
@@ -201,3 +203,9 @@ class Config(Section):
     budget: BudgetConfig = Field(default_factory=BudgetConfig)
     loop: LoopConfig = Field(default_factory=LoopConfig)
     watch: WatchConfig = Field(default_factory=WatchConfig)
+
+    @model_validator(mode="after")
+    def _a_database_has_a_service_to_go_to(self) -> Self:
+        if self.data.postgres and not self.target.start:
+            raise ValueError("data.postgres needs target.start, since a running service cannot be given a database")
+        return self

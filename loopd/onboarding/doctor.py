@@ -18,6 +18,7 @@ from loopd.repo.git import Repo
 from loopd.run import wiring
 from loopd.state.notes import open_ledger
 from loopd.system import lock
+from loopd.targets.isolation import DATABASES_NOTE
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
@@ -77,7 +78,7 @@ def _config(settings: Settings) -> Check:
 def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Check], None]) -> None:
     ledger, run_id = open_ledger(repo.home), wiring.new_run_id()
     with lock.held(repo.home):
-        if ledger.names():
+        if any(not name.startswith(DATABASES_NOTE) for name in ledger.names()):
             # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
             message = "Not tried, since an interrupted run has left something half done."
             add(Check("target", "problem", message, "Run `loopd check`, which cleans up after it."))
@@ -97,7 +98,7 @@ def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Chec
                 for check in service_checks.examine(repo, settings, workspace, shell, ledger):
                     add(check)
         finally:
-            if ledger.names() == ["run"]:
+            if all(name == "run" or name.startswith(DATABASES_NOTE) for name in ledger.names()):
                 ledger.drop("run")
 
 

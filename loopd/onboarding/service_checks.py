@@ -21,22 +21,31 @@ from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import REMEDY
 from loopd.suites.interpreter import find_python
 from loopd.suites.selecting import pytest_paths
-from loopd.targets.shell import Shell
+from loopd.targets.isolation import DATABASES_NOTE, database_warning
+from loopd.targets.sandboxing import Sandbox
+from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
 MOST_LISTED = 5
+WRITABLE = "List the places that it writes to in target.writable."
 
 
 def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Iterator[Check]:
     config, budget, target = settings.config, Budget(settings.config.budget), None
-    try:
-        ready = wiring.make_target(repo, settings, workspace, shell, ledger)
-        yield _target(config.target, _come_up(ready, Code(), budget))
-        target = ready
-    except UserError as error:
-        yield Check.failed("target", error)
+    database = _database(settings, shell, ledger)
+    if database:
+        yield database
     with ExitStack() as cleanup:
+        if database and database.status == "problem":
+            yield Check("target", "skipped", "Not tried, since it has no database.")
+        else:
+            try:
+                ready = cleanup.enter_context(closing(wiring.make_target(repo, settings, workspace, shell, ledger)))
+                yield _target(config.target, _come_up(ready, Code(), budget))
+                target = ready
+            except UserError as error:
+                yield Check.failed("target", error)
         runner, here = None, None
         try:
             _insist_on_pytest(settings, shell.env)
@@ -54,7 +63,54 @@ def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, 
         if config.target.start and not target:
             yield Check("worktree", "skipped", "The target is not up.")
         elif config.target.start and target:
-            yield _worktree(target, workspace, budget, runner, here)
+            worktree = _worktree(target, workspace, budget, runner, here)
+            inside = worktree
+            if worktree.status == "problem" and target.leave_sandbox(worktree.message):
+                worktree = _worktree(target, workspace, budget, runner, here)
+                if worktree.status == "problem":
+                    target.return_to_sandbox()
+            yield worktree
+            yield _sandbox(shell.sandbox, inside)
+
+
+def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | None:
+    """Make and drop a database, which shows a server that is down, a role without rights and a template in use."""
+    warning, template = database_warning(settings.config), settings.config.data.template
+    try:
+        if server := database_server(settings):
+            from loopd.targets.postgres import Databases
+
+            databases = Databases(server, template, ledger, DATABASES_NOTE + shell.run_id, shell.seconds)
+            with closing(databases), databases.fresh(""):
+                pass
+    except UserError as error:
+        return Check.failed("database", error)
+    if warning:
+        remedy = 'Set data.postgres, and DATABASE_URL = "{database_url}" in target.env.'
+        return Check("database", "warning", warning, remedy)
+    given = f"a copy of {template}" if template else "an empty database"
+    return Check("database", "ok", f"Each pass gets {given}.") if server else None
+
+
+def _sandbox(sandbox: Sandbox, inside: Check) -> Check:
+    """Judge the sandbox by the check of the worktree that was made inside it."""
+    if sandbox.mode == "off":
+        return Check("sandbox", "skipped", 'target.sandbox is "off".')
+    if sandbox.left_because is not None:
+        message = f"A run would go on without it, since the service needs to write elsewhere.\n{inside.message}"
+        return Check("sandbox", "warning", message, WRITABLE)
+    if warning := sandbox.warning():
+        return Check(
+            "sandbox", "warning", warning, "Run loopd in a container, or on Linux 5.13 or later with Landlock."
+        )
+    if inside.status == "problem":
+        return Check(
+            "sandbox",
+            "skipped",
+            "The service does not work in the worktree.",
+            WRITABLE if sandbox.mode == "require" else "",
+        )
+    return Check("sandbox", "ok", "Patched code can write only to its worktree, its TMPDIR and target.writable.")
 
 
 def _target(config: TargetConfig, seconds: float) -> Check:

@@ -3,13 +3,15 @@
 import shutil
 from pathlib import Path
 
+from loopd.errors import UserError
 from loopd.repo import edits, publish
 from loopd.repo.git import Repo
 from loopd.state.events import Noted, PatchSettled
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Journal, Store
 from loopd.system import orphans
-from loopd.targets.shell import Shell, run_name
+from loopd.targets.isolation import DATABASES_NOTE
+from loopd.targets.shell import Shell, database_server, run_name
 
 
 def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal: Journal) -> None:
@@ -20,7 +22,8 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
     service = ledger.get("service") or {}
     if service.get("stop"):
         tree = Path(service["tree"]) if Path(service["tree"], shell.project).is_dir() else repo.root
-        environment = shell.environment(tree, port=service["port"]).with_placeholders(run=service["name"])
+        describe = shell.environment if service.get("sandboxed") else shell.plain_environment
+        environment = describe(tree, port=service["port"]).with_placeholders(run=service["name"])
         ours = run_name(shell.run_id)
         theirs = {name: environment.variables[name].replace(ours, service["name"]) for name in shell.configured}
         theirs |= {"PORT": service["port"], "LOOPD_RUN_ID": run_id or ""}
@@ -29,6 +32,7 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
     if run_id and orphans.end(orphans.RUN_TAG, run_id, service["pid"] if orphans.is_alive(service) else None):
         done.append("Stopped the processes that it left.")
     ledger.drop("service")
+    done += _drop_databases(ledger, shell, journal)
 
     publish.settle(ledger)
     if ledger.get("edits"):
@@ -51,3 +55,17 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
         journal.note("recovery", " ".join([f"Run {run_id} was interrupted.", *done]))
     ledger.drop("landing")
     ledger.drop("run")
+
+
+def _drop_databases(ledger: NoteFolder, shell: Shell, journal: Journal) -> list[str]:
+    """Drop what earlier runs left, and say what was done. A server that is down keeps its note for the next run."""
+    done = set()
+    for note in (name for name in ledger.names() if name.startswith(DATABASES_NOTE)):
+        from loopd.targets.postgres import drop_noted
+
+        try:
+            drop_noted(ledger, note, database_server(shell.settings), shell.seconds)
+            done.add("Dropped its databases.")
+        except UserError as error:
+            journal.note("database", str(error))
+    return list(done)

@@ -20,9 +20,10 @@ from loopd.state.store import Journal
 from loopd.suites.kinds import make_suite
 from loopd.system.orphans import RUN_TAG
 from loopd.targets.deployed import Deployed
+from loopd.targets.isolation import Isolation
 from loopd.targets.reloading import Reloading
 from loopd.targets.remote import Remote
-from loopd.targets.shell import Shell, child_environment, expand
+from loopd.targets.shell import Shell, child_environment, database_server, expand
 from loopd.targets.started import Started
 from loopd.targets.target import Target
 
@@ -44,8 +45,19 @@ def redactor_for(settings: Settings) -> Redactor:
     named = " ".join([*config.target.headers.values(), config.watch.webhook or ""])
     keys += [value for name, value in {**settings.dotenv, **settings.environ}.items() if f"${{{name}}}" in named]
     written = secret_values({**config.target.headers, **config.target.env}, {})
-    known = secret_values(settings.environ, settings.dotenv)
+    known = [*secret_values(settings.environ, settings.dotenv), *_database_passwords(settings)]
     return Redactor([*known, *(value for value in (*keys, *written) if len(value) >= 8 and "{" not in value)])
+
+
+def _database_passwords(settings: Settings) -> list[str]:
+    try:
+        server = database_server(settings)
+    except UserError:  # the first pass reports it
+        return []
+    if server is None:
+        return []
+    # One that is also a name in the URL, as in postgres:postgres, is no secret, and would be struck out of the code.
+    return [password for password in server.passwords if password not in server.public]
 
 
 def make_shell(settings: Settings, run_id: str, ledger: NoteFolder) -> Shell:
@@ -58,7 +70,7 @@ def make_workspace(repo: Repo, settings: Settings, shell: Shell, emit: Emit) -> 
     def setup(worktree: Path) -> None:
         if target.setup:
             emit(Progress(text="Running target.setup"))
-            if not (done := shell.run(target.setup, shell.environment(worktree))).ok:
+            if not (done := shell.run(target.setup, shell.plain_environment(worktree))).ok:
                 raise WillNotStart(shell.failure("target.setup", done), "Try it by hand in a fresh clone.")
 
     def scratch() -> Scratch:
@@ -77,18 +89,19 @@ def make_target(
 ) -> Target:
     config = settings.config.target
     headers = {name: expand(text, settings, f"target.headers.{name}") for name, text in config.headers.items()}
+    isolation = Isolation(settings, repo, workspace, shell, journal)
     if config.start:
-        return Started(config, headers, repo, workspace.scratch, shell, ledger)
+        return Started(config, headers, repo, isolation, shell, ledger)
     if not config.url:
         raise UserError(
             "There is no target to check.",
             "Give --target-url, or set target.start or target.url in loopd.toml. `loopd init` writes one.",
         )
     if config.deploy:
-        return Deployed(config, headers, repo, workspace.scratch, shell, ledger)
+        return Deployed(config, headers, repo, workspace.scratch, isolation, shell, ledger)
     if config.reload:
-        return Reloading(config, headers, repo, lambda: workspace.latest.commit, shell, ledger)
-    return Remote(config, headers, repo, shell)
+        return Reloading(config, headers, repo, lambda: workspace.latest.commit, isolation, shell, ledger)
+    return Remote(config, headers, repo, isolation, shell)
 
 
 def make_committer(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell) -> Committer:

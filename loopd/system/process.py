@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from loopd.errors import Interrupted
+from loopd.system import sandbox
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MAX_OUTPUT_BYTES = 64_000
@@ -48,26 +49,40 @@ def run(
     stdin: bytes = b"",
     whole: bool = False,
     started: Callable[[int], None] | None = None,
+    writable: Sequence[Path] | None = None,
 ) -> Finished:
     """Run a command to its end. Only the tail of its output is kept, unless `whole`.
 
     Output goes to files, not pipes, so that a server which the command leaves running does not hold us up.
+    With `writable`, it runs in the sandbox.
     """
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    # The output's files must lie in the sandbox, or it would refuse `>/dev/stderr`.
+    folder = next((path for path in writable or () if path.is_dir()), None)
+    with (
+        tempfile.TemporaryFile() as source,
+        tempfile.TemporaryFile(dir=folder) as out,
+        tempfile.TemporaryFile(dir=folder) as err,
+    ):
         source.write(stdin)
         source.seek(0)
-        try:
-            child = subprocess.Popen(
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
                 argv, cwd=cwd, env=env, stdin=source, stdout=out, stderr=err, start_new_session=True
             )
-        except (FileNotFoundError, PermissionError) as error:
-            return Finished(127, b"", str(error).encode())
+
+        child = None
         try:
+            with uninterrupted():
+                try:
+                    child = sandbox.confined(writable, start)
+                except (FileNotFoundError, PermissionError) as error:
+                    return Finished(127, b"", str(error).encode())
             if started:
                 started(child.pid)
             ended = wait(child, seconds)
         finally:
-            if child.returncode is None:
+            if child and child.returncode is None:
                 end_group(child)
         return Finished(child.returncode, _read(out, whole), _read(err, whole), timed_out=not ended)
 

@@ -6,32 +6,35 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from loopd.results import LogLines
-from loopd.system import orphans, process
+from loopd.system import orphans, process, sandbox
 
 MAX_LOG_BYTES = 2_000_000
 MAX_LINE_BYTES = 20_000
 
 
 class Service:
-    def __init__(self, command: str, cwd: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, command: str, cwd: Path, env: Mapping[str, str], writable: Sequence[Path] | None = None) -> None:
         self.tag = os.urandom(8).hex()
         source, sink = os.pipe()
         try:
-            self.child = subprocess.Popen(
-                process.shell(command),
-                cwd=cwd,
-                env={**env, orphans.SERVICE_TAG: self.tag},
-                stdin=subprocess.DEVNULL,
-                stdout=sink,
-                stderr=sink,
-                start_new_session=True,
+            self.child = sandbox.confined(
+                writable,
+                lambda: subprocess.Popen(
+                    process.shell(command),
+                    cwd=cwd,
+                    env={**env, orphans.SERVICE_TAG: self.tag},
+                    stdin=subprocess.DEVNULL,
+                    stdout=sink,
+                    stderr=sink,
+                    start_new_session=True,
+                ),
             )
         except BaseException:
             os.close(source)

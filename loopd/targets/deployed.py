@@ -10,6 +10,7 @@ from loopd.repo.scratch import Scratch
 from loopd.state.notes import NoteFolder
 from loopd.system.polling import poll
 from loopd.targets import readiness
+from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code
@@ -22,10 +23,11 @@ class Deployed(Remote):
         headers: Mapping[str, str],
         repo: Repo,
         scratch: Callable[[], Scratch],
+        isolation: Isolation,
         shell: Shell,
         ledger: NoteFolder,
     ) -> None:
-        super().__init__(config, headers, repo, shell)
+        super().__init__(config, headers, repo, isolation, shell)
         self.ledger = ledger
         self.scratch = scratch
         self._serving: str | None = None
@@ -58,7 +60,7 @@ class Deployed(Remote):
         scratch.checkout(commit)
         self.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
         self._serving = None
-        environment = self.shell.environment(scratch.root, self.url).with_placeholders(commit=commit)
+        environment = self.shell.plain_environment(scratch.root, self.url).with_placeholders(commit=commit)
         done = self.shell.run(self.config.deploy or "", environment.with_variables(LOOPD_COMMIT=commit))
         if not done.ok:
             raise WillNotStart(self.shell.failure("target.deploy", done), "Try the deploy command by hand.")

@@ -1,11 +1,14 @@
 """The environment of a pass: where its service, suite and commands run, and what they are told."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
+
+from loopd.trace.redirect import BOOT, redirect
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,8 @@ class Environment:
     variables: Mapping[str, str]  # complete, and without provider keys
     placeholders: Mapping[str, str]  # what {name} stands for in a command
     url: str = ""
+    users_tree: Path | None = None  # given if commands must be kept from running the code that is there
+    writable: tuple[Path, ...] | None = None  # None if it is not sandboxed
 
     @property
     def client_variables(self) -> dict[str, str]:
@@ -26,6 +31,28 @@ class Environment:
 
     def with_placeholders(self, **placeholders: str) -> Self:
         return replace(self, placeholders={**self.placeholders, **placeholders})
+
+    def also_writing(self, *paths: Path) -> Self:
+        return self if self.writable is None else replace(self, writable=(*self.writable, *paths))
+
+    def invocation(self, command: str, variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+        """Fill in a command, and point it and its variables at this tree, or it might run unpatched code."""
+        command = fill(command, self.placeholders)
+        if self.users_tree is None:
+            return command, dict(variables)
+        command = moved(command, self.users_tree, self.tree)
+        command = re.sub(r"\bPYTHONPATH=", lambda _: f"PYTHONPATH={shlex.quote(str(BOOT))}:", command)
+        return command, redirect(variables, self.users_tree, self.tree)
+
+
+def moved(text: str, users_tree: Path, worktree: Path) -> str:
+    """Replace each path in the user's tree by the same path in the worktree, if that exists."""
+
+    def move(match: re.Match[str]) -> str:
+        inside = f"{worktree}{match[1] or ''}"
+        return inside if os.path.exists(inside) else match[0]
+
+    return re.sub(re.escape(str(users_tree)) + r"""(/[^\s'":;&|]*)?(?![\w.-])""", move, text)
 
 
 def fill(command: str, values: Mapping[str, str]) -> str:

@@ -15,6 +15,7 @@ from loopd.state.notes import NoteFolder
 from loopd.system.polling import poll, retry
 from loopd.system.process import uninterrupted
 from loopd.targets import readiness
+from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
@@ -27,10 +28,11 @@ class Reloading(Remote):
         headers: Mapping[str, str],
         repo: Repo,
         base: Callable[[], str],
+        isolation: Isolation,
         shell: Shell,
         ledger: NoteFolder,
     ) -> None:
-        super().__init__(config, headers, repo, shell)
+        super().__init__(config, headers, repo, isolation, shell)
         self.ledger = ledger
         self.base = base  # the snapshot that the commits to serve grow from
 

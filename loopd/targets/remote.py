@@ -10,13 +10,17 @@ from loopd.errors import CannotJudge, WillNotStart
 from loopd.repo.git import Repo
 from loopd.results import LogLines
 from loopd.targets import bytecode, readiness
+from loopd.targets.isolation import IsolatedTarget, Isolation
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import one_line
 
 
-class Remote:
-    def __init__(self, config: TargetConfig, headers: Mapping[str, str], repo: Repo, shell: Shell) -> None:
+class Remote(IsolatedTarget):
+    def __init__(
+        self, config: TargetConfig, headers: Mapping[str, str], repo: Repo, isolation: Isolation, shell: Shell
+    ) -> None:
+        super().__init__(isolation)
         self.config = config
         self.headers = headers
         self.repo = repo
@@ -27,7 +31,9 @@ class Remote:
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
+        self.isolation.note_unconfined(code)
         expected = self.make_live(code)
+        self.isolation.reset_data(self.environment)
         bytecode.drop_stale(self.repo)
 
         def wait(limit: float) -> None:
@@ -36,15 +42,6 @@ class Remote:
 
         yield Live(self.environment, wait, self._log)
         self._insist_on(expected, unless_down=True)  # someone may have deployed while the suite ran
-
-    def leave_sandbox(self, why: str) -> bool:
-        return False
-
-    def return_to_sandbox(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
 
     def make_live(self, code: Code) -> str | None:
         """Put the code on the URL, and give the commit that `version` must show, if any."""
@@ -61,7 +58,7 @@ class Remote:
             ) from None
 
     def version(self) -> str:
-        status, body = readiness.get(
+        status, body, _ = readiness.get(
             readiness.join(self.url, self.config.version), self.headers, self.config.ready_timeout
         )
         if not 200 <= status < 300:

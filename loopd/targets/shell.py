@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from loopd.config.load import Settings
@@ -11,7 +12,9 @@ from loopd.errors import UserError
 from loopd.repo.git import without_git_variables
 from loopd.state.notes import NoteFolder
 from loopd.system import orphans, process
-from loopd.targets.environment import Environment, fill
+from loopd.targets.database_url import DatabaseUrl
+from loopd.targets.environment import Environment, moved
+from loopd.targets.sandboxing import Sandbox
 from loopd.text import last_lines
 
 
@@ -38,6 +41,11 @@ def expand(text: str, settings: Settings, key: str) -> str:
     return re.sub(r"\$\{(\w+)\}", value, text)
 
 
+def database_server(settings: Settings) -> DatabaseUrl | None:
+    written = settings.config.data.postgres
+    return DatabaseUrl.parse(expand(written, settings, "data.postgres")) if written else None
+
+
 def run_name(run_id: str) -> str:
     return f"loopd-{run_id}"
 
@@ -46,6 +54,8 @@ class Shell:
     """Runs the commands that the config names."""
 
     def __init__(self, settings: Settings, env: Mapping[str, str], run_id: str, ledger: NoteFolder) -> None:
+        self.settings = settings
+        self.sandbox = Sandbox(settings)
         self.project = settings.from_root()
         self.ledger = ledger
         self.run_id = run_id
@@ -57,7 +67,16 @@ class Shell:
         self.env = {**env, **self.configured, "LOOPD_RUN_ID": run_id}
 
     def environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
-        """Describe a pass in this tree. The placeholders are filled into target.env too."""
+        """Describe a pass in this tree. The scratch worktree may hold a patch, so a pass there is sandboxed."""
+        environment, root = self.plain_environment(tree, url, **placeholders), self.settings.root
+        if tree == root:
+            return environment
+        names = self.configured.keys() - {"PYTHONPATH"}
+        aimed = environment.with_variables(**{name: moved(environment.variables[name], root, tree) for name in names})
+        return self.sandbox.around(replace(aimed, users_tree=root))
+
+    def plain_environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
+        """Describe a command that runs as it would by hand. The placeholders are filled into target.env too."""
         variables = dict(self.env)
         for name in self.configured:
             for placeholder, value in placeholders.items():
@@ -66,11 +85,13 @@ class Shell:
         return Environment(tree, tree / self.project, variables, placeholders, url or "")
 
     def run(self, command: str, environment: Environment) -> process.Finished:
+        command, variables = environment.invocation(command, environment.client_variables)
         try:
             return process.run(
-                process.shell(fill(command, environment.placeholders)),
+                process.shell(command),
                 cwd=environment.folder,
-                env=environment.client_variables,
+                env=variables,
+                writable=environment.writable,
                 seconds=self.seconds,
                 started=lambda pid: self.ledger.put("command", orphans.identity(pid)),
             )

@@ -35,8 +35,14 @@ class Target(Protocol):
     def serve(self, code: Code) -> AbstractContextManager[Live]:
         """Serve this code. Raise WillNotStart if it does not come up, and CannotJudge if the URL is not ours."""
 
+    def prepared(self, code: Code) -> AbstractContextManager[Environment]:
+        """Give the environment of a pass with no service in it, for a command such as `commands.require`."""
+
     def leave_sandbox(self, why: str) -> bool:
-        """Go on without the sandbox, since unpatched code fails in it. Tell whether it was on, and now is off."""
+        """Go on without the sandbox, since unpatched code fails in it. Tell whether it was on, and now is off.
+
+        It stays on once patched code has run, which could have caused that failure.
+        """
 
     def return_to_sandbox(self) -> None:
         """Undo `leave_sandbox`, since leaving changed nothing."""

@@ -33,12 +33,12 @@ class Tracer:
         with ExitStack() as stack:
             parent = None if len(os.fsencode(tempfile.gettempdir())) <= MAX_SOCKET_FOLDER else "/tmp"
             temporary = tempfile.TemporaryDirectory(prefix="loopd-", dir=parent, ignore_cleanup_errors=True)
-            self._folder = Path(stack.enter_context(temporary))
-            self._page = stack.enter_context((self._folder / "context").open("wb", buffering=0))
+            self.folder = Path(stack.enter_context(temporary))
+            self._page = stack.enter_context((self.folder / "context").open("wb", buffering=0))
             self._publish()
             self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             with suppress(OSError):  # Node then reports only as it exits
-                self._listener.bind(str(self._folder / "socket"))
+                self._listener.bind(str(self.folder / "socket"))
                 self._listener.listen(128)
             self._listener.setblocking(False)
             self._stack = stack.pop_all()
@@ -53,7 +53,7 @@ class Tracer:
         preload = "--require " + json.dumps(str(BOOT / "preload.cjs"), ensure_ascii=False)
         return {
             **redirect(env, self._tree, self._worktree),
-            "LOOPD_TRACE": str(self._folder),
+            "LOOPD_TRACE": str(self.folder),
             "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
         }
 
@@ -67,7 +67,7 @@ class Tracer:
 
     def collect(self) -> Coverage:
         self._ask_nodes(ANSWER_SECONDS)
-        return read_coverage(self._folder, self._contexts, self._tree, self._worktree)
+        return read_coverage(self.folder, self._contexts, self._tree, self._worktree)
 
     @property
     def _context(self) -> int:

@@ -1,9 +1,14 @@
 import signal
 
+import pytest
+
 from loopd.repo.git import Repo
-from loopd.system import lock
+from loopd.system import lock, sandbox
+from tests.support.postgres import add_database, postgres
 from tests.support.project import free_port, until
 from tests.support.provider import Raw
+
+__all__ = ["postgres"]
 
 KEY = "quiet-heron-4471-lantern"
 
@@ -112,3 +117,23 @@ def test_a_stop_signal_ends_the_service(shop):
         child.send_signal(signal.SIGTERM)
         child.communicate(timeout=60)
     assert (child.returncode, shop.processes()) == (143, [])
+
+
+def test_a_role_that_may_not_create_databases(shop, postgres):
+    role = add_database(shop, postgres)
+    postgres.query(f"ALTER ROLE {role} NOCREATEDB")
+    ran, checks = doctor(shop)
+    assert (ran.code, having(checks, "problem"), checks["target"]["status"]) == (2, {"database"}, "skipped")
+    assert "CREATEDB" in checks["database"]["remedy"]
+
+
+@pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="this system has no Landlock")
+def test_a_service_with_a_database_that_does_not_fit_in_the_sandbox(shop, postgres):
+    role = add_database(shop, postgres)
+    shop.configure(target={"start": "echo > ~/cache && python app.py"}, suite={"rerun": False})
+    ran, checks = doctor(shop)
+    assert (ran.code, checks["sandbox"]["status"]) == (0, "warning")
+    assert having(checks, "ok") >= {"database", "target", "worktree"}
+    assert "Permission denied" in checks["sandbox"]["message"]
+    assert "target.writable" in checks["sandbox"]["remedy"]
+    assert (postgres.databases(role), list(shop.root.glob(".git/loopd/ledger/*"))) == ([], [])

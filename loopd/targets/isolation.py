@@ -1,0 +1,248 @@
+"""Make and remove all that one pass needs around its service: the code, its build, its data and the sandbox."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from loopd.config.load import Settings
+from loopd.config.schema import Config
+from loopd.errors import UserError, WillNotStart
+from loopd.repo import snapshot
+from loopd.repo.carry import installs_dependencies
+from loopd.repo.git import Repo
+from loopd.repo.workspace import Workspace
+from loopd.state.events import Progress
+from loopd.state.store import Journal
+from loopd.system import lock, orphans
+from loopd.targets import bytecode
+from loopd.targets.builds import Builds, scan
+from loopd.targets.environment import Environment, fill
+from loopd.targets.sandboxing import private_temp, remove_private_temp
+from loopd.targets.shell import Shell, database_server
+from loopd.targets.target import Code
+from loopd.text import one_line
+
+if TYPE_CHECKING:
+    from loopd.targets.postgres import Databases
+
+DATABASES_NOTE = "databases-"  # and the run's id, since a server that is down keeps one beyond the next run
+
+
+class Isolation:
+    def __init__(
+        self, settings: Settings, repo: Repo, workspace: Workspace, shell: Shell, journal: Journal | None
+    ) -> None:
+        self.settings = settings
+        self.target, self.data = settings.config.target, settings.config.data
+        self.repo = repo
+        self.workspace = workspace
+        self.shell = shell
+        self.ledger = shell.ledger
+        self.sandbox = shell.sandbox
+        self.journal = journal
+        self.sandbox.insist()
+        if warning := database_warning(settings.config):
+            self._note("database", warning)
+        self._builds: Builds | None = None
+        self._databases: Databases | None = None
+        self._unknown: set[str] = set()  # commits that were served, and may hold a patch
+        self._served_overlay = False
+
+    @contextmanager
+    def open(self, code: Code, url: str | None = None, **placeholders: str) -> Iterator[Environment]:
+        """Give the environment of one pass. Raise WillNotStart if its build, reset or prepare fails."""
+        with ExitStack() as stack:
+            if code.commit is None and not self._must_spare_the_users_tree():
+                bytecode.drop_stale(self.repo)
+                placeholders |= self._fresh_database(stack, "")
+                yield self.shell.environment(self.repo.root, url, **placeholders)
+            elif code.commit is None and not self._has_run_a_patch():
+                yield self._users_code(stack, url, placeholders)
+            else:
+                if code.commit is None:
+                    code = replace(code, commit=snapshot.take(self.repo).commit)
+                self._served_overlay |= bool(code.overlay)
+                self._unknown.add(code.commit or "")
+                if (warning := self.sandbox.warning()) and self._has_run_a_patch():
+                    self._note("sandbox", warning)
+                yield self._in_worktree(stack, code, url, placeholders, confined=True)
+
+    def reset_data(self, environment: Environment) -> None:
+        if self.data.reset:
+            self._run_step("data.reset", self.data.reset, environment)
+
+    def note_unconfined(self, code: Code) -> None:
+        """Say so if this is a patch, for a service that someone else starts."""
+        if code.commit and self.sandbox.mode == "auto" and code.commit != self.workspace.base.commit:
+            self._note("sandbox", "Patched code runs without a sandbox, since loopd does not start the service.")
+
+    def leave_sandbox(self, why: str) -> bool:
+        if self.sandbox.mode != "auto" or not self.sandbox.is_on or self._has_run_a_patch():
+            return False
+        self.sandbox.left_because = one_line(why, 1000)
+        return True
+
+    def return_to_sandbox(self) -> None:
+        self.sandbox.left_because = None
+
+    def close(self) -> None:
+        if self.sandbox.left_because is not None:
+            self._note("sandbox", self.sandbox.warning() or "")
+        if self._builds:
+            self._builds.close()
+        if self._databases:
+            try:
+                self._databases.close()
+            except UserError as error:
+                self._note("database", str(error))
+
+    def _must_spare_the_users_tree(self) -> bool:
+        """Tell whether a pass in the user's tree would write to it, or begin in another state than later passes."""
+        target = self.target
+        if target.build or target.prepare or target.copied or self.data.reset or self._installs:
+            return True
+        return lock.is_held(self.settings.project / ".next" / "dev" / "lock")  # `next dev` allows no second one
+
+    @cached_property
+    def _installs(self) -> bool:
+        return installs_dependencies(self.target, self.settings.project)
+
+    def _has_run_a_patch(self) -> bool:
+        """Tell whether any code has run that is not the user's own: a snapshot of their tree, or its history."""
+        if self._unknown:
+            own = {self.workspace.base.commit, self.workspace.latest.commit}
+            self._unknown = {
+                commit for commit in self._unknown - own if not any(self.repo.is_ancestor(commit, each) for each in own)
+            }
+        return bool(self._unknown) or self._served_overlay
+
+    def _users_code(self, stack: ExitStack, url: str | None, placeholders: dict[str, str]) -> Environment:
+        """Serve the user's tree from the worktree, outside the sandbox, as later passes are compared with it.
+
+        Its build and prepare try the sandbox first, so that sandboxed passes of the same code can use their results.
+        """
+        code = Code(snapshot.take(self.repo).commit)
+        if (self.target.build or self.target.prepare) and self.sandbox.is_on:
+            with suppress(WillNotStart), ExitStack() as attempt:
+                environment = self._in_worktree(attempt, code, url, placeholders, confined=True)
+                stack.enter_context(attempt.pop_all())
+                return replace(environment, writable=None)
+        return self._in_worktree(stack, code, url, placeholders, confined=False)
+
+    def _in_worktree(
+        self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str], confined: bool
+    ) -> Environment:
+        tree = self._check_out(code)
+        stack.callback(remove_private_temp, tree)
+        version = self._version(code, confined and self.sandbox.is_on)
+        placeholders = placeholders | self._fresh_database(stack, version)
+        environment = self.shell.environment(tree, url, **placeholders)
+        environment = environment.also_writing(*self.workspace.scratch().writable())
+        if not confined:
+            environment = replace(environment, writable=None)
+        if not environment.folder.is_dir():
+            raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
+        if self.target.build:
+            self._build(self.target.build, version, environment)
+        if self.target.start:
+            self.reset_data(environment)
+        if self.target.prepare:
+            self._prepare(self.target.prepare, version, environment)
+        return environment
+
+    def _check_out(self, code: Code) -> Path:
+        scratch = self.workspace.scratch()
+        if self._builds:
+            self._builds.take_out()
+        remove_private_temp(scratch.root)
+        scratch.checkout(code.commit or "", code.overlay)
+        bytecode.drop_stale(scratch.git)
+        return scratch.root
+
+    def _version(self, code: Code, is_sandboxed: bool) -> str:
+        """Name the code's contents. What was made outside the sandbox does not show that it can be made inside."""
+        if not self.target.build and not self.target.prepare:
+            return ""
+        contents = (self.repo.resolve(code.commit or "", "tree"), sorted(code.overlay.items()), is_sandboxed)
+        return hashlib.sha256(repr(contents).encode()).hexdigest()
+
+    def _fresh_database(self, stack: ExitStack, version: str) -> dict[str, str]:
+        """Make the pass's database, and give the placeholders that name it."""
+        if not (server := database_server(self.settings)):
+            return {}
+        if self._databases is None:
+            from loopd.targets.postgres import Databases
+
+            note = DATABASES_NOTE + self.shell.run_id
+            self._databases = Databases(server, self.data.template, self.ledger, note, self.shell.seconds)
+        name = stack.enter_context(self._databases.fresh(version))
+        return {"database": name, "database_url": server.naming(name)}
+
+    def _build(self, command: str, version: str, environment: Environment) -> None:
+        tree = environment.tree
+        if self._builds is None:
+            linked = [self.settings.project / path for path in self.target.link]
+            self._builds = Builds(tree, private_temp(tree), linked, has_output_elsewhere=bool(self.target.stop))
+        version += fill(command, environment.placeholders)  # a build that is told the port may have baked it in
+        if not self._builds.put_back(version):
+            self._builds.make(version, lambda: self._run_step("target.build", command, environment))
+
+    def _prepare(self, command: str, version: str, environment: Environment) -> None:
+        """Run it, unless the database is a copy of one that it has prepared, and that was all that it did."""
+        databases = self._databases
+        if databases is None or self.data.reset or "{port}" in command:
+            self._run_step("target.prepare", command, environment)
+        elif not databases.is_prepared(version):
+            before = scan([environment.tree])
+            self._run_step("target.prepare", command, environment)
+            if scan([environment.tree]) == before:
+                databases.keep(version, environment.placeholders["database"])
+
+    def _run_step(self, key: str, command: str, environment: Environment) -> None:
+        """Run a command without which the service cannot start."""
+        if self.journal:
+            self.journal.emit(Progress(text=f"Running {key}"))
+        environment = environment.with_variables(**{orphans.RUN_TAG: self.shell.run_id})
+        done = self.shell.run(command, environment)
+        if not done.ok:
+            remedy = f"Try {key} by hand in a fresh clone. Bring in ignored files with target.link or target.copy."
+            raise WillNotStart(self.shell.failure(key, done), remedy)
+
+    def _note(self, topic: str, text: str) -> None:
+        if self.journal:
+            self.journal.note(topic, text)
+
+
+class IsolatedTarget:
+    """Every kind of target hands these parts of `Target` to its isolation."""
+
+    def __init__(self, isolation: Isolation) -> None:
+        self.isolation = isolation
+
+    def prepared(self, code: Code) -> AbstractContextManager[Environment]:
+        return self.isolation.open(code)
+
+    def leave_sandbox(self, why: str) -> bool:
+        return self.isolation.leave_sandbox(why)
+
+    def return_to_sandbox(self) -> None:
+        self.isolation.return_to_sandbox()
+
+    def close(self) -> None:
+        self.isolation.close()
+
+
+def database_warning(config: Config) -> str | None:
+    """Say so if the service is not told of its fresh database, or is told of one that it does not get."""
+    target = config.target
+    told = " ".join([target.start or "", target.prepare or "", *target.env.values()])
+    is_told = "{database}" in told or "{database_url}" in told
+    if config.data.postgres and not is_told:
+        return "Neither target.env nor target.start holds {database_url}, so the service uses a database of its own."
+    if target.start and is_told and not config.data.postgres:
+        return "{database} and {database_url} are not filled in, since data.postgres is not set."
+    return None

@@ -1,0 +1,188 @@
+"""Make and drop the PostgreSQL databases of a run. Only a config with `data.postgres` loads this module."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors, sql
+
+from loopd.errors import UserError
+from loopd.state.notes import NoteFolder
+from loopd.system.process import uninterrupted
+from loopd.targets.database_url import DatabaseUrl
+from loopd.text import one_line
+
+CONNECT_SECONDS = 10
+LOCK_SECONDS = 10
+OLDEST_SERVER = 13  # the first that can drop a database which still has connections
+MAX_TEMPLATES = 8
+EMPTY = "template0"  # unlike template1, it takes no connections, so it is never in use
+
+
+class DatabaseInUse(UserError):
+    """Another connection keeps a database from being copied, or another run holds it."""
+
+
+class Databases:
+    """A run's databases have names that start with its `owner`, and each is in the ledger before it exists.
+
+    Our connection holds an advisory lock on the owner. So whoever cleans up after a kill waits for a statement that
+    the server is still running, and leaves alone the databases of a run that is alive.
+    """
+
+    def __init__(self, url: DatabaseUrl, template: str | None, ledger: NoteFolder, note: str, seconds: float) -> None:
+        self.url = url
+        self.template = template
+        self.ledger = ledger
+        self.note = note
+        self.seconds = seconds
+        left = ledger.get(note) or {}
+        self.owner: str = left.get("owner") or f"loopd_{os.urandom(6).hex()}"
+        self._names: list[str] = [name for name in left.get("names", ()) if name.startswith("loopd_")]
+        self._made = 0
+        self._seed: str | None = None
+        self._prepared: dict[str, str] = {}  # for each version of the code, least recently used first
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def is_prepared(self, version: str) -> bool:
+        return version in self._prepared
+
+    @contextmanager
+    def fresh(self, version: str) -> Iterator[str]:
+        """Give the name of a new database: a copy of the one kept for this version, else of data.template."""
+        if version in self._prepared:
+            source = self._prepared[version] = self._prepared.pop(version)
+        elif self.template:
+            # Copied once, since its owner may change it, or connect to it, while we run.
+            source = self._seed = self._seed or self._create(self.template)
+        else:
+            source = EMPTY
+        name = self._create(source)
+        try:
+            yield name
+        finally:
+            with suppress(UserError):  # `close` tries again, and reports it
+                self._drop(name)
+
+    def keep(self, version: str, name: str) -> None:
+        """Have later passes of this version start from the database as it is now, if a copy would be the same."""
+        query = sql.SQL(
+            "SELECT 1 FROM pg_database d WHERE datname = {} AND datacl IS NULL"
+            " AND NOT EXISTS (SELECT 1 FROM pg_db_role_setting WHERE setdatabase = d.oid)"
+        )
+        if not self._execute(query.format(name)).fetchone():
+            return  # a copy gets none of the database's own grants and settings
+        with suppress(DatabaseInUse):
+            self._prepared[version] = self._create(name)
+        if len(self._prepared) > MAX_TEMPLATES:
+            self._drop(self._prepared.pop(next(iter(self._prepared))))
+
+    def close(self) -> None:
+        """Drop them all. Those that cannot be dropped stay in the ledger."""
+        self._seed, self._prepared = None, {}
+        try:
+            for name in list(self._names):
+                self._drop(name)
+        except UserError as error:
+            problem = f"These databases could not be dropped: {', '.join(self._names)}. {error.problem}"
+            raise UserError(problem, "The next run tries again.") from None
+        finally:
+            self._disconnect()
+
+    def _create(self, source: str) -> str:
+        self._connect()  # a server that cannot be reached leaves nothing to note
+        self._made += 1
+        name = f"{self.owner}_{self._made}"
+        self._note([*self._names, name])
+        statement = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(sql.Identifier(name), sql.Identifier(source))
+        self._execute(statement)
+        return name
+
+    def _drop(self, name: str) -> None:
+        with uninterrupted():
+            self._execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+            self._note([each for each in self._names if each != name])
+
+    def _note(self, names: list[str]) -> None:
+        if names:
+            self.ledger.put(self.note, {"server": self.url.public, "owner": self.owner, "names": names})
+        else:
+            self.ledger.drop(self.note)
+        self._names = names
+
+    def _execute(self, statement: sql.Composed) -> psycopg.Cursor[Any]:
+        connection = self._connect()
+        try:
+            return connection.execute(statement)
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        if self._connection:
+            try:
+                self._connection.execute("")
+                return self._connection
+            except psycopg.Error:  # it was idle for too long, or a signal cut a statement short
+                self._disconnect()
+        known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+        try:
+            connection = psycopg.connect(
+                self.url.for_libpq(known), autocommit=True, connect_timeout=CONNECT_SECONDS, prepare_threshold=None
+            )
+        except psycopg.Error as error:
+            raise UserError(
+                f"Cannot connect to PostgreSQL at {self.url.public}: {self._said(error)}",
+                "Start the server, or mend data.postgres.",
+            ) from None
+        try:
+            self._claim(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._connection = connection
+        return connection
+
+    def _claim(self, connection: psycopg.Connection[Any]) -> None:
+        if connection.info.server_version < OLDEST_SERVER * 10_000:
+            raise UserError(f"data.postgres needs PostgreSQL {OLDEST_SERVER} or later.", "Give it a newer server.")
+        try:
+            for setting, seconds in (("lock_timeout", LOCK_SECONDS), ("statement_timeout", self.seconds)):
+                connection.execute("SELECT set_config(%s, %s, false)", [setting, f"{seconds * 1000:.0f}"])
+            connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [self.owner])
+        except errors.LockNotAvailable:
+            raise DatabaseInUse("The run that made them is still connected.", "Let it end.") from None
+        except psycopg.Error as error:
+            raise self._explain(error) from None
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _explain(self, error: psycopg.Error) -> UserError:
+        problem = f"PostgreSQL at {self.url.public} refused: {self._said(error)}"
+        if isinstance(error, errors.ObjectInUse):
+            remedy = "A database cannot be copied while it is in use. Disconnect, or name a copy in data.template."
+            return DatabaseInUse(problem, remedy)
+        if isinstance(error, errors.InsufficientPrivilege):
+            remedy = "The role needs `ALTER ROLE name CREATEDB`. It can copy a data.template that it owns, or one "
+            return UserError(problem, remedy + "that is marked with `ALTER DATABASE name IS_TEMPLATE true`.")
+        if isinstance(error, errors.InvalidCatalogName):
+            return UserError(problem, "Create that database, or mend data.template.")
+        return UserError(problem, "Check the server's log and its free disk space.")
+
+    def _said(self, error: psycopg.Error) -> str:
+        text = str(error)
+        for password in self.url.passwords:  # libpq quotes one that it cannot decode
+            text = re.sub(rf'(?<=[":=]){re.escape(password)}(?=["@&])', "...", text)
+        return one_line(text, 600)
+
+
+def drop_noted(ledger: NoteFolder, note: str, configured: DatabaseUrl | None, seconds: float) -> None:
+    """Drop the databases in a killed run's note. The note holds no password, so that comes from the config."""
+    noted = DatabaseUrl.parse((ledger.get(note) or {}).get("server", ""))
+    url = configured if configured and configured.public == noted.public else noted
+    Databases(url, None, ledger, note, seconds).close()

@@ -1,0 +1,63 @@
+import os
+import tempfile
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from loopd.config.load import load
+from loopd.repo.git import Repo
+from loopd.run import wiring
+from loopd.state.events import Noted
+from loopd.state.notes import open_ledger
+from loopd.state.store import Journal
+from loopd.targets.target import Code
+
+
+class Rig:
+    """The target of one run, in this process."""
+
+    def __init__(self, project, stack):
+        self.repo, settings = Repo.around(project.root), load(project.root, project.root)
+        self.repo.home.mkdir(exist_ok=True)
+        self.ledger = open_ledger(self.repo.home)
+        self.journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), ())
+        self.shell = wiring.make_shell(settings, self.journal.run_id, self.ledger)
+        self.workspace = wiring.make_workspace(self.repo, settings, self.shell, self.journal.emit)
+        stack.callback(self.workspace.close)
+        target = wiring.make_target(self.repo, settings, self.workspace, self.shell, self.ledger, self.journal)
+        self.target = stack.enter_context(closing(target))
+
+    @property
+    def notes(self):
+        return "\n".join(noted.text for noted in self.journal.record.all(Noted))
+
+    @property
+    def unpatched(self):
+        return Code(self.workspace.base.commit)
+
+    def patched(self, file, text):
+        return Code(self.workspace.apply({file: text.encode()}, "Try a patch"))
+
+    def run(self, code, command="true"):
+        """Runs a command in the environment of a pass."""
+        with self.target.prepared(code) as environment:
+            return self.shell.run(command, environment)
+
+    @contextmanager
+    def serve(self, code):
+        with self.target.serve(code) as live:
+            live.wait(time.monotonic() + 60)
+            yield live
+
+
+@pytest.fixture
+def rig(project, monkeypatch):
+    """Makes a Rig for the project as it is then."""
+    for name in set(os.environ) - {"PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(tempfile, "tempdir", project.env["TMPDIR"])
+    with ExitStack() as stack:
+        yield lambda: Rig(project, stack)
