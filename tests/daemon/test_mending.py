@@ -38,6 +38,14 @@ def test_passes_only_the_second_time():
 """
 
 
+@pytest.fixture
+def shop(shop):
+    """A shop whose failures cost one pass each."""
+    shop.configure(loop={"trace": False}, suite={"rerun": False})
+    shop.commit()
+    return shop
+
+
 def entries(shop):
     return re.findall(r"<!-- /loopd run=\S+ outcome=(\w+)", shop.git("show", "HEAD:LOOP.md", check=False))
 
@@ -77,7 +85,7 @@ def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, prov
 
 def test_a_broken_start_is_mended_and_an_intermittent_failure_starts_no_worker(shop, webhook, watch):
     shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]}, watch={"webhook": webhook.url})
-    shop.configure(watch={"saves": False}, loop={"trace": False})
+    shop.configure(watch={"saves": False}, suite={"rerun": True})
     shop.commit()
     daemon = watch()
     daemon.ran(outcome="green")
@@ -98,7 +106,7 @@ def test_a_broken_start_is_mended_and_an_intermittent_failure_starts_no_worker(s
 def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, watch):
     model = provider(NO_PATCH)
     shop.write("invariants/test_shop.py", VOLATILE)
-    shop.configure(watch={"webhook": webhook.url}, loop={"trace": False}, suite={"rerun": False})
+    shop.configure(watch={"webhook": webhook.url})
     shop.use(model)
     shop.break_total()
     daemon = watch()
@@ -123,7 +131,7 @@ def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, wa
 
 def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, webhook, watch):
     model = provider(Raw(401, {"error": {"message": "no"}}))
-    shop.configure(watch={"webhook": webhook.url}, suite={"rerun": False})
+    shop.configure(watch={"webhook": webhook.url})
     shop.use(model)
     shop.break_total()
     daemon = watch(constants="watch.BACK_OFF_SECONDS = (0.1, 600)")
@@ -140,7 +148,7 @@ def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider
     limit = {"daily_money": 0.5}
     model = provider(NO_PATCH)  # which would earn a second request
     table = {**model.table(), "input_price": 10_000}
-    shop.configure(providers={"p": table}, fixer={"order": ["p"]}, watch=limit, suite={"rerun": False})
+    shop.configure(providers={"p": table}, fixer={"order": ["p"]}, watch=limit)
     shop.break_total()
     daemon = watch()
     assert "daily_money" in daemon.until(lambda: daemon.said("budget")[1:])[0]
@@ -156,9 +164,7 @@ def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider
 def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook, watch):
     model = provider({**MEND, "commit_message": "Mend <!channel> & <http://x|this>"})
     schedules = {"all": EVERY_SECOND}
-    shop.configure(
-        watch={"webhook": webhook.url, "webhook_format": "slack", "schedules": schedules}, suite={"rerun": False}
-    )
+    shop.configure(watch={"webhook": webhook.url, "webhook_format": "slack", "schedules": schedules})
     shop.use(model)
     head = shop.break_total()
     daemon = watch("--propose")
@@ -176,7 +182,6 @@ def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook
 def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watch, how):
     answer = threading.Event()
     model = provider(lambda _: answer.wait(120) and MEND)
-    shop.configure(suite={"rerun": False})
     shop.use(model)
     head = shop.break_total()
     daemon = watch()
@@ -186,5 +191,5 @@ def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watc
     assert daemon.child.wait(60) == (0 if how == "terminate" else -9)
     until(lambda: not shop.processes())
     answer.set()
-    assert shop.loopd("show", "--json").outcome == "interrupted"
+    assert json.loads(shop.read(".git/loopd/state/index.jsonl").splitlines()[-1])["outcome"] == "interrupted"
     assert shop.git("rev-parse", "HEAD") == head

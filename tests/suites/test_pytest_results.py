@@ -189,11 +189,10 @@ def test_only_a_whole_pass_is_a_pass(runner):
 
 
 def test_a_stall_times_out_however_it_stalls_and_the_rest_still_run(runner):
-    verdicts = runner.verdicts("""
+    source = """
         import signal, time, pytest
         quick = pytest.mark.invariant(timeout=0.1)
 
-        @quick
         def test_sleeps(): time.sleep(600)
 
         @quick
@@ -206,14 +205,12 @@ def test_a_stall_times_out_however_it_stalls_and_the_rest_still_run(runner):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM, signal.SIGTERM])
             time.sleep(600)
 
+        @pytest.mark.invariant(timeout=60)
         def test_after(): pass
-    """)
-    assert list(verdicts.values()) == ["timeout", "timeout", "timeout", "passed"]
-
-
-def test_the_configured_time_out_applies(runner):
-    result = runner.run("import time\ndef test_it(): time.sleep(600)", timeout=0.2)["test_it"]
-    assert (result.verdict, result.message) == ("timeout", "No verdict within 0.2 s.")
+    """
+    results = runner.run(source, timeout=0.2)
+    assert [result.verdict for result in results.values()] == ["timeout", "timeout", "timeout", "passed"]
+    assert results["test_sleeps"].message == "No verdict within 0.2 s."
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,20 @@ Jest 30.5 with jest-junit 17.0, and Go 1.19 with gotestsum 1.8, wrote them from 
 settings: red.xml against a service that answers 7, green.xml against one that answers 5.
 """
 
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from loopd.config.load import load
 from loopd.config.schema import SuiteConfig
+from loopd.repo.git import Repo
 from loopd.results import Frame, Result, Selection
+from loopd.run.request import Request
+from loopd.run.session import execute
+from loopd.state.events import Ratcheted
 from loopd.suites.judges import judges
 from loopd.suites.source import is_same_source, source_of
 
@@ -23,6 +30,11 @@ ORDERS = ["TestOrders", "TestOrders/are_listed", "TestOrders/small_ones"]
 def install(project, tool):
     shutil.copytree(REPORTS / tool, project.root, dirs_exist_ok=True)
     return [str(path.relative_to(REPORTS / tool)) for path in (REPORTS / tool).rglob("*.*")]
+
+
+def check(project):
+    with mock.patch.dict(os.environ, project.env, clear=True):
+        return execute(Request("check"), Repo.around(project.root), load(project.root, project.root))
 
 
 def replay(runner, report, **config):
@@ -57,8 +69,8 @@ def test_a_jest_suite_of_only_todos_is_not_green(shop):
     shutil.rmtree(shop.root / "invariants")
     install(shop, "jest")
     shop.configure(suite={"kind": "command", "command": "cp todo.xml {junit}"})
-    ran = shop.loopd("check", "--json")
-    assert (ran.outcome, list(ran.verdicts.values())) == ("inconclusive", ["skipped"])
+    end = check(shop).end
+    assert (end.outcome, [found.verdict for found in end.findings]) == ("inconclusive", ["skipped"])
 
 
 @pytest.mark.parametrize(
@@ -137,12 +149,12 @@ def test_the_hash_that_release_0_1_0_stored_for_a_failure_still_matches(runner, 
 def test_the_ratchet_reports_a_loosened_test(shop, tool, file, old, new, name):
     shutil.rmtree(shop.root / "invariants")
     install(shop, tool)
-    shop.configure(suite={"kind": "command", "command": "cp $REPORT.xml {junit}", "rerun": False})
+    shop.configure(suite={"kind": "command", "command": "cp red.xml {junit}", "rerun": False})
     shop.commit()
-    assert shop.loopd("check", env={"REPORT": "red"}).code == 1
+    assert check(shop).end.outcome == "red"
     shop.replace(file, old, new)
-    slips = shop.loopd("check", "--json", env={"REPORT": "green"}).json["ratchet"]
-    assert (name, "edited") in [(slip["id"].rpartition("::")[2], slip["change"]) for slip in slips]
+    shop.configure(suite={"command": "cp green.xml {junit}"})
+    assert (name, "edited") in [(slip.id.rpartition("::")[2], slip.change) for slip in check(shop).all(Ratcheted)]
 
 
 @pytest.mark.parametrize(
