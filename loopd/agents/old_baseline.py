@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from loopd.config.load import BASELINE_FILE, Settings
 from loopd.repo.git import Repo
-from loopd.run.baseline import _key
+from loopd.run.baseline import key_of
 from loopd.state.events import Finding
 
 
@@ -27,4 +27,4 @@ class OldBaseline:
             keys = set(json.loads(self.content or "")["known"])
         except (ValueError, LookupError, TypeError):
             return set()
-        return {found.id for found in findings if _key(found.id, found.hidden) in keys}
+        return {found.id for found in findings if key_of(found.id, found.hidden) in keys}

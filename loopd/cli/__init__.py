@@ -75,7 +75,7 @@ def main() -> None:
     try:
         sys.exit(cli.main(prog_name="loopd", standalone_mode=False) or 0)
     except (UserError, click.ClickException) as error:
-        from loopd.cli.output import fail
+        from loopd.cli.output import fail  # noqa: PLC0415
 
         fail(error, as_json="--json" in sys.argv, command=next((word for word in sys.argv if word in COMMANDS), ""))
     except click.Abort:

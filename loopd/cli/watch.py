@@ -33,7 +33,7 @@ def command(
     dashboard: AbstractContextManager[str | None] = nullcontext()
     if ui or ui_port is not None:
         # The flag chooses a second command. Its web server would cost an idle daemon the room for a warm pytest.
-        from loopd.dashboard.server import serving
+        from loopd.dashboard.server import serving  # noqa: PLC0415
 
         dashboard = serving(repo, settings, 8377 if ui_port is None else ui_port)
     watch(repo, configuration, propose, dashboard, conclude)

@@ -78,7 +78,7 @@ def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | N
     warning, template = database_warning(settings.config), settings.config.data.template
     try:
         if server := database_server(settings):
-            from loopd.targets.postgres import Databases
+            from loopd.targets.postgres import Databases  # noqa: PLC0415
 
             databases = Databases(server, template, ledger, DATABASES_NOTE + shell.run_id, shell.seconds)
             with closing(databases), databases.fresh(""):

@@ -28,7 +28,7 @@ class _BaselineFile(BaseModel):
 
 
 def record(project: Path, failures: Iterable[Finding]) -> Path:
-    known = sorted({_key(failure.id, failure.hidden) for failure in failures})
+    known = sorted({key_of(failure.id, failure.hidden) for failure in failures})
     content = _BaselineFile(id=os.urandom(6).hex(), known=known).model_dump()
     write_whole(project / BASELINE_FILE, f"{json.dumps(content, indent=2)}\n".encode())
     return project / BASELINE_FILE
@@ -48,19 +48,19 @@ class Baseline:
         self.known = set(self.file.known).difference(*ours)
 
     def knows(self, result: Result) -> bool:
-        return bool(self.known) and _key(self.redactor.text(result.id), result.hidden) in self.known
+        return bool(self.known) and key_of(self.redactor.text(result.id), result.hidden) in self.known
 
     def learn(self, results: Results, head: str | None) -> int:
         """Remember the known failures that pass now, and give how many there are."""
         mended = [result for result in results if result.verdict == "passed" and self.knows(result)]
         if mended and head:
-            self.passed.setdefault(head, []).extend(_key(self.redactor.text(each.id), each.hidden) for each in mended)
+            self.passed.setdefault(head, []).extend(key_of(self.redactor.text(each.id), each.hidden) for each in mended)
             self.notes.put(self.name, {"id": self.file.id, "passed": self.passed})
         return len(mended)
 
 
-def _key(invariant: str, hidden: bool) -> str:
-    """The file is committed, and the id of a hidden invariant can hold its inputs."""
+def key_of(invariant: str, hidden: bool) -> str:
+    """Name an invariant in the file. That is committed, and the id of a hidden one can hold its inputs."""
     return f"hidden:{hashlib.sha256(invariant.encode(errors='replace')).hexdigest()[:16]}" if hidden else invariant
 
 

@@ -12,6 +12,7 @@ from loopd.state.events import Ratcheted
 from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.selecting import is_under
+from loopd.suites.source import is_same_source
 
 
 class Memory:
@@ -73,6 +74,7 @@ class Memory:
                 old["verdict"] == "failed"
                 and result.id in verdicts.passing
                 and result.source_hash
-                and old["hash"] not in ("", result.source_hash)
+                and old["hash"]
+                and not is_same_source(old["hash"], result.source_hash)
             ):
                 yield Ratcheted(id=key, change="edited")

@@ -61,7 +61,7 @@ def _drop_databases(ledger: NoteFolder, shell: Shell, journal: Journal) -> list[
     """Drop what earlier runs left, and say what was done. A server that is down keeps its note for the next run."""
     done = set()
     for note in (name for name in ledger.names() if name.startswith(DATABASES_NOTE)):
-        from loopd.targets.postgres import drop_noted
+        from loopd.targets.postgres import drop_noted  # noqa: PLC0415
 
         try:
             drop_noted(ledger, note, database_server(shell.settings), shell.seconds)

@@ -157,7 +157,7 @@ class _Session:
 
         @cache
         def mending() -> "Mending":
-            from loopd.run.mending import Mending
+            from loopd.run.mending import Mending  # noqa: PLC0415
 
             return Mending(
                 request, settings, endpoints,

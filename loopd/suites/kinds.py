@@ -16,7 +16,7 @@ def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: P
         drop_head_start()
     if config.kind == "command":
         # junitparser takes 30 ms to import, which a pytest run should not pay.
-        from loopd.suites.command_suite import CommandSuite
+        from loopd.suites.command_suite import CommandSuite  # noqa: PLC0415
 
         return CommandSuite(config, selection, project)
     if config.kind == "testsprite":

@@ -46,7 +46,7 @@ def confined(writable: Sequence[Path] | None, start: Callable[[], T]) -> T:
 
 
 def _restrict_this_thread(writable: Sequence[Path]) -> None:
-    from landlock import FSAccess, Ruleset  # type: ignore[import-untyped]
+    from landlock import FSAccess, Ruleset  # type: ignore[import-untyped]  # noqa: PLC0415
 
     harmless = FSAccess.EXECUTE | FSAccess.READ_FILE | FSAccess.READ_DIR | FSAccess.IOCTL_DEV
     writes = FSAccess.all() & ~harmless

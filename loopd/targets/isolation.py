@@ -175,7 +175,7 @@ class Isolation:
         if not (server := database_server(self.settings)):
             return {}
         if self._databases is None:
-            from loopd.targets.postgres import Databases
+            from loopd.targets.postgres import Databases  # noqa: PLC0415
 
             note = DATABASES_NOTE + self.shell.run_id
             self._databases = Databases(server, self.data.template, self.ledger, note, self.shell.seconds)

@@ -87,7 +87,7 @@ def _get_local(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAns
 
 
 def _get_remote(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAnswer:
-    import httpx
+    import httpx  # noqa: PLC0415
 
     try:
         with httpx.stream("GET", url, headers=dict(headers), timeout=seconds) as response:

@@ -56,7 +56,7 @@ def site(shop):
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import sync_playwright  # noqa: PLC0415
 
     with sync_playwright() as playwright:
         flags = ["--no-first-run", *(f"--disable-{feature}" for feature in QUIET)]
