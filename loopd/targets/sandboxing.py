@@ -36,8 +36,8 @@ class Sandbox:
         """Say why patched code runs outside the sandbox, unless it does not, or the user asked for that."""
         if self.left_because is not None:
             return (
-                f"Patched code runs without the sandbox, since unpatched code fails inside it: {self.left_because}\n"
-                "List the places that it writes to in target.writable."
+                "Patched code runs without the sandbox. To keep it on, list the places that the service writes to in "
+                f"target.writable.\n{self.left_because}"
             )
         if self.mode == "auto" and (why := sandbox.why_unavailable()):
             return f"Patched code runs without a sandbox, since {why}."

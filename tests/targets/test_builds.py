@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from loopd.errors import WillNotStart
+from loopd.system import sandbox
 from loopd.targets.target import Code
+from tests.support.provider import patch
 
 COUNT = "echo >> ~/log/builds"
 
@@ -89,3 +91,16 @@ def test_a_green_run_that_uses_none_of_this_pays_for_none_of_it(shop):
     assert (ran.returncode, "loopd.targets.isolation" in ran.stderr) == (0, True)
     assert "psycopg" not in ran.stderr and "landlock" not in ran.stderr
     assert not list((shop.home / "tmp").glob("loopd-*/*/shop"))
+
+
+def test_a_broken_build_is_bisected_and_mended_though_it_does_not_fit_in_the_sandbox(shop, provider):
+    build = "echo > ~/cache && python -Sm py_compile shop.py"
+    shop.configure(target={"build": build, "disposable": True}, loop={"trace": False})
+    body = '\n    return "Welcome to the little shop, "'
+    shop.use(provider(patch("shop.py", f"def greeting(name){body}", f"def greeting(name):{body}")))
+    assert shop.loopd("check").code == 0
+    shop.replace("shop.py", "def greeting(name):", "def greeting(name)")
+    culprit = shop.commit()
+    ran = shop.loopd("run", "--json")
+    assert (ran.outcome, culprit in ran.stdout) == ("fixed", True)
+    assert ("target.writable" if not sandbox.why_unavailable() else "without a sandbox") in shop.read("LOOP.md")
