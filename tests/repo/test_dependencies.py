@@ -15,6 +15,7 @@ from loopd.repo.scratch import Scratch
 from loopd.trace.redirect import redirect
 from tests.support import packages
 from tests.support.packages import BAD, GOOD, contents, shell
+from tests.support.patches import FIX, useless
 from tests.support.provider import patch
 
 
@@ -71,6 +72,14 @@ def mend(project, provider, file, *folders):
     return ran
 
 
+def test_npm_ci_behind_npm_start_in_a_workspace(project, provider):
+    file = packages.add_node_workspace(project, prestart="npm ci", start="node packages/app/server.js")
+    packages.add_invariant(project, start="npm start")
+    shell(project, "npm install")
+    project.write("node_modules/fee/notes.txt", "An install would remove this.")
+    mend(project, provider, file, "node_modules")
+
+
 def test_uv_run_with_an_editable_install(project, provider):
     file = packages.add_python_package(project)
     packages.add_invariant(project, start="uv run app.py")
@@ -92,6 +101,20 @@ def test_a_bisect_across_a_new_version_of_a_package_names_the_culprit(project, p
     ran = mend(project, provider, file, "node_modules")
 
     assert [culprit["subject"] for culprit in ran.json["culprits"]] == ["Rework the total"]
+
+
+def test_a_copy_folder_is_fresh_for_each_pass(broken, provider):
+    broken.append(".gitignore", "data/\n")
+    broken.write("data/seed.txt", "seed")
+    broken.append(
+        "shop.py", "\nseed = open('data/seed.txt', 'r+b', 0)\nassert seed.read() == b'seed'\nseed.write(b'!')\n"
+    )
+    broken.configure(target={"copy": ["data"]})
+    broken.commit()
+    broken.use(provider(useless(), FIX))
+
+    assert broken.loopd("run", "--json").statuses == ["reverted", "landed"]
+    assert broken.read("data/seed.txt") == "seed"
 
 
 def test_a_copy_folder_loses_what_a_pass_did_and_leaves_tracked_files_to_git(project, open_scratch):
