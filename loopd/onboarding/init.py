@@ -13,7 +13,7 @@ from loopd.agents import install
 from loopd.config.load import read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.onboarding import node_apps, python_apps, templates
+from loopd.onboarding import databases, node_apps, python_apps, templates
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
 from loopd.repo.git import Repo
@@ -29,6 +29,7 @@ def initialise(folder: Path, start: str | None, url: str | None, agents: bool) -
     project = ProjectFiles(Repo.around(folder), folder)
     told = start is not None or url is not None
     files: dict[Path, bytes] = {}
+    warnings: tuple[str, ...] = ()
     if existing := _existing_config(project, is_a_project=told or any((folder / n).exists() for n in _MANIFESTS)):
         if told:
             raise UserError(f"{existing} already holds loopd's settings.", "Set target.start or target.url there.")
@@ -40,13 +41,14 @@ def initialise(folder: Path, start: str | None, url: str | None, agents: bool) -
         if not any(is_named_as_test(str(p.relative_to(folder))) for p in folder.glob("invariants/**/test*.py")):
             files[folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
         opening = f"Found {setup.found}." if setup.found else "" if told else "Found no service that loopd knows."
-        steps = list(_steps(project, setup))
+        steps, warnings = list(_steps(project, setup)), setup.warnings
     if agents:
         files |= install.changes(folder)
         steps += _agent_steps(project, folder)
 
     lines = [(one_line(opening, 1000), "bold")] if opening else []
     lines += [(one_line(each, 1000), "green") for each in _write(files, project.folder)]
+    lines += [(f"Warning: {one_line(each, 1000)}", "yellow") for each in warnings]
     steps = steps or ["Run `loopd doctor` to check the set-up."]
     return [*lines, ("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
 
@@ -76,7 +78,11 @@ def _setup(project: ProjectFiles, start: str | None, url: str | None) -> TargetS
     if not start:
         found = python_apps.recognise(project) or node_apps.recognise(project) or python_apps.recognise_script(project)
         setup = found or setup
-    return replace(setup, copied={**setup.copied, **dict.fromkeys(project.databases(), python_apps.DATABASE)})
+    if not setup.start:
+        return replace(setup, copied=dict.fromkeys(project.databases(), databases.SQLITE_COPY))
+    prepare = python_apps.migration_command(project, setup.start) or node_apps.migration_command(project)
+    setup = replace(setup, build=node_apps.build_command(project, setup.start), prepare=prepare)
+    return databases.isolate(project, setup)
 
 
 def _steps(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
@@ -99,7 +105,7 @@ def _steps(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
     yield "Run `loopd doctor` to check the set-up, then `loopd check`."
     yield "Add invariants to invariants/, and commit them with loopd.toml."
     yield "Decide on `disposable` in loopd.toml. If the service's data is throwaway, true lets loopd fix without a key."
-    yield "When an invariant breaks, `loopd run` mends it."
+    yield "When an invariant breaks, `loopd run` mends it, or proposes a patch for `loopd apply`."
 
 
 def _agent_steps(project: ProjectFiles, folder: Path) -> Iterator[str]:

@@ -1,13 +1,15 @@
-"""Recognise Next.js, Vite and plain Node services from package.json."""
+"""Recognise Next.js, Vite, Nest and plain Node services from package.json, with their builds and migrations."""
 
 import json
+import os
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from loopd.errors import UserError
 from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
+from loopd.repo.install_commands import reached
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
 _EXECUTORS = {"npm": "npx --no-install", "pnpm": "pnpm exec", "yarn": "yarn run"}
@@ -16,19 +18,26 @@ _RELOADERS = {
     r"(?<=\bnode) --watch(?= )": "",
     r"(?<=\btsx) watch(?= )": "",
 }
+_MIGRATION_SCRIPTS = ("db:migrate", "migrate", "migrate:latest", "migrate:up", "migration:run")
+_COMPILER = re.compile(r"(?<![\w.-])(?:tsc|tsup|esbuild|swc|babel|webpack|nest (?:build|start))(?![\w./-])")
+_OUTPUT_FOLDERS = ("dist", "build", "out", ".output")
+
+
+@dataclass(frozen=True)
+class NodePackage:
+    scripts: dict[str, str]
+    needs: set[str]
+    manager: str
+    main: str
 
 
 def recognise(project: ProjectFiles) -> TargetSetup | None:
-    if not (text := project.text("package.json")):
-        return None
     try:
-        package = json.loads(text)
+        if not (package := _package(project)):
+            return None
     except ValueError as error:
         raise UserError(f"package.json is not valid JSON: {error}.", "Mend it, or give --start.") from None
-    scripts = {name: body for name, body in _table(package, "scripts").items() if isinstance(body, str)}
-    needs = {**_table(package, "dependencies"), **_table(package, "devDependencies")}
-    lock = project.nearest(*_LOCKS)
-    manager = _LOCKS[lock.name] if lock else "npm"
+    scripts, needs, manager = package.scripts, package.needs, package.manager
 
     # A custom server may use Next.js or Vite as a library.
     own_server = re.search(r"\b(?:node|nodemon|tsx|ts-node)\s", scripts.get("start", ""))
@@ -36,11 +45,88 @@ def recognise(project: ProjectFiles) -> TargetSetup | None:
         setup: TargetSetup | None = _next(project, scripts, manager)
     elif "vite" in needs and not own_server and (command := _script(scripts, manager, "vite(?: dev| serve)?")):
         setup = TargetSetup("Vite", f"{command} --host 127.0.0.1 --port {{port}} --strictPort")
+    elif "@nestjs/core" in needs and not own_server:
+        # `nest start` would compile at every start.
+        start = f"{manager} run start:prod" if "start:prod" in scripts else "node dist/main"
+        setup = TargetSetup("NestJS", start, steps=_port_step(project, project.text("src/main.ts")))
     else:
         setup = _plain(project, scripts, manager)
     if setup and needs and not project.nearest("node_modules", ".pnp.cjs"):
         setup = replace(setup, steps=(f"Install the project's packages: {manager} install", *setup.steps))
     return setup
+
+
+def build_command(project: ProjectFiles, start: str) -> str | None:
+    """Give the command that makes what `start` runs, unless it runs the source itself or compiles it."""
+    if not (package := _package_if_valid(project)):
+        return None
+    executor, run, commands = _EXECUTORS[package.manager], reached([start], project.folder), []
+    if _runs_compiled_code(project, package, run) and not _COMPILER.search(run):
+        if "build" in package.scripts:
+            commands.append(f"{package.manager} run build")
+        elif project.text("tsconfig.json"):
+            commands.append(f"{executor} nest build" if "@nestjs/cli" in package.needs else f"{executor} tsc")
+    # The client is generated from the schema, so it is stale on any commit with another one.
+    if _uses_prisma(project, package) and "prisma generate" not in reached([start, *commands], project.folder):
+        commands.insert(0, f"{executor} prisma generate")
+    return " && ".join(commands) or None
+
+
+def migration_command(project: ProjectFiles) -> str | None:
+    """Give the command that brings the database up to date."""
+    if not (package := _package_if_valid(project)):
+        return None
+    executor = _EXECUTORS[package.manager]
+    # A project's own script is often `prisma migrate dev`, which asks questions and writes migrations.
+    if _uses_prisma(project, package):
+        has_migrations = any(file.name == "migration.sql" for file in project.files)
+        return f"{executor} prisma migrate deploy" if has_migrations else f"{executor} prisma db push"
+    if script := next((name for name in _MIGRATION_SCRIPTS if name in package.scripts), None):
+        return f"{package.manager} run {script}"
+    return f"{executor} knex migrate:latest" if any(file.stem == "knexfile" for file in project.files) else None
+
+
+def _package(project: ProjectFiles) -> NodePackage | None:
+    if not (text := project.text("package.json")):
+        return None
+    package, lock = json.loads(text), project.nearest(*_LOCKS)
+    return NodePackage(
+        {name: body for name, body in _table(package, "scripts").items() if isinstance(body, str)},
+        {*_table(package, "dependencies"), *_table(package, "devDependencies")},
+        _LOCKS[lock.name] if lock else "npm",
+        str(package.get("main", "index.js")) if isinstance(package, dict) else "",
+    )
+
+
+def _package_if_valid(project: ProjectFiles) -> NodePackage | None:
+    try:
+        return _package(project)
+    except ValueError:
+        return None
+
+
+def _uses_prisma(project: ProjectFiles, package: NodePackage) -> bool:
+    return "prisma" in package.needs and any(file.suffix == ".prisma" for file in project.files)
+
+
+def _runs_compiled_code(project: ProjectFiles, package: NodePackage, commands: str) -> bool:
+    settings = "".join(project.text(file) for file in project.files if file.match("tsconfig*.json"))
+    output = re.findall(r'"outDir"\s*:\s*"([^"]+)"', settings)
+    folders = {*_OUTPUT_FOLDERS, *map(os.path.normpath, output)}
+    for arguments in re.findall(r"\b(?:node|nodemon|pm2-runtime)\s([^\n&|;]*)", commands):
+        for word in arguments.split():
+            path = os.path.normpath(package.main if word == "." else word)
+            if any(f"{path}/".startswith(f"{folder}/") for folder in folders):
+                return True
+            if path.endswith(".js") and (project.folder / path).with_suffix(".ts").exists():
+                return True
+    return False
+
+
+def _port_step(project: ProjectFiles, entry: str) -> tuple[str, ...]:
+    if re.search(r"\bPORT\b", "\n".join([entry, *project.sources.values()])):
+        return ()
+    return ("See that the service listens on process.env.PORT, or put {port} in target.start.",)
 
 
 def _table(package: object, name: str) -> dict[str, Any]:
@@ -84,13 +170,14 @@ def _plain(project: ProjectFiles, scripts: dict[str, str], manager: str) -> Targ
     start = f"{manager} run {name}" if name and steady == body else steady
     if start.startswith("tsx "):
         start = f"{_EXECUTORS[manager]} {shlex.join(start.split())}"
-    source = "".join(map(project.text, re.findall(r"[\w./-]+\.[cm]?[jt]s\b", body)))
+    # A compiled file may be stale or missing, so its source is read instead.
+    named = re.findall(r"[\w./-]+\.[cm]?[jt]s\b", body)
+    source = "".join(project.text(re.sub(r"^(?:\./)?(?:dist|build)/(.*)js$", r"src/\1ts", file)) for file in named)
     routes = re.findall(r"""(?:\b(?:app|fastify|server)\.get\(|\b(?:url|pathname)\s*===?)\s*["'`](/[^"'`]*)""", source)
-    check = "Have the service listen on process.env.PORT, or put {port} in target.start."
     return TargetSetup(
         f"a Node service ({body})",
         start,
         ready=health_route(routes),
         env={"HOST": "127.0.0.1"},
-        steps=() if re.search(r"\bPORT\b", source) else (check,),
+        steps=_port_step(project, source),
     )

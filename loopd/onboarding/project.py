@@ -12,11 +12,14 @@ from loopd.repo.snapshot import INSTALLED
 from loopd.suites.layout import is_named_as_test
 from loopd.text import decode
 
+MAX_FILES = 3000
 MAX_SOURCE_BYTES = 200_000
 USUAL_VENVS = (".venv", "venv")  # loopd finds these by itself
 _HEALTH = re.compile(r"(?:/[\w.-]+)*/_*(?:(ready|readyz|readiness)|(health|healthz|health[_-]?check)|livez|ping)/?")
-_NOT_THE_APP = {*INSTALLED, "site-packages", "tests", "test", "invariants", "docs", "examples", "migrations"}
-_DATABASES = (".sqlite3", ".sqlite", ".db")
+_NOT_THE_APP = {*INSTALLED, "site-packages", "tests", "test", "invariants", "docs", "examples"}
+_SOURCES = (".py", ".js", ".cjs", ".mjs", ".ts", ".mts", ".prisma")
+_COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)
+SQLITE_SUFFIXES = (".sqlite3", ".sqlite", ".db")
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,17 @@ class TargetSetup:
     found: str = ""  # what was recognised, in words
     start: str | None = None
     url: str | None = None
+    build: str | None = None
+    prepare: str | None = None
+    postgres: str | None = None
+    sqlite: tuple[str, ...] = ()  # files that the framework's settings name
     ready: str | None = None
     ready_timeout: int | None = None
     copied: Mapping[str, str] = field(default_factory=dict)  # each path, with the reason
     env: Mapping[str, str] = field(default_factory=dict)
     pages: tuple[str, ...] = ("/",)  # safe for the first invariant to ask for
     steps: tuple[str, ...] = ()  # left for the user
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,12 @@ class ProjectFiles:
         """List the project's own files, without tests."""
         others = set(self.subprojects)
         return [p for p in self._listed if others.isdisjoint(p.parents) and not is_named_as_test(str(p))]
+
+    @cached_property
+    def sources(self) -> dict[Path, str]:
+        """Give the text of the service's source files, without lines that are comments."""
+        files = [file for file in self.files if file.suffix in _SOURCES and file.parts[0] != "scripts"]
+        return {file: _COMMENT_LINE.sub("", self.text(file)) for file in files[:MAX_FILES]}
 
     @cached_property
     def venv(self) -> Path | None:
@@ -94,7 +108,7 @@ class ProjectFiles:
         return self.repo.attempt("--no-literal-pathspecs", "check-ignore", "-q", "--", str(self.folder / path)).ok
 
     def databases(self) -> list[str]:
-        found = (path for depth in ("*", "*/*") for kind in _DATABASES for path in self.folder.glob(depth + kind))
+        found = (path for depth in ("*", "*/*") for kind in SQLITE_SUFFIXES for path in self.folder.glob(depth + kind))
         names = (str(path.relative_to(self.folder)) for path in found if path.is_file())
         return sorted(name for name in names if not name.startswith(".") and name.split("/")[0] not in _NOT_THE_APP)
 

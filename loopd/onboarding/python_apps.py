@@ -10,10 +10,8 @@ from pathlib import Path
 from loopd.languages import language_of
 from loopd.languages.language import UNPARSABLE
 from loopd.languages.outline import NONE, NOTHING, Node, Outline
-from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
+from loopd.onboarding.project import MAX_FILES, ProjectFiles, TargetSetup, health_route
 
-MAX_FILES = 3000
-DATABASE = "the database, afresh for each start. A run's first pass is in this folder, and uses the real one"
 _FRAMEWORKS = ("FastAPI", "Starlette", "Flask")
 _USUAL_FILES = ("main", "app", "asgi", "wsgi", "server", "api", "__init__")
 _WORTH_PARSING = re.compile(r"FastAPI|Starlette|Flask|Blueprint|[rR]outer|_blueprint|\b(?:app|application)\b")
@@ -54,8 +52,20 @@ def recognise_script(project: ProjectFiles) -> TargetSetup | None:
     return None
 
 
+def migration_command(project: ProjectFiles, start: str) -> str | None:
+    """Give the command that brings the database up to date, by the Python and the app that `start` uses."""
+    if manage := re.match(r"(.*manage\.py'?) runserver", start):
+        return f"{manage[1]} migrate --noinput"
+    if (flask := re.match(r"(.*\bflask .*?)\brun\b", start)) and project.text("migrations/alembic.ini"):
+        return f"{flask[1]}db upgrade"
+    if project.text("alembic.ini") or "[tool.alembic]" in project.text("pyproject.toml"):
+        program = Path(project.own_python).with_name("alembic") if project.own_python else "alembic"
+        return f"{shlex.quote(str(program))} upgrade head"
+    return None
+
+
 def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
-    settings = "\n".join(project.text(f) for f in project.files if f.suffix == ".py" and "settings" in str(f))
+    settings = "\n".join(text for f, text in project.sources.items() if f.suffix == ".py" and "settings" in str(f))
     routes: list[str] = []
     if urls := re.search(r"""^ROOT_URLCONF\s*=\s*["']([\w.]+)["']""", settings, re.MULTILINE):
         text = project.text(manage.parent / f"{urls[1].replace('.', '/')}.py")
@@ -66,7 +76,7 @@ def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
         f"Django in {manage}",
         f"{python} {shlex.quote(str(manage))} runserver --noreload 127.0.0.1:{{port}}",
         ready=health_route(f"/{route}" for route in routes),
-        copied={str(manage.parent / name): DATABASE for name in databases},
+        sqlite=tuple(str(manage.parent / name) for name in databases),
     )
 
 

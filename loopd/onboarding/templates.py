@@ -18,6 +18,9 @@ _FIXER = """
 # Who is asked for a patch. By default: each of venice, nvidia, anthropic and openai whose key is in the
 # environment, then builtin, which needs no key but does need disposable = true.
 # order = ["anthropic", "builtin"]
+# builtin can undo the change that broke an invariant, but cannot tell whether someone meant that change. So the undo
+# waits for `loopd apply`. With "land", it is committed to your branch as soon as it is proved.
+undo = "propose"
 """
 
 _INVARIANT = '''\
@@ -52,7 +55,7 @@ def invariant(setup: TargetSetup) -> str:
 def config(setup: TargetSetup, python: str | None) -> str:
     suite = ["", "[suite]", 'paths = ["invariants"]', *([f"python = {_quoted(python)}"] if python else [])]
     opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
-    return "\n".join([*opening, "[target]", *_target(setup), _DISPOSABLE, *suite, _FIXER])
+    return "\n".join([*opening, "[target]", *_target(setup), _DISPOSABLE, *_env(setup), *_data(setup), *suite, _FIXER])
 
 
 def _target(setup: TargetSetup) -> Iterator[str]:
@@ -66,16 +69,37 @@ def _target(setup: TargetSetup) -> Iterator[str]:
         yield f"start = {_quoted(setup.start)}" if setup.start else '# start = "python app.py --port {port}"'
         if not setup.start:
             yield '# url = "http://127.0.0.1:8000"  # instead of start, for a service that is already running'
+    if setup.build:
+        yield "# Run once for each version of the code, in a scratch worktree, so that no stale output is served."
+        yield f"build = {_quoted(setup.build)}"
+    if setup.prepare:
+        yield "# Run before each start, on that pass's own database."
+        yield f"prepare = {_quoted(setup.prepare)}"
     yield "# Polled until it answers 2xx. Without it, any HTTP answer means ready."
     yield f"ready = {_quoted(setup.ready)}" if setup.ready else '# ready = "/health"'
     if setup.ready_timeout:
         yield f"ready_timeout = {setup.ready_timeout}  # seconds"
-    if setup.env:
-        yield f"env = {{ {', '.join(f'{name} = {_quoted(value)}' for name, value in setup.env.items())} }}"
     if setup.copied:
         yield "# Patches are tried in a scratch worktree. These are copied into it:"
         yield from (f"# - {reason}" for reason in dict.fromkeys(setup.copied.values()))
         yield f"copy = [{', '.join(map(_quoted, setup.copied))}]"
+
+
+def _env(setup: TargetSetup) -> Iterator[str]:
+    if setup.env:
+        yield "\n[target.env]"
+        if any("${" in value for value in setup.env.values()):
+            yield "# ${NAME} is filled in from the environment or .env."
+        yield from (f"{name} = {_quoted(value)}" for name, value in setup.env.items())
+
+
+def _data(setup: TargetSetup) -> Iterator[str]:
+    if setup.postgres:
+        yield "\n[data]"
+        yield "# On this server, loopd makes a database for each pass, named in {database} and {database_url}, and"
+        yield "# drops it afterwards. Give a password as ${NAME}, from the environment or .env."
+        yield f"postgres = {_quoted(setup.postgres)}"
+        yield '# template = "seed"  # each pass gets a copy of this database, instead of an empty one'
 
 
 def _quoted(text: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from loopd.errors import UserError
 from loopd.onboarding.init import initialise
+from tests.support.node import node_modules
 
 FLASK = """\
 from flask import Flask
@@ -48,6 +49,7 @@ def test_the_first_invariant_runs_and_can_fail(project):
     here = project.root / "services/web"
     assert "Found Flask" in project.loopd("init", cwd=here).stdout
     assert tomllib.loads(project.read("services/web/loopd.toml"))["format"] == 1
+    assert tomllib.loads(project.read("services/web/loopd.toml"))["fixer"] == {"undo": "propose"}
     assert project.loopd("check", "--json", cwd=here).outcome == "green"
 
     project.replace("services/web/src/store/__init__.py", "12 / 4", "12 / 0")
@@ -64,6 +66,23 @@ def test_a_node_service_is_green_at_once(project):
     project.write("server.js", NODE)
     init(project.root)
     assert project.loopd("check", "--json", env={"npm_config_update_notifier": "false"}).outcome == "green"
+
+
+def test_a_stale_dist_gives_no_green(project):
+    (project.root / "node_modules").symlink_to(node_modules({"typescript": "5.9.3"}))
+    scripts = {"build": "tsc", "start": "node dist/server.js"}
+    project.write("package.json", json.dumps({"scripts": scripts}))
+    options = {"outDir": "dist", "rootDir": "src", "noCheck": True, "lib": ["es5"], "types": []}
+    project.write("tsconfig.json", json.dumps({"compilerOptions": options}))
+    project.write(".gitignore", "node_modules\ndist/\n")
+    project.write("dist/server.js", NODE)
+    project.write("src/server.ts", NODE.replace("404", "(500 as number)"))
+    init(project.root)
+    project.commit()
+
+    ran = project.loopd("check", "--json", env={"npm_config_update_notifier": "false"})
+    assert (ran.outcome, list(ran.verdicts.values())) == ("red", ["failed", "passed"])
+    assert project.read("dist/server.js") == NODE
 
 
 def test_a_venv_with_another_name_and_without_pytest(project):
