@@ -73,7 +73,7 @@ def verify_and_mend(
 
 
 def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callable[[], None]) -> Verdicts:
-    first = verifier.first(journal.record.start.command != "check", on_red)
+    first = verifier.first(on_red)
     if not config.target.start and not config.target.version:
         journal.note("version", "The served commit is unknown. Set target.version to have loopd check it.")
     if config.suite.kind == "testsprite":

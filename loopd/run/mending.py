@@ -31,6 +31,7 @@ from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
+from loopd.steps.require import Require
 from loopd.steps.runner import Runner
 from loopd.steps.trial_runner import ScratchTrialRunner
 from loopd.steps.verdicts import Verdicts
@@ -67,7 +68,7 @@ class Mending:
     ) -> None:
         self._root, self._endpoints = repo.root, endpoints
         self._config = config = settings.config
-        self._journal, self._verifier = journal, verifier
+        self._journal, self._verifier, self._workspace = journal, verifier, workspace
         self._models = {
             endpoint.name: Model(endpoint, journal.redactor, budget, journal.emit)
             for endpoint in endpoints
@@ -89,7 +90,8 @@ class Mending:
             repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
             request.selection, store.runs / journal.run_id, request.keep_bundle,
         )  # fmt: skip
-        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, shell, settings, journal)
+        self._require = require = Require(config.commands.require, repo, target, shell, journal)
+        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, require, settings, journal)
         self._lander = Lander(
             repo, workspace, config, verifier, acceptance, committer, journal, ledger,
             hold="the run was asked only to propose" if request.propose else "",
@@ -111,6 +113,7 @@ class Mending:
         config, note = self._config, self._journal.note
         if not config.suite.rerun:
             note("controls", "suite.rerun is off, so no control shows that a patch made the difference.")
+        self._try_the_sandbox(first)
         final = self._verifier.latest(self._loop.mend(first))
         if final.commit != first.commit and config.target.start and not config.suite.rerun:
             # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
@@ -144,6 +147,7 @@ class Mending:
             )
             for patch, commit in patches
         ]
+        self._try_the_sandbox(first)
         return self._lander.settle(attempts, first, replace(first, commit=None))
 
     def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
@@ -151,6 +155,11 @@ class Mending:
             with suppress(UserError, OverBudget):  # the verdicts stand without them
                 self._diagnoser.rank(verdicts, trace=False)
         return self._diagnoser.suspects
+
+    def _try_the_sandbox(self, first: Verdicts) -> None:
+        """Learn from unpatched code what cannot run in the sandbox, since no patch may switch it off."""
+        self._verifier.try_the_sandbox(first)
+        self._require.try_the_sandbox(self._workspace.base.commit)
 
     def _providers(self, trials: ScratchTrialRunner, budget: Budget) -> list[Provider]:
         fixer, target, emit = self._config.fixer, self._config.target, self._journal.emit

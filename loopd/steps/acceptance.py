@@ -14,7 +14,7 @@ from loopd.repo.edits import Moved
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.results import START, Result
-from loopd.state.events import GuardRan, Progress
+from loopd.state.events import GuardRan
 from loopd.state.store import Journal
 from loopd.steps import overfitting, proof, tampering
 from loopd.steps.attempts import Attempt, Decision
@@ -22,9 +22,9 @@ from loopd.steps.claim import Claim, has_moved_on
 from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import WHAT_TO_DO, Intent
 from loopd.steps.observations import FAILURES, Observation
+from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
-from loopd.targets.shell import Shell
 from loopd.targets.target import Code
 from loopd.trace.coverage import Lines
 
@@ -38,12 +38,11 @@ class Acceptance:
     verifier: Verifier
     diagnoser: Diagnoser
     intent: Intent
-    shell: Shell
+    require: Require
     settings: Settings
     journal: Journal
     _chances: Counter[str] = field(default_factory=Counter)  # how many patches each failure has been tried with
     _rewritten_anyway: set[str] | None = None  # judges that a pass without any patch changes
-    _required: dict[str, str | None] = field(default_factory=dict)  # by tree
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
@@ -256,26 +255,8 @@ class Acceptance:
         return history.changed_lines(self.repo, claim.new, claim.old, self.repo.changed_files(claim.old, claim.new))
 
     def _passes_require(self, claim: Claim) -> Decision | None:
-        """Refuse a patch that makes the project's own check fail, unless that fails without the patch too."""
-        if not self.config.commands.require:
-            return None
-        problem = self._require(claim.new)
-        if problem and self._require(claim.old):
-            self.journal.note("require", "commands.require fails without the patches too, so it decides nothing.")
-            return None
-        reason = (problem or "").partition("\n")[0]
-        self.journal.emit(GuardRan(guard="require", action="refused" if problem else "passed", reason=reason))
+        problem = self.require.problem_with(claim.old, claim.new)
         return self._refusal(problem) if problem else None
-
-    def _require(self, commit: str) -> str | None:
-        tree = self.repo.resolve(commit, "tree") or commit
-        if tree not in self._required:
-            self.journal.emit(Progress(text="Running commands.require"))
-            scratch = self.workspace.scratch()
-            scratch.checkout(commit)
-            done = self.shell.run(self.config.commands.require or "", self.shell.environment(scratch.root))
-            self._required[tree] = None if done.ok else self.shell.failure("commands.require", done)
-        return self._required[tree]
 
     def _refusal(self, problem: str) -> Decision:
         return Decision(False, problem, effect=hidden.without_output(problem, self.settings))

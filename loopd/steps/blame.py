@@ -14,7 +14,7 @@ from loopd.state.store import Journal
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner, failed_start
 from loopd.steps.verdicts import Verdicts
-from loopd.targets.target import Code, Target
+from loopd.targets.target import Code, Target, works_in_or_out_of_the_sandbox
 
 MakePass = Callable[[Code, str, frozenset[str] | None, bool], Verdicts]
 IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, and loopd patches none."
@@ -46,7 +46,7 @@ class Blame:
 
         self.runner.judges_start = True
         with suppress(OverBudget):
-            if self._holds_in_or_out_of_the_sandbox(lambda: START in start(good, "last-green").passing):
+            if self._works(lambda: START in start(good, "last-green").passing):
                 again = start(base, "re-run")
                 if START not in again.passing:
                     self.journal.note("start", f"The service starts at {good[:12]}, so a change since then broke it.")
@@ -70,7 +70,7 @@ class Blame:
 
         if self._only_a_submodule_changed(good):
             self.journal.note("infra", IN_A_SUBMODULE.format(good[:12]))
-        elif not self.repo.same_code(good, self.workspace.base.commit) and self._holds_in_or_out_of_the_sandbox(holds):
+        elif not self.repo.same_code(good, self.workspace.base.commit) and self._works(holds):
             self.journal.note("infra", f"It looks like infrastructure, but {good[:12]} passes now, so it is the code.")
         else:
             return False
@@ -86,17 +86,10 @@ class Blame:
                 return True
             return False
 
-        self._holds_in_or_out_of_the_sandbox(starts)
+        self._works(starts)
 
-    def _holds_in_or_out_of_the_sandbox(self, holds: Callable[[], bool]) -> bool:
-        if holds():
-            return True
-        if not self.target.leave_sandbox("Code with no patch does not work in it."):
-            return False
-        if holds():
-            return True
-        self.target.return_to_sandbox()
-        return False
+    def _works(self, holds: Callable[[], bool]) -> bool:
+        return works_in_or_out_of_the_sandbox(self.target, holds, "Code with no patch does not work in it.")
 
     def _good(self, invariant: str) -> str | None:
         remembered = self.last_green(invariant) if self.config.start else None

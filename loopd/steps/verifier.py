@@ -49,7 +49,7 @@ class Verifier:
     def __post_init__(self) -> None:
         self.config = self.settings.config
 
-    def first(self, will_patch: bool, on_red: Callable[[], None]) -> Verdicts:
+    def first(self, on_red: Callable[[], None]) -> Verdicts:
         """Judge what the user has. `on_red` is called before a failure is confirmed."""
         try:
             first = self.run(Code(), "first")
@@ -65,13 +65,16 @@ class Verifier:
         on_red()
         first = replace(first, commit=self.base())
         if not self.config.suite.rerun:
-            if self.config.target.start and will_patch:
-                self.blame.try_the_sandbox(self.base())
             return self._keep(first)
         try:
             return self._keep(self._confirm_in_or_out_of_the_sandbox(first))
         except OverBudget as spent:
             return replace(first, obstacle=f"The failures were not re-run: {spent}.")
+
+    def try_the_sandbox(self, first: Verdicts) -> None:
+        """Start the user's code in the sandbox before any patch, unless a re-run has done so."""
+        if self.config.target.start and len(first.observations) < 2:
+            self.blame.try_the_sandbox(self.base())
 
     def patched(self, commit: str, stage: str) -> Verdicts:
         """Make the first pass on patched code."""

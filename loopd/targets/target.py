@@ -49,3 +49,15 @@ class Target(Protocol):
 
     def close(self) -> None:
         """Remove what was kept from one pass to the next."""
+
+
+def works_in_or_out_of_the_sandbox(target: Target, works: Callable[[], bool], why: str) -> bool:
+    """Try something on unpatched code, and leave the sandbox for this run if only that makes it work."""
+    if works():
+        return True
+    if not target.leave_sandbox(why):
+        return False
+    if works():
+        return True
+    target.return_to_sandbox()
+    return False
