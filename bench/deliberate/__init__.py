@@ -1,0 +1,1 @@
+"""This benchmark counts the deliberate changes that loopd undoes."""
