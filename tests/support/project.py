@@ -12,6 +12,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.support import forked
+
+READ_AS_PYTHON_STARTS = ("PYTHON", "LANG", "LC_", "TZ")
+
 # Any GET /NAME?x=1 answers {"value": shop.NAME(x=1)}.
 APP = """\
 import json
@@ -220,14 +224,19 @@ class Project:
         environment = {**self.env, **(env or {})}
         return subprocess.Popen(command, cwd=cwd or self.root, env=environment, text=True, **{**pipes, **options})
 
-    def loopd(self, *arguments, stdin="", **options):
-        child = self.spawn(*arguments, stdin=subprocess.PIPE, **options)
-        try:
-            stdout, stderr = child.communicate(stdin, timeout=240)
-        finally:
-            child.kill()
-        print(f"$ loopd {' '.join(arguments)}\n{stderr}{stdout}")  # pytest shows this when a test fails
-        return Ran(child.returncode, stdout, stderr)
+    def loopd(self, *arguments, stdin="", env=None, cwd=None, **options):
+        environment = {**self.env, **(env or {})}
+        if options or any(name.startswith(READ_AS_PYTHON_STARTS) for name in environment):
+            child = self.spawn(*arguments, stdin=subprocess.PIPE, env=env, cwd=cwd, **options)
+            try:
+                stdout, stderr = child.communicate(stdin, timeout=240)
+            finally:
+                child.kill()
+            ran = Ran(child.returncode, stdout, stderr)
+        else:
+            ran = Ran(*forked.run(arguments, environment, cwd or self.root, stdin, seconds=240))
+        print(f"$ loopd {' '.join(arguments)}\n{ran.stderr}{ran.stdout}")  # pytest shows this when a test fails
+        return ran
 
     def processes(self):
         """Those that descend from this project's commands, known by the HOME that it gave them."""
