@@ -134,6 +134,7 @@ class Scratch:
         self.carrier.dependencies.save_variables(self.root, self._locks | changed)
 
     def _reset(self, commit: str) -> None:
+        self._mend_pointer()
         # In a large repo, looking is much quicker than writing the index again.
         if not self.git.attempt("diff-index", "--quiet", commit, "--").ok:
             self.git.output("read-tree", "-u", "--reset", commit)
@@ -149,6 +150,13 @@ class Scratch:
         # These are brought up to date, which is much quicker than copying them again.
         spared = [*self.carrier.dependencies.places, *(set(self.carrier.copies) & set(self.carrier.paths()))]
         self.git.output("clean", "-ffdxq", *_excluding(spared))
+
+    def _mend_pointer(self) -> None:
+        """Put `.git` back if a service has replaced it, or git would obey settings that the service wrote."""
+        pointer = self.root / ".git"
+        if pointer.is_symlink() or not pointer.is_file() or pointer.read_bytes() != self._pointer():
+            mirror.remove(pointer)
+            pointer.write_bytes(self._pointer())
 
     def _pointer(self) -> bytes:
         return b"gitdir: " + os.fsencode(self.git_dir) + b"\n"

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from loopd.config.load import Settings
@@ -70,7 +71,8 @@ def make_workspace(repo: Repo, settings: Settings, shell: Shell, emit: Emit) -> 
     def setup(worktree: Path) -> None:
         if target.setup:
             emit(Progress(text="Running target.setup"))
-            if not (done := shell.run(target.setup, shell.plain_environment(worktree))).ok:
+            environment = replace(shell.plain_environment(worktree), users_tree=repo.root)
+            if not (done := shell.run(target.setup, environment)).ok:
                 raise WillNotStart(shell.failure("target.setup", done), "Try it by hand in a fresh clone.")
 
     def scratch() -> Scratch:

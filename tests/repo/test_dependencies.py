@@ -87,6 +87,18 @@ def test_uv_run_with_an_editable_install(project, provider):
     mend(project, provider, file, ".venv")
 
 
+def test_setup_installs_into_the_worktrees_venv(project):
+    packages.add_python_package(project)
+    setup = 'python -c \'import sys; open(sys.prefix + "/installed", "w")\''
+    packages.add_invariant(project, setup=setup, prepare="test -f .venv/installed", start="python app.py")
+    shell(project, "uv sync")
+    project.commit()
+    before = contents(project.root / ".venv")
+
+    assert project.loopd("check").code == 0
+    assert contents(project.root / ".venv") == before
+
+
 def test_a_bisect_across_a_new_version_of_a_package_names_the_culprit(project, provider):
     """Today's package lacks the name that the green commit imports, and today's code fails with the old one."""
     file = packages.add_node_workspace(project)
