@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint pytest live bench
+.PHONY: demo orders test lint pytest live bench
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -12,6 +12,9 @@ $(READY): pyproject.toml requirements-dev.txt
 
 demo: $(READY)
 	$(BIN)/loopd demo
+
+orders: $(READY)
+	$(BIN)/python examples/orders/demo.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,5 +38,6 @@ bench: $(READY)
 	$(BIN)/python -m bench.deliberate
 	$(BIN)/python -m bench.database
 	$(BIN)/python -m bench.package_managers
+	$(BIN)/python -m bench.stacks
 	$(BIN)/python -m bench.soak
 	$(BIN)/python -m bench.stress

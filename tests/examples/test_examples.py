@@ -1,8 +1,13 @@
 import json
+import subprocess
+import sys
 
-from tests.support.examples import copy_example
+import pytest
+
+from tests.support.examples import EXAMPLES, copy_example
 from tests.support.node import node_modules
-from tests.support.project import toml
+from tests.support.postgres import postgres  # noqa: F401
+from tests.support.project import toml, until
 from tests.support.provider import patch
 
 
@@ -19,6 +24,21 @@ def test_the_typescript_example_goes_from_red_to_green(project):
     assert list(ran.verdicts.values()) == ["passed", "passed"]
     assert "trace" not in [note["topic"] for note in ran.json["notes"]]
     assert project.git("diff", good, "--", "src") == ""
+
+
+@pytest.mark.usefixtures("postgres")
+def test_the_orders_example_goes_from_red_to_green_and_stops_its_database(project):
+    repo = project.root / "orders"
+    command = [sys.executable, EXAMPLES / "orders/demo.py", repo]
+    done = subprocess.run(command, env=project.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    assert done.returncode == 0, done.stdout
+    assert "failed invariants/test_orders.py::test_cancelling_twice_returns_the_stock_once" in done.stdout
+    assert "fixed: 3 passed" in done.stdout
+    assert project.git("-C", repo, "rev-parse", "--short=7", ":/^Restock any order") in (repo / "LOOP.md").read_text()
+    assert project.git("-C", repo, "show", "HEAD:orders.py") == (EXAMPLES / "orders/orders.py").read_text().strip()
+    assert project.git("-C", repo, "status", "--porcelain") == ""
+    until(lambda: not project.processes())
 
 
 def obedient_model(request):
