@@ -68,6 +68,12 @@ def isolate(project: ProjectFiles, setup: TargetSetup) -> TargetSetup:
     elif setup.postgres and not setup.prepare:
         step = "A pass's database starts empty. If the service makes no tables, set target.prepare or data.template."
         setup = replace(setup, steps=(*setup.steps, step))
+    elif setup.prepare and not setup.postgres and re.search(r"\b(?:alembic|db upgrade|knex)\b", setup.prepare):
+        step = (
+            "Your migration tool refuses a database that is newer than the code. To bisect across migrations, take "
+            "the SQLite file out of target.copy, so that target.prepare makes an empty one."
+        )
+        setup = replace(setup, steps=(*setup.steps, step))
     warnings = [f"{risk}, {_HARM}. {_READ_A_VARIABLE}" for risk in risks]
     warnings += [f"The service seems to use {store}, {_HARM}. {_RESET}" for store in stores]
     return replace(setup, warnings=tuple(warnings))
@@ -148,7 +154,7 @@ def _server_from_parts(scheme: str, parts: Mapping[str, Variable]) -> tuple[str,
                 written[part] = f"${{{each.name}}}"
             elif each.value:
                 written[part] = each.value
-    env = {parts[part].name: text for part, text in written.items() if part in parts and part != "name"}
+    env = {parts[part].name: text for part, text in written.items() if part in parts and part != "name" and text}
     if written["password"] and re.search(r"[@/%]", parts["password"].value):
         written["password"] = f"${{{PASSWORD}}}"
         steps.append(_ask_for(PASSWORD, written["user"]))

@@ -106,6 +106,7 @@ def test_the_build(project, files, start, build):
 def test_the_migrations(project, files, prepare):
     config, told = init(project, files)
     assert (config.target.prepare, "Warning" in told) == (prepare, False)
+    assert ("out of target.copy" in told) == ("db upgrade" in prepare)
 
 
 @pytest.mark.parametrize(
