@@ -370,3 +370,12 @@ def test_which_commands_write_among_the_dependencies(tmp_path, command):
     for key in ("start", "build", "prepare"):
         config = TargetConfig(**{"start": "serve", key: command})
         assert installs_dependencies(config, tmp_path) == (command in WRITERS)
+
+
+def test_a_git_folder_that_a_service_leaves_in_the_worktree_is_not_obeyed(project, open_scratch):
+    project.write("price.py", "")
+    scratch = open_scratch()
+    pointer = (scratch.root / ".git").read_bytes()
+    run_in(project, scratch, "rm .git && git init -q")
+    scratch.checkout(project.git("rev-parse", "HEAD"))
+    assert (scratch.root / ".git").read_bytes() == pointer
