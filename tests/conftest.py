@@ -3,6 +3,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support import forked
 from tests.support.project import Project
 from tests.support.provider import ScriptedProvider
 
@@ -10,6 +11,7 @@ from tests.support.provider import ScriptedProvider
 @pytest.fixture
 def project(tmp_path):
     """An empty git repo."""
+    forked.start()
     made = Project(tmp_path.resolve())
     yield made
     for process in made.processes():

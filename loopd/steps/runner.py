@@ -2,7 +2,8 @@
 
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from loopd import hidden
@@ -54,7 +55,7 @@ class Runner:
         started = (Result(START, "passed"),)
         try:
             if only == frozenset({START}):
-                with self.target.serve(code) as live:
+                with self._served(code, deadline) as (live, deadline):
                     live.wait(deadline)
                 return Verdicts(started, code.commit)
             verdicts = self._run(code, only and only - {START}, deadline, todays_suite)
@@ -91,7 +92,7 @@ class Runner:
         self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool
     ) -> tuple[Results, Coverage | None, str | None]:
         try:
-            with self.target.serve(code) as live:
+            with self._served(code, deadline) as (live, deadline):
                 results = self.suite.run(self._job(live, only, deadline, todays_suite))
                 death = live.death()
                 if death or any(result.verdict in ("failed", "timeout") for result in results):
@@ -100,6 +101,13 @@ class Runner:
         except _Unprepared as problem:
             return (Result(BEFORE, "infra", str(problem)),), None, None
         return tuple(result for result in results if only is None or result.id in only), coverage, death
+
+    @contextmanager
+    def _served(self, code: Code, deadline: float) -> Iterator[tuple[Live, float]]:
+        """Serve the code, and put off the deadline by what its build took, since only some passes need one."""
+        began = time.monotonic()
+        with self.target.serve(code) as live:
+            yield live, min(deadline + time.monotonic() - began, self.budget.deadline)
 
     def _job(self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Job:
         environment, root = live.environment, self.settings.root

@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from multiprocessing import forkserver
 from pathlib import Path
 
 from loopd.cli import main
@@ -21,6 +22,11 @@ _context.set_forkserver_preload(
         *("loopd.fixers.llm.openai_chat", "openai.resources.chat"),
     ]
 )
+
+
+def start():
+    """Call this before a test changes the environment, which the server would inherit."""
+    forkserver.ensure_running()
 
 
 def run(arguments, env, cwd, stdin, seconds):
