@@ -35,10 +35,11 @@ class Scratch:
         self._installed: ChangedLocks | None = None  # whose dependencies the worktree holds
         self._kept: dict[ChangedLocks, list[str]] = {}  # untracked paths that stay from one start to the next
         self._failures: dict[ChangedLocks, WillNotStart] = {}
+        self.shown: str | None = None  # the commit that it holds, until anything is written there
 
     def prepare(self, snapshot: Snapshot) -> None:
         """Make it ready for this snapshot and commits like it. Run `setup` the first time, and for new lock files."""
-        self._snapshot = snapshot
+        self._snapshot, self.shown = snapshot, None
         self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
         self._heads.add(snapshot.head or snapshot.commit)
         locks = self.carrier.dependencies.locks(self.repo, snapshot.commit)
@@ -53,6 +54,11 @@ class Scratch:
             self._open(snapshot.commit)
         self._install(frozenset())
 
+    def show(self, commit: str) -> None:
+        """Hold this commit for a caller that only reads it, so that the next checkout of it has nothing to do."""
+        self.checkout(commit)
+        self.shown = commit
+
     def checkout(self, commit: str, overlay: Mapping[str, bytes] | None = None) -> None:
         """Hold this commit with the overlay's files, and nothing that an earlier service left behind.
 
@@ -62,6 +68,9 @@ class Scratch:
         changed = frozenset() if overlay is None else self._changed_locks(commit)
         if changed in self._failures:
             raise self._failures[changed]
+        shown, self.shown = self.shown, None
+        if shown == commit and changed == self._installed and not overlay:
+            return
         self._reset(commit)
         if changed != self._installed:
             self._switch(changed)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from loopd.config.load import BASELINE_FILE, Settings, read_text
 from loopd.errors import UserError
@@ -22,6 +22,8 @@ FORMAT = 1
 
 
 class _BaselineFile(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     format: int = FORMAT
     id: str = ""  # new each time that it is recorded, so that earlier passes are forgotten
     known: list[str]
@@ -66,7 +68,7 @@ def key_of(invariant: str, hidden: bool) -> str:
 
 def _read(path: Path) -> _BaselineFile:
     if not path.exists():
-        return _BaselineFile(known=[])
+        return _BaselineFile.model_construct(known=[])
     try:
         file = _BaselineFile.model_validate_json(read_text(path))
     except ValidationError as error:

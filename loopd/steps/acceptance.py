@@ -114,7 +114,7 @@ class Acceptance:
         view, root = self.diagnoser.current_view(), self.repo.root
         if self.config.target.start:
             scratch = self.workspace.scratch()
-            scratch.checkout(commit)
+            scratch.show(commit)
             root = scratch.root
 
         def is_judge(file: str) -> bool:

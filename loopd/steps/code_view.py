@@ -57,7 +57,7 @@ class CodeView:
         self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
 
     def enter(self) -> None:
-        self.scratch.checkout(self.commit)
+        self.scratch.show(self.commit)
 
     @cached_property
     def sources(self) -> Sources:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.results import NOTHING_SELECTED, Result, Results, Selection
@@ -63,5 +61,7 @@ def nothing_selected(selection: Selection) -> Results:
 def is_affected(guards: Sequence[str], file: str, changed: Sequence[str]) -> bool:
     if not guards or file in changed:
         return True
+    from pathspec import GitIgnoreSpec  # noqa: PLC0415
+
     spec = GitIgnoreSpec.from_lines(guard.removeprefix("./") for guard in guards)
     return any(spec.match_file(path) for path in changed)

@@ -5,7 +5,7 @@ They are known by a tag in their environment, which follows a daemon out of its 
 
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -37,28 +37,30 @@ def end_command(known: Mapping[str, Any]) -> None:
         signal_group(known["pid"], signal.SIGKILL)
 
 
-def find(tag: str, value: str, session: int | None = None) -> list[psutil.Process]:
-    """Find the tagged, and those in `session`, since a server that sets its title overwrites its environment."""
+def find(tag: str, value: str, session: int | None = None, older: Collection[int] = ()) -> list[psutil.Process]:
+    """Find the tagged, and those in `session`, since a server that sets its title overwrites its environment.
+
+    The `older` processes were there before any was tagged, which spares reading their environments.
+    """
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            candidate = psutil.Process(pid)
-            ours = os.getsid(pid) == session or candidate.environ().get(tag) == value
-            if ours and pid != os.getpid() and _is_running(candidate):
+            ours = os.getsid(pid) == session or (pid not in older and psutil.Process(pid).environ().get(tag) == value)
+            if ours and pid != os.getpid() and _is_running(candidate := psutil.Process(pid)):
                 found.append(candidate)
     return found
 
 
-def end(tag: str, value: str, session: int | None = None) -> int:
+def end(tag: str, value: str, session: int | None = None, older: Collection[int] = ()) -> int:
     """End them, and give how many there were."""
-    first = alive = find(tag, value, session)
+    first = alive = find(tag, value, session, older)
     for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
         for each in alive:
             with suppress(psutil.Error):
                 each.send_signal(number)
         _await_end(alive)
         # Look again, since a dying parent may have forked.
-        if not alive or not (alive := find(tag, value, session)):
+        if not alive or not (alive := find(tag, value, session, older)):
             break
     return len(first)
 

@@ -22,6 +22,7 @@ MAX_LINE_BYTES = 20_000
 class Service:
     def __init__(self, command: str, cwd: Path, env: Mapping[str, str], writable: Sequence[Path] | None = None) -> None:
         self.tag = os.urandom(8).hex()
+        self._older = frozenset(psutil.pids())
         source, sink = os.pipe()
         try:
             self.child = sandbox.confined(
@@ -56,10 +57,10 @@ class Service:
         self._log.read()
 
     def processes(self) -> list[psutil.Process]:
-        return orphans.find(orphans.SERVICE_TAG, self.tag, self.pid)
+        return orphans.find(orphans.SERVICE_TAG, self.tag, self.pid, self._older)
 
     def stop(self) -> None:
-        orphans.end(orphans.SERVICE_TAG, self.tag, self.pid)
+        orphans.end(orphans.SERVICE_TAG, self.tag, self.pid, self._older)
         process.wait(self.child, 1)
 
 

@@ -158,6 +158,7 @@ class Isolation:
         scratch = self.workspace.scratch()
         if self._builds:
             self._builds.take_out()
+            scratch.shown = None  # the build may have rewritten files that git holds
         remove_private_temp(scratch.root)
         scratch.checkout(code.commit or "", code.overlay)
         bytecode.drop_stale(scratch.git)

@@ -1,5 +1,6 @@
 """This makes a language model a provider of patches."""
 
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +37,8 @@ class Model:
                 load_adapter(self.endpoint)
 
         if not self.endpoint.unusable:
+            # Or each system call of the pass that runs meanwhile would wait 5 ms for the import to yield.
+            sys.setswitchinterval(0.0002)
             threading.Thread(target=load, name=f"warm {self.endpoint.name}", daemon=True).start()
 
     def propose(self, case: Case) -> Proposal | None:
