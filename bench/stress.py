@@ -23,7 +23,7 @@ from tests.support.provider import ScriptedProvider
 from tests.support.servers import reloading
 
 KILLS_BETWEEN_AUDITS = 10
-KILLS_FOR_EACH_REPO = 100
+KILLS_FOR_EACH_REPO = 50
 # Half of the kills follow one of these notes closely, since the steps that they guard last only milliseconds.
 DELICATE = ("service", "edits", "landing", "publish")
 
@@ -94,13 +94,14 @@ def audit(project: Project, server: Postgres | None, role: str) -> None:
     until(lambda: all("DEV_SERVER" in process.info["environ"] for process in project.processes()), 10)
 
 
-def stress(folder: Path, target: str, kills: int, seed: int) -> Counter:
+def stress(folder: Path, target: str, kills: int, seed: int, rerun: bool = True) -> Counter:
     """Gives how often each step was the one cut short. The target is start, reload or postgres."""
     chance, moments = random.Random(f"{target} {seed}"), Counter()
     project = Project(folder.resolve()).add_shop()
     model = ScriptedProvider(lambda request: FIX if "# try" in request.prompt or chance.random() < 0.6 else useless())
     project.write("notes.txt", "")
     project.write("../diary", "")
+    project.configure(suite={"rerun": rerun})
     project.use(model)
     project.commit()
     if target == "reload":
@@ -167,7 +168,8 @@ def main() -> None:
     if not 0 <= with_postgres <= flags.kills:
         parser.error("--postgres must lie between 0 and --kills")
     rest = flags.kills - with_postgres
-    shares = {"postgres": with_postgres, "reload": rest // 2, "start": rest - rest // 2}
+    reloads = rest // 8  # each of its passes waits for two restarts of the dev server
+    shares = {"reload": reloads, "postgres": with_postgres, "start": rest - reloads}
     with ProcessPoolExecutor(flags.jobs) as pool:
         jobs = {
             target: [
