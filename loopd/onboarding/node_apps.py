@@ -9,7 +9,7 @@ from typing import Any
 
 from loopd.errors import UserError
 from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
-from loopd.repo.install_commands import reached
+from loopd.repo.packages.install_commands import reached
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
 _EXECUTORS = {"npm": "npx --no-install", "pnpm": "pnpm exec", "yarn": "yarn run"}

@@ -11,11 +11,11 @@ from dotenv.parser import parse_stream
 from loopd.config.load import Settings, read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.repo import install_commands, mirror
-from loopd.repo.dependencies import PYTHON_MANIFESTS, Dependencies, index_file
 from loopd.repo.git import Git
-from loopd.repo.lock_files import NODE_LOCKS, PYTHON_LOCKS
-from loopd.repo.relocation import Relocation
+from loopd.repo.packages import install_commands, mirror
+from loopd.repo.packages.dependencies import PYTHON_MANIFESTS, Dependencies, index_file
+from loopd.repo.packages.lock_files import NODE_LOCKS, PYTHON_LOCKS
+from loopd.repo.packages.relocation import Relocation
 from loopd.repo.snapshot import beside_copies
 
 _MANIFESTS = ("package.json", *PYTHON_MANIFESTS)

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from loopd.errors import UserError, WillNotStart
-from loopd.repo import mirror
 from loopd.repo.carry import Carrier
-from loopd.repo.dependencies import cache_folder
 from loopd.repo.git import Git, GitFailed, Repo
-from loopd.repo.lock_files import LockFile
+from loopd.repo.packages import mirror
+from loopd.repo.packages.dependencies import cache_folder
+from loopd.repo.packages.lock_files import LockFile
 from loopd.repo.snapshot import Snapshot
 
 # The lock files in which a commit differs from the snapshot. The empty set stands for the user's own dependencies.

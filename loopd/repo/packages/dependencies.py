@@ -8,10 +8,10 @@ from pathlib import Path
 
 from loopd.config.load import Settings
 from loopd.errors import UserError, WillNotStart
-from loopd.repo import install_commands, installing, mirror
 from loopd.repo.git import Repo, without_git_variables
-from loopd.repo.lock_files import NODE_LOCKS, PYTHON_LOCKS, LockFile, read_locks
-from loopd.repo.relocation import Relocation
+from loopd.repo.packages import install_commands, installing, mirror
+from loopd.repo.packages.lock_files import NODE_LOCKS, PYTHON_LOCKS, LockFile, read_locks
+from loopd.repo.packages.relocation import Relocation
 from loopd.system import package_variables, process
 
 PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt", "setup.py")

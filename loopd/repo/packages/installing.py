@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from loopd.errors import WillNotStart
-from loopd.repo import mirror
-from loopd.repo.lock_files import LockFile, package_name
+from loopd.repo.packages import mirror
+from loopd.repo.packages.lock_files import LockFile, package_name
 from loopd.system import process
 from loopd.text import last_lines
 
