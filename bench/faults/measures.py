@@ -106,8 +106,15 @@ def model(service: Service, fault: Fault, folder: Path, order: list[str], provid
 
 def _mending(repo: Repo, result: Row, seconds: float) -> Row:
     if result["outcome"] != "fixed":
+        landed = sum(patch["status"] == "landed" for patch in result["patches"])
         reasons = [call["reason"] for call in result["provider_calls"] if call["reason"]]
-        return {"mended": "no", "why": ": ".join([result["outcome"], *reasons[-1:]]), "seconds": seconds}
+        reasons += [f"patch {patch['status']}: {patch['reason']}"[:200] for patch in result["patches"]]
+        return {
+            "mended": "no",
+            "why": ": ".join([result["outcome"], *reasons[-1:]]),
+            "seconds": seconds,
+            "landed": landed,
+        }
     failed = judge.failures(repo)
     commits = [patch["commit"] for patch in result["patches"] if patch["status"] == "landed"]
     return {
