@@ -16,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from tests.support import forked
 from tests.support.patches import FIX, useless
 from tests.support.postgres import Postgres, add_database
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project, until
@@ -48,29 +49,28 @@ def edit_and_commit(project: Project, seed: int, turn, stop, commits_source: boo
 def kill_one_run(project: Project, chance: random.Random, longest: float) -> str | None:
     """Gives the notes that it left, or None if it ended before its time."""
     ledger = project.root / ".git/loopd/ledger"
-    running = project.spawn("run", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    running = forked.spawn(["run"], project.env, project.root)  # so that no kill is spent on imports
     if chance.random() < 0.5:
         deadline = time.monotonic() + chance.uniform(0, longest)
-        while running.poll() is None and time.monotonic() < deadline:
+        while running.is_alive() and time.monotonic() < deadline:
             time.sleep(0.005)
     else:
         notes = [*DELICATE[not project.config["target"]["start"] :], *["databases"] * ("data" in project.config)]
         awaited = f"{chance.choice(notes)}*.json"
         for present in (True, False):  # until a last run's note has gone, and then until this one's is there
-            while running.poll() is None and any(ledger.glob(awaited)) == present:
-                time.sleep(0.002)
+            while running.is_alive() and any(ledger.glob(awaited)) == present:
+                time.sleep(0.004)
         time.sleep(chance.uniform(0, 0.03))
-    ended = running.poll() is not None
+    ended = not running.is_alive()
     running.kill()
-    running.wait()
+    running.join()
     left = [name for name in (*DELICATE, "databases") if any(ledger.glob(f"{name}*.json"))]
     return None if ended else "+".join(left) or "between"
 
 
 def audit(project: Project, server: Postgres | None, role: str) -> None:
     """After one whole run, with the user paused."""
-    ran = project.spawn("run", "--json")
-    stdout, stderr = ran.communicate()
+    _, stdout, stderr = forked.run(["run", "--json"], project.env, project.root, "", seconds=600)
     assert json.loads(stdout)["outcome"] in ("green", "fixed"), stderr
     subjects, log = project.git("log", "--format=%s").splitlines(), project.read("LOOP.md")
     for entry in map(json.loads, (project.home / "diary").read_text().splitlines()):
@@ -151,7 +151,8 @@ def _break_again(project: Project) -> None:
 def _one_repo(target: str, kills: int, seed: int) -> Counter:
     home = Path(tempfile.mkdtemp(prefix="loopd-stress-"))
     print(f"{target}: {kills} kills with seed {seed}, in {home}", flush=True)
-    moments = stress(home, target, kills, seed)
+    moments = stress(home, target, kills, seed, rerun=seed // KILLS_FOR_EACH_REPO % 2 == 0)  # half have controls
+    print(f"{target}: seed {seed} is clean", flush=True)
     shutil.rmtree(home)  # after a failure it stays, to be looked at
     return moments
 

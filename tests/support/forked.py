@@ -29,14 +29,20 @@ def start():
     forkserver.ensure_running()
 
 
+def spawn(arguments, env, cwd, streams=(os.devnull,) * 3):
+    """Gives a `multiprocessing.Process`. The streams are the files for stdin, stdout and stderr."""
+    child = _context.Process(target=_become_the_cli, args=(arguments, env, cwd, streams))
+    child.start()
+    return child
+
+
 def run(arguments, env, cwd, stdin, seconds):
     """Gives the exit code, stdout and stderr."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
         for stream, text in zip(streams, (stdin, "", ""), strict=True):
             stream.write_text(text)
-        child = _context.Process(target=_become_the_cli, args=(arguments, env, cwd, streams))
-        child.start()
+        child = spawn(arguments, env, cwd, streams)
         try:
             child.join(seconds)
             assert child.exitcode is not None, f"loopd did not end in {seconds} s"
