@@ -4,7 +4,7 @@ import hashlib
 import time
 import traceback
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ from loopd.system import lock
 from loopd.system.files import write_whole
 from loopd.system.process import uninterrupted
 from loopd.targets.deployed import Deployed
+from loopd.targets.reloading import Reloading
 from loopd.targets.target import Target
 
 if TYPE_CHECKING:
@@ -116,12 +117,25 @@ class _Session:
 
     def _begin(self) -> None:
         if self.ledger.names():
-            recover(self.repo, self.ledger, self.store, self.shell, self.journal)
+            with self._reload_after_recovery():
+                recover(self.repo, self.ledger, self.store, self.shell, self.journal)
         self.ledger.put("run", {"run_id": self.run_id})
         if self.request.command != "check":
             self.store.unrecorded.put(self.run_id, {"project": self.settings.from_root()})
         if problem := self._restore_deployment():
             raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
+
+    def _reload_after_recovery(self) -> AbstractContextManager[None]:
+        """Wait for the dev server if a killed run's patch comes out of the files, or that patch would still answer."""
+        is_in_the_files = (self.ledger.get("edits") or {}).get("files") and not self.ledger.get("publish")
+        if (
+            is_in_the_files
+            and self.config.target.reload
+            and self.config.target.url
+            and isinstance(self.target, Reloading)
+        ):
+            return self.target.reloaded()
+        return nullcontext()
 
     def _command(self, cleanup: ExitStack) -> tuple[RunEnded, bool]:
         """Do what was asked. Give the ending, and whether it belongs in LOOP.md."""

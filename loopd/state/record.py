@@ -39,7 +39,7 @@ class Record:
         """Give the ending, or the little that is known of a run that was killed or is still going."""
         if ends := self.all(e.RunEnded):
             return ends[-1]
-        first = [event.findings for event in self.all(e.Verified)][:1]
+        first = [event.findings for event in self.all(e.Verified) if event.stage != "last-green"][:1]
         return e.RunEnded(at=self.events[-1].at, outcome="interrupted", findings=first[0] if first else ())
 
     @property

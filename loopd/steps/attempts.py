@@ -25,6 +25,7 @@ class Attempt:
     hold: str = ""  # why it may only be proposed
     strategy: str = ""
     needs: frozenset[str] = frozenset()  # all of these must end green for it to land
+    only_moved_on: bool = False  # so a later patch must be proved for what it mends
     mends: frozenset[str] = frozenset()  # one of these must pass for it to land; empty if it was never verified
 
 
@@ -72,7 +73,10 @@ class Attempts:
 
     def keep(self, attempt: Attempt, decision: Decision) -> None:
         hold = decision.hold or (attempt.hold if decision.after else decision.reason)
-        self.kept.append(replace(attempt, mends=decision.mends, needs=decision.needs, hold=hold))
+        moved_on = bool(decision.after and not decision.mends & decision.after.passing)
+        self.kept.append(
+            replace(attempt, mends=decision.mends, needs=decision.needs, hold=hold, only_moved_on=moved_on)
+        )
         self._judged(attempt, decision, "Kept, and part of the source that you see")
 
     def revert(self, attempt: Attempt, decision: Decision) -> None:
@@ -82,7 +86,8 @@ class Attempts:
 
     def drop_unfinished(self, best: Verdicts) -> None:
         """Revert each patch that mended nothing in the end, and hold back each whose needs were not met."""
-        for attempt in [each for each in self.kept if each.mends and not each.mends & best.passing]:
+        proved = best.passing & frozenset().union(*(each.mends for each in self.kept if not each.only_moved_on))
+        for attempt in [each for each in self.kept if each.mends and not each.mends & proved]:
             self.kept.remove(attempt)
             reason = "it moved the failure on, but the invariant did not end green"
             self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=reason))

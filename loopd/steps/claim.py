@@ -53,6 +53,7 @@ class Claim:
     def moved_on(self) -> frozenset[str]:
         """Name those that still fail, but further on."""
         still = self.aimed_at & self.after.having(*FAILURES) & self.before.by_id.keys()
+        still -= self.before.intermittent | self.after.intermittent
         return frozenset(each for each in still if has_moved_on(self.before.by_id[each], self.after.by_id[each]))
 
     @property

@@ -78,10 +78,14 @@ class Reloading(Remote):
         if not expected:
             yield
             return
+        self._await_watching()
         old = self._listeners()
         yield
         poll(lambda: old - (now := self._listeners()) and now - old, self.config.reload_wait)
-        # A server that is still starting has not begun to watch, and would miss the next edit.
+        self._await_watching()
+
+    def _await_watching(self) -> None:
+        """Wait for a server that is still starting, since it has not begun to watch and would miss an edit."""
         with suppress(readiness.NoAnswer):
             readiness.until_ready(self.url, self.config.ready, self.headers, time.monotonic() + self.config.reload_wait)
 

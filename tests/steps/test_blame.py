@@ -50,6 +50,15 @@ def test_a_model_is_shown_the_log_of_a_bad_import_and_an_unmended_one_is_written
     assert green.loopd("run", "--json").outcome == "fixed"
 
 
+def test_a_start_that_the_last_green_commit_shares_is_no_fault_of_the_code(green):
+    green.append("shop.py", "# harmless\n")
+    green.configure(target={"start": "exit 3"})
+    ran = green.loopd("run", "--json")
+
+    assert (ran.code, ran.verdicts, ran.json["iterations"]) == (2, {}, 0)
+    assert not (green.root / "LOOP.md").exists()
+
+
 def test_forbidden_throughout_is_failed_since_the_last_green_commit_passes(green):
     green.append("shop.py", "\ndef total(**_):\n    return 403, 'no'\n\ngreeting = total\n")
     ran = green.loopd("check", "--json")

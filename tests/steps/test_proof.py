@@ -6,7 +6,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bench.luck import FAILED, PASSED, risk
+from loopd.redaction import Redactor
+from loopd.results import Result
+from loopd.state.store import Journal
 from loopd.steps import overfitting, proof, tampering
+from loopd.steps.attempts import Attempt, Attempts, Decision
+from loopd.steps.verdicts import Verdicts
 from loopd.trace.coverage import Coverage
 from tests.support.patches import FIX, after
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP, TOTAL
@@ -48,6 +53,18 @@ def test_the_control_comes_last_and_the_first_surprise_ends_the_proof(without, w
 
 def test_a_useless_patch_lands_in_under_two_of_a_hundred_runs_at_the_worst_rate():
     assert 0.002 < risk(0.6, runs=4000) < 0.02
+
+
+def test_a_patch_that_only_moved_a_failure_on_does_not_land_on_a_lucky_pass():
+    def verdicts(**named):
+        return Verdicts(tuple(Result(*each) for each in named.items()))
+
+    attempts = Attempts(None, None, None, Journal("run", None, Redactor(), ()))
+    best = verdicts(racy="passed", steady="passed")
+    for number, (name, then) in enumerate({"racy": verdicts(racy="failed", steady="failed"), "steady": best}.items()):
+        attempts.keep(Attempt(number, "", "", frozenset({name})), Decision(True, "", then, frozenset({name})))
+    attempts.drop_unfinished(best)
+    assert [attempt.mends for attempt in attempts.kept] == [{"steady"}]
 
 
 def test_a_race_is_reported_with_its_counts_and_nothing_lands(shop, provider):

@@ -1,5 +1,6 @@
 """The shop behind a URL that loopd does not start."""
 
+import http.client
 import subprocess
 import urllib.request
 
@@ -38,7 +39,7 @@ def call(name):
     return {"value": "ok" if name == "health" else getattr(shop, name)(**arguments)}
 
 
-app.run(port=int(os.environ["PORT"]), use_reloader=True, reloader_interval=0.2)
+app.run(port=int(os.environ["PORT"]), use_reloader=True, reloader_interval=INTERVAL)
 """
 
 
@@ -46,7 +47,7 @@ def get(url):
     try:
         with urllib.request.urlopen(url, timeout=10) as response:
             return response.read().decode()
-    except OSError:
+    except (OSError, http.client.HTTPException):
         return None
 
 
@@ -65,10 +66,10 @@ def staged(project, **target):
     return project.config["target"]["url"]
 
 
-def reloading(project):
+def reloading(project, seconds_between_looks=0.2):
     """Starts a dev server on the working tree. Gives the URL."""
     port = free_port()
-    project.write("app.py", FLASK_APP)
+    project.write("app.py", FLASK_APP.replace("INTERVAL", str(seconds_between_looks)))
     project.configure(target={"start": None, "url": f"http://127.0.0.1:{port}", "reload": True, "reload_wait": 20})
     project.commit("Use a dev server")
     command = "python app.py > /dev/null 2>&1 &"

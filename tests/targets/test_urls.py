@@ -83,6 +83,7 @@ def test_someone_elses_deployment_is_left_alone(broken, provider):
 
 
 def test_a_killed_run_has_its_deployment_put_back(broken, provider):
+    broken.configure(suite={"rerun": False})  # or a control would deploy the branch again while the provider thinks
     model = provider(useless(), after(lambda: running.kill()))
     broken.use(model)
     url = staged(broken, **DEPLOYED)
@@ -127,3 +128,19 @@ def test_a_run_killed_with_a_patch_in_the_users_tree_is_undone_around_their_edit
     assert broken.loopd("run").code == 1
     assert broken.read("shop.py") == before + "# mine\n"
     assert "## Interrupted" in broken.git("show", "HEAD:LOOP.md")
+
+
+def test_a_killed_runs_patch_does_not_answer_the_next_check(broken, provider):
+    """The server is slower to notice that the patch is gone than a check is to ask it."""
+    broken.configure(suite={"rerun": False})
+    broken.use(provider(FIX))
+    url = reloading(broken, seconds_between_looks=2)
+    broken.append(
+        "invariants/test_shop.py", "\ndef test_waits():\n    while '+ ship' in open('shop.py').read():\n        pass\n"
+    )
+    running = broken.spawn("run")
+    until(lambda: "19" in (get(f"{url}/total?price=7&quantity=2") or ""))
+    running.kill()
+    running.communicate()
+
+    assert broken.loopd("check", "--json").outcome == "red"
