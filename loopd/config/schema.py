@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 
 def _clean_url(url: str) -> str:
@@ -135,6 +135,8 @@ class ProviderConfig(Section):
     timeout: Seconds = 180
     max_prompt_chars: Annotated[int, Field(ge=2000)] = 48_000
     max_output_tokens: Count = 8192
+    effort: str | None = None
+    extra_body: dict[str, JsonValue] = {}
     anchors: bool | None = None
     input_price: Price | None = None
     output_price: Price | None = None
@@ -165,6 +167,8 @@ class BudgetConfig(Section):
 class LoopConfig(Section):
     max_iterations: Count = 4
     trace: bool = True
+    record: bool = True
+    compare: Literal["off", "report", "gate"] = "report"
     commit_log: bool = True
     git_timeout: Seconds = 60
     state_dir: str | None = None

@@ -1,8 +1,11 @@
 """Clean up after a run that was killed, from the notes that it left in the ledger."""
 
 import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.repo import edits, publish
 from loopd.repo.git import Repo
@@ -11,7 +14,11 @@ from loopd.state.notes import NoteFolder
 from loopd.state.store import Journal, Store
 from loopd.system import orphans
 from loopd.targets.isolation import DATABASES_NOTE
+from loopd.targets.reloading import Reloading
 from loopd.targets.shell import Shell, database_server, run_name
+from loopd.targets.target import Target
+
+_LEFT_HALF_DONE = {"publish", "edits", "service", "landing"}
 
 
 def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal: Journal) -> None:
@@ -55,6 +62,23 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
         journal.note("recovery", " ".join([f"Run {run_id} was interrupted.", *done]))
     ledger.drop("landing")
     ledger.drop("run")
+
+
+def reloaded_after_recovery(
+    ledger: NoteFolder, config: TargetConfig, target: Callable[[], Target]
+) -> AbstractContextManager[None]:
+    """Wait for the dev server if a killed run's patch comes out of the files, or that patch would still answer."""
+    is_in_the_files = (ledger.get("edits") or {}).get("files") and not ledger.get("publish")
+    if is_in_the_files and config.reload and config.url and isinstance(made := target(), Reloading):
+        return made.reloaded()
+    return nullcontext()
+
+
+def forget_run(ledger: NoteFolder, run_id: str) -> None:
+    """Take a run that has ended out of the ledger, unless it left something for the next one to finish."""
+    is_ours = (ledger.get("run") or {}).get("run_id") == run_id
+    if is_ours and not _LEFT_HALF_DONE.intersection(ledger.names()):
+        ledger.drop("run")
 
 
 def _drop_databases(ledger: NoteFolder, shell: Shell, journal: Journal) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import time
 import traceback
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ from loopd.run.baseline import Baseline
 from loopd.run.loop_md import LoopMd
 from loopd.run.memory import Memory
 from loopd.run.pruning import prune
-from loopd.run.recovery import recover
+from loopd.run.recovery import forget_run, recover, reloaded_after_recovery
 from loopd.run.request import Request
 from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted
 from loopd.state.notes import NoteFolder, open_ledger
@@ -34,13 +34,10 @@ from loopd.system import lock
 from loopd.system.files import write_whole
 from loopd.system.process import uninterrupted
 from loopd.targets.deployed import Deployed
-from loopd.targets.reloading import Reloading
 from loopd.targets.target import Target
 
 if TYPE_CHECKING:
     from loopd.run.mending import Mending
-
-_LEFT_HALF_DONE = {"publish", "edits", "service", "landing"}
 
 
 def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Emit] = ()) -> Record:
@@ -117,25 +114,13 @@ class _Session:
 
     def _begin(self) -> None:
         if self.ledger.names():
-            with self._reload_after_recovery():
+            with reloaded_after_recovery(self.ledger, self.config.target, lambda: self.target):
                 recover(self.repo, self.ledger, self.store, self.shell, self.journal)
         self.ledger.put("run", {"run_id": self.run_id})
         if self.request.command != "check":
             self.store.unrecorded.put(self.run_id, {"project": self.settings.from_root()})
         if problem := self._restore_deployment():
             raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
-
-    def _reload_after_recovery(self) -> AbstractContextManager[None]:
-        """Wait for the dev server if a killed run's patch comes out of the files, or that patch would still answer."""
-        is_in_the_files = (self.ledger.get("edits") or {}).get("files") and not self.ledger.get("publish")
-        if (
-            is_in_the_files
-            and self.config.target.reload
-            and self.config.target.url
-            and isinstance(self.target, Reloading)
-        ):
-            return self.target.reloaded()
-        return nullcontext()
 
     def _command(self, cleanup: ExitStack) -> tuple[RunEnded, bool]:
         """Do what was asked. Give the ending, and whether it belongs in LOOP.md."""
@@ -255,9 +240,7 @@ def _record_the_end(end: RunEnded, store: Store, ledger: NoteFolder, journal: Jo
     with uninterrupted():
         journal.emit(end)
         store.list_run(journal.record)
-        is_ours = (ledger.get("run") or {}).get("run_id") == journal.run_id
-        if is_ours and not _LEFT_HALF_DONE.intersection(ledger.names()):
-            ledger.drop("run")
+        forget_run(ledger, journal.run_id)
 
 
 def _ending_for(error: BaseException, store: Store, journal: Journal) -> RunEnded:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from loopd.results import Exchange, Verdict
 
@@ -41,6 +41,30 @@ class PatchEvidence(Value):
     runs_without: int
     passed_with: int
     runs_with: int
+
+
+class ChangedField(Value):
+    at: str  # /status, /headers/NAME or /body/...
+    before: JsonValue = None  # None too where it is absent
+    after: JsonValue = None
+
+
+class ChangedReply(Value):
+    """A request that two versions of the code answer differently."""
+
+    method: str
+    path: str  # with its query
+    source: str  # an invariant, or a neighbour of one
+    fields: tuple[ChangedField, ...]
+    curl: str = ""
+    similar: int = 0  # further requests that show the same change
+
+
+class Unreached(Value):
+    """Changed lines that no request ran."""
+
+    file: str
+    lines: tuple[int, ...]
 
 
 class Finding(Value):
@@ -151,6 +175,8 @@ class PatchJudged(Event):
     reason: str
     mended: tuple[str, ...] = ()
     evidence: PatchEvidence | None = None
+    changes: tuple[ChangedReply, ...] | None = None  # None if the replies were not compared
+    unreached: tuple[Unreached, ...] = ()
 
 
 class PatchSettled(Event):

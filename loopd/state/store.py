@@ -130,7 +130,7 @@ def _map_text(data: Any, change: Callable[[str], str]) -> Any:
         return change(data) if data else data
     if isinstance(data, dict):
         return {key: _map_text(value, change) for key, value in data.items()}
-    return tuple(_map_text(item, change) for item in data) if isinstance(data, tuple) else data
+    return type(data)(_map_text(item, change) for item in data) if isinstance(data, tuple | list) else data
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:

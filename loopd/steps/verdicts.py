@@ -1,6 +1,6 @@
 """The verdicts on one version of the code, and what they add up to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from loopd.results import START, Result, Results
 from loopd.state.events import Counts, Finding, Outcome, Place
 from loopd.steps.observations import Observation, judge
 from loopd.trace.coverage import Coverage
+from loopd.traffic.calls import Call
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Verdicts:
     coverage: Coverage | None = None
     obstacle: str = ""  # why no patch could be proven
     observations: tuple[Observation, ...] = ()  # every pass that the results rest on
+    calls: Callable[[], tuple[Call, ...]] = tuple  # gives the traffic of the first pass, in order; parsed on demand
 
     @cached_property
     def by_id(self) -> dict[str, Result]:

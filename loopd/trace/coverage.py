@@ -9,9 +9,33 @@ Lines = Mapping[str, frozenset[int]]
 
 
 @dataclass(frozen=True)
+class Returned:
+    """One call of one of the project's functions. Values are short texts, not yet redacted."""
+
+    file: str
+    line: int  # where it returned
+    function: str
+    arguments: tuple[tuple[str, str], ...]  # names and values
+    result: str
+
+
+@dataclass(frozen=True)
+class Caught:
+    """An exception that one of the project's functions caught, and did not raise again."""
+
+    file: str
+    line: int
+    function: str
+    error: str
+    variables: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
 class Coverage:
     lines: Mapping[str, Lines] = field(default_factory=dict)  # by invariant
     loaded: frozenset[str] = frozenset()  # imported or opened, at any time
     strays: frozenset[str] = frozenset()  # executed from the user's tree, though the worktree has its own copy
     note: str = ""  # why tracing was not possible
     startup: Lines = field(default_factory=dict)  # before the first invariant
+    returns: Mapping[str, tuple[Returned, ...]] = field(default_factory=dict)  # by invariant, in the order of return
+    caught: Mapping[str, tuple[Caught, ...]] = field(default_factory=dict)  # by invariant

@@ -1,0 +1,1 @@
+"""Write first invariants, and find out whether invariants can fail."""
