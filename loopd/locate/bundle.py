@@ -17,6 +17,7 @@ class Excerpt:
 class Suspect(Excerpt):
     why: str = ""
     lines: tuple[int, ...] = ()  # its most suspicious lines, best first
+    score: float = 1  # from 0 to 1, relative to the best suspect
 
 
 @dataclass(frozen=True)
