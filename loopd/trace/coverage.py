@@ -17,6 +17,8 @@ class Returned:
     function: str
     arguments: tuple[tuple[str, str], ...]  # names and values
     result: str
+    raised: bool = False  # the result is then the exception that left the function
+    at: float = field(default=0.0, compare=False)  # time.time()
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class Caught:
     """An exception that one of the project's functions caught, and did not raise again."""
 
     file: str
-    line: int
+    line: int  # the function's statement that failed
     function: str
     error: str
     variables: tuple[tuple[str, str], ...]
+    at: float = field(default=0.0, compare=False)  # time.time()
 
 
 @dataclass(frozen=True)

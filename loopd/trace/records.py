@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from loopd.trace.coverage import Coverage, Lines
+from loopd.trace.values import read_values
 
 STARTUP = 0
 FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", ".git"})
@@ -21,8 +22,8 @@ NOTHING_TRACED = (
 )
 
 
-def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, worktree: Path) -> Coverage:
-    """Read a folder of records. `contexts` gives the invariant of each context number."""
+def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, worktree: Path, key: bytes) -> Coverage:
+    """Read a folder of records. `contexts` gives the invariant of each context number, and `key` opens values."""
     ran: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     startup: dict[str, set[int]] = defaultdict(set)
     loaded, strays = set(), set()
@@ -50,12 +51,15 @@ def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, work
     def frozen(files: dict[str, set[int]]) -> Lines:
         return {file: shared.setdefault(each := frozenset(lines), each) for file, lines in files.items()}
 
+    returns, caught = read_values(folder, contexts, key, lambda path: place(path)[0])
     return Coverage(
         lines={invariant: frozen(files) for invariant, files in ran.items()},
         loaded=frozenset(loaded),
         strays=frozenset(strays),
         note="" if ran or startup else NOTHING_TRACED,
         startup=frozen(startup),
+        returns=returns,
+        caught=caught,
     )
 
 

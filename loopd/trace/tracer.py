@@ -28,6 +28,7 @@ class Tracer:
         self._worktree = worktree.resolve()
         self._contexts: list[str | None] = [None]
         self._nodes: dict[socket.socket, int] = {}  # with the number of answers that each owes
+        self._key = os.urandom(16)  # never on disk, so that what a killed run leaves cannot be read
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -35,7 +36,7 @@ class Tracer:
             temporary = tempfile.TemporaryDirectory(prefix="loopd-", dir=parent, ignore_cleanup_errors=True)
             self.folder = Path(stack.enter_context(temporary))
             self._page = stack.enter_context((self.folder / "context").open("wb", buffering=0))
-            self._publish()
+            self._publish(values=False)
             self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             with suppress(OSError):  # Node then reports only as it exits
                 self._listener.bind(str(self.folder / "socket"))
@@ -54,27 +55,35 @@ class Tracer:
         return {
             **redirect(env, self._tree, self._worktree),
             "LOOPD_TRACE": str(self.folder),
+            "LOOPD_TRACE_KEY": self._key.hex(),
             "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
         }
 
     def switch(self, invariant_id: str | None) -> None:
-        """From now on, lines count for this invariant, or for none."""
+        """From now on, count lines for this invariant, or for none."""
+        self._switch(invariant_id, values=False)
+
+    def switch_with_values(self, invariant_id: str | None) -> None:
+        """Switch, and also record what the service's functions take, return and catch."""
+        self._switch(invariant_id, values=invariant_id is not None)
+
+    def _switch(self, invariant_id: str | None, values: bool) -> None:
         # A report takes milliseconds, so Node's moment between two invariants is counted with the second.
         if self._context == STARTUP or self._contexts[-1] is not None:
             self._ask_nodes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS)
         self._contexts.append(invariant_id)
-        self._publish()
+        self._publish(values)
 
     def collect(self) -> Coverage:
         self._ask_nodes(ANSWER_SECONDS)
-        return read_coverage(self.folder, self._contexts, self._tree, self._worktree)
+        return read_coverage(self.folder, self._contexts, self._tree, self._worktree, self._key)
 
     @property
     def _context(self) -> int:
         return len(self._contexts) - 1
 
-    def _publish(self) -> None:
-        os.pwrite(self._page.fileno(), struct.pack("I", self._context), 0)
+    def _publish(self, values: bool) -> None:
+        os.pwrite(self._page.fileno(), struct.pack("II", self._context, values), 0)
 
     def _ask_nodes(self, newcomer_seconds: float) -> None:
         """Have each write down what it ran since it was last asked. One that is stuck is waited for only once."""

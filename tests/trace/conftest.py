@@ -63,13 +63,24 @@ class Bench:
         except OSError:
             return None
 
-    def visit(self, *paths):
+    def visit(self, *paths, values=True):
         """Each path is an invariant of that name."""
         for path in paths:
-            self.tracer.switch(path)
+            (self.tracer.switch_with_values if values else self.tracer.switch)(path)
             self.get(path)
             self.tracer.switch(None)
         return self.tracer.collect()
+
+    def converse(self, command, *names):
+        """Send each name, as an invariant, to a program that answers each line with a line."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, cwd=self.worktree, env=self.tracer.env(self.env), **pipes) as child:
+            for name in ("", *names):
+                if name:
+                    self.tracer.switch_with_values(name)
+                print(name, file=child.stdin, flush=True)
+                assert child.stdout.readline() == "\n", f"the program ended in {name!r}"
+            return self.tracer.collect()
 
     def marks(self, coverage, invariant, file):
         """The labels, written as `mark:LABEL` in comments, of the lines that ran."""

@@ -100,6 +100,7 @@ def test_each_invariant_gets_its_own_lines(bench, python, kind):
     coverage = bench.visit("/a", "/b", "/a-again")
     marks = {name: bench.marks(coverage, name, "logic.py") for name in coverage.lines}
     assert marks == {"/a": {"a"}, "/b": {"b"}, "/a-again": {"a"}}
+    assert [each.result for each in coverage.returns["/b"] if each.function == "answer"] == ['"b"']
     assert coverage.loaded == {"app.py", "logic.py", "rates.json"}
     assert 4 in coverage.startup["logic.py"]
     assert (coverage.strays, coverage.note) == (frozenset(), "")
