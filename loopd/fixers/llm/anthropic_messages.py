@@ -9,7 +9,7 @@ from anthropic.resources.messages import Messages
 from pydantic import BaseModel
 
 from loopd.fixers.llm import http
-from loopd.fixers.llm.messages import Completion, Question, TokenCount, cut_off
+from loopd.fixers.llm.messages import Completion, Question, TokenCount
 from loopd.fixers.llm.presets import Endpoint
 
 
@@ -33,7 +33,7 @@ class _AnthropicMessage(BaseModel):
 
 
 def ask(endpoint: Endpoint, question: Question, seconds: float) -> Completion:
-    return http.request(endpoint, seconds, partial(_send, endpoint, question), partial(_read, endpoint))
+    return http.request(endpoint, seconds, partial(_send, endpoint, question), _read)
 
 
 def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
@@ -45,9 +45,7 @@ def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> http
         timeout=client.timeout,
         max_retries=0,
     )
-    # The bundle is sent again with each later turn.
-    bundle = [{"type": "text", "text": question.turns[0], "cache_control": {"type": "ephemeral"}}]
-    contents = [bundle, *question.turns[1:]]
+    contents = [_marked_for_the_cache(question.turns[0], question.stable_chars), *question.turns[1:]]
     request: dict[str, Any] = {
         "model": endpoint.model,
         "system": question.system,
@@ -56,22 +54,32 @@ def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> http
     }
     if question.schema:
         request["output_config"] = {"format": {"type": "json_schema", "schema": question.schema}}
+    if endpoint.effort:
+        request.setdefault("output_config", {})["effort"] = endpoint.effort
+    request["extra_body"] = http.extra_body(endpoint, request)
     try:
         return Messages(sdk).with_raw_response.create(**request, timeout=client.timeout).http_response
     except anthropic.APIStatusError as error:
         return error.response
 
 
-def _read(endpoint: Endpoint, body: object) -> Completion:
+def _marked_for_the_cache(text: str, stable_chars: int | None) -> list[dict[str, object]]:
+    """Mark the part that the next try repeats, and the whole, which each later turn of this try repeats."""
+    parts = (text[:stable_chars], text[stable_chars:]) if stable_chars else (text,)
+    return [{"type": "text", "text": part, "cache_control": {"type": "ephemeral"}} for part in parts if part]
+
+
+def _read(body: object) -> Completion:
     message = _AnthropicMessage.model_validate(body)
     usage = message.usage or _AnthropicUsage()
     inputs = (usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens)
     text = "".join(block.text or "" for block in message.content or () if block.type == "text")
     unfinished = ""
-    if message.stop_reason in ("max_tokens", "model_context_window_exceeded"):
-        unfinished = cut_off(endpoint.max_output_tokens)
+    if message.stop_reason == "model_context_window_exceeded":
+        unfinished = "The reply was cut off, since the model's context is full. Lower max_prompt_chars."
     elif message.stop_reason == "refusal":
         unfinished = "The model refused to answer."
     elif message.stop_reason != "end_turn":
         unfinished = f"The model did not finish its reply (stop reason {message.stop_reason})."
-    return Completion(text, message.model or "", sum(filter(None, inputs)), usage.output_tokens or 0, unfinished)
+    read, written = sum(filter(None, inputs)), usage.output_tokens or 0
+    return Completion(text, message.model or "", read, written, unfinished, message.stop_reason == "max_tokens")

@@ -12,18 +12,18 @@ from typing import Literal, Protocol, cast
 import tenacity
 
 from loopd.budget import Budget
-from loopd.fixers.llm.conversation import Constraint, Conversation
 from loopd.fixers.llm.failures import RequestFailed
-from loopd.fixers.llm.messages import Completion, Question
+from loopd.fixers.llm.messages import Completion, Constraint, Dialogue, Question
 from loopd.fixers.llm.presets import Endpoint
 from loopd.redaction import MARK, Redactor
 from loopd.reports.quoting import clip
 from loopd.state.events import Emit, Progress, ProviderTried
 
 MAX_TRANSIENT_RETRIES = 2
-MAX_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 60  # most rate limits count by the minute
 MIN_PROMPT_CHARS = 2000
 MIN_OUTPUT_TOKENS = 1024
+RAISED_OUTPUT_TOKENS = 32_000
 MAX_REASON_CHARS = 1000
 CHARS_PER_TOKEN = 4
 
@@ -52,6 +52,7 @@ class _RetryState:
     reason: str = ""
     prompt_chars: int = 0
     constraint: Constraint = "none"
+    cut_off_at: int = 0  # the output cap that proved too small
 
 
 class ModelClient:
@@ -65,7 +66,7 @@ class ModelClient:
         self._completion: Completion | None = None
         self._seconds = 0.0
 
-    def ask(self, conversation: Conversation, meanwhile: Callable[[], None]) -> Completion | None:
+    def ask(self, dialogue: Dialogue, meanwhile: Callable[[], None]) -> Completion | None:
         """Get a completion, whose outcome the caller then records. If there is none, record why and give None."""
         if self.unusable:
             self.record("error", self.unusable)
@@ -75,7 +76,7 @@ class ModelClient:
         if _importing.locked():
             meanwhile()
         load_adapter(self.endpoint)  # before the clock starts
-        tries = _RetryState(deadline=time.monotonic() + min(self.endpoint.timeout, self.budget.seconds_left()))
+        tries = _RetryState(self._deadline())
         constraint = self.constraint
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(
@@ -87,7 +88,7 @@ class ModelClient:
             reraise=True,
         )
         try:
-            completion = retrying(self._request, conversation, tries, meanwhile)
+            completion = retrying(self._request, dialogue, tries, meanwhile)
         except RequestFailed as failure:
             reason = explain(failure, self.endpoint, self.redactor)
             self.record("error", reason)
@@ -120,9 +121,12 @@ class ModelClient:
         self.emit(event)
         return event
 
-    def _request(self, conversation: Conversation, tries: _RetryState, meanwhile: Callable[[], None]) -> Completion:
+    def _deadline(self) -> float:
+        return time.monotonic() + min(self.endpoint.timeout, self.budget.deadline - time.monotonic())
+
+    def _request(self, dialogue: Dialogue, tries: _RetryState, meanwhile: Callable[[], None]) -> Completion:
         self.budget.allow_request()
-        question, tries.constraint = conversation.question(self.endpoint.max_prompt_chars, self.constraint)
+        question, tries.constraint = dialogue.question(self.endpoint.max_prompt_chars, self.constraint)
         tries.prompt_chars = question.chars
         outcome: Future[Completion] = Future()
 
@@ -142,6 +146,9 @@ class ModelClient:
         meanwhile()
         self._completion = outcome.result()
         self._spend(question, self._completion)
+        if self._completion.hit_the_cap:
+            remedy = f"Raise max_output_tokens (now {self.endpoint.max_output_tokens}), or the server's context."
+            raise RequestFailed("cut_off", "The reply was cut off", remedy)
         return self._completion
 
     def _spend(self, question: Question, completion: Completion) -> None:
@@ -165,16 +172,15 @@ class ModelClient:
             backoff = random.uniform(0.25, 0.5) * 2**tries.transient
             tries.wait_seconds = backoff if failure.wait_seconds is None else failure.wait_seconds
             change = f"in {tries.wait_seconds:.1f} s"
+        elif failure.cause == "cut_off":
+            change = self._raise_cap(tries)
+        elif failure.cause == "large_cap" or (tries.cut_off_at and failure.cause in ("overflow", "rejected")):
+            change = self._lower_cap(tries.cut_off_at)
         elif failure.cause == "overflow":
-            # Some servers count the output cap against the context.
-            self.endpoint = replace(
-                endpoint,
-                max_prompt_chars=max(tries.prompt_chars // 2, MIN_PROMPT_CHARS),
-                max_output_tokens=min(
-                    max(endpoint.max_output_tokens // 2, MIN_OUTPUT_TOKENS), endpoint.max_output_tokens
-                ),
-            )
-            change = "with a smaller prompt" if self.endpoint != endpoint else ""
+            chars = max(tries.prompt_chars // 2, MIN_PROMPT_CHARS)
+            lowered = self._lower_cap(0)  # some servers count the output cap against the context
+            self.endpoint = replace(self.endpoint, max_prompt_chars=chars)
+            change = "with a smaller prompt" if lowered or chars != endpoint.max_prompt_chars else ""
         elif (renamed := with_newer_cap(endpoint, failure)) is not None:
             self.endpoint = renamed
             change = f"with {renamed.output_cap}"
@@ -187,6 +193,22 @@ class ModelClient:
             f"{explain(RequestFailed(failure.cause, failure.problem), endpoint, self.redactor)} Trying again {change}."
         )
         return bool(change) and tries.wait_seconds <= MAX_WAIT_SECONDS
+
+    def _raise_cap(self, tries: _RetryState) -> str:
+        """Give a thinking model more room, once, as far as the run's budget goes. Say what changed, if anything."""
+        cap = min(RAISED_OUTPUT_TOKENS, self.budget.limits.tokens - self.budget.tokens)
+        if not self.endpoint.may_raise_cap or cap <= self.endpoint.max_output_tokens:
+            return ""
+        tries.cut_off_at, tries.deadline = self.endpoint.max_output_tokens, self._deadline()
+        self.endpoint = replace(self.endpoint, max_output_tokens=cap, may_raise_cap=False)
+        return f"with room for {cap:,} tokens"
+
+    def _lower_cap(self, too_small: int) -> str:
+        """Halve the output cap. Say what changed, unless the new cap is no better than one that was tried."""
+        before = self.endpoint.max_output_tokens
+        cap = min(max(before // 2, MIN_OUTPUT_TOKENS, too_small), before)
+        self.endpoint = replace(self.endpoint, max_output_tokens=cap, may_raise_cap=False)
+        return f"with room for {cap:,} tokens" if too_small < cap < before else ""
 
     def _announce_retry(self, tries: _RetryState) -> None:
         self.record("retry", tries.reason)

@@ -3,10 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from loopd.fixers.llm import anchors, reading, reply
-from loopd.fixers.llm.messages import Question
+from loopd.fixers.llm.messages import Constraint, Question
 from loopd.fixers.provider import Case
 from loopd.patch.values import MIN_ANCHOR_CHARS, Refused
 from loopd.redaction import MARK, Redactor
@@ -15,8 +14,6 @@ from loopd.reports.quoting import Quote, clip
 
 MAX_READS = 2
 SHORT_PROMPT_CHARS = 6000  # below this, explaining every form of reply would crowd out the evidence
-
-Constraint = Literal["anchors", "schema", "none"]
 
 _TASK = f"""\
 A test of a live service fails. Fix the service's code with the smallest edit. Reply with one JSON object:

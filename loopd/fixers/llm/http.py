@@ -4,7 +4,7 @@ import json
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -13,7 +13,8 @@ import httpx2
 
 from loopd.fixers.llm.failures import RequestFailed, classify
 from loopd.fixers.llm.messages import Completion
-from loopd.fixers.llm.presets import Endpoint
+from loopd.fixers.llm.presets import Endpoint, merged
+from loopd.system.network import BadNetworkSetting, client_options, proxy_for
 
 MAX_REPLY_BYTES = 1_000_000
 CONNECT_SECONDS = 10
@@ -38,7 +39,7 @@ def request(endpoint: Endpoint, seconds: float, send: Send, read: Parse) -> Comp
             outcomes.put(_failure(endpoint, error))
 
     # Closing the client also ends a thread that we have stopped waiting for.
-    with _client(seconds + 1) as client:
+    with _client(endpoint.base_url, seconds + 1) as client:
         threading.Thread(target=exchange, name=f"ask {endpoint.name}", daemon=True).start()
         try:
             outcome = outcomes.get(timeout=seconds)
@@ -65,9 +66,21 @@ def headers(endpoint: Endpoint, omit: object) -> dict[str, Any]:
     return {name: ours.get(name.lower(), omit) for name in names}
 
 
-def _client(seconds: float) -> httpx2.Client:
+def extra_body(endpoint: Endpoint, request: Mapping[str, object]) -> dict[str, object]:
+    """Give the endpoint's own fields. The SDK would put each in the place of ours, so a table takes ours in."""
+    return merged({key: value for key, value in request.items() if key in endpoint.extra_body}, endpoint.extra_body)
+
+
+def _client(url: str, seconds: float) -> httpx2.Client:
     timeout = httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
-    return httpx2.Client(timeout=timeout, verify=_tls(), follow_redirects=False, event_hooks={"response": [_limit]})
+    try:
+        options = client_options(url, _tls)
+        return httpx2.Client(**options, timeout=timeout, follow_redirects=False, event_hooks={"response": [_limit]})
+    except BadNetworkSetting as error:
+        raise RequestFailed("final", str(error)) from None
+    except (httpx2.InvalidURL, ValueError, OSError) as error:  # its text may quote the proxy's password
+        problem = f"The proxy cannot be used ({type(error).__name__})"
+        raise RequestFailed("final", problem, "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY.") from None
 
 
 def _outcome(endpoint: Endpoint, response: httpx2.Response, read: Parse) -> Completion | RequestFailed:
@@ -84,6 +97,8 @@ def _failure(endpoint: Endpoint, error: BaseException) -> RequestFailed:
             return each
         if isinstance(each, httpx2.TransportError):
             remedy = f"Check the network, that the server is up, and base_url in [providers.{endpoint.name}]."
+            if proxy_for(endpoint.base_url):
+                remedy += " It was sent through the proxy that the environment names; NO_PROXY can spare it."
             return RequestFailed("transient", f"The connection failed ({type(each).__name__}: {each})", remedy)
     return RequestFailed("other", f"The request failed ({type(error).__name__}: {error})")
 

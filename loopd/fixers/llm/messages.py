@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
 Schema = Mapping[str, object]
+Constraint = Literal["anchors", "schema", "none"]
 TokenCount = Annotated[int, Field(ge=0, le=10**9)]
 
 
@@ -15,6 +16,7 @@ class Question:
     system: str
     turns: tuple[str, ...]  # the user's and the model's in turn; the user's is first and last
     schema: Schema | None
+    stable_chars: int | None = None  # how much of the first turn later tries will repeat, if not all of it
 
     @property
     def chars(self) -> int:
@@ -28,7 +30,9 @@ class Completion:
     input_tokens: int
     output_tokens: int
     unfinished: str = ""  # why the text must not be used
+    hit_the_cap: bool = False
 
 
-def cut_off(max_output_tokens: int) -> str:
-    return f"The reply was cut off. Raise max_output_tokens (now {max_output_tokens}), or the server's context."
+class Dialogue(Protocol):
+    def question(self, max_chars: int, constraint: Constraint) -> tuple[Question, Constraint]:
+        """Build a question whose text and schema fit in max_chars. Give the constraint that it really has, too."""

@@ -10,6 +10,7 @@ from loopd.fixers.llm import reply
 from loopd.fixers.llm.client import ModelClient, explain, load_adapter, with_newer_cap
 from loopd.fixers.llm.conversation import Conversation
 from loopd.fixers.llm.failures import RequestFailed
+from loopd.fixers.llm.form import Answer, Form
 from loopd.fixers.llm.messages import Question
 from loopd.fixers.llm.presets import Endpoint
 from loopd.fixers.provider import Case, StaleInvariant
@@ -69,13 +70,35 @@ class Model:
                 conversation.refuse(completion.text, refusal)
         return None
 
+    def ask_for(self, shape: type[Answer], system: str, *turns: str) -> Answer | None:
+        """Ask for JSON of this shape. The turns are the user's and the model's in turn, and are redacted here.
+
+        Each request is emitted as ProviderTried, whose reason says why there is no answer.
+        """
+        form = Form(shape, system, turns, self._redactor)
+        refused_before = False
+        while completion := self._client.ask(form, lambda: None):
+            try:
+                answer = form.read(completion.text)
+            except Refused as refusal:
+                self._client.record("refused", refusal.reason)
+                if refused_before:
+                    break
+                refused_before = True
+                form.refuse(completion.text, refusal)
+            else:
+                self._client.record("patch", "")
+                return answer
+        return None
+
 
 def ping(endpoint: Endpoint) -> str | None:
     """Send a tiny request. Give the problem and its remedy, or None if the server answers."""
     if endpoint.unusable:
         return endpoint.unusable
     question = Question("This is a connection test.", ("Reply with OK.",), None)
-    brief = replace(endpoint, max_output_tokens=PING_TOKENS)
+    # A thinking budget in extra_body has to stay below the cap.
+    brief = endpoint if endpoint.sets_extra_body else replace(endpoint, max_output_tokens=PING_TOKENS)
     try:
         load_adapter(endpoint).ask(brief, question, min(endpoint.timeout, PING_SECONDS))
     except RequestFailed as failure:

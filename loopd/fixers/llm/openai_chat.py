@@ -9,7 +9,7 @@ from openai.resources.chat import Completions
 from pydantic import BaseModel, Field
 
 from loopd.fixers.llm import http
-from loopd.fixers.llm.messages import Completion, Question, TokenCount, cut_off
+from loopd.fixers.llm.messages import Completion, Question, TokenCount
 from loopd.fixers.llm.presets import Endpoint
 
 
@@ -42,7 +42,7 @@ class _ChatCompletion(BaseModel):
 
 
 def ask(endpoint: Endpoint, question: Question, seconds: float) -> Completion:
-    return http.request(endpoint, seconds, partial(_send, endpoint, question), partial(_read, endpoint))
+    return http.request(endpoint, seconds, partial(_send, endpoint, question), _read)
 
 
 def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> httpx2.Response:
@@ -63,22 +63,24 @@ def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> http
     if question.schema:
         schema = {"name": "patch", "strict": True, "schema": question.schema}
         request["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if endpoint.effort:
+        request["reasoning_effort"] = endpoint.effort
+    request["extra_body"] = http.extra_body(endpoint, request)
     try:
-        return Completions(sdk).with_raw_response.create(**request, extra_body=dict(endpoint.extra_body)).http_response
+        return Completions(sdk).with_raw_response.create(**request).http_response
     except openai.APIStatusError as error:
         return error.response
 
 
-def _read(endpoint: Endpoint, body: object) -> Completion:
+def _read(body: object) -> Completion:
     completion = _ChatCompletion.model_validate(body)
     choice, usage = completion.choices[0], completion.usage or _ChatUsage()
     content = choice.message.content or ""
     text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
     unfinished = ""
-    if choice.finish_reason == "length":
-        unfinished = cut_off(endpoint.max_output_tokens)
-    elif choice.message.refusal or choice.finish_reason == "content_filter":
+    if choice.message.refusal or choice.finish_reason == "content_filter":
         unfinished = f"The model refused: {choice.message.refusal or 'content filter'}"
     elif choice.finish_reason in ("error", "abort"):
         unfinished = "The server failed while it was writing the reply."
-    return Completion(text, completion.model or "", usage.prompt_tokens or 0, usage.completion_tokens or 0, unfinished)
+    read, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
+    return Completion(text, completion.model or "", read, written, unfinished, choice.finish_reason == "length")

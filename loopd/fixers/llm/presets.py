@@ -18,6 +18,8 @@ HOW_TO_GET_ONE = (
     "`loopd doctor` tests each one."
 )
 
+_ROOM_TO_THINK = {"max_output_tokens": 16_000, "timeout": 400}
+_OWN_FIELDS = ("model", "messages", "system", "stream", "tools", "max_tokens", "max_completion_tokens")
 _OTHER_CREDENTIALS = (
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_CUSTOM_HEADERS",
@@ -39,29 +41,29 @@ class Preset:
 
 PRESETS = {
     "venice": Preset(
-        {"kind": "openai", "base_url": "https://api.venice.ai/api/v1", "model": "default_code"},
+        {"kind": "openai", "base_url": "https://api.venice.ai/api/v1", "model": "default_code", **_ROOM_TO_THINK},
         keys=("VENICE_API_KEY",),
         output_cap="max_completion_tokens",
         extra_body={"venice_parameters": {"include_venice_system_prompt": False, "strip_thinking_response": True}},
     ),
     "nvidia": Preset(
-        {"kind": "openai", "base_url": "https://integrate.api.nvidia.com/v1"},
+        {"kind": "openai", "base_url": "https://integrate.api.nvidia.com/v1", **_ROOM_TO_THINK},
         keys=("NVIDIA_API_KEY", "NVIDIA_NIM_API_KEY"),
     ),
     "anthropic": Preset(
-        {"kind": "anthropic", "base_url": "https://api.anthropic.com", "model": "claude-sonnet-5-6"},
+        {"kind": "anthropic", "base_url": "https://api.anthropic.com", "model": "claude-sonnet-5-6", **_ROOM_TO_THINK},
         keys=("ANTHROPIC_API_KEY",),
         url_variable="ANTHROPIC_BASE_URL",
     ),
     "openai": Preset(
-        {"kind": "openai", "base_url": "https://api.openai.com/v1", "model": "gpt-6.2-sol"},
+        {"kind": "openai", "base_url": "https://api.openai.com/v1", "model": "gpt-6.2-sol", **_ROOM_TO_THINK},
         keys=("OPENAI_API_KEY",),
         url_variable="OPENAI_BASE_URL",
         output_cap="max_completion_tokens",
         extra_body={"store": False},
     ),
     "openrouter": Preset(
-        {"kind": "openai", "base_url": "https://openrouter.ai/api/v1"},
+        {"kind": "openai", "base_url": "https://openrouter.ai/api/v1", **_ROOM_TO_THINK},
         keys=("OPENROUTER_API_KEY",),
         extra_body={
             "provider": {"require_parameters": True},
@@ -98,6 +100,9 @@ class Endpoint:
     output_cap: str  # what the server calls max_output_tokens
     extra_body: Mapping[str, object]
     owns_sdk_headers: bool  # the headers that its SDK reads from the environment are meant for it
+    effort: str = ""
+    sets_extra_body: bool = False  # the user added to it
+    may_raise_cap: bool = True  # max_output_tokens is a default, and not a limit that the user or the server set
     unusable: str = ""  # why it cannot be asked, with the remedy
 
 
@@ -120,6 +125,24 @@ def key_names(config: Config) -> frozenset[str]:
     presets = (key for preset in PRESETS.values() for key in preset.keys)
     configured = (table.api_key_env for table in config.providers.values() if table.api_key_env)
     return frozenset((*presets, *configured, *_OTHER_CREDENTIALS))
+
+
+def how_to_get_a_model(config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]) -> str:
+    """Say what is missing when the chain holds no model."""
+    setting = "LOOP_PROVIDER_ORDER" if _first(("LOOP_PROVIDER_ORDER",), environ, dotenv) else "fixer.order"
+    with_keys = (name for name in PRESETS if _first(_keys(name, config), environ, dotenv))
+    if ready := list(dict.fromkeys([*config.providers, *with_keys])):
+        return f"To let a model try, name {' or '.join(ready)} in {setting}."
+    return HOW_TO_GET_ONE
+
+
+def merged(base: Mapping[str, object], more: Mapping[str, object]) -> dict[str, object]:
+    """Lay one table over another, and so too the tables that both hold under one key."""
+    result = dict(base)
+    for key, value in more.items():
+        below = result.get(key)
+        result[key] = merged(below, value) if isinstance(below, Mapping) and isinstance(value, Mapping) else value
+    return result
 
 
 def how_to_name_a_model(name: str) -> str:
@@ -157,6 +180,11 @@ def _endpoint(name: str, config: Config, environ: Mapping[str, str], dotenv: Map
             f"[providers.{name}] lacks {' and '.join(key for key, value in fields.items() if not value)}.",
             'A provider that is not a preset needs kind ("openai" or "anthropic"), base_url and model.',
         )
+    if taken := [key for key in _OWN_FIELDS if key in table.extra_body]:
+        raise UserError(
+            f"extra_body in [providers.{name}] sets {' and '.join(taken)}, which loopd decides.",
+            "Remove that. The table has model and max_output_tokens for those two.",
+        )
 
     keys = _keys(name, config)
     api_key = _first(keys, environ, dotenv)
@@ -191,8 +219,11 @@ def _endpoint(name: str, config: Config, environ: Mapping[str, str], dotenv: Map
         output_price=table.output_price,
         anchors=not preset.keys if table.anchors is None else table.anchors,
         output_cap=preset.output_cap,
-        extra_body=preset.extra_body,
+        extra_body=merged(preset.extra_body, table.extra_body),
         owns_sdk_headers=usual_key and table.kind == name,
+        effort=table.effort or "",
+        sets_extra_body=bool(table.extra_body),
+        may_raise_cap="max_output_tokens" not in given,
         unusable=unusable,
     )
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from loopd.fixers.llm.anchors import Anchor
@@ -14,10 +14,9 @@ MAX_EDITS = 20
 _EDIT_KEYS = ("file", "old_string", "new_string")
 _STALE_KEYS = ("stale", "stale_invariant")
 _FORM_KEYS = (*_EDIT_KEYS, *_STALE_KEYS, "edits", "read", "cannot_fix")
-_KEYS = "|".join((*_FORM_KEYS, "commit_message", "reasoning", "summary"))
+_WORD_KEYS = ("commit_message", "reasoning", "summary")
 _LANDMARK = re.compile(r'</?think(?:ing)?>|(?:\[\s*)?\{\s*"')
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")
-_REPLY_KEY = re.compile(rf'"(?:{_KEYS})"')
 _FLAT_OBJECT = re.compile(r"[^{}\[]{0,500}\}")
 _FRESH_START = re.compile(r"\n```|</think(?:ing)?>")
 _UNUSED = re.compile(r"(?:|false|no|none|null|n/?a|not stale|-)\.?", re.IGNORECASE)  # a strict schema wants every key
@@ -51,7 +50,7 @@ def schema(anchors: Sequence[Anchor], single_edit_only: bool) -> Schema:
     """
     edit = dict.fromkeys(_EDIT_KEYS, _TEXT)
     words = {"commit_message": _TEXT, "summary": _TEXT}
-    edits = {"edits": {"type": "array", "items": _object(edit)}}
+    edits = {"edits": {"type": "array", "items": strict_object(edit)}}
     read = {"read": {"type": "array", "items": _TEXT}}
     cannot_fix = {"cannot_fix": _TEXT}
     stale = {"stale": _TEXT}
@@ -59,20 +58,20 @@ def schema(anchors: Sequence[Anchor], single_edit_only: bool) -> Schema:
         edit["file"] = {**_TEXT, "enum": list(dict.fromkeys(anchor.file for anchor in anchors))}
         edit["old_string"] = {**_TEXT, "enum": list(dict.fromkeys(anchor.text for anchor in anchors))}
     if single_edit_only:
-        return _object({**edit, **words})
+        return strict_object({**edit, **words})
     if anchors:
         forms = ({**edit, **words}, {**edits, **words}, read, cannot_fix, stale)
-        return {"anyOf": [_object(form) for form in forms]}
-    return _object({**edit, **edits, **words, **read, **cannot_fix, **stale})
+        return {"anyOf": [strict_object(form) for form in forms]}
+    return strict_object({**edit, **edits, **words, **read, **cannot_fix, **stale})
 
 
-def _object(properties: Mapping[str, object]) -> Schema:
+def strict_object(properties: Mapping[str, object]) -> Schema:
     return {"type": "object", "properties": {**properties}, "required": [*properties], "additionalProperties": False}
 
 
 def parse(text: str) -> Reply:
     """Read a reply, or raise Refused. Its shape and surroundings may vary, but JSON is never repaired."""
-    fields = _last_object(text)
+    fields = last_object(text, _FORM_KEYS, "a patch")
     explanation = _string(fields, "reasoning") or _string(fields, "summary")
     listed = fields.get("edits") or []
     if not isinstance(listed, list) or len(listed) > MAX_EDITS:
@@ -97,9 +96,10 @@ def parse(text: str) -> Reply:
     raise _refuse("the reply has no edit: give file, old_string and new_string")
 
 
-def _last_object(text: str) -> Mapping[str, object]:
-    """Find the model's last object outside its thinking. Earlier objects are drafts."""
-    found: Mapping[str, object] | str = "the reply holds no JSON object with a patch" if text else "the reply is empty"
+def last_object(text: str, keys: Collection[str], what: str) -> Mapping[str, object]:
+    """Find the model's last object that has one of these keys, outside its thinking. Earlier objects are drafts."""
+    found: Mapping[str, object] | str = f"the reply holds no JSON object with {what}" if text else "the reply is empty"
+    reply_key = re.compile("|".join(f'"{re.escape(key)}"' for key in (*keys, *_WORD_KEYS)))
     position = 0
     for _ in range(MAX_OBJECTS):
         if not (mark := _LANDMARK.search(text, position)):
@@ -115,16 +115,16 @@ def _last_object(text: str) -> Mapping[str, object]:
             try:
                 value, position = json.JSONDecoder().raw_decode(text, mark.start())
             except (ValueError, RecursionError) as error:
-                if (aside := _FLAT_OBJECT.match(text, position)) and not _REPLY_KEY.search(f'"{aside[0]}'):
+                if (aside := _FLAT_OBJECT.match(text, position)) and not reply_key.search(f'"{aside[0]}'):
                     continue  # prose that quotes some other JSON loosely
                 # Skip all of it: one whole edit inside a broken list would be half a patch.
                 position = end.start() if (end := _FRESH_START.search(text, position)) else len(text)
-                if _REPLY_KEY.search(text, mark.start(), position):
+                if reply_key.search(text, mark.start(), position):
                     found = f"the reply is not valid JSON ({error})"
                 continue
             if isinstance(value, list):
                 value = value[0] if len(value) == 1 else {"edits": value} if "file" in value[0] else {}
-            if any(key in value for key in _FORM_KEYS):
+            if any(key in value for key in keys):
                 found = value
     raise _refuse(f"the reply holds more than {MAX_OBJECTS} JSON objects")
 

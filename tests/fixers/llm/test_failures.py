@@ -16,6 +16,7 @@ from tests.support.project import BAD_TOTAL, until
 from tests.support.provider import Raw
 
 NOW = {"Retry-After": "0"}
+QUOTA = "You exceeded your current quota, please check your plan and billing details."
 TRICKLE = Raw(200, " " * 100_000, seconds_per_byte=0.05)
 
 
@@ -55,6 +56,11 @@ def test_a_bad_answer_ends_this_try_only(rig, provider, kind, reply, reason):
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), "out of credit"),
         (error(429, "Insufficient balance"), "out of credit"),
         (error(400, "Your credit balance is too low"), "out of credit"),
+        (error(400, "You have reached your specified API usage limits. You will regain access on 1 May."), "of credit"),
+        (error(400, "Your workspace's usage limit has been reached"), "out of credit"),
+        (error(429, "You exceeded your current quota"), "out of credit"),
+        (error(400, "API key not valid. Please pass a valid API key."), "Set api_key_env"),
+        (error(429, "Daily quota used. Try again in 2h30m5s."), "wait of 9005 s"),
         (error(429, headers={"Retry-After": "86400"}), "wait of 86400 s"),
         (error(503, headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "wait of"),
     ],
@@ -72,6 +78,46 @@ def test_passing_failures_are_retried(rig, provider, kind):
     assert rig.propose(provider(error(429, headers=NOW), error(529), GOOD), kind)
     assert rig.results == ["retry", "retry", "patch"]
     assert "HTTP 529" in rig.tries[1].reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(429, f"{QUOTA} Please retry in 0.01s."),
+        error(429, f"{QUOTA} Try again in 10ms."),
+        error(429, QUOTA, headers=NOW),
+        Raw(429, [{"error": {"message": QUOTA, "details": [{"retryDelay": "0s"}]}}]),
+    ],
+)
+def test_a_quota_with_a_delay_is_a_rate_limit(rig, provider, reply):
+    assert rig.propose(provider(reply, GOOD))
+    assert rig.tries[0].reason.startswith(f"HTTP 429: {QUOTA}")
+    assert rig.tries[0].reason.endswith("Trying again in 0.0 s.")
+
+
+def test_an_effort_that_is_turned_down_is_named(rig, provider):
+    assert rig.propose(provider(error(400, "Unsupported value of reasoning_effort")), effort="huge") is None
+    assert [each.reason.partition(". ")[2] for each in rig.tries] == ["Correct or remove effort in [providers.p]."]
+
+
+def test_a_provider_on_loopback_is_asked_directly_whatever_the_proxy_settings(rig, provider, kind, monkeypatch):
+    proxy = provider(error(502))
+    odd = {"HTTP_PROXY": proxy.url, "ALL_PROXY": "socks://[", "NO_PROXY": "[::1,a:b", "SSL_CERT_FILE": "/missing"}
+    for name, value in odd.items():
+        monkeypatch.setenv(name, value)
+    assert rig.propose(provider(GOOD), kind)
+    assert proxy.requests == []
+
+
+def test_another_host_goes_through_the_proxy_or_fails_with_the_variables_name(rig, provider, monkeypatch):
+    proxy = provider(GOOD)
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert rig.propose(proxy, base_url="http://model.invalid/v1")
+    assert proxy.requests[0].path == "http://model.invalid/v1/chat/completions"
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "gopher://ada:plainword@"))
+    assert rig.propose(proxy, base_url="http://model.invalid/v1") is None
+    assert rig.tries[-1].reason.startswith("HTTP_PROXY is not the URL")
+    assert "plainword" not in rig.tries[-1].reason
 
 
 def test_the_sdk_adds_no_retries_of_its_own(rig, provider, kind):

@@ -1,16 +1,18 @@
 """A model's replies, through both real SDKs and real HTTP."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
+from pydantic import BaseModel, Field
 
 from loopd.budget import Budget
 from loopd.config.schema import BudgetConfig
-from loopd.errors import OverBudget
+from loopd.errors import OverBudget, UserError
 from loopd.fixers.llm.model import ping
 from loopd.fixers.provider import StaleInvariant
 from loopd.state.events import Progress, ProviderTried
-from tests.fixers.llm.rig import GOOD, GOOD_EDIT, SECRET, TOO_SHORT, endpoint, error
+from tests.fixers.llm.rig import GOOD, GOOD_EDIT, SECRET, TOO_SHORT, endpoint, error, schema_of
 from tests.support.project import BAD_TOTAL
 from tests.support.provider import Raw, Said
 
@@ -38,11 +40,86 @@ def test_the_object_after_the_thinking_is_used(rig, provider, kind):
 
 @pytest.mark.parametrize("content", [None, json.dumps(GOOD)[:90], json.dumps(GOOD)], ids=["null", "half", "whole"])
 def test_a_cut_off_reply_is_never_used(rig, provider, kind, content):
-    assert rig.propose(provider(Said(content, cut_off=True), GOOD), kind) is None
+    assert rig.propose(provider(Said(content, cut_off=True)), kind) is None
     assert rig.checked == []
-    assert rig.results == ["error"]
-    assert "cut off" in rig.tries[0].reason
-    assert rig.tries[0].output_tokens == 20
+    assert rig.results == ["retry", "error"]
+    assert "cut off. Raise max_output_tokens (now 32000)" in rig.tries[1].reason
+    assert [each.output_tokens for each in rig.tries] == [20, 20]
+
+
+def thinker(needs, allows=1_000_000):
+    def answer(request):
+        cap = request.body["max_tokens"]
+        if cap > allows:
+            return error(400, f"max_tokens: {cap} > {allows}, which is the maximum allowed number of output tokens")
+        return GOOD if cap >= needs else Said(None, cut_off=True)
+
+    return answer
+
+
+def caps(server):
+    return [request.body["max_tokens"] for request in server.requests]
+
+
+def test_a_cut_off_reply_is_asked_for_again_with_a_larger_cap_for_the_run(rig, provider, kind):
+    server = provider(thinker(needs=20_000))
+    model = rig.model(server, kind)
+    assert model.propose(rig.case)
+    assert model.propose(rig.case)
+    assert caps(server) == [8192, 32_000, 32_000]
+    assert rig.budget.tokens == 360
+
+
+@pytest.mark.parametrize(
+    ("needs", "allows", "asked"),
+    [(9000, 16_384, [8192, 32_000, 16_000]), (9000, 8192, [8192, 32_000, 16_000]), (1, 4096, [8192, 4096])],
+)
+def test_a_cap_that_the_model_does_not_take_is_lowered_and_the_prompt_is_kept(rig, provider, needs, allows, asked):
+    server = provider(thinker(needs, allows))
+    assert bool(rig.propose(server)) == (needs <= allows)
+    assert caps(server) == asked
+    assert len({request.prompt for request in server.requests}) == 1
+
+
+def test_the_cap_is_never_raised_past_the_users_own_or_the_budget(rig, provider):
+    server = provider(thinker(needs=20_000))
+    assert rig.propose(server, max_output_tokens=500) is None
+    rig.budget = Budget(BudgetConfig(tokens=10_120))
+    assert rig.propose(server) is None
+    assert caps(server) == [500, 8192, 10_000]
+
+
+def test_effort_and_extra_fields_are_sent_beside_loopds_own(rig, provider):
+    server = provider(GOOD)
+    extra = {"top_k": 3, "provider": {"sort": "price"}}
+    assert rig.propose(server, name="openrouter", api_key_env="", effort="low", extra_body=extra)
+    assert rig.propose(server, "anthropic", effort="max", extra_body={"output_config": {"more": 1}})
+    chat, messages = (request.body for request in server.requests)
+    assert (chat["reasoning_effort"], chat["top_k"]) == ("low", 3)
+    assert chat["provider"] == {"require_parameters": True, "sort": "price"}
+    assert messages["output_config"] == {"format": ANY, "effort": "max", "more": 1}
+
+
+def test_extra_fields_cannot_hand_a_model_tools(provider):
+    with pytest.raises(UserError, match="sets tools"):
+        endpoint(provider(GOOD), extra_body={"tools": []})
+
+
+class Draft(BaseModel):
+    name: str = Field(min_length=3)
+    source: str
+
+
+def test_another_question_gets_the_same_care(rig, provider, kind):
+    good = '<think>{"name": "draft"}</think>{"name": "margin", "source": "pass"}'
+    server = provider(Said(None, cut_off=True), {"name": "x", "source": ""}, good)
+    answer = rig.model(server, kind, max_prompt_chars=3000).ask_for(Draft, "Write one.", f"{SECRET} " + "x" * 9000)
+    assert answer == Draft(name="margin", source="pass")
+    assert rig.results == ["retry", "refused", "patch"]
+    assert "name: String should have at least 3" in server.requests[2].prompt
+    assert all(len(each.prompt) < 3000 and SECRET not in each.prompt for each in server.requests)
+    assert schema_of(server.requests[0])["properties"] == {"name": {"type": "string"}, "source": {"type": "string"}}
+    assert rig.model(provider("No."), kind).ask_for(Draft, "Write one.", "Now.") is None
 
 
 def test_a_refused_reply_gets_one_more_try_and_is_told_why(rig, provider, kind):

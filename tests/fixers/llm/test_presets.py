@@ -5,7 +5,7 @@ import pytest
 from loopd.config.schema import Config
 from loopd.errors import UserError
 from loopd.fixers.llm.model import Model
-from loopd.fixers.llm.presets import BUILTIN, PRESETS, key_names, resolve
+from loopd.fixers.llm.presets import BUILTIN, PRESETS, how_to_get_a_model, key_names, resolve
 from tests.fixers.llm.rig import GOOD, schema_of
 
 LOCAL = {"kind": "openai", "base_url": "http://unused.invalid/v1", "model": "m"}
@@ -146,16 +146,16 @@ def test_an_sdks_headers_reach_its_own_provider_unless_the_key_is_another(sent):
         (
             "venice",
             {
-                "max_completion_tokens": 8192,
+                "max_completion_tokens": 16_000,
                 "venice_parameters": {"include_venice_system_prompt": False, "strip_thinking_response": True},
             },
         ),
-        ("nvidia", {"max_tokens": 8192}),
-        ("openai", {"max_completion_tokens": 8192, "store": False}),
+        ("nvidia", {"max_tokens": 16_000}),
+        ("openai", {"max_completion_tokens": 16_000, "store": False}),
         (
             "openrouter",
             {
-                "max_tokens": 8192,
+                "max_tokens": 16_000,
                 "provider": {"require_parameters": True},
                 "plugins": [{"id": "context-compression", "enabled": False}],
             },
@@ -177,3 +177,16 @@ def test_the_request_of_the_anthropic_preset(sent):
     assert set(request.body) == {"model", "system", "messages", "max_tokens", "output_config"}
     assert request.body["messages"][0]["content"][0]["cache_control"] == {"type": "ephemeral"}
     assert "enum" not in str(schema_of(request))
+
+
+@pytest.mark.parametrize(
+    ("config", "environ", "dotenv", "advice"),
+    [
+        ({}, {}, {}, "export ANTHROPIC_API_KEY"),
+        ({}, {}, {"OPENAI_API_KEY": "k"}, "name openai in fixer.order."),
+        ({}, {"VENICE_API_KEY": "k", "LOOP_PROVIDER_ORDER": "builtin"}, {}, "name venice in LOOP_PROVIDER_ORDER."),
+        ({"providers": {"mine": {}}}, {}, {}, "name mine in fixer.order."),
+    ],
+)
+def test_a_key_is_asked_for_only_when_there_is_none(config, environ, dotenv, advice):
+    assert f"To let a model try, {advice}" in how_to_get_a_model(Config.model_validate(config), environ, dotenv)
