@@ -3,30 +3,47 @@
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import WillNotStart
 from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Suite
-from loopd.state.events import Emit, Progress
+from loopd.state.events import Emit, Noted, Progress
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts, merged
 from loopd.suites import triage
+from loopd.suites.source import SuiteSources
 from loopd.system.orphans import RUN_TAG
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
 from loopd.text import last_lines
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
+from loopd.traffic.calls import Call
+from loopd.traffic.proxy import Proxy, can_record
+from loopd.traffic.recording import Recording, with_exchanges
 
 MAX_RESTARTS = 8
 LOG_LINES = 200
+TEST_LINES = 15  # taken for the length of a test whose failing line is unknown
+SKIP_THE_PROXY = "Set loop.record = false to save the extra passes."
 
 
 class _Unprepared(Exception):
     pass
+
+
+class _SuiteRun(NamedTuple):
+    """A suite run is the part of a pass that one service saw."""
+
+    results: Results
+    coverage: Coverage | None = None
+    death: str | None = None
+    recording: Recording | None = None
 
 
 @dataclass
@@ -44,6 +61,9 @@ class Runner:
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
+        target = self.config.target
+        is_reachable = bool(target.start) and (not target.url or can_record(target.url))
+        self.is_recording = self.config.loop.record and is_reachable and self.config.suite.kind != "testsprite"
 
     def run(
         self, code: Code, only: frozenset[str] | None = None, seconds: float | None = None, todays_suite: bool = False
@@ -63,44 +83,97 @@ class Runner:
             return Verdicts((failed_start(error),), code.commit)
         return replace(verdicts, results=started + verdicts.results)
 
+    def stop_recording(self, why: str) -> None:
+        """Let the suite call the service directly for the rest of the run."""
+        self.is_recording = False
+        self.emit(Noted(topic="record", text=f"{why} So the run went on without it. {SKIP_THE_PROXY}"))
+
     def _run(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
-        results, coverage, death = self._serve(code, only, deadline, todays_suite)
-        latest, dead = results, []
+        first = latest = self._serve_faithfully(code, only, deadline, todays_suite)
+        results, recordings, dead = first.results, [first.recording], []
         for restarts in range(MAX_RESTARTS + 1):
-            if not death or not latest:
+            if not latest.death or not latest.results:
                 break
-            cut_off = [r for r in latest if r.verdict == "failed" and triage.lost_connection(r)] or [latest[-1]]
+            cut_off = [r for r in latest.results if r.verdict == "failed" and triage.lost_connection(r)]
+            cut_off = cut_off or [latest.results[-1]]
             blamed = cut_off if restarts == MAX_RESTARTS else cut_off[:1]
-            dead += [replace(r, verdict="failed", message=f"{death}\n{r.message}".strip()) for r in blamed]
+            dead += [replace(r, verdict="failed", message=f"{latest.death}\n{r.message}".strip()) for r in blamed]
             if not (rest := frozenset(result.id for result in cut_off[len(blamed) :])):
                 break
-            latest, _, death = self._serve(replace(code, traced=False), rest, deadline, todays_suite)
-            results = merged(results, latest)
+            latest = self._serve_faithfully(replace(code, traced=False), rest, deadline, todays_suite)
+            results = merged(results, latest.results)
+            recordings.append(latest.recording)
         if only is None:
             self._passed = tuple(result for result in results if result.verdict == "passed")
         # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
         others = self._passed if only else ()
         if not self.blames_code:
             results = triage.classify(results + others, self.config.suite.infra_patterns)[: len(results)]
-        return Verdicts(tuple(map(self._with_baseline, merged(results, dead))), code.commit, coverage)
+
+        @cache
+        def calls() -> tuple[Call, ...]:
+            return tuple(call for each in recordings if each for call in each.calls)
+
+        # Only after triage, whose verdicts must not depend on what was recorded.
+        results = tuple(
+            with_exchanges(result, calls(), self._source) if result.verdict in (*FAILURES, "infra") else result
+            for result in merged(results, dead)
+        )
+        return Verdicts(tuple(map(self._with_baseline, results)), code.commit, first.coverage, calls=calls)
 
     def _with_baseline(self, result: Result) -> Result:
         is_known = result.verdict in FAILURES and self.is_known(result)
         return replace(result, known=True, blocking=False) if is_known else result
 
-    def _serve(
+    def _source(self, result: Result) -> str:
+        """Give the test's lines up to the one that failed."""
+        if not (place := result.location):
+            return ""
+        failing = [frame.line for frame in result.frames if frame.file == place.file and frame.line >= place.line]
+        lines = SuiteSources(self.settings.root).text(place.file).splitlines()
+        return "\n".join(lines[place.line - 1 : min(failing, default=place.line + TEST_LINES)])
+
+    def _serve_faithfully(
         self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool
-    ) -> tuple[Results, Coverage | None, str | None]:
+    ) -> _SuiteRun:
+        """Run the suite, and run it again without the proxy if that may have changed what it saw."""
+        began = time.monotonic()
+        recorded = self._serve(code, only, deadline, todays_suite)
+        if not (recording := recorded.recording):
+            return recorded
+        why = ""
+        if recording.shows_the_services_port():
+            why = "The service's replies name its own port, which is not that of the recording proxy."
+        elif recording.proxy.has_failed and not recorded.death:
+            why = "The recording proxy could not pass a connection on."
+        elif not (_failed(recorded.results) and recording.may_have_been_turned_away()):
+            return recorded
+        deadline = min(deadline + time.monotonic() - began, self.budget.deadline)
+        direct = self._serve(replace(code, recorded=False), only, deadline, todays_suite)
+        if not why and _failed(direct.results) == _failed(recorded.results):
+            return recorded
+        self.stop_recording(why or "The service turns away requests that name the recording proxy's port.")
+        return direct._replace(recording=recording)
+
+    def _serve(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> _SuiteRun:
         try:
             with self._served(code, deadline) as (live, deadline):
-                results = self.suite.run(self._job(live, only, deadline, todays_suite))
+                job = self._job(live, only, deadline, todays_suite)
+                results, recording = self._run_suite(job, self.is_recording and code.recorded)
                 death = live.death()
                 if death or any(result.verdict in ("failed", "timeout") for result in results):
                     results = _with_logs(results, live.log(), bool(death))
                 coverage = live.tracer.collect() if live.tracer else None
         except _Unprepared as problem:
-            return (Result(BEFORE, "infra", str(problem)),), None, None
-        return tuple(result for result in results if only is None or result.id in only), coverage, death
+            return _SuiteRun((Result(BEFORE, "infra", str(problem)),))
+        return _SuiteRun(tuple(r for r in results if only is None or r.id in only), coverage, death, recording)
+
+    def _run_suite(self, job: Job, is_recorded: bool) -> tuple[Results, Recording | None]:
+        if not is_recorded:
+            return self.suite.run(job), None
+        with closing(Proxy(job.url)) as proxy:
+            results = self.suite.run(replace(job, url=proxy.url, env={**job.env, "TARGET_URL": proxy.url}))
+        return results, Recording(proxy, results)
 
     @contextmanager
     def _served(self, code: Code, deadline: float) -> Iterator[tuple[Live, float]]:
@@ -139,6 +212,10 @@ class Runner:
 
 def failed_start(error: WillNotStart) -> Result:
     return Result(START, "failed", str(error), log=error.problem)
+
+
+def _failed(results: Results) -> set[str]:
+    return {result.id for result in results if result.verdict in FAILURES}
 
 
 def _with_logs(results: Results, log: LogLines, died: bool) -> Results:

@@ -7,9 +7,10 @@ from functools import cached_property
 from loopd import hidden
 from loopd.config.schema import SuiteConfig
 from loopd.locate.bundle import Suspect
-from loopd.results import START, Result, Results
+from loopd.probes.suite._loopd_suite.recorder import body_text
+from loopd.results import START, Exchange, Result, Results
 from loopd.state.events import Counts, Finding, Outcome, Place
-from loopd.steps.observations import Observation, judge
+from loopd.steps.observations import FAILURES, Observation, judge
 from loopd.trace.coverage import Coverage
 from loopd.traffic.calls import Call
 
@@ -43,7 +44,14 @@ class Verdicts:
     def including(self, *others: "Verdicts") -> "Verdicts":
         """Judge again, with more passes on the same code."""
         observations = self.observations + tuple(each for other in others for each in other.observations)
-        return replace(self, results=judge(observations), observations=observations)
+        # A pass without the proxy has no exchanges of its own.
+        failures = (result for each in observations for result in each.results if result.verdict in FAILURES)
+        recorded = {result.id: result.exchanges for result in failures if result.exchanges}
+        results = tuple(
+            replace(result, exchanges=result.exchanges or recorded[result.id]) if result.id in recorded else result
+            for result in judge(observations)
+        )
+        return replace(self, results=results, observations=observations)
 
     def having(self, *verdicts: str) -> frozenset[str]:
         return frozenset(result.id for result in self.results if result.verdict in verdicts)
@@ -77,6 +85,11 @@ def merged(results: Results, newer: Iterable[Result]) -> Results:
     return tuple({result.id: result for result in (*results, *newer)}.values())
 
 
+def _for_the_record(exchange: Exchange) -> Exchange:
+    """Shorten a reply that was kept long for the bundle."""
+    return replace(exchange, response_body=body_text(exchange.response_body))
+
+
 def finding(result: Result, suspects: Sequence[Suspect] = (), exchanges: bool = False) -> Finding:
     return Finding(
         id=result.id,
@@ -90,6 +103,6 @@ def finding(result: Result, suspects: Sequence[Suspect] = (), exchanges: bool = 
         pass_rate=result.pass_rate,
         intermittent=result.counts and Counts(failed=result.counts[0], passed=result.counts[1]),
         known=result.known,
-        exchanges=result.exchanges if exchanges and result.verdict != "passed" else (),
+        exchanges=tuple(map(_for_the_record, result.exchanges)) if exchanges and result.verdict != "passed" else (),
         suspects=tuple(Place(file=s.file, start_line=s.start_line, end_line=s.end_line, why=s.why) for s in suspects),
     )

@@ -59,7 +59,7 @@ class Verifier:
             on_red()
             return self._keep(broken)
         if first.having("infra") and self.blame.is_the_code(first.having("infra"), self._pass):
-            first = self.run(Code(), "re-run")
+            first = replace(self.run(Code(), "re-run"), calls=first.calls)
         if not first.failing(self.config.suite):
             return first
         on_red()

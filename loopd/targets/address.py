@@ -2,11 +2,11 @@
 
 import socket
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 
 from loopd.errors import UserError
-from loopd.system.relay import relay
+from loopd.system.relay import Relay, accepts
 
 IPV4, IPV6 = "127.0.0.1", "::1"
 SECOND_BIND_SECONDS = 0.3  # a server that binds both may do so one after the other
@@ -26,7 +26,7 @@ class ServiceAddress:
                 f"Something already listens at {configured}, and loopd cannot know which code it runs.",
                 "Stop it, or drop target.url and put {port} in target.start, so that loopd picks a free port.",
             )
-        self._may_relay = self.host in (IPV4, "localhost") and not _accepts(IPV6, self.port)
+        self._may_relay = self.host in (IPV4, "localhost") and not accepts(IPV6, self.port)
         self._ipv6_since: float | None = None
 
     def release(self) -> None:
@@ -37,31 +37,21 @@ class ServiceAddress:
         self._held.close()
 
     def is_served(self) -> bool:
-        return _accepts(self.host, self.port)
+        return accepts(self.host, self.port)
 
     def follow_to_ipv6(self) -> None:
         """Start the relay, once the service has listened on ::1 alone for a while."""
-        if not self._may_relay or not _accepts(IPV6, self.port):
+        if not self._may_relay or not accepts(IPV6, self.port):
             return
         self._ipv6_since = self._ipv6_since or time.monotonic()
         if self.is_served():
             self._may_relay = False
         elif time.monotonic() - self._ipv6_since >= SECOND_BIND_SECONDS:
             with suppress(OSError):  # the service has bound it after all
-                self._held.enter_context(relay((IPV4, self.port), (IPV6, self.port)))
+                self._held.enter_context(closing(Relay((IPV4, self.port), (IPV6, self.port))))
                 self.host, self._may_relay = IPV6, False
 
     def _hold_a_free_port(self) -> int:
         placeholder = self._held.enter_context(socket.socket())
         placeholder.bind((IPV4, 0))
         return int(placeholder.getsockname()[1])
-
-
-def _accepts(host: str, port: int) -> bool:
-    try:
-        socket.create_connection((host, port), 2).close()
-    except TimeoutError:
-        return True  # there, but too busy to accept
-    except OSError:
-        return False
-    return True

@@ -61,7 +61,8 @@ class Started(IsolatedTarget):
                 }
                 self.ledger.put("service", note)
                 service = self._start(with_port, tracer)
-                stack.callback(self._stop, service, with_port)
+                running = stack.enter_context(ExitStack())
+                running.callback(self._stop, service, with_port)
                 self.ledger.put("service", {**note, **orphans.identity(service.pid)})
             deadline = time.monotonic() + self.config.ready_timeout
 
@@ -75,6 +76,7 @@ class Started(IsolatedTarget):
                 death=lambda: self._death(service, address),
                 flush_log=service.flush,
                 tracer=tracer,
+                stop=running.close,
             )
 
     def _start(self, environment: Environment, tracer: Tracer | None) -> Service:

@@ -17,6 +17,7 @@ class Code:
     commit: str | None = None  # None is whatever the user has
     overlay: Mapping[str, bytes] = field(default_factory=dict)
     traced: bool = False
+    recorded: bool = True  # False keeps the recording proxy out of the pass
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Live:
     death: Callable[[], str | None] = lambda: None
     flush_log: Callable[[], None] = lambda: None
     tracer: Tracer | None = None
+    stop: Callable[[], None] = lambda: None  # ends a started service early, and leaves its environment
 
 
 class Target(Protocol):

@@ -30,6 +30,7 @@ class Call:
     invariant: str = ""  # empty where the runner cannot tell
     at: float = 0  # time.time()
     replayable: bool = True  # False for a WebSocket, a stream that never ended, or a body past the limit
+    hidden: bool = False  # a hidden invariant made it, or may have
 
 
 def header(headers: Headers, name: str) -> str:

@@ -154,7 +154,7 @@ class Reporter:
         if outcome.excinfo or "verdict" not in self.result:
             return  # pytest is on its way out, and loopd will see that this one never ended
         if "exchanges" not in self.result:
-            self._keep_exchanges()
+            self._keep_exchanges(has_failed=False)
         statuses = [exchange["status"] or 500 for exchange in self.result["exchanges"]]
         if self.result["verdict"] == "failed" and max(statuses, default=0) >= 500:
             time.sleep(LOG_PAUSE_SECONDS)  # servers print the traceback after they answer
@@ -162,8 +162,8 @@ class Reporter:
         if self.job["switch"] or self.result["verdict"] == "failed":
             self.wire.wait_for_answer()
 
-    def _keep_exchanges(self) -> None:
-        exchanges = [call.as_exchange() for call in list(self.recorder.calls)]
+    def _keep_exchanges(self, has_failed: bool = True) -> None:
+        exchanges = [call.as_exchange(has_failed) for call in list(self.recorder.calls)]
         self.result.update(exchanges=exchanges, exchange_count=self.recorder.count)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)

@@ -15,16 +15,18 @@ from .wire import shorten
 
 KEPT_EXCHANGES = 10
 MAX_BODY_CHARACTERS = 4000
+MAX_LONG_BODY_CHARACTERS = 100_000  # of a failure's reply, which the bundle trims around the tested fields
 MAX_URL_CHARACTERS = 2000
 CHUNK_BYTES = 1 << 16
 
 
-def _text(body: object) -> str:
+def body_text(body: object, is_kept_long: bool = False) -> str:
     if isinstance(body, (bytes, bytearray)):
         if b"\0" in body[:1000]:
             return f"[{len(body)} bytes of binary data]"
         body = body.decode(errors="replace")
-    return shorten(body, MAX_BODY_CHARACTERS) if isinstance(body, str) else ""
+    limit = MAX_LONG_BODY_CHARACTERS if is_kept_long else MAX_BODY_CHARACTERS
+    return shorten(body, limit) if isinstance(body, str) else ""
 
 
 def _seconds(retry_after: str | None) -> float | None:
@@ -114,15 +116,16 @@ class HttpCall:
         self.response: Any = None
         self.error = ""
 
-    def as_exchange(self) -> dict[str, object]:
+    def as_exchange(self, has_failed: bool) -> dict[str, object]:
         headers = getattr(self.response, "headers", None) or {}
+        is_kept_long = has_failed and (self.status or 0) < 400
         return {
             "method": self.method,
             "url": shorten(self.url, MAX_URL_CHARACTERS),
             "status": self.status,
-            "request_body": _text(self.body),
+            "request_body": body_text(self.body),
             # Set only once the test has read the body, so no stream is consumed here.
-            "response_body": _text(getattr(self.response, "_content", None)),
+            "response_body": body_text(getattr(self.response, "_content", None), is_kept_long),
             "error": shorten(self.error, MAX_BODY_CHARACTERS),
             "retry_after_seconds": _seconds(headers.get("Retry-After")),
         }

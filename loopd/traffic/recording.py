@@ -1,0 +1,140 @@
+"""Tie the recorded calls of a pass to its invariants, and tell when the proxy may have changed what they saw."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
+
+from loopd.probes.suite._loopd_suite.recorder import KEPT_EXCHANGES, MAX_URL_CHARACTERS, body_text
+from loopd.probes.suite._loopd_suite.wire import shorten
+from loopd.results import Exchange, Result, Results
+from loopd.traffic.calls import Call, header
+from loopd.traffic.proxy import Proxy, Turn
+
+_COMPRESSED = re.compile(rb"\n[Cc]ontent-[Ee]ncoding:")
+_CLIENTS_THAT_PYTEST_RECORDS = ("python-requests/", "python-httpx", "Python-urllib/")
+
+
+@dataclass
+class Recording:
+    """A recording is the traffic of one run of the suite against one service. It is parsed when first asked for."""
+
+    proxy: Proxy
+    results: Results
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        return tie(self._parse(self.proxy.turns), self.results)
+
+    def shows_the_services_port(self) -> bool:
+        """Tell whether the suite was shown an address of the service that is not the one in TARGET_URL."""
+        port = self.proxy.service_port
+        # The port comes first, so that the search is for a fixed string.
+        address = re.compile(rf"{port}(?!\d)(?:(?<=[\w\]]:{port})|(?<=%3[Aa]{port}))".encode())
+        turns = self.proxy.turns
+        compressed = self._parse([turn for turn in turns if _COMPRESSED.search(turn.received)])
+        is_in_the_clear = any(address.search(turn.received) for turn in turns)
+        return is_in_the_clear or any(address.search(call.reply.body) for call in compressed if call.reply)
+
+    def may_have_been_turned_away(self) -> bool:
+        """Tell whether a reply looks like that of a service which checks Host or Origin against its own port."""
+        here = f":{self.proxy.port}"
+        for call in self.calls:
+            status, headers = call.reply.status if call.reply else 0, call.request.headers
+            has_origin = here in header(headers, "origin") or here in header(headers, "referer")
+            blames_host = call.reply and re.search(rb"(?i)\bhost\b", call.reply.body[:1000])
+            if status == 421 or (status in (400, 403) and (has_origin or blames_host)):
+                return True
+        return False
+
+    def _parse(self, turns: Sequence[Turn]) -> list[Call]:
+        if not turns:
+            return []
+        from loopd.traffic.parsing import parse  # noqa: PLC0415
+
+        return list(parse(turns, self.proxy.origin))
+
+
+def tie(calls: Sequence[Call], results: Results) -> tuple[Call, ...]:
+    """Name the invariant of each call that was made while just one ran. The calls are in order of time."""
+    times = [call.at for call in calls]
+    windows: dict[tuple[float, float], list[Result]] = {}
+    for result in results:
+        if result.started:
+            windows.setdefault((result.started, result.ended), []).append(result)
+    running: list[list[Result]] = [[] for _ in calls]
+    for (started, ended), together in windows.items():
+        some = sorted(together, key=lambda result: not result.hidden)[:2]
+        for index in range(bisect_left(times, started), bisect_right(times, ended)):
+            running[index] += some
+    any_hidden = any(result.hidden for result in results)
+    return tuple(
+        replace(
+            call,
+            invariant=then[0].id if len(then) == 1 else "",
+            hidden=any(result.hidden for result in then) if then else any_hidden,
+        )
+        for call, then in zip(calls, running, strict=True)
+    )
+
+
+def with_exchanges(result: Result, calls: Sequence[Call], source: Callable[[Result], str]) -> Result:
+    """Give a failure its last few calls, unless pytest has recorded them all. `source` gives the test's text."""
+    during = [
+        call for call in calls if result.started <= call.at <= result.ended and (result.hidden or not call.hidden)
+    ]
+    own = [call for call in during if call.invariant == result.id]
+    elsewhere: list[Exchange] = []
+    if result.exchanges:
+        known = {(each.method, each.url) for each in result.exchanges}
+        if result.exchange_count > len(result.exchanges) or all(_is_known(call, known) for call in own):
+            return result
+        elsewhere = [each for each in result.exchanges if not each.url.startswith(own[0].origin)]
+    chosen = own or _likeliest([call for call in during if not call.invariant], result, source)
+    exchanges = (*elsewhere, *map(_exchange, chosen[-KEPT_EXCHANGES:]))
+    return replace(result, exchanges=exchanges[-KEPT_EXCHANGES:])
+
+
+def _is_known(call: Call, known: set[tuple[str, str]]) -> bool:
+    is_recorded = header(call.request.headers, "user-agent").startswith(_CLIENTS_THAT_PYTEST_RECORDS)
+    return is_recorded or (call.request.method, call.origin + call.request.path) in known
+
+
+def _likeliest(calls: Sequence[Call], result: Result, source: Callable[[Result], str]) -> list[Call]:
+    """Choose among calls that any test may have made: those that share most words with this one and its failure."""
+    if not calls:
+        return []
+    written, said = _words(f"{source(result)} {result.id}"), _words(result.message)
+
+    def score(call: Call) -> tuple[bool, float]:
+        route = {word for word in _words(urlsplit(call.request.path).path) if word.isalpha()}
+        asked = _words(f"{unquote(call.request.path)} {call.request.body[:1000].decode(errors='replace')}")
+        answered = _words(
+            f"{call.reply.status} {call.reply.body[:4000].decode(errors='replace')}" if call.reply else ""
+        )
+        shared = len(asked & written) - len(asked - written) / 2 + min(len(answered & said), 3) / 2
+        return bool(route & written), shared
+
+    scored = sorted(((score(call), call) for call in calls), key=lambda pair: pair[0])
+    named = [call for (is_named, _), call in scored if is_named]
+    *others, best = (named or [call for _, call in scored])[-KEPT_EXCHANGES:]
+    # Those who read exchanges take the last for the one that failed.
+    return [*sorted(others, key=lambda call: call.at), best]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))
+
+
+def _exchange(call: Call) -> Exchange:
+    request, reply = call.request, call.reply
+    return Exchange(
+        request.method,
+        shorten(call.origin + request.path, MAX_URL_CHARACTERS),
+        reply.status if reply else None,
+        body_text(request.body),
+        body_text(reply.body, is_kept_long=reply.status < 400) if reply else "",
+        "" if reply else "No reply came.",
+    )
