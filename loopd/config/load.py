@@ -28,6 +28,7 @@ class Settings:
     file: Path | None
     environ: Mapping[str, str] = field(repr=False)
     dotenv: Mapping[str, str] = field(repr=False)
+    other_target: bool = False  # --target-url has replaced the project's own
 
     def variable(self, name: str) -> str | None:
         return self.environ.get(name) or self.dotenv.get(name) or None
@@ -66,7 +67,7 @@ def load(
             f"Mend it in {file or 'loopd.toml'}, or in the flag or variable that set it. "
             "config.example.toml shows every key.",
         ) from None
-    return Settings(config, root, project, file, dict(os.environ), dotenv)
+    return Settings(config, root, project, file, dict(os.environ), dotenv, target_url is not None)
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

@@ -14,6 +14,8 @@ from loopd.system import process
 from loopd.text import last_lines
 
 LOG_FILE = "LOOP.md"
+ATTRIBUTES_FILE = ".gitattributes"
+LOG_ATTRIBUTES = b"LOOP.md merge=union -whitespace"  # the line that lets two branches' entries merge
 REGULAR_MODES = ("100644", "100755")
 FOLDER_MODE = "40000"
 
@@ -181,19 +183,16 @@ class Repo(Git):
 
         With no commit, give the uncommitted work or, if there is none, the latest commit that changed any code.
         """
-
-        def code(files: Iterable[str]) -> set[str]:
-            return {file for file in files if Path(file).name != LOG_FILE}
-
-        changed = code(self.uncommitted())
+        changed = {file for file in self.uncommitted() if Path(file).name != LOG_FILE}
         if commit:
-            return changed | code(self.changed_files(commit, "HEAD"))
+            return changed.union(self.changed_code(commit, "HEAD"))
         back = 0
         while not changed and self.resolve(f"HEAD~{back}"):
             back += 1
-            changed = code(
-                self.changed_files(f"HEAD~{back}", "HEAD") if self.resolve(f"HEAD~{back}") else self.modes("HEAD")
-            )
+            if self.resolve(f"HEAD~{back}"):
+                changed = set(self.changed_code(f"HEAD~{back}", "HEAD"))
+            else:
+                changed = {file for file in self.modes("HEAD") if Path(file).name != LOG_FILE}
         return changed
 
     def modes(self, commit: str, *files: str) -> dict[str, str]:
@@ -256,9 +255,22 @@ class Repo(Git):
     def changed_files(self, old: str, new: str) -> list[str]:
         return _split(self._ask_of_trees(("diff-tree", "-r", "-z", "--name-only", "--no-renames"), [old, new]))
 
+    def changed_code(self, old: str, new: str) -> list[str]:
+        """List the files that differ, but for loopd's own log and its line of attributes."""
+
+        def attributes(commit: str, file: str) -> list[bytes]:
+            return [line for line in (self.blob(commit, file) or b"").splitlines() if line != LOG_ATTRIBUTES]
+
+        return [
+            file
+            for file in self.changed_files(old, new)
+            if Path(file).name != LOG_FILE
+            and (Path(file).name != ATTRIBUTES_FILE or attributes(old, file) != attributes(new, file))
+        ]
+
     def same_code(self, one: str, other: str) -> bool:
         """Tell whether two commits differ in nothing but loopd's own log."""
-        return one == other or all(Path(file).name == LOG_FILE for file in self.changed_files(one, other))
+        return one == other or not self.changed_code(one, other)
 
     def change(self, old: str, new: str) -> Change:
         files = self.changed_files(old, new)
