@@ -191,7 +191,7 @@ class Runner:
             if (before := self.config.commands.before) and not (done := self.shell.run(before, environment)).ok:
                 raise _Unprepared(self.shell.failure(BEFORE, done))
             if live.tracer and self.config.suite.kind != "pytest":
-                live.tracer.switch(EVERY_INVARIANT)
+                live.tracer.switch_with_values(EVERY_INVARIANT)
 
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
         if tree == root:
@@ -204,7 +204,7 @@ class Runner:
             wait,
             deadline,
             only,
-            switch=live.tracer.switch if live.tracer else None,
+            switch=live.tracer.switch_with_values if live.tracer else None,
             flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
         )
