@@ -12,6 +12,7 @@ from loopd.config.load import Settings
 from loopd.config.schema import Url
 from loopd.errors import UserError
 from loopd.reports import log
+from loopd.system.network import BadNetworkSetting, client_options
 from loopd.targets.shell import expand
 
 ATTEMPTS = 3
@@ -64,7 +65,9 @@ def deliver(url: str, body: dict[str, Any], seconds: float = NOTICE_SECONDS) -> 
             _post(url, body)
         except httpx.HTTPStatusError as error:
             problems.append(f"HTTP {error.response.status_code}")
-        except Exception as error:  # a bad proxy variable or host name is not one of httpx's own errors
+        except BadNetworkSetting as error:
+            problems.append(str(error).rstrip("."))
+        except Exception as error:  # a bad host name is not one of httpx's own errors
             problems.append(type(error).__name__)
 
     # httpx's own time-outs start anew with each byte, so a server that trickles is left behind on its thread.
@@ -87,7 +90,8 @@ def _is_transient(error: BaseException) -> bool:
     reraise=True,
 )
 def _post(url: str, body: dict[str, Any]) -> None:
-    with httpx.stream("POST", url, json=body, timeout=ATTEMPT_SECONDS) as response:
+    options = client_options(url, httpx.create_ssl_context)
+    with httpx.stream("POST", url, json=body, timeout=ATTEMPT_SECONDS, **options) as response:
         response.raise_for_status()
 
 

@@ -119,7 +119,8 @@ def _providers(settings: Settings) -> Iterator[Check]:
             remedy = "If the service's data is throwaway and its calls cost nothing, set target.disposable = true."
             yield Check("provider.builtin", "warning", message, remedy)
     if not any(isinstance(each, presets.Endpoint) for each in chain):
-        yield Check("providers", "warning", "No model will be asked for patches.", presets.HOW_TO_GET_ONE)
+        remedy = presets.how_to_get_a_model(settings.config, settings.environ, settings.dotenv)
+        yield Check("providers", "warning", "No model will be asked for patches.", remedy)
 
 
 def _model(endpoint: presets.Endpoint) -> Check:

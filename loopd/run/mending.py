@@ -69,6 +69,7 @@ class Mending:
         self._root, self._endpoints = repo.root, endpoints
         self._config = config = settings.config
         self._journal, self._verifier, self._workspace = journal, verifier, workspace
+        self._how_to_get_a_model = presets.how_to_get_a_model(config, settings.environ, settings.dotenv)
         self._models = {
             endpoint.name: Model(endpoint, journal.redactor, budget, journal.emit)
             for endpoint in endpoints
@@ -189,8 +190,11 @@ class Mending:
                 note("disposable", f"{text} and disposable = true.")
             elif self._config.fixer.search == "off":
                 note("search", 'builtin can also search for a small edit: set fixer.search = "propose".')
-        calls = record.all(ProviderTried)
-        if not any(call.provider in self._models and call.result not in ("error", "retry") for call in calls):
-            note("provider", f"No model could be asked. {presets.HOW_TO_GET_ONE}")
+        calls = [call for call in record.all(ProviderTried) if call.provider in self._models]
+        if not self._models:
+            note("provider", f"No model could be asked. {self._how_to_get_a_model}")
+        elif calls and all(call.result in ("error", "retry") for call in calls):
+            reasons = {call.provider: f"{call.provider}: {call.reason}" for call in calls}  # each has its own remedy
+            note("provider", f"No model gave an answer. {' '.join(reasons.values())}")
         bundle = record.all(BundleBuilt)[-1].path.removeprefix(f"{self._root}/")
         note("bundle", f"No provider gave a usable patch. The evidence is in {bundle}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
+from loopd.system.network import BadNetworkSetting, client_options
 from loopd.system.polling import poll
 
 MAX_BODY_BYTES = 64_000
@@ -90,11 +91,12 @@ def _get_remote(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAn
     import httpx  # noqa: PLC0415
 
     try:
-        with httpx.stream("GET", url, headers=dict(headers), timeout=seconds) as response:
+        options = client_options(url, httpx.create_ssl_context)
+        with httpx.stream("GET", url, headers=dict(headers), timeout=seconds, **options) as response:
             chunks = response.iter_bytes()
             body = _read(lambda: next(chunks, b""), seconds)
             return ProbeAnswer(response.status_code, body, response.headers.get("Location"))
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, BadNetworkSetting) as error:
         raise NoAnswer(str(error) or type(error).__name__) from None
 
 

@@ -24,9 +24,10 @@ def child_environment(settings: Settings, withheld: Collection[str]) -> dict[str
     venvs = [folder / name for folder in (settings.project, settings.root) for name in (".venv", "venv")]
     first = [str(venv / "bin") for venv in venvs if (venv / "pyvenv.cfg").exists()][:1]
     env["PATH"] = os.pathsep.join([*first, env["PATH"], str(Path(sys.executable).parent)])
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in env):
-        spared = env.get("no_proxy") or env.get("NO_PROXY")
-        env["no_proxy"] = env["NO_PROXY"] = f"{spared},127.0.0.1,localhost" if spared else "127.0.0.1,localhost"
+    spared = env.get("no_proxy") or env.get("NO_PROXY")
+    # Most clients honour a star only when it stands alone.
+    if spared != "*" and any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
+        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, (spared, "127.0.0.1,localhost,::1")))
     return env
 
 

@@ -5,7 +5,9 @@ import os
 import httpx
 import pytest
 
+from loopd.daemon.webhook import deliver
 from loopd.system.network import BadNetworkSetting, client_options, proxy_for
+from loopd.targets import readiness
 
 PROXY = "http://proxy.invalid:3128"
 
@@ -61,3 +63,14 @@ def test_bad_certificates_matter_only_to_https(setenv, tmp_path):
     httpx.Client(**client_options("http://shop.invalid", httpx.create_ssl_context)).close()
     with pytest.raises(BadNetworkSetting, match="SSL_CERT_FILE"):
         client_options("https://shop.invalid", httpx.create_ssl_context)
+
+
+def test_a_probe_and_a_notice_reach_loopback_directly_and_name_a_bad_proxy(setenv, provider):
+    server = provider("")
+    setenv("ALL_PROXY", server.url.replace("http", "socks4"))
+    setenv("NO_PROXY", "[::1")
+    assert deliver(server.url, {}) is None
+    assert readiness.get(server.url.replace("//", "//ada@"), {}, 5).status == 501
+    assert deliver("http://shop.invalid", {}).startswith("ALL_PROXY is not")
+    with pytest.raises(readiness.NoAnswer, match="ALL_PROXY is not"):
+        readiness.get("http://shop.invalid", {}, 5)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import json as jsonlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.message import Message
 from functools import partialmethod
 from http.client import IncompleteRead
 from typing import Any
-from urllib.parse import quote, urlencode
-from urllib.request import HTTPErrorProcessor, Request, build_opener
+from urllib.parse import quote, urlencode, urlsplit
+from urllib.request import HTTPErrorProcessor, ProxyHandler, Request, build_opener
 
 from .endless import MAX_REPLY_BYTES, check_size
 from .wire import shorten
 
 MAX_PRINTED_CHARACTERS = 1000
+LOOPBACK = re.compile(r"(.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|::1?")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Client:
         self.base_url = base_url.rstrip("/")
         self.headers: dict[str, str] = {}
         self.responses: list[Response] = []
-        self._opener = build_opener(_EveryStatusIsAnAnswer)
+        is_local = LOOPBACK.fullmatch(urlsplit(base_url).hostname or "")
+        self._opener = build_opener(_EveryStatusIsAnAnswer, ProxyHandler({} if is_local else None))
 
     def __repr__(self) -> str:
         return "loopd_http"
