@@ -6,7 +6,9 @@ Source is redacted too, and a provider has to quote it exactly, so whatever is n
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from urllib.parse import quote, quote_plus, unquote
 
@@ -64,13 +66,70 @@ _REST_OF_A_KEY = (
     r"\A(?=[\s\"'+#]*+(?:(?![0-9a-fA-F]{64})[A-Za-z0-9+/]{64,76}+(?:[\r\n\"']|\\[nr]|\Z)"
     r"|[A-Za-z0-9+/=]++(?:[\s\"'+,#]|\\[nr])*+-----END [A-Z ]{0,20}PRIVATE KEY))" + _KEY_BODY
 )
+# A diff or a log can show a key's middle lines anywhere.
+_LINE_OF_A_KEY = (
+    r"(?m)^(?:@@ [-+\d, ]{1,50} @@|E | *+\d{1,6} ?[|:])?[ \t\"'+#>-]*+"
+    r"(?P<value>[A-Za-z0-9+/]{63,76}+)(?:\\[nr]|[ \r\"'+,])*+$"
+)
 _HEADER = r"(?:Bearer|bearer|BEARER|Basic|Token)(?: |%20)(?P<value>[\w.~+/=-]{8,}+)"
 _USERINFO = r"://(?P<user>[^\s/:@\"'\[\]]*+)(?::(?P<password>[^\s/\"'\[\]]{1,512}))?@"
+_GO_DSN = r"(?<![\w.-])[\w.-]{1,64}+:(?P<value>[^\s\"'`]{1,128}?)@(?:tcp|unix)\("
+_LIBPQ_KEY = r"\b(?:host|hostaddr|port|dbname|database|user|sslmode)="
+_LIBPQ_PASSWORD = r"\bpassword=(?P<value>'[^'\n,+]{1,200}'|(?:(?!\\[nr])[^\s\"'`\\]){1,200}+)"
+_ADO_PASSWORD = (
+    r"(?:(?<=[\w\]});]);[ ]?(?:Password|Pwd|PASSWORD|PWD)|(?<=\w);(?:password|pwd)"
+    r"|(?<![\w.$])(?:Password|Pwd|PWD)(?==[^\s;]{1,200};))"
+    r"=(?P<value>\{[^}\n]{1,200}\}|\"[^\"\s+]{1,200}\"|'[^'\s+]{1,200}'|[^;\n\"'`]{1,200}+(?=;)|[^\s;\"'`\\]{1,200}+)"
+)
+_SQL_PASSWORD = r"\b(?:PASSWORD|IDENTIFIED BY|(?:with|encrypted|login) password) '(?P<value>[^'\"\n]{1,200}+)'"
+_CURL_USER = r" (?:-u ?|--user[ =])[\"']?[^\s:\"']{0,100}+:(?!//|\d+\s)(?P<value>[^\s\"']{1,200}+)"
+_COOKIE = r"(?<![\w.%-])(?P<name>[\w.%-]{1,100}+)=\"?(?P<value>[^\s;,\"'`\\\[\]]++)"
+_COOKIE_HEADER = (
+    r"(?i)(?:cookie\\?[\"']?(?:[:,]|[ ]?=>?)|(?<= )(?:-b|--cookie)(?= ))[\s\[]{0,20}+(?:b?\\?[\"'])?"
+    r"(?P<cookies>(?:[\w.%-]{1,100}+=\"?[^\s;,\"'`\\\]]*+\]?(?:; ?)?)++)"
+)
+_SESSION_COOKIE = r"(?i)(?:\bsid|_sid|sess(?:id|ion)?|\.AspNetCore\.[\w.]{1,40})"
+    r"(?:=|\\?[\"']: ?\\?[\"'])(?P<value>[\w.:%+/=-]{16,}+)(?![(\[])"
+_XML_ELEMENT = (
+    r"(?i)<(?:[\w:]{0,30}(?:password|secret|api_?key|access_?key|token))(?: [^<>\n]{0,200})?>"
+    r"(?P<value>[^\s<>{}]{1,2000}+)</"
+)
+# bcrypt; argon2, scrypt and crypt(3); Django's and Werkzeug's; PostgreSQL's. The name of the scheme stays.
+_PASSWORD_HASH = (
+    r"(?:\$2[abxy]?\$\d\d\$|\$(?:argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,10}|apr1|[156y])\$"
+    r"|\b(?:pbkdf2_sha\d{1,3}|scrypt)\$|\b(?:pbkdf2|scrypt):[\w:]{1,30}+\$|SCRAM-SHA-256\$)"
+    r"(?=[\w./+=$,:\\-]{0,60}?[A-Za-z0-9./+]{20})(?P<value>(?:[\w./+=$:-]|\\/|,(?=[tpr]=))++)"
+)
 _NAMED = (
     rf"(?i)(?:{_SECRET_WORD}|(?P<weak>key|auth|signature|sig|session|cookie))"
-    r"(?:(?P<field>\\?[\"'](?::|, )[ ]?)"
+    r"(?:(?P<field>\\?[\"'](?::|, | ?=>)[ ]?)(?:\[ ?)?|(?P<listed>\] => |:\[)"
     r"|(?:\\?[\"']\])?(?::[ ]?(?:str|string|Final))?[ \t]{0,20}(?::=|=>|[:=]=?)[ \t]{0,20})"
-    r"(?:b?\\?[\"'`](?P<quoted>[^\s\"'`\\]{6,512}+)(?=\\?[\"'`])|(?P<bare>[\w.~+/%!@*-]{6,}+=*+)(?![\w(\[]))"
+    r"(?:b?\\?[\"'`](?P<quoted>[^\s\"'`\\]{6,512}+)(?=\\?[\"'`])|(?P<bare>[\w.~+/%!@*#$^-]{6,}+=*+)(?![\w(\[]))"
+)
+_PLACEHOLDER = r"[$#]?\{(?:[\w.]*[}\[(:!]|\{)|\$\(|\$(?:[A-Za-z_]+|\d)$|%[sv(]|<|[*?.]+$"
+_CODE_NAME = (
+    r"(?i)[*!$@]?(?:[a-z_]\w*(?:\.[a-z_]\w*)+|[a-z]+(?:_[a-z]+\d{0,3}|_v?\d{1,3})+"
+    r"|[a-z_]*(?:pass(?:wo?r?d)?|pwd?|token|secret|key|hash|value|user|arg|param)\d|\w*(?:int|bytes|base|sha|utf|auth|md)\d{1,3}[a-z]*)"
+)
+_TERMINAL_CODE = (
+    r"(?:\x1b\[|\x9b|\\{1,2}(?:x1[bB]|u001[bB]|0?33|e)\[)[0-9;:?]*+[@-~]"
+    r"|\x1b\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)|\x1b[(-+]?[0-~]"
+)
+_SECRET_FIELD = (
+    r"(?i)authorization|cookie|pass(?:w(?:or)?d|phrase|code)|secret|credential|[cx]srf|signature"
+    r"|(?:token|(?:api|access|private)[_-]?key|session(?:[_-]?id)?|auth|jwt|(?<![a-z])(?:pass|pwd|sid|otp))s?\]?$"
+)
+_ABOUT_A_FIELD = (
+    r"(?i)^access-control-|^has|^is_|(?:page|next|continuation)[_-]?token"
+    r"|[_-](?:at|url|uri|endpoint|type|name|method|length|policy|strength|required|expires|expiry|count)$"
+)
+# A named value in JSON, in a query or form, in a multipart form, and in a hidden input.
+_FIELDS = (
+    r'"(?P<name>[\w.-]{1,60}+)":\s{0,20}+"(?P<value>(?:[^"\\\n]|\\.)++)"',
+    r"(?:^|(?<=[?&]))(?P<name>[\w.%\[\]-]{1,60}+)=(?P<value>[^&\s\"'<>#]++)",
+    r'\bname="(?P<name>[^"\n]{1,60}+)"\r\n\r\n(?P<value>[^\r\n]++)',
+    r"""<(?:input|meta)\b(?=[^<>]{0,500}?\bname=["']?(?P<name>[\w-]++))"""
+    r"""[^<>]{0,500}?\b(?:value|content)=["']?(?P<value>[^"'\s>]++)""",
 )
 
 
@@ -99,6 +158,34 @@ def secret_values(environ: Mapping[str, str], dotenv: Mapping[str, str]) -> list
             elif random_is_secret and _looks_random(value) and not _is_path(value):
                 found.append(value)
     return list(dict.fromkeys(found))
+
+
+def is_secret_field(name: str, value: str) -> bool:
+    """Tell whether this field of a request or a reply holds a credential, and not a count or a complaint."""
+    if not value or not _compiled(_SECRET_FIELD).search(name) or _compiled(_ABOUT_A_FIELD).search(name):
+        return False
+    is_count = name.lower().endswith("tokens") and value.isdecimal()
+    is_complaint = re.search(r"(?i)(?:^| )(?:required|invalid|incorrect|expired|missing|must|too)(?:[ .]|$)", value)
+    return not is_count and not is_complaint
+
+
+def secrets_in_traffic(headers: Iterable[tuple[str, str]], texts: Iterable[str]) -> set[str]:
+    """Give the credentials in these headers, URLs and bodies, which a message or a log may repeat with no name."""
+    found = set()
+    for name, value in headers:
+        if name.endswith("cookie"):
+            found |= {each for cookie, each in _compiled(_COOKIE).findall(value) if _is_secret_cookie(cookie, each)}
+        elif is_secret_field(name, value):
+            scheme, _, credential = value.rpartition(" ")
+            found.add(credential)
+            if scheme == "Basic":
+                with suppress(ValueError):
+                    found.add(base64.b64decode(credential).decode().partition(":")[2])
+    for text in texts:
+        pairs = (match for pattern in _FIELDS for match in _compiled(pattern).finditer(text))
+        found |= {form for pair in pairs if _is_secret_pair(pair) for form in (pair["value"], unquote(pair["value"]))}
+    # An id or a short name that also opens a session would be struck out of every other place that it shows in.
+    return {each for each in found if _could_be_secret(each) and not re.fullmatch(r"[A-Za-z_.-]{,15}", each)}
 
 
 def _secrets_in_url(url: str, random_parts_too: bool) -> list[str]:
@@ -157,22 +244,69 @@ def _spellings(value: str) -> Iterator[str]:
 
 
 class Redactor:
-    def __init__(self, values: Iterable[str] = ()) -> None:
-        self._values = {value for value in values if len(value.strip()) >= _MIN_CHARS and value not in MARK}
-        spellings = {each for value in self._values for each in _spellings(value) if len(each) >= _MIN_CHARS}
-        self._spellings = sorted(spellings, key=lambda each: (-len(each), each))
-        self._pieces: dict[str, list[tuple[str, int]]] = {}
-        for value in sorted(self._values):
-            for start in range(len(value) - _MIN_CHARS + 1):
-                self._pieces.setdefault(value[start : start + _MIN_CHARS], []).append((value, start))
+    def __init__(self, values: Iterable[str] = (), more: Callable[[], Iterable[str]] | None = None) -> None:
+        """`more` gives values that are slow to find. A green run, whose texts are single lines, does without them."""
+        self._values: set[str] = set()
+        self._more = more
+        self._lock = threading.Lock()
+        self._add(values)
 
     def text(self, text: str) -> str:
-        """The text with MARK in the place of each secret. It has as many lines as before."""
+        """Give the text with MARK in the place of each secret. It has as many lines as before."""
+        if "\n" in text:
+            self.find_all_values()
         for _ in range(_MAX_PASSES):  # a mark can lay bare a token that was glued to another
-            before, text = text, _without_shapes(self._without_values(text))
+            before, text = text, _without_shapes(self._without_values(self._across_terminal_codes(text)))
             if text == before:
                 break
         return text
+
+    def lines(self, text: str) -> list[str]:
+        """Redact a whole file, and give its lines. Cut excerpts from these, since a part may not look like a secret."""
+        return self.text(text).split("\n")
+
+    def field(self, name: str, value: str) -> str:
+        """Redact a value that stands alone, by the name of its header or field. The name may be a path: /body/token."""
+        self.find_all_values()
+        name = next((step for step in reversed(name.split("/")) if not step.isdigit()), "")
+        if name.lower() == "set-cookie":  # its name and attributes are what a reviewer needs
+            return self.text(re.sub(r"(?m)^([^=;\n]*=)[^;\n]+", rf"\1{MARK}", value))
+        if is_secret_field(name, value):
+            return MARK
+        redacted = self.body(value)
+        is_secret_there = redacted == value and _without_shapes(pair := json.dumps({name: value})) != pair
+        return MARK if is_secret_there else redacted
+
+    def body(self, text: str) -> str:
+        """Redact a request, a reply or a URL. It is data and not source, so a field's name alone makes it a secret."""
+        for pattern in _FIELDS:
+            text = _compiled(pattern).sub(lambda match: _marked(match, "value", _is_secret_pair(match)), text)
+        return self.text(text)
+
+    def find_all_values(self) -> None:
+        """Fetch the values that are slow to find, before text that a service may have written is redacted."""
+        with self._lock:
+            if self._more:
+                self._add(self._more())
+                self._more = None
+
+    def _add(self, values: Iterable[str]) -> None:
+        self._values |= {value for value in values if len(value.strip()) >= _MIN_CHARS and value not in MARK}
+        spellings = {each for value in self._values for each in _spellings(value) if len(each) >= _MIN_CHARS}
+        pieces: dict[str, list[tuple[str, int]]] = {}
+        for value in sorted(self._values):
+            for start in range(len(value) - _MIN_CHARS + 1):
+                pieces.setdefault(value[start : start + _MIN_CHARS], []).append((value, start))
+        self._spellings, self._pieces = sorted(spellings, key=lambda each: (-len(each), each)), pieces
+
+    def _across_terminal_codes(self, text: str) -> str:
+        """Redact as if there were no terminal codes. Only a line with a secret loses them, so source stays as it is."""
+        if not any(start in text for start in ("\x1b", "\x9b", "1b[", "1B[", "33[", "\\e[")):
+            return text
+        plain = _compiled(_TERMINAL_CODE).sub("", text)
+        redacted = _without_shapes(self._without_values(plain))
+        versions = zip(text.split("\n"), plain.split("\n"), redacted.split("\n"), strict=True)
+        return "\n".join(line if after == before else after for line, before, after in versions)
 
     def _without_values(self, text: str) -> str:
         spans = [
@@ -202,16 +336,10 @@ class Redactor:
 
 
 def _without_shapes(text: str) -> str:
-    for pattern, replace in (
-        (_PRIVATE_KEY, _private_key),
-        (_REST_OF_A_KEY, _private_key),
-        (_TOKEN, _token),
-        (_WEBHOOK, lambda match: _marked(match, "value")),
-        (_HEADER, _header),
-        (_USERINFO, _userinfo),
-        (_NAMED, _named),
-    ):
-        text = _compiled(pattern).sub(replace, text)
+    lower = text.lower()
+    for hints, pattern, replace in _SHAPES:
+        if any(hint in lower for hint in hints):
+            text = _compiled(pattern).sub(replace, text)
     return text
 
 
@@ -263,11 +391,81 @@ def _named(match: re.Match[str]) -> str:
     elif in_query or (group == "quoted" and match["field"]):
         is_secret = True
     elif group == "quoted":
-        is_secret = _looks_random(value) or (len(value) >= 10 and _has_letters_and_digits(value))
-    else:
-        is_secret = _looks_random(value)
+        is_long = len(value) >= 10 or bool(re.match(r"(?i)[_-]?p", match[0]))
+        is_secret = _looks_random(value) or (is_long and _has_letters_and_digits(value) and "|" not in value)
+    else:  # as a log line has it: source code puts spaces around an assignment, or a name after it
+        is_literal = _has_letters_and_digits(value) and " = " not in match[0] and not re.fullmatch(_CODE_NAME, value)
+        is_secret = _looks_random(value) or (is_literal and not match[0].lower().startswith("session"))
     if is_secret:
         return _marked(match, group)
     if group == "quoted":  # it may be a URL with a secret of its own
         return match[0].removesuffix(value) + _compiled(_NAMED).sub(_named, value)
     return match[0]
+
+
+def _value(match: re.Match[str]) -> str:
+    return _marked(match, "value")
+
+
+def _literal(match: re.Match[str]) -> str:
+    """Mark the value, unless it is where source code will put one."""
+    return _marked(match, "value", not _is_placeholder(match["value"]))
+
+
+def _is_placeholder(value: str) -> bool:
+    return MARK in value or bool(_compiled(_PLACEHOLDER).match(value.strip("'\"")))
+
+
+def _key_line(match: re.Match[str]) -> str:
+    value = match["value"]
+    return _marked(match, "value", _looks_random(value) and not re.fullmatch(r"[0-9a-fA-F]+", value))
+
+
+def _connection_string(match: re.Match[str]) -> str:
+    before = match.string[max(match.start() - 200, 0) : match.start()]
+    after = match.string[match.end() : match.end() + 200]
+    is_in_one = re.search(rf"{_LIBPQ_KEY}[^\s,]+ +\Z", before) or re.match(rf" +{_LIBPQ_KEY}", after)
+    return _literal(match) if is_in_one and not match["value"].endswith(",") else match[0]
+
+
+def _cookies(match: re.Match[str]) -> str:
+    def cookie(pair: re.Match[str]) -> str:
+        is_secret = _is_secret_cookie(pair["name"], pair["value"]) and not _is_placeholder(pair["value"])
+        return _marked(pair, "value", is_secret)
+
+    return match[0].removesuffix(match["cookies"]) + _compiled(_COOKIE).sub(cookie, match["cookies"])
+
+
+def _session_cookie(match: re.Match[str]) -> str:
+    return _marked(match, "value", _has_letters_and_digits(match["value"]) and _looks_random(match["value"]))
+
+
+def _is_secret_cookie(name: str, value: str) -> bool:
+    is_named = re.search(r"(?i)sess|sid$|auth|token|[cx]srf|jwt|remember|login|secret", name)
+    return _could_be_secret(value) and bool(is_named or _looks_random(value))
+
+
+def _is_secret_pair(match: re.Match[str]) -> bool:
+    return is_secret_field(unquote(match["name"]), match["value"])
+
+
+# Each pattern is compiled and run only on text that holds one of its hints, in any case.
+_SHAPES: tuple[tuple[tuple[str, ...], str, Callable[[re.Match[str]], str]], ...] = (
+    (("private key",), _PRIVATE_KEY, _private_key),
+    (("",), _REST_OF_A_KEY, _private_key),
+    (("\n",), _LINE_OF_A_KEY, _key_line),
+    (("",), _TOKEN, _token),
+    (("$",), _PASSWORD_HASH, _value),
+    (("hooks",), _WEBHOOK, _value),
+    (("bearer", "basic", "token"), _HEADER, _header),
+    (("://",), _USERINFO, _userinfo),
+    (("@tcp(", "@unix("), _GO_DSN, _literal),
+    (("password=",), _LIBPQ_PASSWORD, _connection_string),
+    (("password=", "pwd="), _ADO_PASSWORD, _literal),
+    (("password '", "identified by"), _SQL_PASSWORD, _literal),
+    (("curl ",), _CURL_USER, _literal),
+    (("cookie", "curl "), _COOKIE_HEADER, _cookies),
+    (("sid", "sess", "cookies=", "application="), _SESSION_COOKIE, _session_cookie),
+    (("</",), _XML_ELEMENT, _literal),
+    (("",), _NAMED, _named),
+)

@@ -6,7 +6,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from loopd.redaction import MARK, Redactor, is_secret_file, secret_values
+from loopd.redaction import MARK, Redactor, is_secret_file, secret_values, secrets_in_traffic
+from tests.secret_forms import FORMS, SECRETS
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):
@@ -82,6 +83,14 @@ Basic authentication needs a Bearer token. Token expired...
 ssh://git@example.com/a.git http://localhost:8000/@ada
 if line == "-----BEGIN PRIVATE KEY-----":
     return parse(line)
+connect(host=host, user=user, password=password, port=5432)
+dsn = f"host={{host}} user=app password={{password}}" + "Server=db;Password=" + password + ";Pwd=%s;"
+login(user, password=password2, token=user_token_v2, secret=args.s3, api_key=API_KEY_V2)
+password: bytes32; token: Base64String; passwordRule = {{ password: 'required|min:8' }}
+const password=form.password;const colour = "\\x1b[32m" + "\x1b[0m";
+Cookie: theme=dark; cart=3 and res.setHeader("Set-Cookie", `sid=${{id}}; Path=/`)
+curl -u "$USER:$PASSWORD" http://shop/ costs $5$ or $2.50, <Token>{{token}}</Token>
+{{"order_id": "ord_8Kq2Lm9Xz4Tb7Wn1", "price": "1999.00", "sku": "A1B2-C3D4", "etag": "{HEX}"}}
 """
 
 
@@ -94,6 +103,81 @@ def test_a_token_shape_is_redacted(name):
     assert secret[:5] not in result and secret[-4:] not in result
     assert result.count("\n") == text.count("\n")
     assert Redactor().text(result) == result
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_secret_is_redacted_in_the_form_that_a_framework_prints(name):
+    text = f"before\n{FORMS[name]}\nafter"
+    result = Redactor().text(text)
+    assert SECRETS[name][:5] not in result and SECRETS[name][-5:] not in result
+    assert result.startswith("before\n") and result.endswith("\nafter") and result.count("\n") == text.count("\n")
+    assert Redactor().text(result) == result
+
+
+@pytest.mark.parametrize("text", ["host=db password=x", "password=x user=app", "Password=x;", "Server=db;Password=x"])
+def test_a_connection_string_loses_a_password_of_any_length(text):
+    assert Redactor().text(text) == text.replace("=x", f"={MARK}")
+
+
+def test_a_known_value_is_redacted_when_terminal_codes_split_it():
+    text = f"\x1b[1mfine\x1b[0m\n{TOKEN[:9]}\x1b[31m{TOKEN[9:]}\x1b(B\x1b[m"
+    assert Redactor([TOKEN]).text(text) == f"\x1b[1mfine\x1b[0m\n{MARK}"
+
+
+def test_any_excerpt_of_a_redacted_file_is_free_of_its_key():
+    body = [noise(64), noise(40)]
+    lines = Redactor().lines(f'a = 1\nKEY = """{PEM[:32]}{body[0]}\n{body[1]}\n-----END RSA PRIVATE KEY-----"""\nb = 2')
+    assert lines[2:4] == [MARK, MARK] and lines[5] == "b = 2"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("/body/users/0/password", "a b", MARK),
+        ("/body/tokens/1", "abc", MARK),
+        ("/headers/authorization", "Custom abc", MARK),
+        ("/headers/set-cookie", "id=abc; Path=/", f"id={MARK}; Path=/"),
+        ("/headers/location", "/home?token=abc&page=2", f"/home?token={MARK}&page=2"),
+        ("/body/key", TOKEN, MARK),
+        ("/body/token_type", "bearer", "bearer"),
+        ("/body/errors/password", "Password is required", "Password is required"),
+        ("/body/id", HEX, HEX),
+    ],
+)
+def test_a_bare_value_is_redacted_by_its_name(name, value, shown):
+    assert Redactor().field(name, value) == shown
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"user": {"name": "ada", "password": "%s"}, "price": "5"}',
+        "user%%5Bpassword%%5D=%s&max_tokens=100",
+        '--b\r\nContent-Disposition: form-data; name="password"\r\n\r\n%s\r\n--b--',
+        '<input value="%s" type="hidden" name="csrfmiddlewaretoken"><input name="q" value="tea">',
+    ],
+)
+def test_a_body_loses_even_a_plain_word_under_a_secrets_name(body):
+    assert Redactor().body(body % "plum") == body % MARK
+
+
+def test_credentials_are_picked_out_of_traffic():
+    headers = [
+        ("authorization", f"Basic {b64('ada:plum-tart-9')}"),
+        ("cookie", f"theme=midnight; sid={HEX}"),
+        ("x-request-id", noise(20)),
+    ]
+    texts = ["/a?api_key=k3y%2F123&page=123456", json.dumps({"token": TOKEN, "id": noise(21), "password": "secret"})]
+    expected = {b64("ada:plum-tart-9"), "plum-tart-9", HEX, "k3y%2F123", "k3y/123", TOKEN}
+    assert secrets_in_traffic(headers, texts) == expected
+
+
+def test_values_that_are_slow_to_find_wait_for_the_first_long_text():
+    searches = []
+    redactor = Redactor(more=lambda: searches.append(1) or [KNOWN])
+    assert redactor.text("passed test_a") == "passed test_a" and not searches
+    assert [redactor.text(f"{KNOWN}\n"), redactor.text(KNOWN)] == [f"{MARK}\n", MARK]
+    assert searches == [1]
 
 
 def test_ordinary_text_stays():
@@ -135,6 +219,7 @@ def test_any_text_keeps_its_lines_and_is_redacted_once():
     pick = random.Random(0)
     redactor = Redactor([KNOWN, TOKEN])
     pieces = [template.format(secret) for template, secret in SHAPES.values()]
+    pieces += FORMS.values()
     pieces += [*ORDINARY.split(), KNOWN, MARK, "...", TOKEN[:9], *"\n\n \"'=:@" * 9]
     for _ in range(1000):
         text = "".join(pick.choices(pieces, k=8))
@@ -144,7 +229,11 @@ def test_any_text_keeps_its_lines_and_is_redacted_once():
         assert redactor.text(result) == result
 
 
-@pytest.mark.parametrize("unit", ["a", ".", "eyJ", "sk-", "token=", "://a:", 'key:"', "key ", PEM[:32], "a... "])
+NEAR_MISSES = ["a", ".", "eyJ", "sk-", "token=", "://a:", 'key:"', "key ", PEM[:32], "a... "]
+NEAR_MISSES += ["cookie:a=", "curl -u $6$password=;Pwd=a:@tcp<token </\x1b]"]
+
+
+@pytest.mark.parametrize("unit", NEAR_MISSES)
 def test_a_secret_is_found_after_a_long_run_of_near_misses(unit):
     """A pattern that backtracked would take hours here."""
     assert Redactor([KNOWN]).text(unit * (200_000 // len(unit)) + f"\n!{KNOWN}").endswith(f"!{MARK}")

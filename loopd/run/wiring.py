@@ -15,6 +15,7 @@ from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
 from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
+from loopd.run import env_files
 from loopd.state.events import Emit, Progress
 from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.store import Journal
@@ -27,6 +28,9 @@ from loopd.targets.remote import Remote
 from loopd.targets.shell import Shell, child_environment, database_server, expand
 from loopd.targets.started import Started
 from loopd.targets.target import Target
+
+NEAR_ENTRIES = 2000  # names that every run looks at for env files, which takes about 2 ms
+ALL_ENTRIES = 1_000_000
 
 
 def new_run_id() -> str:
@@ -47,7 +51,13 @@ def redactor_for(settings: Settings) -> Redactor:
     keys += [value for name, value in {**settings.dotenv, **settings.environ}.items() if f"${{{name}}}" in named]
     written = secret_values({**config.target.headers, **config.target.env}, {})
     known = [*secret_values(settings.environ, settings.dotenv), *_database_passwords(settings)]
-    return Redactor([*known, *(value for value in (*keys, *written) if len(value) >= 8 and "{" not in value)])
+    known += [value for value in (*keys, *written) if len(value) >= 8 and "{" not in value]
+    folders, target = (settings.project, settings.root), config.target
+    commands = filter(None, (target.start, target.build, target.prepare, config.commands.before, config.suite.command))
+    near = [*env_files.named_in(commands, settings.project), *env_files.find(folders, NEAR_ENTRIES)]
+    return Redactor(
+        [*known, *env_files.secrets_in(near)], more=lambda: env_files.secrets_in(env_files.find(folders, ALL_ENTRIES))
+    )
 
 
 def _database_passwords(settings: Settings) -> list[str]:
