@@ -88,8 +88,10 @@ _COOKIE_HEADER = (
     r"(?i)(?:cookie\\?[\"']?(?:[:,]|[ ]?=>?)|(?<= )(?:-b|--cookie)(?= ))[\s\[]{0,20}+(?:b?\\?[\"'])?"
     r"(?P<cookies>(?:[\w.%-]{1,100}+=\"?[^\s;,\"'`\\\]]*+\]?(?:; ?)?)++)"
 )
-_SESSION_COOKIE = r"(?i)(?:\bsid|_sid|sess(?:id|ion)?|\.AspNetCore\.[\w.]{1,40})"
+_SESSION_COOKIE = (
+    r"(?i)(?:\bsid|_sid|sess(?:id|ion)?|\.AspNetCore\.[\w.]{1,40})"
     r"(?:=|\\?[\"']: ?\\?[\"'])(?P<value>[\w.:%+/=-]{16,}+)(?![(\[])"
+)
 _XML_ELEMENT = (
     r"(?i)<(?:[\w:]{0,30}(?:password|secret|api_?key|access_?key|token))(?: [^<>\n]{0,200})?>"
     r"(?P<value>[^\s<>{}]{1,2000}+)</"
