@@ -17,6 +17,7 @@ from loopd.redaction import MARK, Redactor
 from loopd.state.events import ChangedField, ChangedReply, Unreached
 from loopd.text import block, code, count, one_line, printable
 from loopd.traffic.calls import HttpRequest
+from loopd.traffic.compare import OWN_HOST, OWN_URL
 
 MOST_CHANGES = 20
 MOST_FIELDS = 8
@@ -25,7 +26,7 @@ VALUE_CHARS = 120
 STORED_VALUE_CHARS = 500
 CURL_BODY_BYTES = 2000
 # curl sets these by itself.
-_CLIENT_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent"}
+_CLIENT_HEADERS = {"connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent"}
 _CREDENTIAL = re.compile(
     r"(?i)authorization|cookie|passw(?:or)?d|secret|credential|[cx]srf|signature"
     r"|(?:token|(?:api|access|private)[_-]?key|session(?:[_-]?id)?|auth|jwt)s?$"
@@ -135,7 +136,12 @@ def _clean(text: str, redactor: Redactor) -> str:
 def _clean_field(field: ChangedField, redactor: Redactor) -> ChangedField:
     name = next((step for step in reversed(field.at.split("/")) if not step.isdigit()), "")
     before, after = (_clean_value(name, value, redactor) for value in (field.before, field.after))
-    return ChangedField(at=_clean(field.at, redactor), before=before, after=after)
+    return ChangedField(at=_clean(field.at, redactor), before=_bounded(before), after=_bounded(after))
+
+
+def _bounded(value: JsonValue) -> JsonValue:
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else ""
+    return value if len(text) <= 4 * STORED_VALUE_CHARS else text[: STORED_VALUE_CHARS - 3] + "..."
 
 
 def _clean_value(name: str, value: JsonValue, redactor: Redactor, most: int = STORED_VALUE_CHARS) -> JsonValue:
@@ -195,7 +201,7 @@ def _curl(request: HttpRequest, redactor: Redactor) -> str:
         words += ["-X", _word(request.method)]
     words.append(f'"$TARGET_URL"{_word(path)}')
     for name, value in request.headers:
-        if name not in _CLIENT_HEADERS and (name, value) != ("accept", "*/*"):
+        if name not in _CLIENT_HEADERS and (name, value) not in (("accept", "*/*"), ("host", OWN_HOST)):
             shown = _clean_value(name, value, redactor)
             words += ["-H", _word(f"{name}: {shown}" if shown else f"{name};")]
     if len(request.body) > CURL_BODY_BYTES or re.search(rb"[\x00-\x08]", request.body):
@@ -207,6 +213,8 @@ def _curl(request: HttpRequest, redactor: Redactor) -> str:
 
 def _word(text: str) -> str:
     """Quote one word for the shell, on one line."""
+    if OWN_URL in text:
+        return f'"{OWN_URL}"'.join(part and _word(part) for part in text.split(OWN_URL))
     if text.isprintable() and "##[" not in text:
         return shlex.quote(text)
     escaped = text.encode(errors="replace").decode("latin-1").encode("unicode_escape").decode()

@@ -1,0 +1,154 @@
+"""`loopd diff` from end to end, for the command line, the MCP server and the action."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from loopd.config.load import Settings
+from loopd.errors import CannotJudge, OverBudget, UserError, WillNotStart
+from loopd.repo.git import Repo
+from loopd.reports import changes
+from loopd.results import BEFORE, START, Selection
+from loopd.run.parts import Parts, open_parts
+from loopd.state.events import ChangedReply, Emit, Progress, Unreached
+from loopd.steps.behaviour import Behaviour, insist_on_a_disposable_target
+from loopd.targets.shell import expand
+from loopd.targets.target import Code
+from loopd.text import code, count, one_line, prose
+from loopd.traffic.calls import Call
+from loopd.traffic.openapi import Api, find_api
+
+NEIGHBOURS = 300
+
+
+@dataclass(frozen=True)
+class DiffReport:
+    """This is what `loopd diff` found. It holds no secret."""
+
+    ref: str  # the old version's commit
+    changes: tuple[ChangedReply, ...]
+    unreached: tuple[Unreached, ...]
+    untraced: tuple[str, ...]
+    requests: int
+    notes: tuple[str, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.changes else 0
+
+    @property
+    def outcome(self) -> str:
+        return "changed" if self.changes else "unchanged"
+
+    @property
+    def totals(self) -> str:
+        missed = f"; {count(len(self.unreached), 'changed file')} not wholly reached" if self.unreached else ""
+        return f"{changes.tally(self.changes)}; {count(self.requests, 'request')} compared with {self.ref[:12]}{missed}"
+
+    def as_json(self) -> dict[str, Any]:
+        head = {"command": "diff", "outcome": self.outcome, "exit_code": self.exit_code, "ref": self.ref}
+        rest = {"untraced": list(self.untraced), "requests": self.requests, "notes": list(self.notes)}
+        return head | changes.as_json(self.changes, self.unreached) | rest
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        yield from changes.lines(self.changes, self.unreached)
+        if self.untraced:
+            yield f"Changed, but cannot be traced: {one_line(', '.join(self.untraced), 1000)}", "yellow"
+        yield from ((f"Note: {one_line(note, 1000)}", "yellow") for note in self.notes)
+        yield f"{self.outcome}: {self.totals}", "bold yellow" if self.changes else "bold green"
+
+    def markdown(self) -> Iterator[str]:
+        """Give the report in pieces, between any two of which it may be cut."""
+        yield f"\n## loopd diff: {self.outcome}\n\n**{self.totals[0].upper()}{self.totals[1:]}.**\n"
+        yield from changes.markdown(self.changes, self.unreached)
+        if self.untraced:
+            yield f"- Changed, but cannot be traced: {', '.join(map(code, self.untraced[: changes.MOST_FILES]))}"
+        yield from (f"- Note: {prose(note)}" for note in self.notes)
+
+
+def diff(
+    repo: Repo, settings: Settings, ref: str | None = None, views: Iterable[Emit] = (), with_hidden: bool = True
+) -> DiffReport:
+    """Compare the working tree's replies with those of a commit, by default the last green one, or raise UserError.
+
+    For a coding agent, pass `with_hidden=False`: the calls of hidden invariants are then not sent.
+    """
+    insist_on_a_disposable_target(settings)
+    with open_parts(repo, settings, views) as parts:
+        try:
+            return _compare(parts, _old_commit(parts, ref), with_hidden)
+        except OverBudget as spent:
+            raise CannotJudge(f"Stopped early: {spent}.", "Raise that budget in loopd.toml.") from None
+        except UserError as error:  # it may quote what the service printed
+            clean = parts.journal.redactor.text
+            raise type(error)(clean(error.problem), clean(error.remedy)) from None
+
+
+def _old_commit(parts: Parts, ref: str | None) -> str:
+    if ref is not None:
+        if commit := parts.repo.resolve(ref) if ref.isprintable() and ref.strip() else None:
+            return commit
+        raise UserError(f"{ref!r} names no commit here.", "Check it. A shallow clone needs `git fetch --unshallow`.")
+    if commit := parts.memory.last_green(START):
+        return commit
+    raise UserError(
+        "There is no last green commit to compare with.",
+        "Name a commit, as in `loopd diff HEAD`, or run `loopd check` on a commit whose invariants hold.",
+    )
+
+
+def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
+    repo, settings, journal, workspace = parts.repo, parts.settings, parts.journal, parts.workspace
+    old, new = Code(commit), Code(workspace.base.commit)
+    recorded = _record(parts, old, new)
+    calls = [call for call in recorded if with_hidden or not call.hidden]
+    if not any(call.replayable for call in calls):
+        raise CannotJudge(
+            "The invariants made no request that can be replayed.",
+            "Have them call the address in TARGET_URL. Recording needs plain http, and a suite that runs here.",
+        )
+    behaviour = Behaviour(repo, workspace, parts.target, parts.shell, settings, parts.budget, journal)
+    # Identical code still runs, since a linked file or a dependency may be what changed.
+    found = behaviour.compare(old, new, calls, NEIGHBOURS, thorough=True, api=_api(parts, new))
+    notes = []
+    if repo.same_code(commit, workspace.base.commit):
+        notes.append("The working tree holds the same code as that commit.")
+    if skipped := sum(not call.replayable for call in calls):
+        notes.append(f"Left out {count(skipped, 'call')} with a WebSocket, an endless stream or a very large body.")
+    if found.unanswered:
+        notes.append(f"Gave up {count(found.unanswered, 'request')}, since others kept stopping the service.")
+    clean = journal.redactor.text
+    unreached = tuple(Unreached(file=clean(each.file), lines=each.lines) for each in found.unreached)
+    return DiffReport(commit, found.changes, unreached, tuple(map(clean, found.untraced)), found.requests, tuple(notes))
+
+
+def _record(parts: Parts, old: Code, new: Code) -> Sequence[Call]:
+    """Record today's invariants. One that fails stops short, so the old version may then see more of their calls."""
+    parts.journal.emit(Progress(text="Recording the requests of the invariants"))
+    with parts.runner(Selection()) as runner:
+        runner.is_recording = True  # loop.record only spares the passes that need no recording
+        try:
+            verdicts = runner.run(new)
+        except WillNotStart as error:
+            raise WillNotStart(f"The working tree does not start. {error.problem}", error.remedy) from None
+        if before := verdicts.by_id.get(BEFORE):
+            raise CannotJudge(before.message, f"Try {BEFORE} by hand.")
+        calls = verdicts.calls()
+        if verdicts.having("failed", "timeout", "infra"):
+            runner.is_recording = True
+            with suppress(WillNotStart):  # the comparison says so, with the version's name
+                calls = max(calls, runner.run(old, todays_suite=True).calls(), key=len)
+    return calls
+
+
+def _api(parts: Parts, new: Code) -> Api | None:
+    """Look for the OpenAPI document on a start of its own, so that both versions see the same requests."""
+    settings = parts.settings
+    parts.journal.emit(Progress(text="Looking for an OpenAPI document"))
+    written = settings.config.target.headers
+    headers = {name: expand(text, settings, f"target.headers.{name}") for name, text in written.items()}
+    with parts.target.serve(new) as live:
+        live.wait(parts.budget.deadline)
+        environment = live.environment
+        return find_api(environment.url, headers, environment.tree, parts.repo.modes(new.commit or ""))
