@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "Verify the invariants, and mend those that fail.",
     "check": "Verify only: no provider, no commit, nothing written in the tree.",
     "baseline": "Record the invariants that fail today, so that only new failures block.",
+    "diff": "Show the replies that differ between a commit and the working tree. Default: the last green commit.",
     "demo": "Watch the loop mend a small market service. Needs no key.",
     "init": "Write loopd.toml and a first invariant for the project in this folder.",
     "doctor": "Check config, git, target, suite and providers, and say how to mend each.",
