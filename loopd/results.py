@@ -88,6 +88,8 @@ class Job:
 
 
 class Suite(Protocol):
+    selection: Selection
+
     def run(self, job: Job) -> Results:
         """Make one pass, in order, with no re-runs or triage. Raise SuiteBroken rather than give nothing."""
 
