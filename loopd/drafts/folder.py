@@ -1,0 +1,64 @@
+"""Drafts go to the suite's folder. No file there is ever overwritten."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from loopd.config.load import Settings
+from loopd.errors import UserError
+from loopd.suites.selecting import files_of, is_within
+from loopd.text import decode
+
+
+def suite_folder(settings: Settings) -> Path:
+    """Choose the first folder of `suite.paths` that is not hidden. It need not exist yet."""
+    suite, project = settings.config.suite, settings.project
+    if suite.kind != "pytest":
+        raise UserError(
+            f'Drafts are pytest files, and this suite has kind = "{suite.kind}".',
+            "Copy loopd.toml to drafts.toml, leave out its [suite] table, and run `loopd draft --config drafts.toml`. "
+            "`loopd check --config drafts.toml` then runs the drafts.",
+        )
+    hidden = files_of(suite.hidden, project)
+    for path in files_of(suite.paths, project):
+        is_folder = (project / path).is_dir() or not ((project / path).exists() or re.search(r"\.py$|[*?\[]", path))
+        if is_folder and not is_within(path, hidden):
+            return project / path
+    raise UserError(
+        "suite.paths names no folder, so a new file would not be run.", 'Add one, as in paths = ["invariants"].'
+    )
+
+
+def suite_texts(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Give the test files that are there already."""
+    for file in sorted({*folder.rglob("test_*.py"), *folder.rglob("*_test.py")}):
+        with suppress(OSError):
+            yield file, decode(file.read_bytes() or b"\n")[0]
+
+
+def write_new(folder: Path, name: str, text: str) -> Path:
+    """Write `name`, such as test_orders.py, or if that is taken test_orders_2.py and so on."""
+    taken = {file.name for file in folder.rglob("*.py")}  # pytest refuses two files of one name, even in subfolders
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number in count(1):
+            file = folder / (name if number == 1 else f"{name.removesuffix('.py')}_{number}.py")
+            if file.name not in taken:
+                with suppress(FileExistsError):
+                    _create(file, text)
+                    break
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.", "Mend that, and draft again.") from None
+    return file
+
+
+def _create(file: Path, text: str) -> None:
+    stream = file.open("x", encoding="utf-8")
+    try:
+        with stream:
+            stream.write(text)
+    except BaseException:
+        file.unlink()
+        raise

@@ -1,0 +1,74 @@
+"""Run files that are not in the suite yet. They lie in a temporary folder, so the user's tree stays as it is."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import Literal
+
+from loopd.config.schema import SuiteConfig
+from loopd.results import Job, Result, Results, Selection, Suite
+from loopd.run import wiring
+from loopd.run.parts import Parts
+from loopd.steps.runner import Runner
+
+TrialRound = Literal["forward", "backward", "spoiled"]
+
+
+@dataclass
+class TrialSuite:
+    """This suite runs its files once for each round, on one service, and gives each test's worst result."""
+
+    pytest: Suite
+    files: Mapping[str, str]
+    rounds: Sequence[TrialRound] = ("forward",)
+    faults: Mapping[str, str] = field(default_factory=dict)  # by a test's name: what it must notice when spoiled
+
+    def run(self, job: Job) -> Results:
+        worst: dict[str, Result] = {}
+        with tempfile.TemporaryDirectory(prefix="loopd-drafts-") as name:
+            folder = Path(name).resolve()
+            conftest = package_files("loopd.probes.drafts").joinpath("trial.py").read_text("utf-8")
+            beside = {"conftest.py": conftest, "pytest.ini": "[pytest]\n", "faults.json": json.dumps(self.faults)}
+            for file, text in {**beside, **self.files}.items():
+                (folder / file).write_text(text, "utf-8")
+            for each in self.rounds:
+                results = self.pytest.run(
+                    replace(job, root=folder, folder=folder, env={**job.env, "LOOPD_TRIAL": each})
+                )
+                for result in map(_reversed_verdict, results) if each == "spoiled" else results:
+                    if worst.get(result.id, result) is result or worst[result.id].verdict == "passed":
+                        worst[result.id] = result
+                job = replace(job, wait=lambda: None)  # `commands.before` might reset the data between rounds
+        return tuple(worst.values())
+
+    def close(self) -> None:
+        self.pytest.close()
+
+
+@contextmanager
+def trial_runner(
+    parts: Parts,
+    files: Mapping[str, str],
+    rounds: Sequence[TrialRound] = ("forward",),
+    faults: Mapping[str, str] | None = None,
+) -> Iterator[Runner]:
+    """Give a runner whose suite is these files, by their plain names. It runs on any `Code`."""
+    config, own = parts.settings.config, parts.settings.config.suite
+    suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
+    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite}))
+    with closing(
+        TrialSuite(wiring.open_suite(settings, Selection(), parts.shell), files, rounds, faults or {})
+    ) as trial:
+        yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
+
+
+def _reversed_verdict(result: Result) -> Result:
+    if result.verdict == "failed" and not result.message.startswith(("In setup", "In teardown")):
+        return replace(result, verdict="passed", message="")
+    if result.verdict == "passed":
+        return replace(result, verdict="failed", message="It still passed when the replies were spoiled.")
+    return result

@@ -1,0 +1,1 @@
+"""What runs beside drafted invariants while they are on trial."""
