@@ -25,6 +25,7 @@ class Loop:
         best = self._iterate(first)
         # A patch that only moved a failure on is worth nothing unless that invariant ended green.
         self.attempts.drop_unfinished(best)
+        self.attempts.fall_back(best)
         return self.lander.settle(self.attempts.kept, first, best)
 
     def _iterate(self, verdicts: Verdicts) -> Verdicts:
@@ -44,6 +45,9 @@ class Loop:
                     decision = self.acceptance.decide(attempt, verdicts)
                     if not decision.keep:
                         self.attempts.revert(attempt, decision)
+                        continue
+                    if decision.ask_again and iteration < self.max_iterations:
+                        self.attempts.set_aside(attempt, decision)
                         continue
                     self.attempts.keep(attempt, decision)
                     if decision.after is None:  # it could not be put on the URL, so there is nothing to build on

@@ -26,11 +26,13 @@ from loopd.state.record import PatchStory
 from loopd.state.store import Journal, Store
 from loopd.steps.acceptance import Acceptance
 from loopd.steps.attempts import Attempt, Attempts
+from loopd.steps.behaviour import Behaviour
 from loopd.steps.bisect import Bisector
 from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
+from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.runner import Runner
 from loopd.steps.trial_runner import ScratchTrialRunner
@@ -87,12 +89,14 @@ class Mending:
             may_bisect=wants_a_culprit and verifier.in_worktree and config.target.disposable,
         )
         intent = Intent(repo, workspace, store, bisector, journal, last_green)
+        behaviour = Behaviour(repo, workspace, target, shell, settings, budget, journal)
+        replies = ReplyCheck(behaviour, runner, config, journal, last_green)
         self._diagnoser = diagnoser = Diagnoser(
             repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
             request.selection, store.runs / journal.run_id, request.keep_bundle,
         )  # fmt: skip
         self._require = require = Require(config.commands.require, repo, target, shell, journal)
-        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, require, settings, journal)
+        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, require, replies, settings, journal)
         self._lander = Lander(
             repo, workspace, config, verifier, acceptance, committer, journal, ledger,
             hold="the run was asked only to propose" if request.propose else "",

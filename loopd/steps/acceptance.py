@@ -22,6 +22,7 @@ from loopd.steps.claim import Claim, has_moved_on
 from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import WHAT_TO_DO, Intent
 from loopd.steps.observations import FAILURES, Observation
+from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
@@ -39,6 +40,7 @@ class Acceptance:
     diagnoser: Diagnoser
     intent: Intent
     require: Require
+    replies: ReplyCheck
     settings: Settings
     journal: Journal
     _chances: Counter[str] = field(default_factory=Counter)  # how many patches each failure has been tried with
@@ -57,6 +59,7 @@ class Acceptance:
             self._passes_require,
             self._made_the_difference,
             self._is_not_partial,
+            self._changes_nothing_else,
         )
 
     def decide(self, attempt: Attempt, before: Verdicts) -> Decision:
@@ -98,8 +101,9 @@ class Acceptance:
         names = hidden.names([claim.after.by_id[each] for each in claim.mended])
         reason = f"now passes: {names}" if claim.mended & claim.after.passing else f"the failure moved on in {names}"
         return Decision(
-            True, reason, claim.after, claim.mended, hold=claim.hold, needs=claim.needs, evidence=claim.evidence
-        )
+            True, reason, claim.after, claim.mended, claim.advice, claim.hold, claim.needs, claim.evidence,
+            claim.changes, claim.unreached, ask_again=bool(claim.advice),
+        )  # fmt: skip
 
     def _first_pass(self, claim: Claim, stage: str) -> None:
         with self._watching_judges(claim.new) as claim.changed_judges:
@@ -248,6 +252,12 @@ class Acceptance:
             claim.needs |= overfitting.runners_of(self._changed_lines(claim), coverage) or everything
         if START in claim.mended:  # no invariant ran before it, so none could be seen to break
             claim.needs |= {each for each in everything if self.intent.last_green(each)}
+        return None
+
+    def _changes_nothing_else(self, claim: Claim) -> Decision | None:
+        """List the replies that a new patch changed. This check may hold a patch back, but never refuses."""
+        if claim.is_new:
+            self.replies.review(claim)
         return None
 
     def _changed_lines(self, claim: Claim) -> Lines:

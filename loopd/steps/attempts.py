@@ -8,7 +8,7 @@ from loopd.patch.gate import Gate
 from loopd.patch.values import Proposal
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.state.events import PatchEvidence, PatchJudged, PatchSettled, PatchTried
+from loopd.state.events import ChangedReply, PatchEvidence, PatchJudged, PatchSettled, PatchTried, Unreached
 from loopd.state.store import Journal
 from loopd.steps.diagnosis import Group
 from loopd.steps.messages import commit_message
@@ -39,6 +39,9 @@ class Decision:
     hold: str = ""  # why it may only be proposed
     needs: frozenset[str] = frozenset()
     evidence: PatchEvidence | None = None
+    changes: tuple[ChangedReply, ...] | None = None  # None if the replies were not compared
+    unreached: tuple[Unreached, ...] = ()
+    ask_again: bool = False  # it holds, but changes too much, so a narrower patch would be better
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Attempts:
     gate: Gate
     journal: Journal
     kept: list[Attempt] = field(default_factory=list)
+    _set_aside: list[Attempt] = field(default_factory=list)
     _effects: list[tuple[Attempt, str]] = field(default_factory=list)
 
     def apply(self, proposal: Proposal, group: Group, iteration: int) -> Attempt:
@@ -77,12 +81,25 @@ class Attempts:
         self.kept.append(
             replace(attempt, mends=decision.mends, needs=decision.needs, hold=hold, only_moved_on=moved_on)
         )
-        self._judged(attempt, decision, "Kept, and part of the source that you see")
+        self._judged(attempt, replace(decision, effect=""), "Kept, and part of the source that you see")
 
     def revert(self, attempt: Attempt, decision: Decision) -> None:
-        self.workspace.go_back_to(f"{attempt.commit}^", f"Revert patch {attempt.number}")
         self._judged(attempt, decision, "Reverted")
-        self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=decision.reason))
+        self._go_back(attempt, decision.reason)
+
+    def set_aside(self, attempt: Attempt, decision: Decision) -> None:
+        """Take a patch out again, and keep it in case no better one comes."""
+        self._set_aside.append(replace(attempt, mends=decision.mends, hold=decision.hold))
+        self._judged(attempt, decision, "Held back, and not part of the source that you see")
+        self._go_back(attempt, f"{decision.hold}\nA narrower patch was asked for.")
+
+    def fall_back(self, best: Verdicts) -> None:
+        """Propose the first patch that was set aside for each failure that nothing else mended."""
+        mended = best.passing
+        for attempt in self._set_aside:
+            if not attempt.mends <= mended:
+                self.kept.append(attempt)
+                mended |= attempt.mends
 
     def drop_unfinished(self, best: Verdicts) -> None:
         """Revert each patch that mended nothing in the end, and hold back each whose needs were not met."""
@@ -103,6 +120,10 @@ class Attempts:
         related = [(attempt, effect) for attempt, effect in self._effects if attempt.aimed_at & group.ids]
         return tuple(Tried(self._diff(attempt.commit), effect) for attempt, effect in related)
 
+    def _go_back(self, attempt: Attempt, reason: str) -> None:
+        self.workspace.go_back_to(f"{attempt.commit}^", f"Revert patch {attempt.number}")
+        self.journal.emit(PatchSettled(number=attempt.number, status="reverted", reason=reason))
+
     def _judged(self, attempt: Attempt, decision: Decision, fate: str) -> None:
         self._effects.append((attempt, f"{fate}: {decision.effect or decision.reason}"))
         mended = tuple(sorted(decision.mends))
@@ -113,6 +134,8 @@ class Attempts:
                 reason=decision.reason,
                 mended=mended,
                 evidence=decision.evidence,
+                changes=decision.changes,
+                unreached=decision.unreached,
             )
         )
 

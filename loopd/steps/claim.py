@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from loopd.results import Result
-from loopd.state.events import PatchEvidence
+from loopd.state.events import ChangedReply, PatchEvidence, Unreached
 from loopd.steps.attempts import Attempt
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts
@@ -25,6 +25,9 @@ class Claim:
     evidence: PatchEvidence | None = None
     hold: str = ""  # why it may only be proposed
     needs: frozenset[str] = frozenset()  # what must end green for it to land
+    changes: tuple[ChangedReply, ...] | None = None  # None if its replies were not compared
+    unreached: tuple[Unreached, ...] = ()
+    advice: str = ""  # what the fixer is told, if a narrower patch would be better
 
     @property
     def aimed_at(self) -> frozenset[str]:
