@@ -11,6 +11,7 @@ from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.suites.selecting import files_of, is_within
 from loopd.text import count
+from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
 NAME = "a hidden invariant"
 LOG_LAG_SECONDS = 0.5
@@ -35,6 +36,13 @@ def visible_log(log: LogLines, results: Results) -> LogLines:
         for at, text in log
         if not any(not (at and each.started) or each.started <= at <= each.ended + LOG_LAG_SECONDS for each in hidden)
     ]
+
+
+def visible_traces(failures: Results, results: Results, coverage: Coverage) -> list[str]:
+    """Give the ids under which these failures were traced. One trace of the whole suite holds the hidden ones too."""
+    if own := [each.id for each in visible(failures) if each.id in coverage.lines]:
+        return own
+    return [EVERY_INVARIANT] if EVERY_INVARIANT in coverage.lines and visible(results) == results else []
 
 
 def without_output(text: str, settings: Settings) -> str:

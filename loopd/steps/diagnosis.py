@@ -1,21 +1,27 @@
 """Turn verdicts into a bundle: rank each failure, group those with one cause, and gather the evidence."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.fixers.provider import Case
-from loopd.locate.bundle import Bundle, Suspect, Tried
+from loopd.locate.bundle import Bundle, Excerpt, SinceGreen, Suspect, Tried
+from loopd.locate.evidence import with_evidence
 from loopd.locate.rank import share_cause
+from loopd.locate.scope import Scope, is_vendored
+from loopd.locate.symbols import Symbols
 from loopd.patch.gate import Gate
 from loopd.patch.values import Patch
 from loopd.repo.git import Repo
+from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
 from loopd.reports.prompt import render
 from loopd.results import START, Result, Results, Selection
@@ -28,11 +34,15 @@ from loopd.steps.proof import required
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
+from loopd.suites.source import SuiteSources
 from loopd.system.files import write_whole
 from loopd.targets.target import Code
+from loopd.text import count
 from loopd.trace.coverage import Coverage
 
 FAILURES_IN_A_BUNDLE = 6
+FILES_IN_A_DIFF = 50
+COMMITS_READ = 100
 PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
 
 
@@ -130,6 +140,7 @@ class Diagnoser:
                 self.suspects.update(dict.fromkeys(group.ids, suspects))
         tests = view.tests(failures)
         bundle = Bundle(failures, tests, suspects, culprit, tried, self.config.fixer.hint or "")
+        bundle = self._for_a_reader(bundle, group)
         self.bundles += 1
         path = self.folder / f"bundle-{self.bundles}.md"
         write_whole(path, render(bundle, self.journal.redactor).encode(errors="replace"))
@@ -174,6 +185,44 @@ class Diagnoser:
                 f"The service does not load {files[0]} from the scratch worktree, so patches to it have no effect.",
                 "It may run an installed or built copy. Have target.start build and run the current folder.",
             )
+
+    def _for_a_reader(self, bundle: Bundle, group: Group) -> Bundle:
+        """Add the change since the last green commit, the code that is worth reading, and what it did."""
+        view, coverage = group.view, group.view.coverage or Coverage()
+        if more := len(group.failures) - len(bundle.failures):
+            bundle = replace(bundle, left_out=(f"{count(more, 'more invariant')} with the same likely cause",))
+        good = self.bisector.good(bundle.failures[0].id)
+        changed = view.sources.files.intersection(self.repo.changed_files(good, view.commit) if good else ())
+        scope = Scope(self.settings.from_root(), coverage.loaded, changed)
+        if good and not bundle.culprit:
+            bundle = self._with_the_change(bundle, good, view.commit, scope)
+        bundle = replace(bundle, tests=self._redacted(bundle.tests, view.root))
+        traced_as = hidden.visible_traces(bundle.failures, view.verdicts.results, coverage)
+        return with_evidence(bundle, Symbols(view.sources, self.journal.redactor), scope, coverage, traced_as)
+
+    def _with_the_change(self, bundle: Bundle, good: str, commit: str, scope: Scope) -> Bundle:
+        suspected = [each.file for each in bundle.suspects if each.file in scope.changed]
+        others = sorted(file for file in scope.changed if not is_vendored(file))
+        files = [file for file in dict.fromkeys([*suspected, *others]) if not scope.is_outside(file)][:FILES_IN_A_DIFF]
+        head = self.workspace.base.head
+        said = messages(self.repo, f"-{COMMITS_READ}", f"{good}..{head}") if head else {}
+        subjects = tuple(message.strip().partition("\n")[0] for message in said.values())
+        left_out = bundle.left_out
+        if more := len(scope.changed) - len(files):
+            left_out += (f"The change to {count(more, 'more file')}: vendored, outside the project, or too many",)
+        since = SinceGreen(good, self.repo.diff(good, commit, files), subjects)
+        return replace(bundle, since_green=since, left_out=left_out)
+
+    def _redacted(self, tests: tuple[Excerpt, ...], root: Path) -> tuple[Excerpt, ...]:
+        """Cut the invariants' source from whole files that are redacted, since an excerpt may begin inside a secret."""
+        sources = SuiteSources(root)
+        rows = {
+            file: re.split(r"\r\n?|\n", self.journal.redactor.text(sources.text(file)))
+            for file in {each.file for each in tests}
+        }
+        return tuple(
+            replace(each, text="\n".join(rows[each.file][each.start_line - 1 : each.end_line]) + "\n") for each in tests
+        )
 
     def _meanwhile(self, group: Group, earlier_patches: int) -> None:
         """Make the passes without a patch that its proof will need, but for the control that must follow it."""

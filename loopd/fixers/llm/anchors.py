@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from loopd.locate.bundle import Suspect
+from loopd.locate.bundle import Passage
 from loopd.locate.sources import Sources
 from loopd.patch.values import MIN_ANCHOR_CHARS
 from loopd.redaction import MARK, Redactor
@@ -20,7 +20,7 @@ class Anchor:
     text: str
 
 
-def find(suspects: Sequence[Suspect], sources: Sources, redactor: Redactor, max_chars: int) -> tuple[Anchor, ...]:
+def find(suspects: Sequence[Passage], sources: Sources, redactor: Redactor, max_chars: int) -> tuple[Anchor, ...]:
     """Find as many anchors as fit in max_chars of a schema, the likeliest first."""
     found: dict[Anchor, None] = {}
     files: dict[str, tuple[str, str, list[str]]] = {}
@@ -42,7 +42,7 @@ def find(suspects: Sequence[Suspect], sources: Sources, redactor: Redactor, max_
     return tuple(found)
 
 
-def _lines(suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, int]]:
+def _lines(suspects: Sequence[Passage]) -> Iterator[tuple[Passage, int]]:
     """List the best few lines of each leading suspect, then all lines, the nearest to a suspicious one first."""
     for suspect in suspects[:3]:
         yield from ((suspect, line) for line in suspect.lines[:3])

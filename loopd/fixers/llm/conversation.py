@@ -9,10 +9,10 @@ from loopd.fixers.llm.messages import Constraint, Question
 from loopd.fixers.provider import Case
 from loopd.patch.values import MIN_ANCHOR_CHARS, Refused
 from loopd.redaction import MARK, Redactor
-from loopd.reports.prompt import Page, Part
+from loopd.reports.prompt import Page, Part, no_room_for, whole
 from loopd.reports.quoting import Quote, clip
 
-MAX_READS = 2
+MAX_ENUM_CHARS = 2000
 SHORT_PROMPT_CHARS = 6000  # below this, explaining every form of reply would crowd out the evidence
 
 _TASK = f"""\
@@ -30,7 +30,7 @@ Mend the cause, for every input. Never change tests, special-case their values o
 Or reply in one of these forms, leaving any key that you do not use empty:
 - Several edits, which all apply or none: {{"edits": [{{"file": "", "old_string": "", "new_string": ""}}], \
 "commit_message": "", "summary": ""}}
-- To see more code first, at most {MAX_READS} times: {{"read": ["path", "path:LINE", "symbol"]}}
+{reading.HOW_TO_ASK}\
 - If no change to the code can fix it: {{"cannot_fix": "the reason"}}
 - If the change that broke the test was made on purpose, as its message or diff shows, and the test expects the old \
 behaviour: {{"stale": "why it was meant"}}. A person then decides. A slip within a deliberate change still gets an edit.
@@ -43,16 +43,21 @@ class _Turn:
     said: str
     parts: Sequence[Part]
     request: str
+    is_read: bool = False
 
     def within(self, chars: int) -> tuple[str, str]:
         said = clip(self.said, chars // 4) or "..."
         left = chars - len(said) - len(self.request)
+        reserved = min(left // 3, 450) if sum(len(whole(part)) for part in self.parts) > left and self.is_read else 0
+        left -= reserved
         shown: dict[Part, str] = {}
         # The shortest go first, and leave what they do not need to the rest.
         for done, part in enumerate(sorted(self.parts, key=lambda part: len(part.text))):
             shown[part] = part.within(left // (len(self.parts) - done))
             left -= len(shown[part])
-        return said, "".join(shown[part] for part in self.parts) + self.request
+        cut = [part for part in self.parts if shown[part] != whole(part)]
+        left_out = Quote("Left out", no_room_for(cut), 1).within(reserved + left) if cut and self.is_read else ""
+        return said, "".join(shown[part] for part in self.parts) + left_out + self.request
 
 
 class Conversation:
@@ -69,12 +74,13 @@ class Conversation:
         self.turns.append(_Turn(self.redactor.text(answer), [why], "Send a corrected JSON object."))
 
     def show(self, names: Sequence[str]) -> None:
-        if self.reads == MAX_READS:
-            raise Refused("reply", f"code may be asked for only {MAX_READS} times: send an edit, or cannot_fix")
+        if self.reads == reading.MAX_ROUNDS:
+            raise Refused("reply", f"code may be asked for only {self.reads} times: send an edit, or cannot_fix")
         self.reads += 1
         parts = reading.look_up(names, self.case.sources, self.redactor)
-        request = "Now reply." if self.reads < MAX_READS else "Now reply. You cannot read more."
-        self.turns.append(_Turn(self.redactor.text(json.dumps({"read": names}, ensure_ascii=False)), parts, request))
+        request = "Now reply." if self.reads < reading.MAX_ROUNDS else "Now reply. You cannot read more."
+        said = self.redactor.text(json.dumps({"read": names}, ensure_ascii=False))
+        self.turns.append(_Turn(said, parts, request, is_read=True))
 
     def question(self, max_chars: int, constraint: Constraint) -> tuple[Question, Constraint]:
         """Build a question whose text and schema fit in max_chars. Give the constraint that it really has, too."""
@@ -82,7 +88,8 @@ class Conversation:
         offered: Sequence[anchors.Anchor] = ()
         # A model that has asked for other code does not want the suspects' lines.
         if constraint == "anchors" and not self.reads:
-            offered = anchors.find(self.case.bundle.suspects, self.case.sources, self.redactor, max_chars // 8)
+            enum_chars = min(max_chars // 8, MAX_ENUM_CHARS)
+            offered = anchors.find(self.case.bundle.code, self.case.sources, self.redactor, enum_chars)
         system = _TASK if short else _TASK + _MORE + (_ANCHORED if offered else "")
         left = max_chars - len(system)
         if constraint != "none":
@@ -92,10 +99,11 @@ class Conversation:
         room = left // 2 if self.reads else left // 3
         for done, turn in enumerate(self.turns):
             later += turn.within((room - sum(map(len, later))) // (len(self.turns) - done))
-        page = self.page.for_model(left - sum(map(len, later)))
+        stable, changing = self.page.for_model(left - sum(map(len, later)))
+        page = stable + changing
         turns = tuple(text.encode(errors="replace").decode() for text in (page, *later))
 
         if constraint == "none":
-            return Question(system, turns, None), "none"
+            return Question(system, turns, None, len(stable)), "none"
         offered = [anchor for anchor in offered if anchor.text in page]
-        return Question(system, turns, reply.schema(offered, short)), "anchors" if offered else "schema"
+        return Question(system, turns, reply.schema(offered, short), len(stable)), "anchors" if offered else "schema"

@@ -1,6 +1,7 @@
 """What a model, a person or an agent is shown."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -8,12 +9,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from loopd.fixers.llm.conversation import Conversation
-from loopd.locate.bundle import Bundle, Culprit, Excerpt, Tried
+from loopd.locate.bundle import Bundle, Culprit, Excerpt, SinceGreen, Tried
 from loopd.patch.values import Refused
 from loopd.redaction import Redactor
 from loopd.reports.prompt import BODY_CHARS, LOG_CHARS, MESSAGE_CHARS, Page, render
 from loopd.results import START, Exchange, Result
-from tests.fixers.llm.rig import BROKEN_SHOP, BUNDLE, FAILURE, SECRET, suspect
+from tests.fixers.llm.rig import BROKEN_SHOP, BUNDLE, FAILURE, GOOD, SECRET, suspect
 
 REDACTOR = Redactor([SECRET])
 LONG = "".join(f"value_{n} = compute_the_value_of(number={n}, with_care=True)\n" for n in range(1, 401))
@@ -58,7 +59,7 @@ def test_the_culprits_message_is_shown_with_its_trailers_and_bounded():
 def test_a_broken_start_shows_the_end_of_its_log_once(chars, repeats_log):
     log = "chatter\n" * 5000 + "SyntaxError: '(' was never closed"
     broken = Result(START, "failed", "It exited. " + log * repeats_log, log=log)
-    page = Page(replace(BUNDLE, failures=(broken,), tests=()), REDACTOR).for_model(chars)
+    page = Page(replace(BUNDLE, failures=(broken,), tests=()), REDACTOR).for_model(chars)[0]
     assert "The service did not start:\n```\nIt exited." in page
     assert page.count("was never closed") == 1
 
@@ -88,6 +89,7 @@ def test_the_least_useful_parts_go_first():
     assert 8000 < len(page) <= 9000
     assert all(text in page for text in ("value_300 =", "assert 9 == 19", "newest line", "It broke the greeting."))
     assert not any(text in page for text in ("low29.py", "oldest line"))
+    assert "For lack of room, some or all of: " in page
 
 
 def test_cut_source_is_whole_lines_under_their_true_numbers():
@@ -118,13 +120,52 @@ def test_every_turn_fits_the_limit_with_its_schema(rig):
             assert len(question.turns) == 1 or "It is too short." in question.turns[2], case
 
 
-def test_what_changes_between_tries_comes_last(rig):
-    first, _ = Conversation(rig.case, REDACTOR).question(48_000, "schema")
-    rig.change(failures=(replace(FAILURE, message="assert 14 == 19"),), tried=(Tried("-a\n+b", "No change."),))
-    second, _ = Conversation(rig.case, REDACTOR).question(48_000, "schema")
-    stable = first.turns[0].partition("## Failures")[0]
-    assert BROKEN_SHOP in stable
-    assert (second.system, second.turns[0][: len(stable)]) == (first.system, stable)
+def test_what_changes_between_tries_comes_last_and_the_rest_is_marked_for_the_cache(rig, provider):
+    server = provider(GOOD)
+    rig.propose(server, "anthropic")
+    rig.change(tried=(Tried("-a\n+b", "No change."),))
+    rig.propose(server, "anthropic")
+    first, second = (request.body for request in server.requests)
+    (stable,), (repeated, tried) = first["messages"][0]["content"], second["messages"][0]["content"]
+    assert (second["system"], repeated) == (first["system"], stable)
+    assert stable["cache_control"] == {"type": "ephemeral"}
+    assert BROKEN_SHOP in stable["text"]
+    assert tried["text"].startswith("## Already tried")
+
+
+def test_the_failure_comes_first_then_the_change_then_the_code():
+    page = render(replace(BUNDLE, since_green=SinceGreen("abc", "+the diff", ("the subject",))), REDACTOR)
+    places = [page.index(text) for text in (BUNDLE.tests[0].text, FAILURE.message, "subject", "+the diff", BROKEN_SHOP)]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_long_body_is_cut_around_the_tested_fields(indent):
+    rows = [{"id": n, "note": "filler " * 9} for n in range(500)]
+    body = json.dumps({"before": rows, "margin": -3, "after": rows, "password": "tulip"}, indent=indent)
+    failure = Result("t", "failed", '> assert deal["margin"] > 0', exchanges=(Exchange("GET", "/", 200, "", body),))
+    page = render(replace(BUNDLE, failures=(failure,)), REDACTOR)
+    assert '"margin": -3' in page
+    assert "tulip" not in page
+    assert len(page) < 2 * BODY_CHARS
+
+
+def test_frames_in_libraries_are_counted_and_not_shown():
+    node = "".join(f"    at f{n} (/srv/node_modules/express/{n}.js:1:1)\n" for n in range(5))
+    python = "".join(f'  File "/srv/site-packages/flask/{n}.py", line 1, in g{n}\n    call()\n' for n in range(5))
+    log = f'Error\n{node}    at own (/srv/app.js:1:1)\n{python}  File "app.py", line 2, in mine\nKeyError'
+    page = render(replace(BUNDLE, failures=(replace(FAILURE, log=log),)), REDACTOR)
+    assert re.findall(r"\b[fg]\d|own \(|mine|4 more frames", page) == [
+        *("f0", "4 more frames", "own (", "4 more frames", "g4", "mine")
+    ]
+
+
+def test_a_long_change_keeps_the_hunks_near_the_suspects():
+    others = "".join(f"--- a/a{n}.py\n+++ b/a{n}.py\n@@ -1 +1 @@\n+{'x' * 900}\n" for n in range(20))
+    diff = f"{others}--- a/shop.py\n+++ b/shop.py\n@@ -6 +6 @@\n+the fault\n@@ -90 +90 @@\n+{'y' * 5000}\n"
+    page = render(replace(BUNDLE, since_green=SinceGreen("abc", diff)), REDACTOR)
+    assert "```\n--- a/shop.py\n+++ b/shop.py\n@@ -6 +6 @@\n+the fault\n--- a/a0.py" in page
+    assert "17 hunks of the change" in page
 
 
 def test_no_part_of_a_secret_survives_trimming():

@@ -1,0 +1,146 @@
+"""Which code a reader is shown, and what it did at run time."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from loopd import hidden
+from loopd.locate import passages
+from loopd.locate.bundle import Bundle, Suspect
+from loopd.locate.evidence import with_evidence
+from loopd.locate.scope import Scope
+from loopd.locate.sources import Sources
+from loopd.locate.symbols import Symbols
+from loopd.redaction import Redactor
+from loopd.reports.prompt import render
+from loopd.results import Result
+from loopd.trace.coverage import EVERY_INVARIANT, Caught, Coverage, Returned
+
+FEES = """\
+from rates import rate_of
+
+
+def unrelated():
+    return "far away"
+
+
+def fee(amount, member):
+    if member:
+        amount = 0
+    else:
+        amount += 1
+    return amount * rate_of(amount)
+
+
+def refund(amount):
+    return -amount
+"""
+FILES = {
+    "shop/fees.py": FEES,
+    "shop/rates.py": "def rate_of(amount):\n    return 0.3\n\n\ndef spare():\n    return 0\n",
+    "shop/app.py": "def idle():\n    return fee(0, True)\n\n\ndef route(cart):\n    return fee(cart.sum, False)\n",
+    "shop/vendor/lib.py": "vendored = 1\n",
+    "other/twin.py": "elsewhere = 1\n",
+    "shop/keys.py": 'KEY = """-----BEGIN PRIVATE KEY-----\n' + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n" * 9 + '"""\n',
+}
+RAN = {"shop/fees.py": frozenset({9, 12, 13}), "shop/rates.py": frozenset({2}), "shop/app.py": frozenset({6})}
+FAILURE = Result("test_fee", "failed", "assert 3 == 1")
+UNSEEN = Result("test_unseen", "failed", hidden=True)
+TRACED = Coverage({FAILURE.id: RAN})
+
+
+def suspect(file, first=1, last=1, score=1.0):
+    text = "".join(FILES[file].splitlines(True)[first - 1 : last])
+    return Suspect(file, first, last, text, "it ran", (last,), score)
+
+
+FEE = suspect("shop/fees.py", 12, 13)
+
+
+@pytest.fixture
+def page(tmp_path):
+    for file, text in FILES.items():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(text)
+
+    def build(*suspects, coverage=TRACED, results=(FAILURE,), **scope):
+        symbols, bundle = Symbols(Sources(tmp_path, FILES), Redactor()), Bundle((FAILURE,), (), suspects)
+        traced_as = hidden.visible_traces(results, results, coverage)
+        made = with_evidence(bundle, symbols, Scope("shop", **scope), coverage, traced_as)
+        assert made.suspects == suspects
+        return render(made, Redactor())
+
+    return build
+
+
+def blocks(page):
+    return re.findall(r"^`shop/(\S+)`, lines (\d+-\d+)", page, re.MULTILINE)
+
+
+def test_a_suspect_is_shown_as_a_whole_function_with_the_caller_and_callee_that_ran(page):
+    assert blocks(page(FEE)) == [("fees.py", "8-13"), ("rates.py", "1-2"), ("app.py", "5-6")]
+
+
+def test_code_is_in_source_order_and_merged_where_it_touches(page):
+    text = page(suspect("shop/fees.py", 16, 17), FEE, suspect("shop/fees.py", 9, 12), suspect("shop/fees.py"))
+    assert blocks(text)[:2] == [("fees.py", "1-1"), ("fees.py", "8-17")]
+    assert FEES[FEES.index("def fee") :] in text
+    assert text.count("amount += 1") == 1
+
+
+def test_the_weak_tail_is_named_and_not_shown(page, monkeypatch):
+    monkeypatch.setattr(passages, "LEAST_CHARS", 0)
+    text = page(FEE, FEE, FEE, suspect("shop/fees.py", 4, 5, score=0.0001), suspect("shop/rates.py", 5, 6, score=0.9))
+    assert "def spare" in text
+    assert "far away" not in text
+    assert "1 weaker suspect: shop/fees.py:4-5" in text
+
+
+@pytest.mark.parametrize(
+    ("scope", "shown"),
+    [
+        ({}, []),
+        ({"loaded": {"shop/vendor/lib.py", "shop/app.py"}, "changed": {"other/twin.py"}}, []),
+        ({"loaded": {"other/twin.py"}}, ["elsewhere ="]),
+        ({"changed": {"shop/vendor/lib.py", "other/twin.py"}}, ["vendored =", "elsewhere ="]),
+    ],
+)
+def test_vendored_and_outside_code_is_shown_only_with_cause(page, scope, shown):
+    text = page(suspect("shop/vendor/lib.py"), suspect("other/twin.py"), FEE, **scope)
+    assert [word for word in ("vendored =", "elsewhere =") if word in text] == shown
+    assert ("Suspects in 1 vendored file" in text) == ("vendored =" not in shown)
+    assert ("Suspects in 1 file outside the project" in text) == ("elsewhere =" not in shown)
+
+
+def test_a_suspect_in_the_middle_of_a_secret_is_redacted(page):
+    assert "MIIE" not in page(suspect("shop/keys.py", 4, 5))
+
+
+def traced_as(invariant):
+    returns = [Returned("shop/rates.py", 2, "rate_of", (("amount", str(n)),), "0.3") for n in (*range(9), 8)]
+    returns += [Returned("shop/fees.py", 13, "fee", (("amount", "9"), ("password", "'tulip'")), "3.0")]
+    returns += [Returned("shop/rates.py", 6, "spare", (), "'not a suspect'")]
+    caught = (
+        Caught("shop/app.py", 6, "route", "KeyError('tier')", (("cart", "{'sum': 9}"),)),
+        Caught("tests/protected.py", 1, "f", "Error('not a source')", ()),
+    )
+    return Coverage({invariant: RAN}, returns={invariant: tuple(returns)}, caught={invariant: caught})
+
+
+def test_what_happened_at_run_time_is_told_beside_the_code(page):
+    text = page(suspect("shop/fees.py", 8, 13), coverage=traced_as(FAILURE.id))
+    assert "shop/fees.py:8-13 ran, except 10 (amount = 0)\n" in text
+    assert re.findall(r"rate_of\(amount=(\d)", text) == ["6", "7", "8"]
+    assert "-> 0.3\nshop/fees.py:13 fee(amount=9, password=[REDACTED]) -> 3.0\n```" in text
+    assert "shop/app.py:6 in route: KeyError('tier')\n  with cart={'sum': 9}\n```" in text
+    assert "6 more calls of the functions shown" in text
+
+
+@pytest.mark.parametrize(
+    ("invariant", "results", "is_shown"),
+    [(EVERY_INVARIANT, (FAILURE,), True), (EVERY_INVARIANT, (FAILURE, UNSEEN), False), (UNSEEN.id, (UNSEEN,), False)],
+)
+def test_no_value_of_a_hidden_invariant_is_shown(page, invariant, results, is_shown):
+    text = page(replace(FEE, why=""), coverage=traced_as(invariant), results=results)
+    assert ["amount=9" in text, "tier" in text] == [is_shown] * 2
