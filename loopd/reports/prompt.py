@@ -15,8 +15,10 @@ from loopd.text import count
 from loopd.trace.coverage import EVERY_INVARIANT
 
 ASSERTION_CHARS = 2000
-BODY_CHARS = 1200  # of the last call; an earlier one gets a third
-LOG_CHARS = 2000
+BODY_CHARS = 1500
+ALL_BODIES_CHARS = 2000
+SHORT_BODY_CHARS = 300
+LOG_CHARS = 2500
 START_LOG_CHARS = 6000
 TEST_LINES = 100
 HELPER_CHARS = 1800
@@ -167,13 +169,6 @@ class Page:
     def _traffic(self, result: Result) -> list[Quote]:
         """Quote the leading failure's calls, their bodies, the log, and whatever else its runner had to say."""
         source = "\n".join(each.text for each in self.tests)
-        words = self._tested_words(result)
-        bodies = [
-            f"{label} {number}: {self._body(body, words, BODY_CHARS // (1 if exchange is result.exchanges[-1] else 3))}"
-            for number, exchange in enumerate(result.exchanges, 1)
-            for label, body in (("request", exchange.request_body), ("response", exchange.response_body))
-            if body
-        ]
         calls = [f"{number}: {self._call(exchange)}" for number, exchange in enumerate(result.exchanges, 1)]
         log = "" if result.id == START else self._trace(result.log, LOG_CHARS, 0)
         told = f"{result.message}\n{source}\nTraceback (most recent call last):"
@@ -181,10 +176,21 @@ class Page:
         adds_something = any(row not in told and not row.startswith('File "') for row in rows)
         return [
             Quote("Its last HTTP calls", "\n".join(calls), 0),
-            Quote("The bodies of those calls", "\n".join(bodies), 0),
+            Quote("The bodies of those calls", self._bodies(result), 0),
             Quote("The service's log meanwhile", log, 0),
             Quote("The runner's account", self._trace(result.detail, LOG_CHARS, 0.3) if adds_something else "", 0.3),
         ]
+
+    def _bodies(self, result: Result) -> str:
+        """Quote the bodies. The latest get the most room, since the assertion is most often about them."""
+        words, quoted, left = self._tested_words(result), list[str](), ALL_BODIES_CHARS
+        for number, exchange in reversed(list(enumerate(result.exchanges, 1))):
+            for label, body in (("response", exchange.response_body), ("request", exchange.request_body)):
+                if body:
+                    text = self._body(body, words, min(max(left, SHORT_BODY_CHARS), BODY_CHARS))
+                    quoted.insert(0, f"{label} {number}: {text}")
+                    left -= len(text)
+        return "\n".join(quoted)
 
     def _tested_words(self, result: Result) -> list[str]:
         asserted = "\n".join(row for row in result.message.split("\n") if row.startswith(">"))
@@ -192,7 +198,7 @@ class Page:
 
     def _last_call(self, result: Result) -> str:
         last = result.exchanges[-1]
-        return f"{self._call(last)}\n{self._body(last.response_body, self._tested_words(result), BODY_CHARS // 4)}"
+        return f"{self._call(last)}\n{self._body(last.response_body, self._tested_words(result), SHORT_BODY_CHARS)}"
 
     def _call(self, exchange: Exchange) -> str:
         call = f"{exchange.method} {self.redactor.body(exchange.url)} -> {exchange.status or exchange.error}"

@@ -1,5 +1,7 @@
 """Finding the change that broke an invariant, and undoing it with no model."""
 
+import re
+
 from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL
 
@@ -57,3 +59,7 @@ def test_without_disposable_no_old_version_runs_and_the_report_says_so(shop):
     ran = shop.loopd("check", "--explain", "--since", good, "--json")
     assert ran.json["culprit"] is None
     assert [note["topic"] for note in ran.json["notes"]] == ["disposable"]
+    bundle = shop.read(ran.json["bundles"][0]["path"])
+    assert f"The change since it last held, at commit {good[:12]}" in bundle
+    assert f"\n-{GOOD_TOTAL}\n+{BAD_TOTAL}\n" in bundle
+    assert re.search(r"shop.py:\d+ \w+\(price=.*\) -> ", bundle)
