@@ -18,6 +18,7 @@ from loopd.text import decode
 
 MAX_BYTES = 1_000_000
 BASELINE_FILE = "loopd.baseline.json"
+DISPOSABLE = "LOOPD_DISPOSABLE"
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,15 @@ class Settings:
     environ: Mapping[str, str] = field(repr=False)
     dotenv: Mapping[str, str] = field(repr=False)
     other_target: bool = False  # --target-url has replaced the project's own
+    other_url: bool = False  # the flag or TARGET_URL names a service that the config does not
 
     def variable(self, name: str) -> str | None:
         return self.environ.get(name) or self.dotenv.get(name) or None
+
+    @property
+    def takes_writes(self) -> bool:
+        """Tell whether drafts may write. `disposable` speaks of the config's own target, and of no other URL."""
+        return (self.config.target.disposable and not self.other_url) or bool(self.environ.get(DISPOSABLE))
 
     def from_root(self, path: str = ".") -> str:
         """Give a path from the config as git names it."""
@@ -47,7 +54,9 @@ def load(
     variables = {**dotenv, **{name: value for name, value in os.environ.items() if value}}
 
     target, loop = data.setdefault("target", {}), data.setdefault("loop", {})
+    own_url = None
     if isinstance(target, dict) and isinstance(loop, dict):
+        own_url = None if "start" in target else str(target.get("url")).strip().rstrip("/")
         if target_url is not None:
             # The flag names a service that is already running, so the config's way to start one is set aside.
             for key in ("start", "stop", "build", "prepare"):
@@ -67,7 +76,8 @@ def load(
             f"Mend it in {file or 'loopd.toml'}, or in the flag or variable that set it. "
             "config.example.toml shows every key.",
         ) from None
-    return Settings(config, root, project, file, dict(os.environ), dotenv, target_url is not None)
+    other_url = not config.target.start and config.target.url != own_url
+    return Settings(config, root, project, file, dict(os.environ), dotenv, target_url is not None, other_url)
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

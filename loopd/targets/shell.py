@@ -1,13 +1,15 @@
 """Run the user's commands, with the variables that the config gives them."""
 
+import json
 import os
 import re
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from loopd.config.load import Settings
+from loopd.config.load import DISPOSABLE, Settings
 from loopd.errors import UserError
 from loopd.repo.git import without_git_variables
 from loopd.state.notes import NoteFolder
@@ -28,7 +30,19 @@ def child_environment(settings: Settings, withheld: Collection[str]) -> dict[str
     # Most clients honour a star only when it stands alone.
     if spared != "*" and any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
         env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, (spared, "127.0.0.1,localhost,::1")))
-    return env
+    return env | _for_drafts(settings)
+
+
+def _for_drafts(settings: Settings) -> dict[str, str]:
+    """Give what drafted invariants read, so that their files hold no credential and no leave to write."""
+    variables = {name: settings.variable(name) for name in ("LOOPD_USERNAME", "LOOPD_PASSWORD", "LOOPD_TOKEN")}
+    variables[DISPOSABLE] = "1" if settings.takes_writes else None
+    if headers := settings.config.target.headers:
+        with suppress(UserError):  # making the target reports it
+            variables["LOOPD_HEADERS"] = json.dumps(
+                {name: expand(text, settings, name) for name, text in headers.items()}
+            )
+    return {name: value for name, value in variables.items() if value}
 
 
 def expand(text: str, settings: Settings, key: str) -> str:
