@@ -26,6 +26,7 @@ class TrialSuite:
     files: Mapping[str, str]
     rounds: Sequence[TrialRound] = ("forward",)
     faults: Mapping[str, str] = field(default_factory=dict)  # by a test's name: what it must notice when spoiled
+    selection: Selection = field(default_factory=Selection)
 
     def run(self, job: Job) -> Results:
         worst: dict[str, Result] = {}
