@@ -7,7 +7,7 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from urllib.parse import quote, quote_plus, unquote
@@ -186,8 +186,9 @@ def secrets_in_traffic(headers: Iterable[tuple[str, str]], texts: Iterable[str])
     for text in texts:
         pairs = (match for pattern in _FIELDS for match in _compiled(pattern).finditer(text))
         found |= {form for pair in pairs if _is_secret_pair(pair) for form in (pair["value"], unquote(pair["value"]))}
-    # An id or a short name that also opens a session would be struck out of every other place that it shows in.
-    return {each for each in found if _could_be_secret(each) and not re.fullmatch(r"[A-Za-z_.-]{,15}", each)}
+    # A name such as user-7 may open a session, but it is an ordinary id in every other place that it shows in.
+    is_name = _compiled(r"[A-Za-z_.-]{,15}|[a-z]+[_:-]\d+").fullmatch
+    return {each for each in found if _could_be_secret(each) and not is_name(each)}
 
 
 def _secrets_in_url(url: str, random_parts_too: bool) -> list[str]:
@@ -281,9 +282,16 @@ class Redactor:
 
     def body(self, text: str) -> str:
         """Redact a request, a reply or a URL. It is data and not source, so a field's name alone makes it a secret."""
+        self.find_all_values()
+        text = self._without_values(text)  # first, since a field may end in the middle of one
         for pattern in _FIELDS:
             text = _compiled(pattern).sub(lambda match: _marked(match, "value", _is_secret_pair(match)), text)
         return self.text(text)
+
+    def also(self, values: Collection[str]) -> "Redactor":
+        """Give a redactor that knows these values too."""
+        self.find_all_values()
+        return Redactor([*self._values, *values]) if values else self
 
     def find_all_values(self) -> None:
         """Fetch the values that are slow to find, before text that a service may have written is redacted."""

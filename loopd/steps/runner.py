@@ -11,8 +11,8 @@ from typing import NamedTuple
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.errors import WillNotStart
-from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Suite
+from loopd.errors import SuiteBroken, WillNotStart
+from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Selection, Suite
 from loopd.state.events import Emit, Noted, Progress
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts, merged
@@ -30,7 +30,10 @@ from loopd.traffic.recording import Recording, with_exchanges
 MAX_RESTARTS = 8
 LOG_LINES = 200
 TEST_LINES = 15  # taken for the length of a test whose failing line is unknown
-SKIP_THE_PROXY = "Set loop.record = false to save the extra passes."
+NO_REQUEST = (
+    "The suite passed without sending one request to the service, so nothing about the service is proven. "
+    "Have the invariants call $TARGET_URL. If they reach it in some other way, set loop.record = false."
+)
 
 
 class _Unprepared(Exception):
@@ -44,6 +47,7 @@ class _SuiteRun(NamedTuple):
     coverage: Coverage | None = None
     death: str | None = None
     recording: Recording | None = None
+    ignored_the_service: bool = False
 
 
 @dataclass
@@ -58,6 +62,7 @@ class Runner:
     judges_start: bool = False  # the code broke the start, so every pass has a result for the start too
     blames_code: bool = False  # the last green commit passed, so no failure is infrastructure
     _passed: Results = ()  # in the last whole pass
+    _passes_unserved: bool | None = None  # whether the suite passed with the service stopped, once that was tried
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
@@ -86,7 +91,8 @@ class Runner:
     def stop_recording(self, why: str) -> None:
         """Let the suite call the service directly for the rest of the run."""
         self.is_recording = False
-        self.emit(Noted(topic="record", text=f"{why} So the run went on without it. {SKIP_THE_PROXY}"))
+        advice = "Set loop.record = false if this happens in every run."
+        self.emit(Noted(topic="record", text=f"{why} So the run went on without the proxy. {advice}"))
 
     def _run(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
         first = latest = self._serve_faithfully(code, only, deadline, todays_suite)
@@ -119,7 +125,8 @@ class Runner:
             with_exchanges(result, calls(), self._source) if result.verdict in (*FAILURES, "infra") else result
             for result in merged(results, dead)
         )
-        return Verdicts(tuple(map(self._with_baseline, results)), code.commit, first.coverage, calls=calls)
+        results, untested = tuple(map(self._with_baseline, results)), NO_REQUEST if first.ignored_the_service else ""
+        return Verdicts(results, code.commit, first.coverage, calls=calls, untested=untested)
 
     def _with_baseline(self, result: Result) -> Result:
         is_known = result.verdict in FAILURES and self.is_known(result)
@@ -138,7 +145,19 @@ class Runner:
     ) -> _SuiteRun:
         """Run the suite, and run it again without the proxy if that may have changed what it saw."""
         began = time.monotonic()
-        recorded = self._serve(code, only, deadline, todays_suite)
+
+        def directly() -> _SuiteRun:
+            later = min(deadline + time.monotonic() - began, self.budget.deadline)
+            return self._serve(replace(code, recorded=False), only, later, todays_suite)
+
+        try:
+            recorded = self._serve(code, only, deadline, todays_suite)
+        except SuiteBroken:
+            if code.commit or not (self.is_recording and code.recorded and self.config.suite.rerun):
+                raise
+            direct = directly()
+            self.stop_recording("The suite could not run through the recording proxy.")
+            return direct
         if not (recording := recorded.recording):
             return recorded
         why = ""
@@ -148,8 +167,7 @@ class Runner:
             why = "The recording proxy could not pass a connection on."
         elif not (_failed(recorded.results) and recording.may_have_been_turned_away()):
             return recorded
-        deadline = min(deadline + time.monotonic() - began, self.budget.deadline)
-        direct = self._serve(replace(code, recorded=False), only, deadline, todays_suite)
+        direct = directly()
         if not why and _failed(direct.results) == _failed(recorded.results):
             return recorded
         self.stop_recording(why or "The service turns away requests that name the recording proxy's port.")
@@ -164,9 +182,28 @@ class Runner:
                 if death or any(result.verdict in ("failed", "timeout") for result in results):
                     results = _with_logs(results, live.log(), bool(death))
                 coverage = live.tracer.collect() if live.tracer else None
+                is_idle = bool(recording and not recording.proxy.was_called and only is None and not death)
+                ignored = is_idle and self._ignores_the_service(results, live, job)
         except _Unprepared as problem:
             return _SuiteRun((Result(BEFORE, "infra", str(problem)),))
-        return _SuiteRun(tuple(r for r in results if only is None or r.id in only), coverage, death, recording)
+        return _SuiteRun(tuple(r for r in results if only is None or r.id in only), coverage, death, recording, ignored)
+
+    def _ignores_the_service(self, results: Results, live: Live, job: Job) -> bool:
+        """Tell whether a suite that never called the proxy has passed, and did not reach the service past it."""
+        target, passed = self.config.target, _passed(results)
+        has_failed = any(r.blocking and r.verdict in FAILURES for r in map(self._with_baseline, results))
+        knows_the_port = target.url or any("{port}" in value for value in target.env.values())
+        if has_failed or not passed or knows_the_port or self.suite.selection != Selection():
+            return False
+        if self._passes_unserved is None and self.config.suite.rerun:
+            # It may have read the port from a file, or used a socket or a queue. Then it fails with no service.
+            live.stop()
+            try:
+                again = self.suite.run(replace(job, wait=lambda: None, switch=None, report=None))
+            except SuiteBroken:
+                again = ()
+            self._passes_unserved = passed <= _passed(again)
+        return self._passes_unserved is not False
 
     def _run_suite(self, job: Job, is_recorded: bool) -> tuple[Results, Recording | None]:
         if not is_recorded:
@@ -212,6 +249,10 @@ class Runner:
 
 def failed_start(error: WillNotStart) -> Result:
     return Result(START, "failed", str(error), log=error.problem)
+
+
+def _passed(results: Results) -> set[str]:
+    return {result.id for result in results if result.verdict == "passed"}
 
 
 def _failed(results: Results) -> set[str]:

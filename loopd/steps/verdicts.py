@@ -23,6 +23,7 @@ class Verdicts:
     obstacle: str = ""  # why no patch could be proven
     observations: tuple[Observation, ...] = ()  # every pass that the results rest on
     calls: Callable[[], tuple[Call, ...]] = tuple  # gives the traffic of the first pass, in order; parsed on demand
+    untested: str = ""  # why the passes say nothing about the service
 
     @cached_property
     def by_id(self) -> dict[str, Result]:
@@ -44,14 +45,15 @@ class Verdicts:
     def including(self, *others: "Verdicts") -> "Verdicts":
         """Judge again, with more passes on the same code."""
         observations = self.observations + tuple(each for other in others for each in other.observations)
-        # A pass without the proxy has no exchanges of its own.
+        # A pass without the proxy has fewer exchanges, or none.
         failures = (result for each in observations for result in each.results if result.verdict in FAILURES)
-        recorded = {result.id: result.exchanges for result in failures if result.exchanges}
+        recorded = {result.id: result.exchanges for result in sorted(failures, key=lambda each: len(each.exchanges))}
         results = tuple(
-            replace(result, exchanges=result.exchanges or recorded[result.id]) if result.id in recorded else result
+            replace(result, exchanges=recorded[result.id]) if result.id in recorded else result
             for result in judge(observations)
         )
-        return replace(self, results=results, observations=observations)
+        untested = max(each.untested for each in (self, *others))
+        return replace(self, results=results, observations=observations, untested=untested)
 
     def having(self, *verdicts: str) -> frozenset[str]:
         return frozenset(result.id for result in self.results if result.verdict in verdicts)
@@ -78,7 +80,8 @@ class Verdicts:
             return "error"
         if "failed" in blocking or ("flaky" in blocking and config.fail_on_flaky):
             return "red"
-        return "inconclusive" if blocking & {"infra", "timeout"} or not self.passing - {START} else "green"
+        is_unproven = blocking & {"infra", "timeout"} or not self.passing - {START} or self.untested
+        return "inconclusive" if is_unproven else "green"
 
 
 def merged(results: Results, newer: Iterable[Result]) -> Results:

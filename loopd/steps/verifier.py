@@ -11,6 +11,7 @@ import tenacity
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
+from loopd.results import Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
 from loopd.steps.blame import Blame
@@ -22,6 +23,7 @@ from loopd.system.polling import last_outcome
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
+from loopd.traffic.recording import without_secrets
 
 PAUSES_SECONDS = (2, 5)
 MAX_RETRY_AFTER_SECONDS = 60
@@ -45,6 +47,7 @@ class Verifier:
     in_worktree: bool  # whether a re-run happens in the scratch worktree
     noisy: bool = False  # some invariant has given both results on one version of the code
     _latest: dict[str | None, Verdicts] = field(default_factory=dict)  # by commit
+    _credentials: set[str] = field(default_factory=set)  # seen in traffic; kept for the passes that record none
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
@@ -93,7 +96,14 @@ class Verifier:
         passes: list[Verdicts] = []
 
         def make() -> Verdicts:
-            passes.append(self._pass(code, "retry" if passes else stage, only, todays_suite))
+            # The last try on the user's code goes without the recording proxy, in case that is what fails.
+            is_direct = code.commit is None and len(passes) == len(PAUSES_SECONDS) and code.recorded
+            served = replace(code, recorded=False) if is_direct else code
+            passes.append(self._pass(served, "retry" if passes else stage, only, todays_suite))
+            if is_direct and self.runner.is_recording:
+                passes[-1] = replace(passes[-1], calls=passes[0].calls)
+                if not passes[-1].having("infra"):
+                    self.runner.stop_recording("Infrastructure failed with the recording proxy, and worked without.")
             return passes[-1]
 
         def pause(state: tenacity.RetryCallState) -> float:
@@ -131,7 +141,8 @@ class Verifier:
 
     def _confirm(self, first: Verdicts) -> Verdicts:
         try:
-            return self._re_run(first, Code(first.commit if self.in_worktree else None))
+            # Without the recording proxy, so that a failure which it caused shows as a difference.
+            return self._re_run(first, Code(first.commit if self.in_worktree else None, recorded=False))
         except (WillNotStart, SuiteBroken) as error:
             if not self.in_worktree:
                 raise
@@ -156,6 +167,8 @@ class Verifier:
             if steady := differing - first.differences(runs[-1]):
                 runs.append(self.run(there, "re-run"))
                 if steady := steady - second.differences(runs[-1]):
+                    if direct := self._without_the_proxy(first, second, steady):
+                        return self._re_run(direct, there) if direct.failing(self.config.suite) else direct
                     return replace(first, obstacle=_disagreement(steady, first, second))
         verdicts = first.including(*runs)
         for result in verdicts.results:
@@ -163,6 +176,17 @@ class Verifier:
                 with suppress(SuiteBroken):  # it cannot be run alone
                     verdicts = verdicts.including(self._pass(there, "alone", frozenset({result.id})))
         return verdicts
+
+    def _without_the_proxy(self, first: Verdicts, there: Verdicts, differing: frozenset[str]) -> Verdicts | None:
+        """Give a pass in place of the first, if it is the proxy and not the worktree that makes these differ."""
+        if not self.runner.is_recording:
+            return None
+        direct = self.run(Code(recorded=False), "re-run")
+        agreeing = differing - there.differences(direct)
+        if not agreeing or agreeing & first.differences(self.run(Code(), "re-run")):
+            return None
+        self.runner.stop_recording("Some invariants kept giving another result through the recording proxy.")
+        return replace(direct, commit=first.commit, coverage=first.coverage, calls=first.calls)
 
     def _keep(self, verdicts: Verdicts) -> Verdicts:
         self._latest[verdicts.commit] = verdicts
@@ -174,10 +198,17 @@ class Verifier:
         self.journal.emit(Progress(text="Running the invariants"))
         began = time.monotonic()
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
+        verdicts = replace(verdicts, results=self._without_secrets(verdicts))
         findings = tuple(finding(result, exchanges=True) for result in verdicts.reported)
         seconds = round(time.monotonic() - began, 3)
         self.journal.emit(Verified(stage=stage, commit=code.commit, seconds=seconds, findings=findings))
         return replace(verdicts, observations=(Observation(verdicts.results, whole=only is None),))
+
+    def _without_secrets(self, verdicts: Verdicts) -> Results:
+        """Take out of each failure the credentials that only its traffic shows to be such."""
+        if verdicts.having("passed", "skipped") == verdicts.by_id.keys():
+            return verdicts.results
+        return without_secrets(verdicts.results, verdicts.calls(), self._credentials, self.journal.redactor)
 
     def _recover(self, pause_seconds: float) -> None:
         shell = self.shell

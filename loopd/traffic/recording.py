@@ -9,10 +9,14 @@ from urllib.parse import unquote, urlsplit
 
 from loopd.probes.suite._loopd_suite.recorder import KEPT_EXCHANGES, MAX_URL_CHARACTERS, body_text
 from loopd.probes.suite._loopd_suite.wire import shorten
+from loopd.redaction import Redactor, secrets_in_traffic
 from loopd.results import Exchange, Result, Results
-from loopd.traffic.calls import Call, header
+from loopd.traffic.calls import Call, HttpReply, header
 from loopd.traffic.proxy import Proxy, Turn
 
+LONG_EXCHANGES = 3  # the last few keep their long replies
+SEARCHED_CALLS = 100  # for credentials, in each failure
+SEARCHED_BYTES = 20_000
 _COMPRESSED = re.compile(rb"\n[Cc]ontent-[Ee]ncoding:")
 _CLIENTS_THAT_PYTEST_RECORDS = ("python-requests/", "python-httpx", "Python-urllib/")
 
@@ -95,6 +99,39 @@ def with_exchanges(result: Result, calls: Sequence[Call], source: Callable[[Resu
     chosen = own or _likeliest([call for call in during if not call.invariant], result, source)
     exchanges = (*elsewhere, *map(_exchange, chosen[-KEPT_EXCHANGES:]))
     return replace(result, exchanges=exchanges[-KEPT_EXCHANGES:])
+
+
+def without_secrets(results: Results, calls: Sequence[Call], credentials: set[str], redactor: Redactor) -> Results:
+    """Redact the failures, which may repeat a credential of their traffic. Those found are added to `credentials`."""
+    failures = [result for result in results if result.verdict not in ("passed", "skipped")]
+    for started, ended in {(result.started, result.ended) for result in failures}:
+        for call in [call for call in calls if started <= call.at <= ended][-SEARCHED_CALLS:]:
+            request, reply = call.request, call.reply or HttpReply(0)
+            bodies = [body[:SEARCHED_BYTES].decode(errors="replace") for body in (request.body, reply.body)]
+            credentials |= secrets_in_traffic(request.headers + reply.headers, [request.path, *bodies])
+    cleaned = {result.id: _redacted(result, credentials, redactor) for result in failures}
+    return tuple(cleaned.get(result.id, result) for result in results)
+
+
+def _redacted(result: Result, credentials: set[str], redactor: Redactor) -> Result:
+    exchanged = [text for each in result.exchanges for text in (each.url, each.request_body, each.response_body)]
+    everything = "\n".join([result.message, result.detail, result.log, *exchanged])
+    shown = {each for each in credentials if each in everything} | secrets_in_traffic((), exchanged)
+    redactor = redactor.also(shown)
+    older = len(result.exchanges) - LONG_EXCHANGES
+    exchanges = tuple(
+        replace(
+            each,
+            url=redactor.body(each.url),
+            request_body=redactor.body(each.request_body),
+            response_body=redactor.body(body_text(each.response_body, is_kept_long=index >= older)),
+        )
+        for index, each in enumerate(result.exchanges)
+    )
+    if not shown:
+        return replace(result, exchanges=exchanges)
+    message, detail, log = map(redactor.text, (result.message, result.detail, result.log))
+    return replace(result, message=message, detail=detail, log=log, exchanges=exchanges)
 
 
 def _is_known(call: Call, known: set[tuple[str, str]]) -> bool:
