@@ -1,6 +1,6 @@
 """What loopd costs over the floor: starting the service and running pytest by hand. Measured in turns.
 
-python -m bench.speed [overhead] [large-repo] [large-suite] [--rounds 15]
+python -m bench.speed [overhead] [recording] [large-repo] [large-suite] [--rounds 15]
 """
 
 import argparse
@@ -16,10 +16,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.support.patches import FIX
-from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project, free_port
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project, free_port, toml
 from tests.support.provider import ScriptedProvider
 
 LOOPD = str(Path(sys.executable).with_name("loopd"))
+ONE_OF_MANY = "def test_total_{0}():\n    assert call('total', price={0}, quantity=1) == {0} + 5\n\n\n"
 
 
 def by_hand(project: Project, expected: int = 0) -> None:
@@ -95,6 +96,27 @@ def overhead(project: Project, rounds: int) -> None:
     model.close()
 
 
+def recording(project: Project, rounds: int) -> None:
+    def green_run(record: bool) -> float:
+        config = project.home / f"record-{record}.toml"
+        config.write_text(toml({**project.config, "loop": {"record": record}}))
+        return seconds(lambda: loopd(project, "green", "run", "--config", str(config)))
+
+    def measure(size: int, rounds: int) -> None:
+        off, on = in_turns(rounds, lambda: green_run(False), lambda: green_run(True))
+        row(f"Recording {size} invariants: green", f"{on:.3f} s against {off:.3f} s without, {on / off - 1:+.1%}")
+
+    measure(2, rounds)
+    write_invariants(project, 250)
+    measure(250, min(rounds, 9))
+
+
+def write_invariants(project: Project, size: int) -> None:
+    tests = "".join(map(ONE_OF_MANY.format, range(size)))
+    project.write("invariants/test_shop.py", f"from client import call\n\n\n{tests}")
+    project.commit()
+
+
 def large_repo(project: Project, rounds: int) -> None:
     for number in range(50_000):
         body = "".join(
@@ -121,15 +143,11 @@ def large_repo(project: Project, rounds: int) -> None:
 
 def large_suite(project: Project, rounds: int) -> None:
     for size in (250, 500, 1000):
-        test = "def test_total_{0}():\n    assert call('total', price={0}, quantity=1) == {0} + 5\n\n\n"
-        project.write(
-            "invariants/test_shop.py", "from client import call\n\n\n" + "".join(map(test.format, range(size)))
-        )
-        project.commit()
+        write_invariants(project, size)
         floor, ours = green(project, min(rounds, 3))
         memory = loopd(project, "green", "run")["megabytes"]
         row(f"{size:,} invariants: green", f"{ours:.2f} s, {ours / floor:.2f} times the floor; {memory:.0f} MB")
-    project.write("invariants/test_shop.py", "from client import call\n\n\n" + test.format(7))
+    project.write("invariants/test_shop.py", "from client import call\n\n\n" + ONE_OF_MANY.format(7))
     model = ScriptedProvider(FIX)
     project.use(model)
     entry = project.read("LOOP.md").partition("\n<!--")[2]
@@ -145,7 +163,7 @@ def large_suite(project: Project, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"overhead": overhead, "large-repo": large_repo, "large-suite": large_suite}
+    parts = {"overhead": overhead, "recording": recording, "large-repo": large_repo, "large-suite": large_suite}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--rounds", type=int, default=15)

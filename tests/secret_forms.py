@@ -4,6 +4,8 @@ import base64
 import random
 import string
 
+from loopd.redaction import MARK
+
 LETTERS = string.ascii_letters + string.digits
 HEX = "0123456789abcdef"
 ESC = "\x1b"
@@ -68,3 +70,10 @@ def _value(name, kind):
 
 SECRETS = {name: _value(name, kind) for name, (_, kind) in _FORMS.items()}
 FORMS = {name: template.format(SECRETS[name]) for name, (template, _) in _FORMS.items()}
+
+
+def marked_bundles(project):
+    """The lines of its stored bundles in which something was redacted."""
+    bundles = list(project.home.rglob("bundle-*.md"))
+    assert bundles
+    return [line for path in bundles for line in path.read_text().splitlines() if MARK in line]

@@ -195,7 +195,7 @@ class Runner:
         knows_the_port = target.url or any("{port}" in value for value in target.env.values())
         if has_failed or not passed or knows_the_port or self.suite.selection != Selection():
             return False
-        if self._passes_unserved is None and self.config.suite.rerun:
+        if self._passes_unserved is None:
             # It may have read the port from a file, or used a socket or a queue. Then it fails with no service.
             live.stop()
             try:
@@ -203,7 +203,7 @@ class Runner:
             except SuiteBroken:
                 again = ()
             self._passes_unserved = passed <= _passed(again)
-        return self._passes_unserved is not False
+        return self._passes_unserved
 
     def _run_suite(self, job: Job, is_recorded: bool) -> tuple[Results, Recording | None]:
         if not is_recorded:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.secret_forms import marked_bundles
 from tests.support.examples import EXAMPLES, copy_example
 from tests.support.node import node_modules
 from tests.support.postgres import postgres  # noqa: F401
@@ -24,6 +25,7 @@ def test_the_typescript_example_goes_from_red_to_green(project):
     assert list(ran.verdicts.values()) == ["passed", "passed"]
     assert "trace" not in [note["topic"] for note in ran.json["notes"]]
     assert project.git("diff", good, "--", "src") == ""
+    assert marked_bundles(project) == []
 
 
 @pytest.mark.usefixtures("postgres")
@@ -38,6 +40,7 @@ def test_the_orders_example_goes_from_red_to_green_and_stops_its_database(projec
     assert project.git("-C", repo, "rev-parse", "--short=7", ":/^Restock any order") in (repo / "LOOP.md").read_text()
     assert project.git("-C", repo, "show", "HEAD:orders.py") == (EXAMPLES / "orders/orders.py").read_text().strip()
     assert project.git("-C", repo, "status", "--porcelain") == ""
+    assert marked_bundles(project) == []
     until(lambda: not project.processes())
 
 
@@ -66,6 +69,7 @@ def test_the_chat_example_is_mended_in_its_prompt_file(project, provider):
 
     assert (ran.outcome, ran.json["patches"][0]["files"]) == ("fixed", ["policy.md"])
     assert lax in fixer.requests[0].prompt
+    assert marked_bundles(project) == []
     assert "passed 0 of 5" in project.read("LOOP.md")
     assert ran.json["guards"][0]["guard"] == "protected"
     assert [each["pass_rate"] for each in ran.json["invariants"]][:4] == [[5, 5]] * 4

@@ -2,6 +2,7 @@ import pytest
 
 from loopd.demo.build import FAULTS, MARKET, build
 from loopd.errors import UserError
+from tests.secret_forms import marked_bundles
 
 
 def test_the_demo_is_one_commit_of_the_market_with_its_faults(project, monkeypatch):
@@ -39,6 +40,7 @@ def test_the_demo_mends_each_fault_with_a_commit_of_its_own(project):
     assert (ran.code, ran.outcome) == (0, "fixed")
     assert list(ran.verdicts.values()) == ["passed"] * 5
     assert ran.statuses == ["landed"] * 3
+    assert marked_bundles(project) == []
     assert sorted(patch["files"] for patch in ran.json["patches"]) == sorted([file] for file, _, _ in FAULTS)
     for file, _, _ in FAULTS:
         assert project.git("-C", str(folder), "show", f"HEAD:{file}") == (MARKET / file).read_text().rstrip("\n")
