@@ -68,17 +68,18 @@ _REST_OF_A_KEY = (
 )
 # A diff or a log can show a key's middle lines anywhere.
 _LINE_OF_A_KEY = (
-    r"(?m)^(?:@@ [-+\d, ]{1,50} @@|E | *+\d{1,6} ?[|:])?[ \t\"'+#>-]*+"
-    r"(?P<value>[A-Za-z0-9+/]{63,76}+)(?:\\[nr]|[ \r\"'+,])*+$"
+    r"(?m)(?:^|(?<=\\n))(?:@@ [-+\d, ]{1,50} @@|E | *+\d{1,6} ?[|:])?[ \t\"'+#>-]*+"
+    r"(?P<value>[A-Za-z0-9+/]{63,76}+)(?=[ \r\"'+,]*+(?:$|\\[nr]))"
 )
 _HEADER = r"(?:Bearer|bearer|BEARER|Basic|Token)(?: |%20)(?P<value>[\w.~+/=-]{8,}+)"
 _USERINFO = r"://(?P<user>[^\s/:@\"'\[\]]*+)(?::(?P<password>[^\s/\"'\[\]]{1,512}))?@"
+_WORD_START = r"(?:\b|(?<=\\[nrt]))"  # also after an escaped newline, as in JSON
 _GO_DSN = r"(?<![\w.-])[\w.-]{1,64}+:(?P<value>[^\s\"'`]{1,128}?)@(?:tcp|unix)\("
-_LIBPQ_KEY = r"\b(?:host|hostaddr|port|dbname|database|user|sslmode)="
-_LIBPQ_PASSWORD = r"\bpassword=(?P<value>'[^'\n,+]{1,200}'|(?:(?!\\[nr])[^\s\"'`\\]){1,200}+)"
+_LIBPQ_KEY = _WORD_START + r"(?:host|hostaddr|port|dbname|database|user|sslmode)="
+_LIBPQ_PASSWORD = _WORD_START + r"password=(?P<value>'[^'\n,+]{1,200}'|(?:(?!\\[nr])[^\s\"'`\\]){1,200}+)"
 _ADO_PASSWORD = (
     r"(?:(?<=[\w\]});]);[ ]?(?:Password|Pwd|PASSWORD|PWD)|(?<=\w);(?:password|pwd)"
-    r"|(?<![\w.$])(?:Password|Pwd|PWD)(?==[^\s;]{1,200};))"
+    r"|(?:(?<![\w.$])|(?<=\\n))(?:Password|Pwd|PWD)(?==[^\s;]{1,200};))"
     r"=(?P<value>\{[^}\n]{1,200}\}|\"[^\"\s+]{1,200}\"|'[^'\s+]{1,200}'|[^;\n\"'`]{1,200}+(?=;)|[^\s;\"'`\\]{1,200}+)"
 )
 _SQL_PASSWORD = r"\b(?:PASSWORD|IDENTIFIED BY|(?:with|encrypted|login) password) '(?P<value>[^'\"\n]{1,200}+)'"
@@ -99,7 +100,7 @@ _XML_ELEMENT = (
 # bcrypt; argon2, scrypt and crypt(3); Django's and Werkzeug's; PostgreSQL's. The name of the scheme stays.
 _PASSWORD_HASH = (
     r"(?:\$2[abxy]?\$\d\d\$|\$(?:argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,10}|apr1|[156y])\$"
-    r"|\b(?:pbkdf2_sha\d{1,3}|scrypt)\$|\b(?:pbkdf2|scrypt):[\w:]{1,30}+\$|SCRAM-SHA-256\$)"
+    r"|(?:pbkdf2_sha\d{1,3}|scrypt)\$|(?:pbkdf2|scrypt):[\w:]{1,30}+\$|SCRAM-SHA-256\$)"
     r"(?=[\w./+=$,:\\-]{0,60}?[A-Za-z0-9./+]{20})(?P<value>(?:[\w./+=$:-]|\\/|,(?=[tpr]=))++)"
 )
 _NAMED = (
@@ -463,7 +464,7 @@ def _is_secret_pair(match: re.Match[str]) -> bool:
 _SHAPES: tuple[tuple[tuple[str, ...], str, Callable[[re.Match[str]], str]], ...] = (
     (("private key",), _PRIVATE_KEY, _private_key),
     (("",), _REST_OF_A_KEY, _private_key),
-    (("\n",), _LINE_OF_A_KEY, _key_line),
+    (("\n", "\\n"), _LINE_OF_A_KEY, _key_line),
     (("",), _TOKEN, _token),
     (("$",), _PASSWORD_HASH, _value),
     (("hooks",), _WEBHOOK, _value),

@@ -114,6 +114,11 @@ def test_a_secret_is_redacted_in_the_form_that_a_framework_prints(name):
     assert Redactor().text(result) == result
 
 
+def test_the_same_forms_are_redacted_inside_a_json_string():
+    result = Redactor().text(json.dumps({"log": "\n".join(FORMS.values())}))
+    assert [name for name, secret in SECRETS.items() if secret in result] == []
+
+
 @pytest.mark.parametrize("text", ["host=db password=x", "password=x user=app", "Password=x;", "Server=db;Password=x"])
 def test_a_connection_string_loses_a_password_of_any_length(text):
     assert Redactor().text(text) == text.replace("=x", f"={MARK}")
