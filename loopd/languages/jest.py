@@ -1,4 +1,4 @@
-"""Jest names a test by the titles of the `describe` blocks around it and its own, joined with spaces."""
+"""Jest and Mocha name a test by the titles of the `describe` blocks around it and its own, joined with spaces."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopd.languages.language import TitledTest
 from loopd.languages.script_tests import scan
 
-_DESCRIBE = re.compile(r"\bdescribe(?=\s*[.(])")
+_DESCRIBE = re.compile(r"\b(?:(?:test\.)?describe(?=\s*[.(])|(?<!\.)(?:context|suite)(?=\s*\())")
 
 
 class JestTest(NamedTuple):
@@ -22,8 +22,10 @@ class JestTest(NamedTuple):
         return any(self.test.is_titled(name[space.end() :]) for space in re.finditer(" ", name))
 
     @property
-    def is_todo(self) -> bool:
-        return self.test.text.split()[1:3] == [".", "todo"]
+    def is_skipped(self) -> bool:
+        """Tell whether it is marked to be skipped or still to do, or has no body."""
+        _, _, rest = self.test.text.partition(" ")
+        return rest.startswith((". todo ", ". skip ")) or rest == f"( {self.test.title} )"
 
 
 def jest_tests(source: str) -> list[JestTest]:

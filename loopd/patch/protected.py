@@ -23,15 +23,17 @@ _BUILT_IN = {
     "a test": (
         r"tests?|__tests__|__mocks__|__snapshots__|e2e|cypress|testdata|testsprite_tests",
         rf"test_.*\.py|.*_tests?\.(?:py|go|rb|exs)|tests?\.py|.*_spec\.rb|.*\.snap"
+        r"|.*\.hurl|.*\.postman_(?:collection|environment|globals)\.json"
         rf"|(?:.*[._-](?:test|spec)|.*\.cy|test(?:[_-].*)?)\.{_SCRIPT}",
     ),
     "test or runner config": (
-        r"node_modules|\.venv|site-packages",
+        r"node_modules|\.venv|site-packages|\.mvn",
         r"conftest\.py|\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|setup\.(?:cfg|py)|pyproject\.toml|noxfile\.py"
         r"|\.coveragerc|(?:site|user)customize\.py|.*\.pth|package\.json|deno\.jsonc?|bunfig\.toml"
         r"|(?:jest|vitest|playwright|cypress|karma|ava|wdio|babel)[.-](?:.*\.)?(?:config|conf|setup|workspace)\..*"
         rf"|vite\.config\.{_SCRIPT}|setuptests\.{_SCRIPT}|jasmine\.json|\.(?:mocharc|nycrc|c8rc|taprc|babelrc).*"
-        r"|(?:gnu)?makefile|\.?justfile|taskfile\.ya?ml",
+        r"|(?:gnu)?makefile|\.?justfile|taskfile\.ya?ml|schemathesis\.toml|junitproperties\.js|go\.(?:mod|work)"
+        r"|pom\.xml|mvnw|gradlew|(?:build|settings)\.gradle(?:\.kts)?",
     ),
     "a git hook": (
         r"\.?git[_-]?hooks|\.hooks|\.husky|\.lefthook",

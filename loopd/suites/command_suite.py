@@ -1,6 +1,7 @@
 """Run any runner that writes JUnit XML, or any command with an exit code."""
 
 import os
+import re
 import shlex
 import tempfile
 import time
@@ -13,17 +14,21 @@ from loopd.errors import SuiteBroken
 from loopd.languages.script_tests import scan
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.results import Frame, Job, Result, Results, Selection
+from loopd.suites import narrowing
 from loopd.suites.command_files import SuiteFiles
 from loopd.suites.common import announce, cannot_select, out_of_time
-from loopd.suites.junit import JUnitCase, read_report, tidy
+from loopd.suites.junit import JUnitCase, read_report, report_files, tidy
 from loopd.suites.layout import is_named_as_test
 from loopd.suites.selecting import files_of, is_within, nothing_selected
+from loopd.suites.setup_failures import given_to_tests
 from loopd.system import process
 
 WHOLE_COMMAND = "(command)"
 BY_HAND = "Run suite.command by hand, with TARGET_URL set, to see why."
 # The group ends itself when loopd closes the pipe: after the command, or by dying.
 TETHERED = 'exec 3<"$1"; { read -r _; kill -s KILL 0; } <&3 >/dev/null 2>&1 & exec /bin/sh -c "$2" 3<&-'
+MOST_NARROWED_TO = 20
+_GO_BUILD_FAILED = re.compile(r"^=== Errors\n(?:.*\n)*?\S+\.go:\d+:\d+: .*|^FAIL\s.* \[(?:build|setup) failed]", re.M)
 
 
 class CommandSuite:
@@ -31,8 +36,10 @@ class CommandSuite:
         self.config, self.selection, self.command = config, selection, config.command or ""
         self.reports = "{junit}" in self.command
         self.most_cases = 1
-        if selection.keyword:
-            raise cannot_select("-k", "command", "Use the runner's own filter in suite.command.")
+        self.runner = narrowing.runner_of(self.command, project) if "{only}" in self.command else ""
+        self.cases: dict[str, JUnitCase] = {}  # by id, from the reports so far
+        if selection.keyword and not (self.runner and self.reports):
+            raise cannot_select("-k", "command", "Put {only} in suite.command, or use the runner's own filter there.")
         chosen = files_of(selection.paths, project)
         if chosen and not all(is_within(path, chosen) for path in files_of(config.paths, project)):
             raise cannot_select("Naming paths", "command", "Leave them out, or name them in suite.command.")
@@ -50,31 +57,56 @@ class CommandSuite:
         seconds = self.config.timeout * (max(self.most_cases, files.count_tests()) if self.reports else 1)
         if files.has_go_tests and "-count" not in self.command:  # or Go answers from its cache, and calls nothing
             job = replace(job, env={**job.env, "GOFLAGS": f"-count=1 {job.env.get('GOFLAGS', '')}".strip()})
+        # Without it, jest-junit leaves out a file that does not load.
+        job = replace(job, env={"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", **job.env})
         job.wait()
         started = time.time()
-        with tempfile.TemporaryDirectory(prefix="loopd-") as scratch:
-            report = Path(scratch, "junit.xml")
-            finished = self._execute(job, report, seconds)
-            output = tidy(finished.text, files.root)
-            if finished.timed_out:
-                results = [Result(WHOLE_COMMAND, "timeout", f"No verdict within {seconds:g} s.")]
-            elif self.reports:
-                results = self._reported(report, finished.code, "" if files.hidden else output, files)
-            else:
-                results = [_exit_code(finished.code, output, files)]
-        return announce(results, started, job)
+        return announce(self._only_those(job, files, seconds) or self._selected(job, files, seconds), started, job)
 
     def close(self) -> None:
         """Nothing outlives a run."""
 
-    def _execute(self, job: Job, report: Path, seconds: float) -> process.Finished:
-        quoted = shlex.quote(str(report))
-        command = self.command.replace('"{junit}"', "{junit}").replace("'{junit}'", "{junit}")
+    def _only_those(self, job: Job, files: SuiteFiles, seconds: float) -> list[Result]:
+        """Run only the tests that the job asks for. Give nothing if the runner's filter does not reach them all."""
+        wanted = sorted(job.only or ())
+        if not self.runner or not 0 < len(wanted) <= MOST_NARROWED_TO or not self.cases.keys() >= set(wanted):
+            return []
+        if not (arguments := narrowing.for_cases(self.runner, [self.cases[each] for each in wanted], files)):
+            return []
+        try:
+            results = self._results(job, arguments, files, seconds)
+        except SuiteBroken:
+            return []
+        ran = [result for result in results if result.id in wanted and result.verdict != "skipped"]
+        return ran if len(ran) == len(wanted) else []
+
+    def _selected(self, job: Job, files: SuiteFiles, seconds: float) -> list[Result]:
+        if not (text := self.selection.keyword):
+            return self._results(job, [], files, seconds)
+        results = self._results(job, narrowing.for_text(self.runner, text, files), files, seconds)
+        # Some runners report the tests that their filter left out as skips.
+        kept = [result for result in results if result.verdict != "skipped" or text.lower() in result.id.lower()]
+        return kept or list(nothing_selected(self.selection))
+
+    def _results(self, job: Job, only: list[str], files: SuiteFiles, seconds: float) -> list[Result]:
+        with tempfile.TemporaryDirectory(prefix="loopd-") as scratch:
+            report = Path(scratch, "junit.xml")
+            finished = self._execute(job, report, only, seconds)
+            output = tidy(finished.text, files.root)
+            if finished.timed_out:
+                return [Result(WHOLE_COMMAND, "timeout", f"No verdict within {seconds:g} s.")]
+            if not self.reports:
+                return [_exit_code(finished.code, output, files)]
+            return self._reported(report, finished.code, output, files, is_whole=not only)
+
+    def _execute(self, job: Job, report: Path, only: list[str], seconds: float) -> process.Finished:
+        values = {"junit": shlex.quote(str(report)), "only": shlex.join(only)}
+        command = re.sub(r"""(["']?)\{(junit|only)}\1""", lambda match: values[match[2]], self.command)
         pipe = report.with_name("tether")
         os.mkfifo(pipe)
         with pipe.open("r+b", buffering=0):
             finished = process.run(
-                [*process.shell(TETHERED), "sh", str(pipe), command.replace("{junit}", quoted)],
+                [*process.shell(TETHERED), "sh", str(pipe), command],
                 cwd=job.folder,
                 env=job.env,
                 seconds=min(seconds, job.deadline - time.monotonic()),
@@ -86,20 +118,26 @@ class CommandSuite:
             raise SuiteBroken(f"suite.command cannot be run.\n{said}", "Install the runner, or mend suite.command.")
         return finished
 
-    def _reported(self, report: Path, code: int, output: str, files: SuiteFiles) -> list[Result]:
-        output = shorten(output, MAX_MESSAGE_CHARACTERS)
-        if not report.is_file():
+    def _reported(self, report: Path, code: int, printed: str, files: SuiteFiles, is_whole: bool) -> list[Result]:
+        output = "" if files.hidden else shorten(printed, MAX_MESSAGE_CHARACTERS)
+        if code != 0 and files.has_go_tests and (errors := _GO_BUILD_FAILED.search(printed)):
+            said = "" if files.hidden else shorten(printed[errors.start() :], MAX_MESSAGE_CHARACTERS)
+            raise SuiteBroken(f"A package of the suite does not build.\n{said}".strip(), BY_HAND)
+        if not report_files(report):
             raise SuiteBroken(
                 f"suite.command exited with {code} and wrote no report.\n{output}".strip(),
-                "Make it write JUnit XML to {junit}.",
+                f"{BY_HAND} It must write JUnit XML to {{junit}}." if code else "Make it write JUnit XML to {junit}.",
             )
         cases = read_report(report, files.root)
         if not cases:
             raise SuiteBroken(f"The suite's report has no tests.\n{output}".strip(), BY_HAND)
         self.most_cases = max(self.most_cases, len(cases))
+        cases = given_to_tests([_with_newmans_skip(case, printed, files) for case in cases], files)
         places = [files.locate(case) for case in cases]
         _refuse_unloaded(cases, places, files)
-        _require_hidden(cases, places, files)
+        _tell_hidden_apart(cases, places, files)
+        if is_whole:
+            _require_hidden(places, files)
         seen: Counter[str] = Counter()
         results = []
         for case, found in zip(cases, places, strict=True):
@@ -110,6 +148,7 @@ class CommandSuite:
                 name = f"{name} #{seen[name]}"
                 seen[name] += 1
             results.append(replace(result, id=name))
+            self.cases[name] = case
         if code != 0 and all(result.verdict in ("passed", "skipped") for result in results):
             raise SuiteBroken(f"suite.command exited with {code}, but reported no failure.\n{output}".strip(), BY_HAND)
         return results
@@ -126,7 +165,7 @@ class CommandSuite:
             verdict, message = "skipped", "Still to do."
         elif verdict != "skipped" and case.seconds > self.config.timeout:
             verdict, message = "timeout", f"No verdict within {self.config.timeout:g} s."
-        elif verdict == "failed" and frames:
+        elif verdict == "failed" and frames and not _is_hurl(frames[-1].file):  # Hurl quotes the line itself
             lines = files.sources.text(frames[-1].file).splitlines()[frames[-1].line - 1 : frames[-1].line]
             message += "".join(f"\n> {shorten(line.strip(), 500)}" for line in lines)
         return Result(
@@ -156,14 +195,28 @@ def _exit_code(code: int, output: str, files: SuiteFiles) -> Result:
     )
 
 
+def _with_newmans_skip(case: JUnitCase, printed: str, files: SuiteFiles) -> JUnitCase:
+    """Mark a skipped assertion, which newman's report gives as a pass. Its script or the printed output tells."""
+    for _, request in files.requests_of(case) if case.verdict == "passed" else ():
+        listed = rf"^[→↳] {re.escape(request.path[-1])}\n(?:.+\n)*?.*\[skipped] {re.escape(case.name)}$"
+        if request.skips(case.name) or re.search(listed, printed, re.MULTILINE):
+            return replace(case, verdict="skipped", message="Skipped by its script.")
+    return case
+
+
+def _is_hurl(file: str) -> bool:
+    return file.endswith(".hurl")
+
+
 def _is_file(case: JUnitCase, places: list[Frame]) -> bool:
     """Tell whether the case stands for a whole file, which is how runners report one that has no tests."""
     return bool(places) and not places[0].function and places[0].file.endswith(case.name)
 
 
 def _is_plain_script(file: str, files: SuiteFiles) -> bool:
+    """Tell whether the file as a whole is one test."""
     script = scan(files.sources.text(file))
-    return not script.tests and "assert" in script.rest
+    return _is_hurl(file) or (not script.tests and "assert" in script.rest)
 
 
 def _refuse_unloaded(cases: list[JUnitCase], places: list[list[Frame]], files: SuiteFiles) -> None:
@@ -172,18 +225,21 @@ def _refuse_unloaded(cases: list[JUnitCase], places: list[list[Frame]], files: S
         if case.verdict != "failed":
             continue
         alone = _is_file(case, found) and counts[found[0].file] == 1 and not _is_plain_script(found[0].file, files)
-        if alone or case.message == "collection failure":
+        if alone or case.message == "collection failure" or case.classname == "Test suite failed to run":
             said = "It is hidden, so its error is not shown." if files.is_hidden(found) else case.message
             raise SuiteBroken(f"{case.name} cannot be loaded.\n{said}", BY_HAND)
 
 
-def _require_hidden(cases: list[JUnitCase], places: list[list[Frame]], files: SuiteFiles) -> None:
+def _tell_hidden_apart(cases: list[JUnitCase], places: list[list[Frame]], files: SuiteFiles) -> None:
     for case, found in zip(cases, places, strict=True):
         if files.hidden and not found and case.verdict != "passed":
             raise SuiteBroken(
                 "The report does not say which file a test is in, so it cannot be told whether it is hidden.",
                 "Give each test a literal title, use a reporter that names files, or remove suite.hidden.",
             )
+
+
+def _require_hidden(places: list[list[Frame]], files: SuiteFiles) -> None:
     for path in files.hidden:
         has_tests = is_named_as_test(path) or not files.sources.exists(path)
         if has_tests and not any(is_within(place.file, [path]) for found in places for place in found):

@@ -1,26 +1,38 @@
 """Read a JUnit report, as any of the runners writes it."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase
+from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.results import Verdict
 
 MAX_REPORT_BYTES = 50_000_000
+FAILED = ("failed", "timeout")
+UNNAMED = "(unnamed)"
+NEWMAN_ERROR = "(request)"  # stands for a request that could not be sent, or whose script threw
 _COLOUR = re.compile(r"\x1b?\[[0-9;]+m")
 _TIMED_OUT = re.compile(
-    r"\btest timed out (?:in|after) \d|\bTest timeout of \d+ms exceeded|Exceeded timeout of \d", re.I
+    r"\btest timed out (?:in|after) \d|\btimeout of \d+ms exceeded(?:\.| while)|Exceeded timeout of \d", re.I
 )
 _GO_PROGRESS = re.compile(r"^ *(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:FAIL|SKIP|PASS): ).*\n?", re.MULTILINE)
-_RUNNERS_OWN_FRAME = re.compile(r"^.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node_modules/\S+:\d+).*\n", re.MULTILINE)
+_RUNNERS_OWN_FRAME = re.compile(
+    r"^(?:.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node_modules/\S+:\d+)"
+    r"|\s*at (?:java\.base/|org\.junit\.|org\.apache\.maven\.)).*\n?",
+    re.MULTILINE,
+)
+_PLAYWRIGHT_HEADING = re.compile(r"(?:\[.*] \u203a )?.+:\d+:\d+ \u203a ")
+# Newman and Schemathesis give ids that differ from run to run.
+_RANDOM_ID = re.compile(r"^ *(?:Collection JSON ID|\d+\. Test Case ID): .*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -32,11 +44,11 @@ class JUnitCase:
     message: str
     detail: str
     seconds: float
+    suite: str = ""  # the innermost
+    classname: str = ""
     may_be_todo: bool = False
-
-
-class _Located(TestCase):
-    file = Attr()
+    is_newman: bool = False  # so its suite is a request
+    is_outside: bool = False  # the failure is a hook's, which may have kept other tests from running
 
 
 def tidy(text: str, root: Path) -> str:
@@ -45,12 +57,20 @@ def tidy(text: str, root: Path) -> str:
     return text.replace(f"{root}/", "")
 
 
+def report_files(path: Path) -> list[Path]:
+    """List the files of a report, which may be a folder. Surefire keeps other XML there beside its TEST-*.xml."""
+    if path.is_dir():
+        return sorted(path.rglob("TEST-*.xml")) or sorted(path.rglob("*.xml"))
+    return [path] if path.is_file() else []
+
+
 def read_report(path: Path, root: Path) -> list[JUnitCase]:
     remedy = "Make suite.command write JUnit XML to {junit}."
-    if path.stat().st_size > MAX_REPORT_BYTES:
+    files = report_files(path)
+    if sum(file.stat().st_size for file in files) > MAX_REPORT_BYTES:
         raise SuiteBroken(f"The suite's report is over {MAX_REPORT_BYTES // 1_000_000} MB.", "Keep output out of it.")
     try:
-        return list(_cases(JUnitXml.fromstring(path.read_bytes())._elem, (), root))
+        return [case for file in files for case in _cases(JUnitXml.fromstring(file.read_bytes())._elem, (), root)]
     except (SyntaxError, JUnitXmlError, ValueError, LookupError, RecursionError) as error:
         raise SuiteBroken(f"The suite's report is not JUnit XML: {error}", remedy) from None
 
@@ -58,11 +78,12 @@ def read_report(path: Path, root: Path) -> list[JUnitCase]:
 def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) -> Iterator[JUnitCase]:
     # junitparser's own walk misses the cases outside any suite, which node writes, and loses the nesting.
     counted = element.get("tests", "")
-    has_uncounted = counted.isdecimal() and int(counted) < len(element.findall("testcase"))
+    is_mocha = element.get("timestamp", "").endswith("GMT")  # which does not count a failed hook
+    has_uncounted = counted.isdecimal() and int(counted) < len(element.findall("testcase")) and not is_mocha
     for (tag, classname, name), run in groupby(element, lambda e: (e.tag, e.get("classname"), e.get("name"))):
         children = list(run)
         if tag == "testcase":
-            cases = [_case(_Located.fromelem(child), groups, root) for child in children]  # type: ignore[no-untyped-call]
+            cases = [_case(child, element, groups, root) for child in children]
             if not has_uncounted:
                 yield from cases
             elif classname != name and len(cases) > 1 and cases[0].verdict == "passed" and element.get("hostname"):
@@ -73,58 +94,95 @@ def _cases(element: ElementTree.Element, groups: tuple[str, ...], root: Path) ->
                     yield replace(case, may_be_todo=case.verdict == "passed" and child.get("time") == "0")
         elif tag in ("testsuite", "testsuites"):
             for child in children:
-                yield from _cases(child, (*groups, tidy(name or "", root)), root)
+                inner = (*groups, tidy(name or "", root))
+                yield from _with_newmans_errors(list(_cases(child, inner, root)), child, inner, root)
         elif tag in ("error", "failure"):
             said = shorten(children[0].get("message") or children[0].text or "", 1000)
             raise SuiteBroken(f"The suite failed outside its tests: {said}", "Run suite.command by hand to see why.")
 
 
+def _with_newmans_errors(
+    cases: list[JUnitCase], suite: ElementTree.Element, groups: tuple[str, ...], root: Path
+) -> list[JUnitCase]:
+    """Add a request that could not be sent, and a script that threw. Newman reports them only as printed output."""
+    if not {"id", "timestamp"} <= suite.attrib.keys() or {"hostname", "skipped"} & suite.attrib.keys():
+        return cases
+    cases = [replace(case, is_newman=True) for case in cases]
+    printed = suite.findtext("system-err", "").strip()
+    errors = re.findall(r"^(?:Request|testScript|prerequestScript)Error: .*", printed, re.MULTILINE)
+    if not errors:
+        return cases
+    said = shorten(tidy("\n".join(errors), root), MAX_MESSAGE_CHARACTERS)
+    if said.startswith("RequestError") and any(case.verdict in FAILED for case in cases):
+        return [replace(c, message=f"{said}\n{c.message}") if c.verdict in FAILED else c for c in cases]
+    return [*cases, JUnitCase(groups, NEWMAN_ERROR, "", "failed", said, said, 0, groups[-1], is_newman=True)]
+
+
 def _retried(tries: list[JUnitCase]) -> JUnitCase:
     """Join the tries of one test. pytest writes each that pytest-rerunfailures threw away as an uncounted pass."""
-    failed = (each for each in tries if each.verdict in ("failed", "timeout"))
+    failed = (each for each in tries if each.verdict in FAILED)
     return next(failed, replace(tries[-1], verdict="failed", message="Failed, and pytest-rerunfailures ran it again."))
 
 
-def _case(case: _Located, groups: tuple[str, ...], root: Path) -> JUnitCase:
+def _case(element: ElementTree.Element, suite: ElementTree.Element, groups: tuple[str, ...], root: Path) -> JUnitCase:
+    case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
     verdict: Verdict = "passed"
     message = detail = ""
     problems = [each for each in case.result if not isinstance(each, Skipped)]
     skips = [each for each in case.result if isinstance(each, Skipped)]
     if problems and not any(skip.type == "todo" for skip in skips):
-        texts = (each.text or each.message or "" for each in problems)
-        detail = tidy(_RUNNERS_OWN_FRAME.sub("", "\n".join(texts)), root).strip()
+        texts = (_unwrapped(each.text or each.message or "") for each in problems)
+        detail = tidy(_RANDOM_ID.sub("", _RUNNERS_OWN_FRAME.sub("", "\n".join(texts))), root).strip()
         message = _message(tidy(problems[0].message or "", root), detail)
         verdict = "timeout" if _TIMED_OUT.search(message) else "failed"
-    elif retried := [each for each in case._elem if each.tag in ("flakyFailure", "flakyError")]:
+    elif retried := [each for each in element if each.tag in ("flakyFailure", "flakyError")]:
         detail = tidy("".join(retried[0].itertext()), root).strip()
         verdict, message = "failed", _message(tidy(retried[0].get("message", ""), root), detail)
     elif skips:
-        reason = _GO_PROGRESS.sub("", skips[0].message or "").strip()
+        notes = (each.get("value") for each in element.iter("property") if each.get("name") in ("skip", "fixme"))
+        reason = _GO_PROGRESS.sub("", skips[0].message or next(notes, "") or skips[0].text or "").strip()
         verdict, message = "skipped", reason.removeprefix("true") or "Skipped by the runner."
-    elif case._elem.get("status") in ("notrun", "skipped", "disabled"):
+    elif element.get("status") in ("notrun", "skipped", "disabled"):
         verdict, message = "skipped", "Not run."
     try:
         seconds = case.time or 0
     except ValueError:
         seconds = 0
     # node gives every case the class "test".
-    names = (*groups, tidy(case.classname or "", root) if case.classname != "test" else "")
+    classname = tidy(case.classname or "", root) if case.classname != "test" else ""
     return JUnitCase(
-        tuple(dict.fromkeys(filter(None, names))),
-        tidy(case.name or "(unnamed)", root),
-        tidy(case.file or "", root),
+        tuple(dict.fromkeys(filter(None, (*groups, classname)))),
+        tidy(case.name or UNNAMED, root),
+        tidy(element.get("file") or suite.get("file") or "", root),
         verdict,
         shorten(message, MAX_MESSAGE_CHARACTERS),
         shorten(detail, MAX_DETAIL_CHARACTERS),
         seconds,
+        tidy(suite.get("name", ""), root),
+        classname,
     )
+
+
+def _unwrapped(text: str) -> str:
+    """Take the stack out of the JSON in which jest-junit writes a hook's error."""
+    with suppress(ValueError, LookupError, TypeError):
+        return str(json.loads(text)["stack"])
+    return text
 
 
 def _message(summary: str, detail: str) -> str:
     if summary == "Failed" and detail:  # gotestsum says no more than that
         summary, detail = "", _GO_PROGRESS.sub("", detail)
-    if not summary or re.match(r"\S+:\d+:\d+ ", summary):  # Playwright gives only the test's place and title
-        account = detail.partition("\n")[2] if summary else detail
+    if "\nReproduce with:" in detail:  # Schemathesis gives only the codes of its checks
+        checks = re.sub(r"(?s)\n+ +Validated against .*?(?=\n(?:- |\[\d{3}\] |Reproduce with:))", "", detail)
+        return re.sub(r"\s*\n\s*", "\n", re.sub(r"(?<=\s)https?://[^/\s']+|(?<=')https?://[^/\s']+", "", checks))
+    if not summary and re.match(r".*\n *--> ", detail):  # Hurl has the value that came under the line that it quotes
+        return detail
+    if not summary and (first := detail.partition("\n")[0]) and f": {first}\n" in detail:  # Mocha says it twice
+        detail = re.split(rf"\n.*: {re.escape(first)}\n", detail)[0]
+    is_playwright = bool(_PLAYWRIGHT_HEADING.match(detail))  # whose summary lacks the values
+    if not summary or is_playwright:
+        account = detail.partition("\n")[2] if is_playwright else detail
         summary = re.split(r"\n\s*(?:>? *\d+ \||at |Call log:)", account)[0]
         return "\n".join(line.strip() for line in summary.splitlines() if line.strip()) or "Failed."
     # node drops the line breaks from its summary.

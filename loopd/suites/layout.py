@@ -7,7 +7,10 @@ from pathlib import Path
 
 from loopd.suites.selecting import files_of
 
-_TEST_FILE = re.compile(r"(?:^|/)(?:test[_-][^/]*|[^/]*[._-](?:test|spec)\.\w+|tests?\.\w+|conftest\.py)$")
+_TEST_FILE = re.compile(
+    r"(?:^|/)(?:test[_-][^/]*|[^/]*[._-](?:test|spec)\.\w+|tests?\.\w+|conftest\.py"
+    r"|[^/]*(?:(?:Tests?|IT)\.java|\.hurl|\.postman_collection\.json))$"
+)
 _TEST_FOLDER = re.compile(r"(?:^|[/_.-])(?:test(?:s|ing)?|specs?|invariants?|e2e)(?:$|[/_.-])", re.IGNORECASE)
 
 
@@ -33,8 +36,8 @@ def _words(command: str) -> list[str]:
         return command.split()
 
 
-def named_in(command: str | None, folder: Path) -> list[str]:
-    """Find the files and folders that a command names, itself or through a script in package.json."""
+def words_in(command: str | None, folder: Path) -> list[str]:
+    """List the words of a command, and of the scripts in package.json that it runs."""
     words = _words(command or "")
     if {"npm", "pnpm", "yarn", "bun"} & set(words):
         try:
@@ -42,6 +45,12 @@ def named_in(command: str | None, folder: Path) -> list[str]:
             words += [inner for word in words if word in scripts for inner in _words(scripts[word])]
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             pass  # the command itself will say what is wrong
+    return words
+
+
+def named_in(command: str | None, folder: Path) -> list[str]:
+    """Find the files and folders that a command names, itself or through a script in package.json."""
+    words = words_in(command, folder)
     here = words[1] + "/" if words[:1] == ["cd"] and len(words) > 1 else ""
     paths = [here + word for word in words if 0 < len(word) < 200 and not word.startswith(("-", "/"))]
     return [path for path in files_of(paths, folder) if (folder / path).exists()]

@@ -4,17 +4,18 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from loopd.languages import language_of
+from loopd.languages import language_of, role_of
 from loopd.languages.language import InvariantSource, hashed_text
+from loopd.languages.postman import PostmanRequest, collection_in
 from loopd.results import Frame, Result
 from loopd.text import decode
 
-MAX_FILE_BYTES = 2_000_000
+MAX_FILE_BYTES = 20_000_000  # a Postman collection holds its saved replies
 Excerpt = tuple[str, int, int, str]  # file, first line, last line, text
 
 
@@ -50,17 +51,31 @@ class SuiteSources:
             return stream.read(MAX_FILE_BYTES)
 
     def invariant(self, location: Frame) -> InvariantSource:
+        if request := self.request_at(location):
+            words = [request.method, request.url, str(request.headers), *f"{request.body} {request.scripts}".split()]
+            return InvariantSource([(location.file, request.first_line, request.last_line)], words)
+        if role_of(location.file) == "data" and location.function:
+            # PyYAML takes 20 ms to import, which a pytest run should not pay.
+            from loopd.languages.operations import operation_source  # noqa: PLC0415
+
+            if source := operation_source(location.file, self.text(location.file), location.function):
+                return source
         return language_of(location.file).invariant_source(location, self)
 
-    def hash_of(self, location: Frame | None) -> str:
+    def request_at(self, location: Frame) -> PostmanRequest | None:
+        collection = collection_in(self.text(location.file)) if location.file.endswith(".json") else None
+        requests = collection.requests if collection else ()
+        return next((r for r in requests if (r.first_line, r.name) == (location.line, location.function)), None)
+
+    def hash_of(self, location: Frame | None, data_files: Iterable[str] = ()) -> str:
         if location is None:
             return ""
-        return _digest(self.invariant(location).hashed)
+        return _digest([*self.invariant(location).hashed, *map(self._hash_of_file, data_files)])
 
     def hash_with_files(self, location: Frame) -> str:
         """Give the test's hash, and after it that of each whole file that it rests on.
 
-        Release 0.1.0 found a Jest or Go test only by where it failed, and stored the hash of that whole file.
+        Release 0.1.0 found a Jest, Go or Java test only by where it failed, and stored the hash of that whole file.
         """
         source = self.invariant(location)
         files = dict.fromkeys(file for file, _, _ in source.lines)
@@ -86,4 +101,7 @@ def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerp
     if location is None or location.file not in files:
         return []
     sources = SuiteSources(root, files)
+    if request := sources.request_at(location):
+        text = request.as_text()
+        return [(location.file, request.first_line, request.first_line + text.count("\n") - 1, text)]
     return list(dict.fromkeys(sources.excerpt(*lines) for lines in sources.invariant(location).lines))

@@ -30,14 +30,16 @@ _PHRASES = (
 _STATUS = re.compile(
     rf"\b([45]\d\d)\W{{1,3}}(?:{_PHRASES})|<Response \[([45]\d\d)"
     r"|\b(?:HTTP(?:/[\d.]+| Error|Error)?|status(?:[ _]?code)?|error code|returned error"
-    r"|(?:answered|responded|replied)(?: with)?|upstream[a-z ]{0,30}?)[\"']?[ :=]{1,3}([45]\d\d)\b(?![.,]\d)",
+    r"|(?:answered|responded|replied)(?: with)?|upstream[a-z ]{0,30}?)[\"']?[ :=]{1,3}([45]\d\d)\b(?![.,]\d| but got)",
     re.IGNORECASE,
 )
 # How runners word a comparison of the status that came with the one that was wanted.
 _COMPARED = re.compile(
     r"(?:assert |expected |^\s*)([45]\d\d) (?:==|!==?|to (?:be|equal|deeply equal|strictly equal)) [2-5]\d\d\b"
     r"|assert ([45]\d\d) in [(\[{]20[0-6]\b|assert 20[0-6] == ([45]\d\d)\n.*where [45]\d\d = "
-    r"|Expected: [2-5]\d\d\s+Received: ([45]\d\d)\b|expected [2-5]\d\d \"[\w ]+\", got ([45]\d\d)",
+    r"|Expected: [2-5]\d\d\s+Received: ([45]\d\d)\b|expected [2-5]\d\d \"[\w ]+\", got ([45]\d\d)"
+    r"|status code [2-5]\d\d but got ([45]\d\d)\b|expected: ?<[2-5]\d\d> but was: ?<([45]\d\d)>"
+    r"|Assert status code\n(?:.*\n){1,8}?.*actual value is <([45]\d\d)>",
     re.MULTILINE,
 )
 # Lines that quote source code say what the test looks for, not what happened.

@@ -1,10 +1,11 @@
 """Jest and Go suites, from the reports in reports/.
 
-Jest 30.5 with jest-junit 17.0, and Go 1.19 with gotestsum 1.8, wrote them from the tests beside them, with default
-settings: red.xml against a service that answers 7, green.xml against one that answers 5.
+The real runners wrote them from the tests beside them, by `python -m bench.runners --record`: red against a service
+that answers 7, green against one that answers 5, and broken with a test file that does not load.
 """
 
 import os
+import re
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -54,12 +55,13 @@ def test_jests_cases_are_found_by_their_whole_titles_and_a_todo_is_a_skip(runner
         "refunds are paid": ("skipped", JEST, 18),
         " is open": ("passed", JEST, 21),
         " ships abroad": ("skipped", "invariants/later.test.js", 1),
+        "receipts are printed": ("failed", "invariants/receipts.test.js", 7),
     }
 
 
 def test_a_todo_is_told_from_a_test_that_took_no_time(runner):
     install(runner.project, "jest")
-    runner.project.replace("red.xml", 'time="0.001"', 'time="0"')
+    runner.project.write("red.xml", re.sub(r'time="[^"]*"', 'time="0"', runner.project.read("red.xml")))
     runner.project.write("invariants/later.test.js", "later.forEach((title) => test.todo(title));")
     results = replay(runner, "red")
     assert [results[name].verdict for name in ("orders are listed", " ships abroad")] == ["passed", "skipped"]
@@ -97,6 +99,7 @@ def test_gos_cases_are_found_by_their_package(runner):
         "TestOrders/are_listed": ("passed", Frame(GO, 17, "TestOrders")),
         "TestLater": ("skipped", Frame(GO, 24, "TestLater")),
         "TestOpen": ("passed", Frame(GO, 28, "TestOpen")),
+        "TestPaid": ("failed", Frame("invariants/refunds/refunds_test.go", 23, "TestPaid")),
     }
     assert results["TestTotal"].message.startswith("shop_test.go:13: the total is 7")
     assert results["TestLater"].message == "shop_test.go:25: not yet"

@@ -1,0 +1,2 @@
+def total(quantity):
+    return 3 * quantity + 2

@@ -1,0 +1,1 @@
+export const total = async (count) => (await fetch(`${process.env.TARGET_URL}/total?quantity=${count}`)).json();
