@@ -2,11 +2,16 @@
 
 import json
 import re
+import signal
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+
+import psutil
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
@@ -15,9 +20,13 @@ from loopd.results import WHOLE_RUN, Job, Result, Results, Selection, Verdict
 from loopd.suites.common import announce, cannot_select, out_of_time
 from loopd.suites.selecting import nothing_selected
 from loopd.system import process
+from loopd.system.polling import poll
+from loopd.text import count
 
 OLDEST_VERSION = (0, 17)
 CALL_SECONDS = 60
+LAUNCH_SECONDS = 15  # for so long a stop signal waits, so that the run's id is known and the run can be cancelled
+TUNNEL_SECONDS = 1200  # the CLI's own limit for a run through a tunnel
 MAX_WAIT_SECONDS = 3600  # the most that the CLI takes
 MAX_DIAGNOSES = 20
 UPGRADE = "Install the current CLI: npm install --global @testsprite/testsprite-cli"
@@ -49,6 +58,16 @@ class CliReply:
     def rows(self, key: str) -> list[dict[str, Any]]:
         rows = self.body.get(key)
         return [row for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
+
+    @property
+    def own_runs(self) -> list[str]:
+        """List the runs that a launch started, and not those of others that it joined."""
+        return [str(run["runId"]) for run in self.rows("runs") if run.get("runId") and not run.get("joined")]
+
+    @property
+    def held(self) -> list[Any]:
+        """List the tests that a launch left out, since another run has them."""
+        return [test for run in self.rows("runs") if isinstance(run.get("held"), list) for test in run["held"]]
 
     def no_verdict(self) -> Result:
         if self.code in SET_UP_WRONGLY:
@@ -84,7 +103,7 @@ class TestSpriteSuite:
     def _check_version(self, job: Job) -> None:
         if self.version_is_known:
             return
-        said = _execute(job, ["--version"], CALL_SECONDS)
+        said = _execute(job, ["testsprite", "--version"], CALL_SECONDS)
         version = re.search(r"(\d+)\.(\d+)\.\d+", said.text)
         if not said.ok or not version:
             raise SuiteBroken(f"`testsprite --version` failed: {shorten(said.text, 500)}", UPGRADE)
@@ -94,29 +113,29 @@ class TestSpriteSuite:
 
     def _run_in_cloud(self, job: Job) -> list[Result]:
         environment = ["--env", self.config.environment] if self.config.environment else []
-        in_flight: list[str] = []
-        try:
-            # Launching apart from waiting means that the run's id is known whenever it has to be cancelled.
-            with process.uninterrupted():
-                launch = _call(job, "run", "--project", self.project, *environment)
-                runs = [run for run in launch.rows("runs") if run.get("runId")]
-                in_flight = [str(run["runId"]) for run in runs if not run.get("joined")]
-            if not runs:
-                if launch.code == 0:
-                    raise SuiteBroken("TestSprite started no run.", SET_UP_WRONGLY[5])
-                return [launch.no_verdict()]
-            replies = []
-            for run_id in (str(run["runId"]) for run in runs):
-                replies.append(self._wait(job, run_id, len(launch.rows("results"))))
-                if run_id in in_flight and _has_ended(replies[-1]):
-                    in_flight.remove(run_id)
-        finally:
-            with process.uninterrupted():
-                for run_id in in_flight:  # else it goes on, and is billed
-                    _call(job, "run", "cancel", run_id)
+        ended: set[str] = set()
+        with tempfile.TemporaryDirectory(prefix="loopd-") as scratch:
+            receipt = Path(scratch, "launch.json")
+            receipt.touch()
+            try:
+                # Launching apart from waiting means that the run's id is known whenever it has to be cancelled.
+                launch = _launch(job, ["run", "--project", self.project, *environment], receipt)
+                has_waited = "summary" in launch.body  # as it does for a tunnel, which closes when it ends
+                replies = []
+                for run_id in launch.own_runs:
+                    replies.append(launch if has_waited else self._wait(job, run_id, len(launch.rows("results"))))
+                    if _has_ended(replies[-1]):
+                        ended.add(run_id)
+            finally:
+                with process.uninterrupted():
+                    for run_id in CliReply(0, _object_in(receipt.read_bytes()), "").own_runs:
+                        if run_id not in ended:  # else it goes on, and is billed
+                            _call(job, "run", "cancel", run_id)
         if time.monotonic() >= job.deadline:
             raise out_of_time()
-        return _results(job, launch, replies)
+        if not launch.rows("runs") and launch.code == 0:
+            raise SuiteBroken("TestSprite started no run.", SET_UP_WRONGLY[5])
+        return _results(job, launch, replies[:1] if has_waited else replies)
 
     def _wait(self, job: Job, run_id: str, tests: int) -> CliReply:
         allowed = min(self.config.timeout * tests or MAX_WAIT_SECONDS, MAX_WAIT_SECONDS)
@@ -124,20 +143,56 @@ class TestSpriteSuite:
         return _call(job, "run", "wait", run_id, "--timeout", str(max(1, int(allowed))), seconds=seconds)
 
 
-def _execute(job: Job, arguments: list[str], seconds: float) -> process.Finished:
+def _execute(
+    job: Job, argv: list[str], seconds: float, started: Callable[[int], None] | None = None
+) -> process.Finished:
     # Under GITHUB_ACTIONS the CLI would write annotations and a job summary of its own.
     env = {**QUIET, **{name: value for name, value in job.env.items() if name != "GITHUB_ACTIONS"}}
-    return process.run(["testsprite", *arguments], cwd=job.folder, env=env, seconds=seconds, whole=True)
+    return process.run(argv, cwd=job.folder, env=env, seconds=seconds, whole=True, started=started)
 
 
 def _call(job: Job, *arguments: str, seconds: float = CALL_SECONDS) -> CliReply:
-    finished = _execute(job, [*arguments, "--output", "json"], seconds)
-    try:
-        body = json.loads(finished.stdout)
-    except ValueError:
-        body = None
+    finished = _execute(job, ["testsprite", *arguments, "--output", "json"], seconds)
+    return _reply(finished, finished.stdout)
+
+
+def _launch(job: Job, arguments: list[str], receipt: Path) -> CliReply:
+    """Start a run. For an environment on this machine, the CLI opens a tunnel and waits for the result itself.
+
+    Its output goes to `receipt`, which names the run even if the call is stopped.
+    """
+
+    def follow(pid: int) -> None:
+        def has_ended() -> bool:
+            return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+        try:
+            with process.uninterrupted():
+                poll(has_ended, LAUNCH_SECONDS)
+            poll(has_ended, min(TUNNEL_SECONDS + CALL_SECONDS, job.deadline - time.monotonic()), longest_pause=1)
+        finally:
+            with process.uninterrupted():
+                if not has_ended():  # it cancels a tunnel's run before it ends, which takes a request
+                    process.signal_group(pid, signal.SIGTERM)
+                    poll(has_ended, CALL_SECONDS)
+
+    argv = [*process.shell('exec testsprite "$@" --output json >"$0"'), str(receipt), *arguments]
+    finished = _execute(job, argv, 0, follow)
+    was_stopped = finished.code in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    return _reply(replace(finished, timed_out=finished.timed_out or was_stopped), receipt.read_bytes())
+
+
+def _reply(finished: process.Finished, output: bytes) -> CliReply:
     stderr = shorten(finished.stderr.decode(errors="replace").strip(), 1000)
-    return CliReply(7 if finished.timed_out else finished.code, body if isinstance(body, dict) else {}, stderr)
+    return CliReply(7 if finished.timed_out else finished.code, _object_in(output), stderr)
+
+
+def _object_in(output: bytes) -> dict[str, Any]:
+    try:
+        body = json.loads(output)
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
 
 
 def _has_ended(reply: CliReply) -> bool:
@@ -157,7 +212,9 @@ def _is_complete(reply: CliReply) -> bool:
 def _results(job: Job, launch: CliReply, replies: list[CliReply]) -> list[Result]:
     results: list[Result] = []
     seen: Counter[str] = Counter()
-    rows = [row for reply in replies for row in reply.rows("results")]
+    # Another run began before this pass, so its results may be those of other code.
+    joined = {run.get("runId") for run in launch.rows("runs") if run.get("joined")}
+    rows = [row for reply in replies for row in reply.rows("results") if row.get("runId", "") not in joined]
     for row in sorted(rows, key=lambda row: str(row.get("testId"))):
         name = str(row.get("title") or row.get("testId") or "(untitled)")
         seen[name] += 1
@@ -169,7 +226,11 @@ def _results(job: Job, launch: CliReply, replies: list[CliReply]) -> list[Result
         if verdict == "failed" and sum(each.verdict == "failed" for each in results) <= MAX_DIAGNOSES:
             results[-1] = replace(results[-1], detail=_diagnosis(job, str(row.get("resultId"))))
     doubts = [reply for reply in replies if not _is_complete(reply)]
-    if launch.code != 0 or launch.body.get("skipped") or len(launch.rows("results")) > len(rows):
+    if launch.held or joined:
+        held = count(len(launch.held), "test") if launch.held else "some tests"
+        return [*results, Result(WHOLE_RUN, "infra", f"Another TestSprite run holds {held}, which this one left out.")]
+    is_refused = launch.code != 0 and launch not in replies
+    if is_refused or not replies or launch.body.get("skipped") or len(launch.rows("results")) > len(rows):
         doubts.append(launch)
     return results + [reply.no_verdict() for reply in doubts[:1]]
 

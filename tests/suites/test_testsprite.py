@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from loopd.errors import Interrupted, SuiteBroken
+from loopd.errors import Interrupted, OverBudget, SuiteBroken
+from loopd.suites import testsprite
 from loopd.system import process
 
 FAKE = """\
@@ -13,6 +14,8 @@ echo "$*" >> calls
 case "$1 $2" in
   "--version ") echo "${VERSION:-0.18.0}" ;;
   "run --project") test -z "$REFUSE" || { echo "not today" >&2; exit "$REFUSE"; }
+                   test -z "$STALL" || { trap 'echo "$LAUNCHED"; exit 143' TERM; eval "$STALL"; sleep 600 & wait; }
+                   test -z "$LAUNCHED" || { echo "$LAUNCHED"; exit; }
                    echo '{"runs": [{"runId": "run-1"}], "results": [{"resultId": "r0", "status": "dispatched"}]}' ;;
   "run wait") test -z "$INTERRUPT" || { kill -TERM $PPID; sleep 600; }
               echo "$WAITED"; exit "$CODE" ;;
@@ -32,7 +35,8 @@ def waited(*statuses, **more):
 def run(runner):
     folder = runner.project.write("bin/testsprite", FAKE, executable=True).parent
     suite = runner.suite(kind="testsprite", project="shop", environment="staging")
-    return lambda **env: suite.run(runner.job(env={"PATH": f"{folder}:{runner.env['PATH']}", **env}))
+    path = f"{folder}:{runner.env['PATH']}"
+    return lambda seconds=120, **env: suite.run(runner.job(env={"PATH": path, **env}, seconds=seconds))
 
 
 def test_a_failure_comes_with_its_evidence(run, project):
@@ -83,4 +87,38 @@ def test_an_old_or_missing_cli_is_to_be_installed(run, tmp_path):
 def test_an_interruption_cancels_the_cloud_run(run, project):
     with pytest.raises(Interrupted), process.stoppable():
         run(INTERRUPT="1")
+    assert project.read("calls").splitlines()[-1] == "run cancel run-1 --output json"
+
+
+OWN, HELD = {"runId": "run-1"}, [{"testId": "t9", "runId": "run-0", "resultId": "r9"}]
+
+
+@pytest.mark.parametrize(
+    ("runs", "verdicts"),
+    [
+        ([{**OWN, "held": []}], ["passed"]),
+        ([{**OWN, "held": HELD}], ["passed", "infra"]),
+        ([OWN, {"runId": "run-0", "joined": True}], ["passed", "infra"]),
+        ([{"runId": "run-0", "joined": True}], ["infra"]),
+    ],
+)
+def test_tests_that_another_run_holds_give_no_green(run, project, runs, verdicts):
+    results = run(LAUNCHED=json.dumps({"runs": runs, "results": []}), WAITED=waited("passed"), CODE="0")
+    assert [result.verdict for result in results] == verdicts
+    assert "run-0" not in project.read("calls")
+
+
+@pytest.mark.parametrize(("status", "code"), [("passed", "0"), ("failed", "1")])
+def test_a_launch_through_a_tunnel_may_be_slow_and_gives_the_result(run, project, monkeypatch, status, code):
+    monkeypatch.setattr(testsprite, "LAUNCH_SECONDS", 0)
+    stall = f'sleep 0.1; echo "$LAUNCHED"; exit {code}'
+    assert [result.verdict for result in run(LAUNCHED=waited(status, runs=[OWN]), STALL=stall)] == [status]
+    assert not {"run wait", "run canc"} & {line[:8] for line in project.read("calls").splitlines()}
+
+
+@pytest.mark.parametrize(("stall", "seconds", "error"), [("kill $PPID", 120, Interrupted), (":", 0, OverBudget)])
+def test_a_tunnels_run_is_cancelled_when_loopd_stops(run, project, monkeypatch, stall, seconds, error):
+    monkeypatch.setattr(testsprite, "LAUNCH_SECONDS", 1)
+    with pytest.raises(error), process.stoppable():
+        run(seconds, LAUNCHED=waited("running", runs=[OWN], partial=True), STALL=stall)
     assert project.read("calls").splitlines()[-1] == "run cancel run-1 --output json"
