@@ -9,7 +9,6 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
-from urllib.parse import parse_qsl, unquote
 
 from pydantic import JsonValue
 
@@ -27,10 +26,6 @@ STORED_VALUE_CHARS = 500
 CURL_BODY_BYTES = 2000
 # curl sets these by itself.
 _CLIENT_HEADERS = {"connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent"}
-_CREDENTIAL = re.compile(
-    r"(?i)authorization|cookie|passw(?:or)?d|secret|credential|[cx]srf|signature"
-    r"|(?:token|(?:api|access|private)[_-]?key|session(?:[_-]?id)?|auth|jwt)s?$"
-)
 
 
 def row(
@@ -134,8 +129,7 @@ def _clean(text: str, redactor: Redactor) -> str:
 
 
 def _clean_field(field: ChangedField, redactor: Redactor) -> ChangedField:
-    name = next((step for step in reversed(field.at.split("/")) if not step.isdigit()), "")
-    before, after = (_clean_value(name, value, redactor) for value in (field.before, field.after))
+    before, after = (_clean_value(field.at, value, redactor) for value in (field.before, field.after))
     return ChangedField(at=_clean(field.at, redactor), before=_bounded(before), after=_bounded(after))
 
 
@@ -152,42 +146,19 @@ def _clean_value(name: str, value: JsonValue, redactor: Redactor, most: int = ST
         return [_clean_value(name, each, redactor, most) for each in value]
     if not isinstance(value, str) or not value:
         return value
-    if name.lower() == "set-cookie":  # its name and attributes are what a reviewer needs
-        return _clean(re.sub(r"(?m)^([^=;\n]*=)[^;\n]+", rf"\1{MARK}", value), redactor)[:most]
-    text = _clean(value, redactor)
-    if _CREDENTIAL.search(name) or (text == value and MARK in redactor.text(json.dumps({name: value}))):
-        return MARK
-    text = re.sub(r"<(?:input|meta)\b[^<>]*>", _clean_tag, text)
+    text = _clean(redactor.field(name, value), redactor)
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
-def _clean_tag(tag: re.Match[str]) -> str:
-    name = re.search(r"""\bname=["']?([\w-]+)""", tag[0])
-    if not name or not _CREDENTIAL.search(name[1]):
-        return tag[0]
-    return re.sub(r"""\b((?:value|content)=["']?)[^"'\s>]+""", rf"\1{MARK}", tag[0])
-
-
-def _clean_pairs(text: str) -> str:
-    """Redact by name in a query or a form."""
-    return re.sub(
-        r"([^&=]+)=([^&]+)", lambda pair: f"{pair[1]}={MARK}" if _CREDENTIAL.search(unquote(pair[1])) else pair[0], text
-    )
-
-
 def _clean_path(path: str, redactor: Redactor) -> str:
-    route, mark, query = path.partition("?")
-    return _clean(route + mark + _clean_pairs(query), redactor)
+    return _clean(redactor.body(path), redactor)
 
 
 def _clean_body(body: str, redactor: Redactor) -> str:
     try:
         parsed = json.loads(body)
     except (ValueError, RecursionError):
-        is_form = not re.search(r"\s", body) and parse_qsl(body)
-        part = r"""(\bname="([^"]*)"\r\n\r\n)[^\r]+"""
-        body = re.sub(part, lambda found: found[1] + MARK if _CREDENTIAL.search(found[2]) else found[0], body)
-        return _clean(_clean_pairs(body) if is_form else body, redactor)
+        return _clean(redactor.body(body), redactor)
     cleaned = _clean_value("", parsed, redactor, most=len(body) + len(MARK))
     return body if cleaned == parsed else json.dumps(cleaned)
 
