@@ -155,6 +155,8 @@ def _suite(verdicts: Verdicts) -> Check:
         return Check("suite", "warning", message, "The set-up works. `loopd run` mends failing invariants.")
     if not verdicts.passing:
         return Check("suite", "problem", message, "Nothing passed, so nothing is proven. Have one run unskipped.")
+    if verdicts.untested:
+        return Check("suite", "problem", message, verdicts.untested)
     return Check("suite", "ok", message)
 
 

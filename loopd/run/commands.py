@@ -58,7 +58,7 @@ def verify_and_mend(
     # An entry in LOOP.md has told the reviewer, so only a ratchet that fails the run goes on calling a change out.
     accepted = request.accept or (mends and suite.ratchet == "report")
     head = journal.record.start.head if final.commit == first.commit else repo.head()
-    memory.learn(final, head, bool(target.start or target.version), changes, accepted)
+    memory.learn(final, head, bool(target.start or target.version) and not final.untested, changes, accepted)
     if baseline and (mended := baseline.learn(final.results, head)):
         text = f"{count(mended, 'known failure')} passed, and will block from now on."
         journal.note("baseline", f"{text} Run `loopd baseline` and commit its file, so that other clones know.")
@@ -99,6 +99,8 @@ def ending(final: Verdicts, record: Record, config: Config, mending: Callable[[]
         for result in final.reported
     )
     message = "No invariant passed, so nothing is proven." if outcome == "inconclusive" and not final.passing else ""
+    if outcome == "inconclusive" and final.untested:
+        message = final.untested
     if outcome == "error":
         message = final.by_id[START].message
     return RunEnded(outcome=outcome, findings=findings, message=message)

@@ -76,7 +76,7 @@ def test_a_suite_that_passes_without_a_request_is_inconclusive(shop):
     with_script(shop, "true")
     shop.configure(commands={"before": 'curl -s "$TARGET_URL/health"'})
     ran = shop.loopd("check", "--json")
-    assert ran.outcome == "inconclusive"
+    assert ran.outcome == "inconclusive" and "loop.record = false" in ran.json["message"]
     assert not one_pass(shop, Selection(tier="commit")).untested
     shop.configure(loop={"record": False})
     assert not one_pass(shop).untested
