@@ -55,6 +55,7 @@ class Result:
     pass_rate: tuple[int, int] | None = None  # passes and runs of a repeated invariant
     counts: tuple[int, int] | None = None  # its failures and passes on one version of the code, if it gave both
     known: bool = False  # the baseline lists this failure
+    cut_short: bool = False  # a hook failed or the runner crashed here, so other invariants may not have run
 
 
 Results = tuple[Result, ...]

@@ -62,6 +62,7 @@ class Memory:
     def _changes(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
         now = {self.key(result.id): result for result in verdicts.reported}
         whole = not (selection.keyword or selection.tier or selection.changed is not None or now.keys() & STAND_INS)
+        whole = whole and not any(result.cut_short for result in now.values())
         for key, old in self.known.items():
             result = now.get(key)
             if result is None:

@@ -177,6 +177,7 @@ class CommandSuite:
             frames,
             hidden=files.is_hidden([*places, *frames]),
             source_hash=files.hash_of(location),
+            cut_short=case.is_outside or "\npanic: " in case.detail,
         )
 
 

@@ -207,3 +207,14 @@ def test_a_failure_that_the_runner_retried_is_a_failure(runner, tag):
     runner.project.write("it.xml", f'<testsuite><testcase name="a">{tried}</testcase></testsuite>')
     result = replay(runner, "it")["a"]
     assert (result.verdict, result.message, result.detail) == ("failed", "expected 5", "at Shop.total")
+
+
+def test_tests_that_a_failed_hook_kept_from_running_are_not_called_missing(shop):
+    shutil.rmtree(shop.root / "invariants")
+    install(shop, "mocha")
+    shop.replace("green.xml", '"0"><skipped/></testcase>', '"0"/>')
+    shop.replace("red.xml", '"0"><skipped/></testcase>', '"0"/>')
+    shop.configure(suite={"kind": "command", "command": "cp green.xml {junit}", "rerun": False})
+    assert "Mocha Tests::refunds::are paid" in [found.id for found in check(shop).end.findings]
+    shop.configure(suite={"command": "cp red.xml {junit}"})
+    assert not check(shop).all(Ratcheted)

@@ -132,6 +132,7 @@ def test_other_failures_do_not_hide_a_file_that_does_not_load(runner, tool, then
         ("newman", COLLECTION, "pm.response.to.be.json", "true"),
         ("schemathesis", "invariants/openapi.yaml", "enum: [5, 8]", "minimum: 5"),
         ("maven", f"{JAVA}/OrdersTest.java", "assertEquals(5,", "assertEquals(7,"),
+        ("maven", f"{JAVA}/Client.java", "return Integer", "return -2 + Integer"),
     ],
 )
 def test_what_a_test_rests_on_is_quoted_protected_and_under_the_ratchet(runner, tool, file, quoted, loosened):
