@@ -1,13 +1,14 @@
 """The fault benchmark's own logic. Nothing here installs or starts a service."""
 
 import ast
+import itertools
 
 import pytest
 
-from bench.faults import catalogue, harmless, report, repos
+from bench.faults import catalogue, harmless, locating, report, repos
 from bench.faults.catalogue import Edit, spliced
-from bench.faults.measures import is_shown
 from bench.faults.services import SERVICES
+from bench.real_bugs import cases, mutations
 from loopd.errors import UserError
 
 FAULTS = catalogue.load()
@@ -70,16 +71,33 @@ def test_harmless_edits_keep_the_behaviour():
     assert [names["one"](-5), names["one"](5), names["two"](5)] == [0, 6, 7]
 
 
+def shown(edit, prompt):
+    fault = edit.splice(SOURCE)
+    return locating.is_shown(spliced(SOURCE, [fault]), fault.place, prompt)
+
+
 def test_the_same_line_from_another_place_is_not_the_faulty_line():
-    fault = Edit("a.py", "x + 1", "x + 2").splice(SOURCE)
-    assert is_shown(SOURCE, fault, "a.py\n        return 0\n    return x + 2\n")
-    assert not is_shown(SOURCE, fault, "a.py\ndef two(x):\n    return x + 2\n")
+    fault = Edit("a.py", "x + 1", "x + 2")
+    assert shown(fault, "a.py\n        return 0\n    return x + 2\n")
+    assert not shown(fault, "a.py\ndef two(x):\n    return x + 2\n")
+
+
+def test_a_line_is_shown_whatever_its_margin():
+    prompt = "a.py\n2 |     if x < 0:\n3 |         return 0  <- never ran\n  |\n> 4 |     return x + 2\n"
+    assert shown(Edit("a.py", "x + 1", "x + 2"), prompt)
 
 
 def test_a_deleted_guard_needs_both_sides_of_the_gap():
-    fault = Edit("a.py", "    if x < 0:", "", through="return 0\n").splice(SOURCE)
-    assert is_shown(SOURCE, fault, "a.py\ndef one(x):\n    return x + 1\n")
-    assert not is_shown(SOURCE, fault, "a.py\n    return x + 1\n\n\ndef two(x):\n")
+    fault = Edit("a.py", "    if x < 0:", "", through="return 0\n")
+    assert shown(fault, "a.py\ndef one(x):\n    return x + 1\n")
+    assert not shown(fault, "a.py\n    return x + 1\n\n\ndef two(x):\n")
+
+
+def test_plain_ochiai_gets_the_mean_over_every_order_of_tied_lines():
+    lines = {"bad": {"a": [1], "b": [1, 2, 3], "c": [1], "d": [1], "test": [1]}, "good": {"c": [1], "d": [1]}}
+    tiers = locating.ochiai_tiers({"bad": "failed", "good": "passed"}, lines, ["a", "b", "c", "d"])
+    assert [locating.chance_within(1, tiers, {file}) for file in "abcd"] == [0.25, 0.75, 0, 0]
+    assert [locating.chance_within(3, tiers, {file}) for file in "abcd"] == [1, 1, 0.5, 0.5]
 
 
 def test_the_report_keeps_the_sets_apart_and_counts_an_error_as_a_miss():
@@ -95,3 +113,29 @@ def test_the_report_keeps_the_sets_apart_and_counts_an_error_as_a_miss():
     assert "| Right file in the top three | 2 of 2 (100%) | 0 of 1 (0%) | 2 of 3 (67%) |" in text
     assert "| s/c | held-out | token | no \\| JSON |" in text
     assert "s/a" not in text
+
+
+def test_real_bugs_come_from_tuning_and_held_out_projects():
+    bugs = [case for case in cases.load() if case.measure == "real"]
+    assert len({bug.id for bug in bugs}) == len(bugs) >= 20
+    assert {bug.release.name for bug in bugs if bug.release.set == "held-out"} == {"xandikos", "s3rver"}
+    for bug, file in itertools.product(bugs, ("reported.py", "judge.py")):
+        source = cases.keeping((cases.DATA / bug.release.name / file).read_text(), bug.invariant.__eq__)
+        assert [node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)] == [bug.invariant]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "planted"),
+    [
+        ("comparison", "if a == 'b != c':\n", "if a != 'b != c':\n"),
+        ("boolean", "say('this or that')\n", None),
+        ("guard", "if a:\n    raise B\nc()\n", "c()\n"),
+        ("guard", "if (a) {\n  return;\n}\nc();\n", "c();\n"),
+        ("guard", "if (a) {\n  return;\n} else {\n  c();\n}\n", None),
+        ("statement", "a.b = c\nd()\n", "d()\n"),
+        ("statement", "a = b()\n", None),
+    ],
+)
+def test_a_seeded_fault_changes_code_and_leaves_it_whole(kind, text, planted):
+    splice = mutations.attempt(kind, "a", text, 1)
+    assert (splice and spliced(text, [splice])) == planted

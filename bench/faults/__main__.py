@@ -1,25 +1,17 @@
 """Measure how well loopd finds and mends planted faults. bench/README.md gives the method."""
 
 import argparse
-import json
 import os
-import sys
-import tempfile
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from bench.faults import catalogue, measures, report, repos, validate
+from bench.faults import catalogue, measures, report, repos, running, validate
 from bench.faults.catalogue import Fault
 from bench.faults.measures import Row
 from bench.faults.services import CACHE, SERVICES, install
 from loopd.errors import UserError
-
-Key = TypeVar("Key")
-Result = TypeVar("Result")
 
 KEYLESS = ["locate", "regress", "search", "overhead", "demo"]
 TIMED = ("overhead", "demo")  # never run beside anything else
@@ -32,20 +24,14 @@ def parse() -> argparse.Namespace:
     add("--set", choices=[*catalogue.SETS, "all"], default="tuning", help="default: tuning")
     add("--service", nargs="+", choices=list(SERVICES), default=list(SERVICES))
     add("--fault", nargs="+", metavar="ID", help="as --list shows them")
-    add("--jobs", type=int, default=1, help="faults at a time (default: 1)")
     add("--providers", type=Path, metavar="FILE", help="[providers.NAME] tables, for the model measure")
-    add("--results", type=Path, default=CACHE / "faults.jsonl", metavar="FILE", help="default: .bench/faults.jsonl")
-    add("--again", action="store_true", help="also measure what the results already hold")
     add("--history", action="store_true", help="with --build: the history that regress uses")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="list the faults")
     mode("--validate", action="store_true", help="prove the faults and suites sound, without loopd")
     mode("--report", action="store_true", help="print all the results so far")
     mode("--build", type=Path, metavar="FOLDER", help="build one fault's repo")
-    options = parser.parse_args()
-    if options.jobs < 1:
-        parser.error("--jobs must be at least 1")
-    return options
+    return running.parse(parser, CACHE / "faults.jsonl")
 
 
 def select(options: argparse.Namespace) -> list[Fault]:
@@ -55,25 +41,10 @@ def select(options: argparse.Namespace) -> list[Fault]:
     return [fault for fault in faults if not options.fault or fault.id in options.fault]
 
 
-def in_scratch(tasks: Mapping[Key, Callable[[Path], Result]], jobs: int) -> Iterator[tuple[Key, Result]]:
-    """Outside this project, whose pytest settings a repo below it would inherit."""
-
-    def run(key: Key) -> tuple[Key, Result]:
-        with tempfile.TemporaryDirectory(prefix="loopd-bench-", ignore_cleanup_errors=True) as folder:
-            return key, tasks[key](Path(folder).resolve())
-
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        yield from (future.result() for future in as_completed([pool.submit(run, key) for key in tasks]))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def build(faults: list[Fault], folder: Path, history: bool) -> None:
     if len(faults) != 1:
         raise UserError("--build makes the repo of one fault.", "Name it with --fault.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not an empty folder.", "Name a new or empty one.")
+    running.insist_on_empty(folder)
     service = SERVICES[faults[0].service]
     if history:
         made = repos.with_history(service, faults[0], folder, repos.settings())
@@ -86,11 +57,7 @@ def build(faults: list[Fault], folder: Path, history: bool) -> None:
 def is_sound(faults: list[Fault], jobs: int) -> bool:
     tasks = {f.service: partial(validate.service_problems, SERVICES[f.service]) for f in faults}
     tasks |= {f.id: partial(validate.fault_problems, SERVICES[f.service], f) for f in faults}
-    sound = True
-    for name, problems in in_scratch(tasks, jobs):
-        print(f"{name}: {'; '.join(problems) or 'sound'}", flush=True)
-        sound &= not problems
-    return sound
+    return running.is_sound(tasks, jobs)
 
 
 def providers(file: Path | None) -> tuple[list[str], str, str]:
@@ -107,15 +74,20 @@ def providers(file: Path | None) -> tuple[list[str], str, str]:
     return order, text, ", ".join(f"{name}:{model or 'default'}" for name, model in zip(order, models, strict=True))
 
 
-def plan(measure: str, faults: list[Fault], file: Path | None) -> Iterator[tuple[Row, Callable[[Path], Row]]]:
+def plan(measure: str, faults: list[Fault], options: argparse.Namespace) -> Iterator[running.Task]:
     head = {"measure": measure, "label": ""}
     if measure == "demo":
         yield {**head, "id": "demo", "set": "", "kind": ""}, measures.demo
         return
     function = getattr(measures, measure)
     if measure == "model":
-        order, text, head["label"] = providers(file)
+        order, text, head["label"] = providers(options.providers)
         function = partial(function, order=order, providers=text)
+    elif measure == "locate":
+        function, head["label"] = (
+            partial(function, python=running.python_of(options.checkout)),
+            str(options.checkout or ""),
+        )
     elif measure == "search":
         faults = [fault for fault in faults if fault.is_one_token]
     elif measure == "overhead":
@@ -125,41 +97,19 @@ def plan(measure: str, faults: list[Fault], file: Path | None) -> Iterator[tuple
         yield row, partial(function, SERVICES[fault.service], fault)
 
 
-def key_of(row: Row) -> tuple[str, ...]:
-    return row["measure"], row["label"], row["id"]
-
-
-def read_results(file: Path) -> dict[tuple[str, ...], Row]:
-    """The latest row for each."""
-    rows = map(json.loads, file.read_text("utf-8").splitlines()) if file.exists() else ()
-    return {key_of(row): row for row in rows}
-
-
-def scored(head: Row, task: Callable[[Path], Row], folder: Path) -> Row:
-    try:
-        return head | task(folder)
-    except measures.NoResult as error:
-        return {**head, "error": str(error)}
-
-
 def measure_all(faults: list[Fault], options: argparse.Namespace) -> list[Row]:
-    plans = {measure: list(plan(measure, faults, options.providers)) for measure in options.measure}
-    done = {} if options.again else read_results(options.results)
-    options.results.parent.mkdir(parents=True, exist_ok=True)
-    for measure, planned in plans.items():
-        tasks = {key_of(head): partial(scored, head, task) for head, task in planned if key_of(head) not in done}
-        for count, (key, row) in enumerate(in_scratch(tasks, 1 if measure in TIMED else options.jobs), 1):
-            done[key] = row
-            with options.results.open("a", encoding="utf-8") as results:
-                print(json.dumps(row), file=results)
-            print(f"{measure} {count}/{len(tasks)} {row['id']}: {report.miss(row) or 'ok'}", file=sys.stderr)
-    return [done[key_of(head)] for planned in plans.values() for head, _ in planned]
+    plans = {measure: list(plan(measure, faults, options)) for measure in options.measure}
+    return [
+        row
+        for measure, tasks in plans.items()
+        for row in running.measure(tasks, options.results, options.again, 1 if measure in TIMED else options.jobs)
+    ]
 
 
 def main() -> int:
     options = parse()
     if options.report:
-        print(report.markdown(list(read_results(options.results).values())) or "There are no results yet.")
+        print(report.markdown(list(running.read_results(options.results).values())) or "There are no results yet.")
         return 0
     faults = select(options)
     if options.list:
@@ -178,10 +128,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except UserError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    running.exit_with(main)

@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from loopd.errors import UserError
 
@@ -17,6 +18,24 @@ class Splice:
     start: int
     end: int
     text: str
+
+    @property
+    def place(self) -> "Place":
+        """Say where it lies once it is made. What is deleted has no line, so the lines on both sides stand for it."""
+        count = len(self.text.splitlines())
+        return (
+            Place(self.file, self.start + 1, self.start + count)
+            if count
+            else Place(self.file, self.start, self.start + 1)
+        )
+
+
+class Place(NamedTuple):
+    """These lines of a faulty file are at fault. They are counted from 1."""
+
+    file: str
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Runs a commit against the visible and the held-back invariants. loopd's verdicts play no part in it."""
 
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -13,9 +12,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from bench.faults.repos import Repo
-from bench.faults.services import CLUTTER, DATA, command, link
+from bench.faults.services import DATA, command, link
 from loopd.system import process
 
+HELD_BACK = "held_back/test_held_back.py"
 START_SECONDS = 60
 SUITE_SECONDS = 300
 
@@ -32,14 +32,17 @@ class Failures:
 NO_START = Failures(["the service does not start"], ["the service does not start"])
 
 
-def failures(repo: Repo, commit: str = "HEAD") -> Failures:
-    """In a fresh checkout, where there is no stale bytecode or data."""
+def failures(repo: Repo, commit: str = "HEAD", held_back: str | None = None) -> Failures:
+    """Run both suites in a fresh checkout. `held_back` is the source of the second, if it is not the service's own."""
     with tempfile.TemporaryDirectory(prefix="loopd-judge-") as scratch:
         folder = Path(scratch)
         command(["git", "clone", "--quiet", "--shared", "--no-checkout", repo.folder, "."], folder)
         command(["git", "checkout", "--quiet", repo.git("rev-parse", commit)], folder)
         link(repo.service, folder)
-        shutil.copytree(DATA / repo.service.name / "held_back", folder / "held_back", ignore=CLUTTER)
+        if held_back is None:
+            held_back = (DATA / repo.service.name / HELD_BACK).read_text("utf-8")
+        (folder / HELD_BACK).parent.mkdir()
+        (folder / HELD_BACK).write_text(held_back, "utf-8")
         with _serving(repo.service.start, folder) as url:
             return _run_suites(folder, url) if url else NO_START
 

@@ -5,18 +5,21 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from bench.faults import judge, repos
-from bench.faults.catalogue import Fault, Splice
+from bench.faults import judge, locating, repos
+from bench.faults.catalogue import Fault, Place
 from bench.faults.repos import SEARCH_SECONDS, Repo
-from bench.faults.services import Service
+from bench.faults.services import Service, command
 from loopd.system import process
+from tests.support.provider import Raw, ScriptedProvider
 
 Row = dict[str, Any]
 
-BUNDLE_CHARS = 48_000
+OBSERVER = Path(__file__).with_name("observer.py")
 TURNS = 5
 RUN_SECONDS = 3600
 
@@ -25,11 +28,13 @@ class NoResult(Exception):
     """loopd gave nothing that can be scored. It counts as a miss."""
 
 
-def loopd(folder: Path, *arguments: str) -> tuple[Row, float]:
+def loopd(
+    folder: Path, *arguments: str, launcher: Sequence[str | Path] = (sys.executable, "-m", "loopd")
+) -> tuple[Row, float]:
     """Its JSON and its wall time. The environment cannot change the providers that the config names."""
     env = {name: value for name, value in os.environ.items() if name != "LOOP_PROVIDER_ORDER"}
     began = time.monotonic()
-    argv = [sys.executable, "-m", "loopd", *arguments, "--json"]
+    argv = [*map(str, launcher), *arguments, "--json"]
     finished = process.run(argv, cwd=folder, env=env, seconds=RUN_SECONDS, whole=True)
     seconds = round(time.monotonic() - began, 2)
     try:
@@ -41,39 +46,42 @@ def loopd(folder: Path, *arguments: str) -> tuple[Row, float]:
     return result, seconds
 
 
-def locate(service: Service, fault: Fault, folder: Path) -> Row:
+def locate(service: Service, fault: Fault, folder: Path, python: Path) -> Row:
     repo = repos.without_history(service, fault, folder, repos.settings())
-    result, seconds = loopd(folder, "check", "--explain")
+    return locate_in(folder, [splice.place for splice in repo.splices], python)
+
+
+def locate_in(folder: Path, places: Sequence[Place], python: Path) -> Row:
+    """Run the loopd that `python` holds as far as its first prompt, and score its suspects and that prompt."""
+    seen = folder / ".git" / "seen.json"
+    with closing(
+        ScriptedProvider(Raw(401, {"error": {"message": "The benchmark wants only the prompt."}}))
+    ) as provider:
+        table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in provider.table().items())
+        config = folder / "loopd.toml"
+        text = config.read_text("utf-8").replace('order = ["builtin"]', 'order = ["scripted"]')
+        config.write_text(f"{text}\n[providers.scripted]\n{table}", "utf-8")
+        command(["git", "commit", "--quiet", "--amend", "--all", "--no-edit"], folder)
+        result, seconds = loopd(folder, "run", "--max-iterations", "1", launcher=(python, "-P", OBSERVER, seen))
     failed = [invariant for invariant in result["invariants"] if invariant["verdict"] == "failed"]
-    if not failed or not result["bundles"]:
-        raise NoResult(f"{result['outcome']}, with no bundle")
+    if not failed or not provider.requests:
+        raise NoResult(f"{result['outcome']}, with no prompt")
     files = list(dict.fromkeys(suspect["file"] for suspect in failed[0]["suspects"]))
-    faulty = {edit.file for edit in fault.edits}
-    bundle = (folder / result["bundles"][0]["path"]).read_text("utf-8")
+    faulty = {place.file for place in places}
+    request = provider.requests[0]
+    schemas = [request.body[key] for key in ("response_format", "tools") if key in request.body]
+    tiers = locating.ochiai_tiers(**json.loads(seen.read_text("utf-8")))
     return {
         "rank": next((rank for rank, file in enumerate(files, 1) if file in faulty), None),
         "files": files[:3],
-        "shown": all(is_shown(repo.clean(part.file), part, bundle[:BUNDLE_CHARS]) for part in repo.splices),
-        "bundle_chars": len(bundle),
+        "ochiai_first": locating.chance_within(1, tiers, faulty),
+        "ochiai_top_three": locating.chance_within(3, tiers, faulty),
+        "shown": all(
+            locating.is_shown((folder / each.file).read_text("utf-8"), each, request.prompt) for each in places
+        ),
+        "prompt_chars": len(request.prompt) + sum(len(json.dumps(each, separators=(",", ":"))) for each in schemas),
         "seconds": seconds,
     }
-
-
-def is_shown(clean: str, fault: Splice, bundle: str) -> bool:
-    """Whether the faulty lines are there, with enough of their neighbours to be no other place in the file.
-
-    What is deleted has no line, so the lines on both sides of the gap stand for it.
-    """
-    lines = clean.splitlines()
-    new = fault.text.splitlines()
-    lines[fault.start : fault.end] = new
-    start, end = fault.start, fault.start + len(new)
-    if not new:
-        start = max((at for at in range(start) if lines[at].strip()), default=0)
-        end = next((at + 1 for at in range(end, len(lines)) if lines[at].strip()), end)
-    whole = "\n".join(lines)
-    windows = ("\n".join(lines[max(start - up, 0) : end + down]).strip("\n") for up in range(9) for down in range(9))
-    return fault.file in bundle and any(window in bundle and whole.count(window) == 1 for window in windows)
 
 
 def regress(service: Service, fault: Fault, folder: Path) -> Row:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from bench.faults.catalogue import SETS
 from bench.faults.measures import Row
 
-Test = Callable[[Row], object]
+Test = Callable[[Row], float]  # whether it holds, or the chance that it does
 
 
 def _mended(how: str) -> Test:
@@ -14,17 +14,26 @@ def _mended(how: str) -> Test:
 
 
 MENDING = {"Mended correctly": _mended("correct"), "Mended wrongly": _mended("wrong"), "Not mended": _mended("no")}
+LOCATING = {
+    "Right file first": lambda row: row.get("rank") == 1,
+    "First, by plain Ochiai": lambda row: row.get("ochiai_first", 0),
+    "Right file in the top three": lambda row: row.get("rank") in (1, 2, 3),
+    "In the top three, by plain Ochiai": lambda row: row.get("ochiai_top_three", 0),
+    "Faulty lines in the first prompt": lambda row: row.get("shown", False),
+}
 SHARES: dict[str, dict[str, Test]] = {
-    "locate": {
-        "Right file first": lambda row: row.get("rank") == 1,
-        "Right file in the top three": lambda row: row.get("rank") in (1, 2, 3),
-        "Faulty line in the first bundle": lambda row: row.get("shown"),
-    },
-    "regress": {"Culprit named": lambda row: row.get("named"), **MENDING},
+    "locate": LOCATING,
+    "real": LOCATING,
+    "seeded": LOCATING,
+    "regress": {"Culprit named": lambda row: row.get("named", False), **MENDING},
     "search": MENDING,
     "model": MENDING,
 }
-MEDIANS = {"seconds": "Median seconds", "search_seconds": "Median seconds of search"}
+MEDIANS = {
+    "prompt_chars": "Median characters of the first prompt",
+    "seconds": "Median seconds",
+    "search_seconds": "Median seconds of search",
+}
 TOTALS = {"input_tokens": "Input tokens", "output_tokens": "Output tokens"}
 
 
@@ -56,8 +65,8 @@ def _shares(measure: str, rows: list[Row]) -> str:
 
 
 def _share(test: Test, rows: list[Row]) -> str:
-    count = sum(bool(test(row)) for row in rows)
-    return f"{count} of {len(rows)} ({count / len(rows):.0%})"
+    count = sum(map(test, rows))
+    return f"{round(count, 1):g} of {len(rows)} ({count / len(rows):.0%})"
 
 
 def _timings(measure: str, rows: list[Row]) -> str:
@@ -76,7 +85,7 @@ def miss(row: Row) -> str:
     if row.get("rank", 1) != 1:
         reasons.append(f"the file is ranked {row['rank']}" if row["rank"] else "the file is no suspect")
     if row.get("shown") is False:
-        reasons.append("the line is not in the first bundle")
+        reasons.append("the lines are not in the first prompt")
     if row.get("named") is False:
         reasons.append("the culprit is not named")
     return "; ".join(filter(None, reasons))

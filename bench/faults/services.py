@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from loopd.system import process
 ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(__file__).resolve().parent / "data"
 CACHE = ROOT / ".bench"
-CLUTTER = shutil.ignore_patterns("__pycache__", ".*_cache", "tests", "node_modules")
+CLUTTER = shutil.ignore_patterns("__pycache__", ".*_cache", "tests", "test", "build", "node_modules")
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,19 @@ class Service:
     name: str
     start: str
     ready: str
-    code: str  # a glob of the files that a made-up history may edit
-    entry: str  # a file without which it cannot start
+    code: str = ""  # a glob of the files that a made-up history may edit
+    entry: str = ""  # a file without which it cannot start
     package: str = ""  # its folder in site-packages
     npm: tuple[str, ...] = ()
 
     @property
     def home(self) -> Path:
         return CACHE / "services" / self.name
+
+    @property
+    def overlays(self) -> tuple[Path, ...]:
+        """Give the folders of settings and visible invariants that are laid over its source."""
+        return (DATA / self.name / "repo",)
 
     @property
     def links(self) -> tuple[str, ...]:
@@ -82,33 +87,44 @@ def command(argv: Sequence[str | Path], cwd: Path) -> str:
     return finished.stdout.decode().strip()
 
 
-def install(service: Service) -> None:
-    """Does nothing while the pins are those that were installed."""
-    lists = [path for path in (DATA / "requirements.txt", DATA / service.name / "requirements.txt") if path.exists()]
-    pins = "".join(path.read_text("utf-8") for path in lists) + " ".join(service.npm)
-    home, stamp = service.home, service.home / "pins"
+def install_once(home: Path, pins: str, fill: Callable[[], None]) -> None:
+    """Have `fill` fill an empty folder, unless it holds these pins already."""
+    stamp = home / "pins"
     home.parent.mkdir(parents=True, exist_ok=True)
-    with home.with_suffix(".lock").open("w") as lock:
+    with home.with_name(f"{home.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if stamp.exists() and stamp.read_text("utf-8") == pins:
             return
-        print(f"Installing {service.name}", file=sys.stderr)
+        print(f"Installing {home.name}", file=sys.stderr)
         shutil.rmtree(home, ignore_errors=True)
-        (home / "source").mkdir(parents=True)
-        command([sys.executable, "-m", "venv", ".venv"], home)
-        command([home / ".venv/bin/pip", "install", "--no-deps", *(f"--requirement={path}" for path in lists)], home)
-        # The source is moved, so that no clean copy is left for the service to import or for loopd to see.
-        if service.package:
-            shutil.move(next(home.glob(f".venv/lib/*/site-packages/{service.package}")), home / "source")
-        if service.npm:
-            command(["npm", "install", "--prefix", home, "--ignore-scripts", "--no-audit", *service.npm], home)
-            shutil.move(home / "node_modules" / service.name, home / "source")
+        home.mkdir()
+        fill()
         stamp.write_text(pins, "utf-8")
+
+
+def install(service: Service) -> None:
+    lists = [path for path in (DATA / "requirements.txt", DATA / service.name / "requirements.txt") if path.exists()]
+    pins = "".join(path.read_text("utf-8") for path in lists) + " ".join(service.npm)
+    install_once(service.home, pins, lambda: fill_home(service, [f"--requirement={path}" for path in lists]))
+
+
+def fill_home(service: Service, wheels: Sequence[str]) -> None:
+    """Install a service, and move its source out, so that no clean copy is left to import or for loopd to see."""
+    home = service.home
+    (home / "source").mkdir()
+    command([sys.executable, "-m", "venv", "--without-pip", ".venv"], home)
+    if wheels:
+        command([sys.executable, "-m", "pip", "--python", ".venv", "install", "--no-deps", *wheels], home)
+    if service.package:
+        shutil.move(next(home.glob(f".venv/lib/*/site-packages/{service.package}")), home / "source")
+    if service.npm:
+        command(["npm", "install", "--prefix", home, "--ignore-scripts", "--no-audit", *service.npm], home)
+        shutil.move(home / "node_modules" / service.name, home / "source")
 
 
 def lay_out(service: Service, folder: Path) -> None:
     """The clean source, with the benchmark's settings and visible invariants."""
-    for source in (service.source, DATA / service.name / "repo"):
+    for source in (service.source, *service.overlays):
         shutil.copytree(source, folder, ignore=CLUTTER, dirs_exist_ok=True)
     if service.package or service.npm:
         shutil.copy(DATA / "client.py", folder / "invariants")

@@ -1,0 +1,1 @@
+"""The benchmark of real bugs. Its README gives the method."""
