@@ -1,21 +1,32 @@
-"""This module finds Go's tests, and the declarations that they use. To the gate and to search, Go is plain text.
-
-Stored hashes are made of its tokens, so they must stay as they are.
-"""
+"""This module reads Go, with tree-sitter: its tests and what they use, its outline, and its sites."""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, takewhile
-from typing import NamedTuple, Protocol, cast
+from http import HTTPStatus
+from typing import ClassVar, NamedTuple, Protocol, cast
 
-from loopd.languages.language import Files, InvariantSource, Language, hashed_text
+import tree_sitter
+import tree_sitter_go
+
+from loopd.languages.language import Files, InvariantSource, Language, hashed_text, text_of
+from loopd.languages.outline import FALSE, NONE, NOTHING, TRUE, Node, NodeKind, Outline, arithmetic, member
+from loopd.languages.sites import OPERATORS, Site
+from loopd.languages.syntax import Found, Syntax, children, fields, parse, sites_in, source
 from loopd.results import Frame
 
-_TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|\w+|\S""", re.DOTALL)
-_KEYWORDS = ("import", "func", "type", "var", "const")
-_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_GRAMMAR = tree_sitter.Language(tree_sitter_go.language())
+_FUNCTIONS = ("function_declaration", "method_declaration", "func_literal")
+_DECLARATIONS = (
+    "function_declaration",
+    "method_declaration",
+    "type_declaration",
+    "var_declaration",
+    "const_declaration",
+)
+# Stored hashes are made of these words, so they must stay as they are.
+_WORD = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|\w+|[^\s,;]""", re.DOTALL)
 _RUN_FIRST = ("TestMain", "init")
 _TEST_NAME = re.compile("Test|Example|Fuzz")
 _TEST_PACKAGE = re.compile("test|invariant|e2e")
@@ -26,13 +37,6 @@ class Folders(Files, Protocol):
 
     @property
     def files_in(self) -> Callable[[str], Sequence[str]]: ...
-
-
-class GoToken(NamedTuple):
-    text: str
-    line: int
-    depth: int  # of the brackets around it
-    starts_line: bool
 
 
 class Declaration(NamedTuple):
@@ -49,6 +53,27 @@ class GoFile(NamedTuple):
 
 
 class GoLanguage(Language):
+    operators: ClassVar = {
+        **OPERATORS,
+        "*": ("/", "+"),
+        "/": ("*", "%"),
+        "%": ("/",),
+        "&&": ("||",),
+        "||": ("&&",),
+        "++": ("--",),
+        "--": ("++",),
+        ":=": ("=",),  # a variable that shadows another by mistake
+    }
+
+    def outline(self, data: bytes) -> Outline:
+        return Outline(_GoOutliner().file(_parse(text_of(data))))
+
+    def sites(self, text: str) -> list[Site]:
+        try:
+            return sites_in(text, _parse(text), (_names, _logic, _groups), _FUNCTIONS, _SKIPPED)
+        except SyntaxError:
+            return []
+
     def imports(self, file: str, files: Files) -> set[str]:
         used = (pair for each in _read(file, files).declarations for pair in _used_by(file, each, files))
         return {other for other, _ in used} - {file}
@@ -139,49 +164,299 @@ def _read(file: str, files: Files) -> GoFile:
 
 @lru_cache(maxsize=1024)
 def _scan(data: bytes) -> GoFile:
-    clause: list[GoToken] = []
-    statements = [clause]
-    for token in _tokens(hashed_text(data)):
-        if token.text in _KEYWORDS and token.starts_line and not token.depth:
-            statements.append([])
-        statements[-1].append(token)
-    scanned = GoFile(clause[1].text if len(clause) > 1 else "", {}, [])
-    for tokens in statements[1:]:
-        words = tuple(token.text for token in tokens if token.text not in ",;")
-        if words[0] != "import":
-            scanned.declarations.append(Declaration(_names(tokens), tokens[0].line, tokens[-1].line, words))
-            continue
-        for before, word in pairwise(words):
-            if word[0] in '"`':
-                scanned.imports[word[1:-1]] = before if re.fullmatch(r"(?!import$)\w+|\.", before) else ""
-    return scanned
+    """List a file's declarations, as far as it parses."""
+    text = hashed_text(data).encode()
+    package, declarations = "", []
+    imports: dict[str, str] = {}
+    line, position = 1, 0
+    for node in children(tree_sitter.Parser(_GRAMMAR).parse(text).root_node):
+        line, position = line + text.count(b"\n", position, node.start_byte), node.start_byte
+        if node.type == "package_clause":
+            package = source(node.named_child(0))
+        elif node.type == "import_declaration":
+            imports.update(_imported(node))
+        else:
+            words = tuple(word for word in _WORD.findall(source(node)) if not word.startswith(("//", "/*")))
+            declarations.append(Declaration(_declared(node), line, line + source(node).rstrip().count("\n"), words))
+    return GoFile(package, imports, declarations)
 
 
-def _tokens(source: str) -> Iterator[GoToken]:
-    line, position, depth, last_line = 1, 0, 0, 0
-    for match in _TOKEN.finditer(source):
-        line, position = line + source.count("\n", position, match.start()), match.start()
-        if not match[0].startswith(("//", "/*")):
-            yield GoToken(match[0], line, depth, line > last_line)
-            depth, last_line = depth + _DEPTH.get(match[0], 0), line
+def _specs(declaration: Syntax) -> list[Syntax]:
+    """List the items of an import, type, var or const declaration, in brackets or not."""
+    return [
+        spec for each in children(declaration) for spec in (children(each) if each.type.endswith("_list") else [each])
+    ]
 
 
-def _names(tokens: list[GoToken]) -> tuple[str, ...]:
-    is_grouped = len(tokens) > 1 and tokens[1].text == "("
-    if tokens[0].text == "func" and is_grouped:
-        receiver = takewhile(lambda token: token.text not in ")[", tokens[2:])
-        return tuple(token.text for token in receiver)[-1:]
-    names: list[str] = []
-    follows_name = False
-    for before, token in pairwise(tokens):
-        starts = before is tokens[0] or (is_grouped and (token.starts_line or before is tokens[1]))
-        if (
-            token.depth == is_grouped
-            and token.text.isidentifier()
-            and (starts or (follows_name and before.text == ","))
-        ):
-            names.append(token.text)
-            follows_name = True
-        elif token.text != ",":
-            follows_name = False
+def _imported(declaration: Syntax) -> Iterator[tuple[str, str]]:
+    for spec in _specs(declaration):
+        yield source(spec.child_by_field_name("path"))[1:-1], source(spec.child_by_field_name("name"))
+
+
+def _declared(node: Syntax) -> tuple[str, ...]:
+    if node.type == "method_declaration":
+        types = (each.child_by_field_name("type") for each in children(node.child_by_field_name("receiver")))
+        return tuple(re.findall(r"\w+", "".join(map(source, types)))[:1])
+    specs = [node] if node.type == "function_declaration" else _specs(node)
+    names = (source(name) for spec in specs for name in spec.children_by_field_name("name") if name.is_named)
     return tuple(name for name in names if name != "_")
+
+
+def _parse(text: str) -> Syntax:
+    try:
+        root = parse(_GRAMMAR, text)
+    except SyntaxError:  # since Go 1.26 `new` takes a value too, which the grammar allows only under another name
+        root = parse(_GRAMMAR, re.sub(r"\bnew\((?![\[*]|(?:map|chan|func|struct|interface)\b)", "New(", text))
+    for node in children(root):  # the grammar also takes fragments, which the compiler does not
+        if node.type not in (*_DECLARATIONS, "package_clause", "import_declaration"):
+            line = text.encode().count(b"\n", 0, node.start_byte) + 1
+            raise SyntaxError(f"a statement outside any function (line {line})")
+    return root
+
+
+# The outline, for the gate.
+
+_FLAGS = {"true": TRUE, "false": FALSE, "nil": NONE}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_WRAPPERS = ("parenthesized_expression", "expression_statement", "literal_element")
+_STATUSES = {"http.status" + name.replace("_", "").lower(): int(code) for name, code in HTTPStatus.__members__.items()}
+_AN_ERROR = re.compile(r"(?:errors\.(?:New|Join|Wrap\w*)|\w+\.Errorf|status\.Error|(?:\w+\.)?[Ee]rr[A-Z]\w*)")
+_ESCAPE = re.compile(r"\\(?:[xuU]((?<=x)\w{2}|(?<=u)\w{4}|(?<=U)\w{8})|([0-7]{3})|(.))")
+
+
+def _number(text: str) -> Node:
+    digits = text.replace("_", "").removesuffix("i").lower()
+    if digits.startswith("0x") and "p" in digits:
+        return Node("other", digits)
+    if re.fullmatch(r"0[0-7]+", digits):
+        return Node("literal", int(digits, 8))
+    return Node("literal", int(digits, 0) if digits.startswith(("0x", "0o", "0b")) else float(digits))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape[3]:
+        return escape[3] if escape[3] in "\\\"'" else escape[0]
+    return chr(min(int(escape[1], 16) if escape[1] else int(escape[2], 8), 0xD7FF))
+
+
+def _block(statements: Sequence[Node]) -> Node:
+    """Make one flat block, so that the rules see which statement follows which."""
+    return Node(
+        "block", "", tuple(part for each in statements for part in (each.parts if each.kind == "block" else [each]))
+    )
+
+
+class _GoOutliner:
+    """It puts Go in the rules' terms: a panic or a returned error is a raise, and `recover` is a catch."""
+
+    def __init__(self) -> None:
+        self.packages: dict[str, str] = {}  # the real name behind each alias
+
+    def file(self, root: Syntax) -> Node:
+        text, nodes = source(root), []
+        imports = (each for node in children(root) if node.type == "import_declaration" for each in _imported(node))
+        for path, alias in imports:
+            package = self.packages[alias] = posixpath.basename(re.sub(r"[/.]v\d+$", "", path))
+            if alias == ".":  # any exported name may then be that package's
+                nodes += [Node("name", f"{package}.{name}") for name in re.findall(r"(?<![\w.])[A-Z]\w*", text)]
+        # These comments are orders to the toolchain.
+        for directive, rest in re.findall(r"(?m)^\s*//(go:\w+)(.*)", text):
+            nodes.append(Node("call", "", (Node("name", directive), Node("literal", rest.strip()))))
+        return _block([*nodes, *map(self.node, children(root))])
+
+    def of(self, kind: NodeKind, *parts: Syntax | None, value: str = "") -> Node:
+        return Node(kind, value, tuple([self.node(part) for part in parts]))
+
+    def node(self, tree: Syntax | None) -> Node:
+        if tree is None:
+            return NOTHING
+        kind, field = tree.type, tree.child_by_field_name
+        if kind in _WRAPPERS:
+            return self.node(children(tree)[0])
+        if kind in _FUNCTIONS:
+            return self.of("function", field("parameters"), field("body"), value=source(field("name")))
+        special = _FLAGS.get(kind) or self.statement(tree) or self.expression(tree)
+        return special or self.of("other", *children(tree), value=kind)
+
+    def statement(self, tree: Syntax) -> Node | None:
+        field = tree.child_by_field_name
+        match tree.type:
+            case "block" | "statement_list":
+                return _block([self.node(child) for child in children(tree)])
+            case "if_statement":
+                branch = self.of("if", field("condition"), field("consequence"), field("alternative"))
+                return _block([self.node(field("initializer")), branch])
+            case "expression_switch_statement":
+                return _block([self.node(field("initializer")), self.switch(tree)])
+            case "return_statement":
+                return self.returned(tree)
+            case "short_var_declaration" | "assignment_statement" if source(field("operator")) in ("", "="):
+                return self.pairs(children(field("left")), children(field("right")))
+            case "var_spec" | "const_spec" if field("value"):
+                names = [name for name in tree.children_by_field_name("name") if name.is_named]
+                return self.pairs(names, children(field("value")))
+        return None
+
+    def pairs(self, names: Sequence[Syntax], values: Sequence[Syntax]) -> Node:
+        paired = [self.of("pair", name, value) for name, value in zip(names, values, strict=False)]
+        return _block([*paired, *map(self.node, [*names[len(paired) :], *values[len(paired) :]])])
+
+    def switch(self, tree: Syntax) -> Node:
+        subject, branches = self.node(tree.child_by_field_name("value")), []
+        for arm in (each for each in children(tree) if each.type.endswith("_case")):
+            listed = arm.child_by_field_name("value")
+            values = self.of("list", *children(listed))
+            body = _block([self.node(each) for each in children(arm) if each != listed])
+            if listed is None:
+                branches.append(body)
+                continue
+            test = Node("compare", "in", (subject, values))
+            if subject == NOTHING:
+                test = values.parts[0] if len(values.parts) == 1 else Node("or", "", values.parts)
+            branches.append(Node("if", "", (test, body, NOTHING)))
+        return Node("other", "switch", (subject, *branches))
+
+    def returned(self, tree: Syntax) -> Node:
+        *values, last = [self.node(value) for each in children(tree) for value in children(each)] or [NOTHING]
+        if _AN_ERROR.fullmatch(last.label) or (last.kind == "name" and f"{last.label} != nil" in _guard_of(tree)):
+            return Node("raise", "", (*values, last))
+        if values and last == FALSE:
+            return _block([*values, Node("return", "", (FALSE,))])
+        is_left_out = last == NOTHING or (values and last == NONE)
+        return Node("return", "", (*values,) if is_left_out else (*values, last))
+
+    def expression(self, tree: Syntax) -> Node | None:
+        field = tree.child_by_field_name
+        match tree.type:
+            case "identifier" | "package_identifier" | "type_identifier":
+                return Node("name", self.packages.get(source(tree), source(tree)))
+            case "int_literal" | "float_literal" | "imaginary_literal":
+                return _number(source(tree))
+            case "interpreted_string_literal" | "rune_literal":
+                return Node("literal", _ESCAPE.sub(_unescaped, source(tree)[1:-1]))
+            case "raw_string_literal":
+                return Node("literal", source(tree)[1:-1])
+            case "selector_expression" | "qualified_type":
+                owner, name = fields(tree, "operand", "field", "package", "name")
+                named = member(self.node(owner), source(name))
+                status = _STATUSES.get(named.label.lower())
+                return Node("literal", status) if status else named
+            case "call_expression":
+                return self.call(self.of("call", field("function"), *children(field("arguments"))))
+            case "composite_literal":
+                kind, body = self.node(field("type")), self.node(field("body"))
+                return Node("call", "", (kind, body)) if kind.kind == "name" else body
+            case "literal_value":
+                is_keyed = any(each.type == "keyed_element" for each in children(tree))
+                return self.of("table" if is_keyed else "list", *children(tree))
+            case "keyed_element":
+                return self.of("pair", *children(tree))
+            case "unary_expression":
+                return self.unary(source(field("operator")), self.node(field("operand")))
+            case "binary_expression":
+                operator, sides = source(field("operator")), (self.node(field("left")), self.node(field("right")))
+                if operator in ("&&", "||"):
+                    return Node("and" if operator == "&&" else "or", "", sides)
+                return Node("compare", operator, sides) if operator in _COMPARISONS else arithmetic(operator, *sides)
+        return None
+
+    def unary(self, operator: str, operand: Node) -> Node:
+        if operator == "-" and not isinstance(operand.value, str):
+            return Node("literal", -operand.value)
+        if operator in ("&", "*"):
+            return operand
+        return Node("not", "", (operand,)) if operator == "!" else Node("other", operator, (operand,))
+
+    def call(self, call: Node) -> Node:
+        match call.label, call.parts[1:]:
+            case "panic", arguments:
+                return Node("raise", "", arguments)
+            case "recover", ():
+                return Node("catch", "", (NOTHING, NOTHING))
+            case "slices.Contains", (items, item):
+                return Node("compare", "in", (item, items))
+            case "strings.EqualFold", (left, right):
+                return Node("compare", "==", (left, right))
+        return call
+
+
+def _guard_of(statement: Syntax) -> str:
+    """Give the condition of the `if` whose body holds this statement directly."""
+    body = statement
+    while body.parent and body.parent.type in ("statement_list", "block"):
+        body = body.parent
+    branch = body.parent
+    is_guarded = branch and branch.child_by_field_name("consequence") == body
+    return source(branch.child_by_field_name("condition")) if branch and is_guarded else ""
+
+
+# The sites, for search.
+
+_SKIPPED = {"comment", "package_clause", "type_declaration", "type_arguments", "type_parameter_list"}
+_ATOMS = {"identifier", "selector_expression", "call_expression", "index_expression"}
+_NUMBERS = {"int_literal", "float_literal"}
+_BINDERS = {"short_var_declaration", "range_clause"}
+
+
+def _names(node: Syntax, parent: Syntax) -> Iterator[Found]:
+    above = parent.parent
+    match node.type:
+        case "identifier" if node in fields(parent, "function"):
+            yield "function", node, ()
+        case "identifier" if source(node) != "_":
+            declares = above is not None and above.type in _BINDERS and parent in fields(above, "left")
+            yield "binding" if declares or node in parent.children_by_field_name("name") else "variable", node, ()
+        case "field_identifier" if parent.type == "selector_expression":
+            yield "attribute", node, ()
+        case "true" | "false":
+            yield "keyword", node, ()
+        case "break_statement" | "continue_statement":
+            yield "keyword", node.children[0], ()
+        case "int_literal" | "float_literal":
+            signed = parent.type == "unary_expression" and parent.children[0].type == "-"
+            yield "number", parent if signed else node, ()
+        case "interpreted_string_literal_content" if parent.named_child_count == 1:
+            yield "string", node, ()
+        case "import_declaration":
+            yield "import", node, ()
+        case "short_var_declaration" | "assignment_statement" | "var_spec" | "const_spec":
+            yield "assignment", node, fields(node, "name", "left")
+
+
+def _logic(node: Syntax, _parent: Syntax) -> Iterator[Found]:
+    conditions = []
+    match node.type:
+        case "binary_expression":
+            operator, *sides = fields(node, "operator", "left", "right")
+            yield "operator", operator, ()
+            if operator.type in ("&&", "||", "+", "-", "*", "/"):
+                yield "wrapper", node, [side for side in sides if side.type not in _NUMBERS]
+            if operator.type in ("&&", "||"):
+                conditions = sides
+            if operator.type in ("-", "/", "%") and all(side.type in _ATOMS | _NUMBERS for side in sides):
+                yield "swappable", node, sides
+        case "assignment_statement" | "short_var_declaration" | "inc_statement" | "dec_statement":
+            yield "operator", next(child for child in node.children if not child.is_named), ()
+        case "unary_expression":
+            operator, operand = fields(node, "operator", "operand")
+            if operator.type in ("!", "-") and operand.type not in _NUMBERS:
+                yield "negation", node, [operand]
+        case "if_statement":
+            conditions = fields(node, "condition")
+    yield from (("condition", test, ()) for test in conditions if test.type in _ATOMS)
+
+
+def _groups(node: Syntax, parent: Syntax) -> Iterator[Found]:
+    bounds = []
+    match node.type:
+        case "call_expression":
+            yield "call", node, fields(node, "function")
+            arguments = children(node.child_by_field_name("arguments"))
+            yield "swappable", node, [argument for argument in arguments if argument.type != "func_literal"]
+        case "literal_value" if all(child.type == "literal_element" for child in children(node)):
+            yield "collection", node, children(node)
+        case "expression_list" if parent.type == "expression_case" and node.named_child_count > 1:
+            yield "collection", node, children(node)
+        case "index_expression" | "slice_expression":
+            bounds = fields(node, "index", "start", "end")
+    yield from (("bound", bound, ()) for bound in bounds if bound.type in _ATOMS)
