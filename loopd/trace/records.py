@@ -9,21 +9,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from loopd.trace.coverage import Coverage, Lines
+from loopd.trace.go_counters import read_counters
 from loopd.trace.values import read_values
 
 STARTUP = 0
 FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", ".git"})
 NOTHING_TRACED = (
-    "no Python or Node process ran code from the repo: the service is in another language or in a container, "
-    "or its start command replaces PYTHONPATH or NODE_OPTIONS"
+    "no traceable process ran code from the repo: the service is in another language or in a container, "
+    "its start command replaces PYTHONPATH or NODE_OPTIONS, or loopd did not build it with Go 1.20 or later"
 )
 
 
-def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, worktree: Path, key: bytes) -> Coverage:
-    """Read a folder of records. `contexts` gives the invariant of each context number, and `key` opens values."""
+def read_coverage(
+    folder: Path, contexts: Sequence[str | None], began: Sequence[int], tree: Path, worktree: Path, key: bytes
+) -> Coverage:
+    """Read a folder of records. Each context number has an invariant and a time, and `key` opens values."""
     ran: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     startup: dict[str, set[int]] = defaultdict(set)
     loaded, strays = set(), set()
@@ -32,7 +36,7 @@ def read_coverage(folder: Path, contexts: Sequence[str | None], tree: Path, work
     def place(path: str) -> tuple[str, bool]:
         return _place(Path(path), tree, worktree)
 
-    for context, path, lines in _records(folder):
+    for context, path, lines in chain(_records(folder), read_counters(folder, worktree, began)):
         file, stray = place(path)
         if not file:
             continue

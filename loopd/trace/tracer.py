@@ -21,13 +21,15 @@ MAX_SOCKET_FOLDER = 70  # the whole path of a Unix socket must fit 104 bytes on 
 
 
 class Tracer:
-    """Python probes read the context's number from a shared page. V8 only counts, so Node is asked to report."""
+    """Python probes read the context's number from a shared page. Node and Go only count, and are asked to report."""
 
     def __init__(self, tree: Path, worktree: Path) -> None:
         self._tree = tree.resolve()
         self._worktree = worktree.resolve()
         self._contexts: list[str | None] = [None]
-        self._nodes: dict[socket.socket, int] = {}  # with the number of answers that each owes
+        self._began = [time.time_ns()]  # when each context did
+        self._probes: dict[socket.socket, int] = {}  # with the number of answers that each owes
+        self._wants_values = False
         self._key = os.urandom(16)  # never on disk, so that what a killed run leaves cannot be read
 
     def __enter__(self) -> Self:
@@ -38,7 +40,7 @@ class Tracer:
             self._page = stack.enter_context((self.folder / "context").open("wb", buffering=0))
             self._publish(values=False)
             self._listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-            with suppress(OSError):  # Node then reports only as it exits
+            with suppress(OSError):  # they then report only as they exit
                 self._listener.bind(str(self.folder / "socket"))
                 self._listener.listen(128)
             self._listener.setblocking(False)
@@ -46,8 +48,8 @@ class Tracer:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        for node in self._nodes:
-            node.close()
+        for probe in self._probes:
+            probe.close()
         self._stack.close()
 
     def env(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -55,6 +57,7 @@ class Tracer:
         return {
             **redirect(env, self._tree, self._worktree),
             "LOOPD_TRACE": str(self.folder),
+            "GOCOVERDIR": str(self.folder),
             "LOOPD_TRACE_KEY": self._key.hex(),
             "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
         }
@@ -65,18 +68,20 @@ class Tracer:
 
     def switch_with_values(self, invariant_id: str | None) -> None:
         """Switch, and also record what the service's functions take, return and catch."""
+        self._wants_values = True
         self._switch(invariant_id, values=invariant_id is not None)
 
     def _switch(self, invariant_id: str | None, values: bool) -> None:
-        # A report takes milliseconds, so Node's moment between two invariants is counted with the second.
+        # A report takes milliseconds, so the moment between two invariants is counted with the second.
         if self._context == STARTUP or self._contexts[-1] is not None:
-            self._ask_nodes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS)
+            self._ask_probes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS)
         self._contexts.append(invariant_id)
+        self._began.append(time.time_ns())
         self._publish(values)
 
     def collect(self) -> Coverage:
-        self._ask_nodes(ANSWER_SECONDS)
-        return read_coverage(self.folder, self._contexts, self._tree, self._worktree, self._key)
+        self._ask_probes(ANSWER_SECONDS)
+        return read_coverage(self.folder, self._contexts, self._began, self._tree, self._worktree, self._key)
 
     @property
     def _context(self) -> int:
@@ -85,34 +90,34 @@ class Tracer:
     def _publish(self, values: bool) -> None:
         os.pwrite(self._page.fileno(), struct.pack("II", self._context, values), 0)
 
-    def _ask_nodes(self, newcomer_seconds: float) -> None:
+    def _ask_probes(self, newcomer_seconds: float) -> None:
         """Have each write down what it ran since it was last asked. One that is stuck is waited for only once."""
-        known = set(self._nodes)
+        known = set(self._probes)
         with suppress(OSError):
             while True:
-                self._nodes[self._listener.accept()[0]] = 0
-        for node in list(self._nodes):
-            self._hear(node, 0)
-        asked = [node for node, owed in self._nodes.items() if not owed]
-        for node in asked:
-            self._nodes[node] += 1
+                self._probes[self._listener.accept()[0]] = 0
+        for probe in list(self._probes):
+            self._hear(probe, 0)
+        asked = [probe for probe, owed in self._probes.items() if not owed]
+        for probe in asked:
+            self._probes[probe] += 1
             with suppress(OSError):
-                node.send(b"%d\n" % self._context)
+                probe.send(b"%d %d\n" % (self._context, self._wants_values))
         began = time.monotonic()
-        for node in asked:
-            seconds = ANSWER_SECONDS if node in known else newcomer_seconds
-            self._hear(node, max(began + seconds - time.monotonic(), 0))
+        for probe in asked:
+            seconds = ANSWER_SECONDS if probe in known else newcomer_seconds
+            self._hear(probe, max(began + seconds - time.monotonic(), 0))
 
-    def _hear(self, node: socket.socket, seconds: float) -> None:
-        node.settimeout(seconds)
+    def _hear(self, probe: socket.socket, seconds: float) -> None:
+        probe.settimeout(seconds)
         try:
-            answer = node.recv(1)
+            answer = probe.recv(1)
         except (BlockingIOError, TimeoutError):
             return
         except OSError:
             answer = b""
         if answer:
-            self._nodes[node] -= 1
+            self._probes[probe] -= 1
         else:
-            del self._nodes[node]
-            node.close()
+            del self._probes[probe]
+            probe.close()

@@ -43,6 +43,7 @@ def assert_told_apart(bench, file):
     coverage = bench.visit("/a", "/b", "/a-again")
     marks = {name: bench.marks(coverage, name, file) for name in coverage.lines}
     assert marks == {"/a": {"a"}, "/b": {"b"}, "/a-again": {"a"}}
+    assert [(each.file, each.result) for each in coverage.returns["/b"] if each.function == "answer"] == [(file, '"b"')]
     assert {file, "rates.json"} <= coverage.loaded
     assert (coverage.strays, coverage.note) == (frozenset(), "")
 

@@ -5,7 +5,7 @@
 const fs = require("fs");
 const path = require("path");
 
-const { LOOPD_TRACE: folder, LOOPD_TREE: tree, LOOPD_WORKTREE: worktree } = process.env;
+const { LOOPD_TRACE: folder, LOOPD_TRACE_KEY: key, LOOPD_TREE: tree, LOOPD_WORKTREE: worktree } = process.env;
 const { appendFileSync, readFileSync } = fs;
 const PACKAGE_MANAGER = /^(npm|npx|pnpm|pnpx|yarn|corepack)(-cli)?(\.c?js)?$/;
 
@@ -21,8 +21,7 @@ function quietly(action) {
   } catch {}
 }
 
-function connect() {
-  const session = new (require("inspector").Session)();
+function connect(session) {
   session.connect();
   // A session on its own thread answers at once.
   return (method, parameters) => {
@@ -50,11 +49,24 @@ function watchReads(opened) {
 function start() {
   const currentContext = () => new Uint32Array(Uint8Array.from(readFileSync(path.join(folder, "context"))).buffer)[0];
   currentContext(); // throws if loopd has gone
-  const post = connect();
+  const session = new (require("inspector").Session)();
+  const post = connect(session);
   const scripts = new (require("./scripts.cjs").Scripts)(post, isOurs);
-  const output = path.join(folder, `${process.pid}-${process.hrtime.bigint()}.records`);
+  const output = path.join(folder, `${process.pid}-${process.hrtime.bigint()}`);
   const numbers = new Map();
   const opened = new Set();
+  let values;
+
+  function watchValues() {
+    if (!values) {
+      values = new (require("./values.cjs").Values)(post, scripts, key);
+      session.on("Debugger.paused", ({ params }) => {
+        quietly(() => values.paused(params));
+        post("Debugger.resume");
+      });
+    }
+    values.arm();
+  }
 
   function report(context) {
     const ran = scripts.linesOf(post("Profiler.takePreciseCoverage").result);
@@ -68,7 +80,8 @@ function start() {
       }
       text += `${context} ${numbers.get(file)} ${[...lines].join(" ")}\n`;
     }
-    if (text) appendFileSync(output, text);
+    if (text) appendFileSync(`${output}.records`, text);
+    if (values) appendFileSync(`${output}.values`, values.take(context));
   }
 
   post("Profiler.enable");
@@ -80,7 +93,9 @@ function start() {
   socket.unref();
   socket.on("error", () => {});
   socket.on("data", (question) => {
-    quietly(() => report(parseInt(question, 10)));
+    const [context, wantsValues] = String(question).split(" ").map(Number);
+    quietly(() => report(context));
+    if (wantsValues) quietly(watchValues);
     socket.write(".");
   });
 }

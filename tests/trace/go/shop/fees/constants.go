@@ -1,0 +1,3 @@
+package fees
+
+const small = 1
