@@ -29,7 +29,6 @@ class Tracer:
         self._contexts: list[str | None] = [None]
         self._began = [time.time_ns()]  # when each context did
         self._probes: dict[socket.socket, int] = {}  # with the number of answers that each owes
-        self._wants_values = False
         self._key = os.urandom(16)  # never on disk, so that what a killed run leaves cannot be read
 
     def __enter__(self) -> Self:
@@ -68,19 +67,18 @@ class Tracer:
 
     def switch_with_values(self, invariant_id: str | None) -> None:
         """Switch, and also record what the service's functions take, return and catch."""
-        self._wants_values = True
         self._switch(invariant_id, values=invariant_id is not None)
 
     def _switch(self, invariant_id: str | None, values: bool) -> None:
         # A report takes milliseconds, so the moment between two invariants is counted with the second.
-        if self._context == STARTUP or self._contexts[-1] is not None:
-            self._ask_probes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS)
+        if values or self._context == STARTUP or self._contexts[-1] is not None:
+            self._ask_probes(ANSWER_SECONDS if self._context == STARTUP else NEWCOMER_SECONDS, values)
         self._contexts.append(invariant_id)
         self._began.append(time.time_ns())
         self._publish(values)
 
     def collect(self) -> Coverage:
-        self._ask_probes(ANSWER_SECONDS)
+        self._ask_probes(ANSWER_SECONDS, values=False)
         return read_coverage(self.folder, self._contexts, self._began, self._tree, self._worktree, self._key)
 
     @property
@@ -90,8 +88,8 @@ class Tracer:
     def _publish(self, values: bool) -> None:
         os.pwrite(self._page.fileno(), struct.pack("II", self._context, values), 0)
 
-    def _ask_probes(self, newcomer_seconds: float) -> None:
-        """Have each write down what it ran since it was last asked. One that is stuck is waited for only once."""
+    def _ask_probes(self, newcomer_seconds: float, values: bool) -> None:
+        """Have each write down what it ran, and say whether to record values next. A stuck one is waited for once."""
         known = set(self._probes)
         with suppress(OSError):
             while True:
@@ -102,7 +100,7 @@ class Tracer:
         for probe in asked:
             self._probes[probe] += 1
             with suppress(OSError):
-                probe.send(b"%d %d\n" % (self._context, self._wants_values))
+                probe.send(b"%d %d\n" % (self._context, values))
         began = time.monotonic()
         for probe in asked:
             seconds = ANSWER_SECONDS if probe in known else newcomer_seconds

@@ -99,6 +99,14 @@ def test_nodes_own_type_stripping(bench, node):
     assert_told_apart(bench, "logic.ts")
 
 
+def test_values_are_recorded_only_while_they_are_wanted(bench, node):
+    serve(bench)
+    bench.start(node, "app.js")
+    for path, values in (("/a", False), ("/b", True), ("/a-again", False), ("/b-again", True)):
+        coverage = bench.visit(path, values=values)
+    assert coverage.returns.keys() == {"/b", "/b-again"}
+
+
 def test_a_service_that_exits_reports_first(bench, node):
     serve(bench)
     bench.start(node, "app.js")

@@ -250,11 +250,11 @@ def test_secrets_stay_whole_for_the_redactor_and_are_not_readable_on_disk(bench)
     bench.write(
         "cases.py",
         "class User:\n    password = None\ndef same(value):\n    return value\ndef secrets():\n"
-        f"    user = User()\n    user.password = 'hunter2!'\n    for each in [user, *{texts}]:\n        same(each)\n",
+        f"    user = User()\n    user.password = b'hunter2 !'\n    for each in [user, *{texts}]:\n        same(each)\n",
     )
     shown = results(bench.converse([sys.executable, "-c", DRIVER], "secrets"), "secrets", "same")
     assert len(shown) == 11
-    redacted = Redactor([phrase]).text("\n".join(shown))
+    redacted = Redactor([phrase]).body("\n".join(shown))
     assert [word for word in ("hunter2", "ghp_", "a1B2", "correct", "horse") if word in redacted] == []
     (file,) = bench.tracer.folder.glob("*.values")
     assert b"hunter2" not in b"".join(b64decode(line.split()[3]) for line in file.read_bytes().split(b"\n")[:-1])

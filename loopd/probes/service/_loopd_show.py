@@ -150,7 +150,10 @@ class Describer:
         for key, value in list(islice(pairs, MAX_FIELDS if depth > 0 else 0)):
             if room <= 0:
                 break
-            parts.append(f"{self.show(key, 1, room)}: {self.show(value, depth - 1, room)}")
+            text = self.show(value, depth - 1, room)
+            if text.startswith('b"'):
+                text = f"{text[1:]}.encode()"  # the redactor knows a field only as "name": "value"
+            parts.append(f"{self.show(key, 1, room)}: {text}")
             room -= len(parts[-1]) + 2
         return _joined(parts, size, "{}")
 

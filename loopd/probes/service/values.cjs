@@ -33,11 +33,13 @@ class Values {
     this.hit = new Set(); // in this burst
     this.records = [];
     this.pauses = this.pausesInBurst = 0;
-    this.isOff = this.isResting = false;
+    this.isOff = this.isResting = this.isWanted = false;
   }
 
-  // Set breakpoints in the scripts that have run since the last time.
+  // Record until the next `take`, with breakpoints also in the scripts that have run since the last time.
   arm() {
+    this.isWanted = true;
+    this.rest(false);
     const fresh = [...this.scripts.known].filter(([id, script]) => script && !this.armed.has(id));
     if (!fresh.length) return;
     for (const [id] of fresh) this.armed.add(id);
@@ -91,7 +93,8 @@ class Values {
     if (++this.pausesInBurst >= PAUSES_IN_A_BURST) this.rest(true);
   }
 
-  rest(isResting) {
+  rest(isTired) {
+    const isResting = isTired || !this.isWanted;
     if (isResting !== this.isResting) this.post("Debugger.setBreakpointsActive", { active: !isResting });
     this.isResting = isResting;
   }
@@ -173,7 +176,8 @@ class Values {
       return `${context} ${Math.round(at * 1000)}000 ${id} ${sealed}\n`;
     });
     [this.records, this.pauses] = [[], 0];
-    this.rest(false);
+    this.isWanted = false;
+    this.rest(true);
     return lines.join("");
   }
 }
