@@ -4,14 +4,13 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import PurePath
 
 from cronsim import CronSim
 
 from loopd.config.schema import Config
 from loopd.daemon.saves import SaveTracker
 from loopd.daemon.watcher import TICK_MS, Activity, Watcher
-from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.git import Repo
 
 WHOLE_SUITE = "all"
 DEFAULT_TIER = "commit"
@@ -124,7 +123,7 @@ def only_ours(repo: Repo, old: str, new: str, landed: Collection[str]) -> bool:
             break
         if new not in landed:
             files = repo.fields("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", new, "--")
-            if {PurePath(file).name for file in files} != {LOG_FILE}:
+            if not files or repo.changed_code(f"{new}^", new):
                 break
         new = repo.resolve(f"{new}^") or ""
     return new == old

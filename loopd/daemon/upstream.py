@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from loopd.daemon.triggers import only_ours
 from loopd.errors import UserError
+from loopd.repo import log_merging
 from loopd.repo.git import ANONYMOUS, LOG_FILE, Repo
 from loopd.system import lock
 from loopd.system.process import uninterrupted
@@ -42,11 +43,12 @@ def fast_forward(repo: Repo, seconds: float) -> str | None:
 def _carry_log_over(repo: Repo, head: str, upstream: str, seconds: float) -> None:
     """Rebase the commits that change only LOOP.md, or the first would part the clone from its upstream for good."""
     base = repo.answer("merge-base", head, upstream)
-    if not base or not only_ours(repo, base, head, ()) or any(map(_is_log, repo.changed_files(base, upstream))):
+    if not base or not only_ours(repo, base, head, ()):
         raise CannotFastForward("the branch has commits that its upstream lacks")
     added = repo.fields("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", base, upstream)
     if in_the_way := [file for file in added if os.path.lexists(repo.root / file)]:
         raise CannotFastForward(f"{in_the_way[0]} would be overwritten")
+    log_merging.set_up_this_clone(repo)
     identity = {} if repo.answer("var", "GIT_COMMITTER_IDENT") else ANONYMOUS
     try:
         _git(repo, seconds, "-c", "rebase.updateRefs=false", "rebase", "--no-autostash", upstream, env=identity)

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loopd.config.load import Settings
+from loopd.repo import edits, log_merging
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
-from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.git import ATTRIBUTES_FILE, LOG_FILE, Repo
 from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.reports.markdown import entry
@@ -63,13 +64,14 @@ class LoopMd:
         """Write the entry after any that waited for this branch. If the user has left the branch, it waits too."""
         branch, waiting = self.journal.record.start.branch, self._waiting()
         run_id, outcome = record.start.run_id, record.end.outcome
-        new = _WaitingEntry(run_id, outcome, entry(record), self.file, branch)
+        new = _WaitingEntry(run_id, outcome, _entry(record).decode(), self.file, branch)
         if switch := self._switch():
             self._keep_waiting([*waiting, new])
             self.journal.note("log", f"{LOG_FILE} gets this entry from the next run on its branch, since {switch}.")
             return
         due = [each for each in waiting if self._is_due(each)]
         self._restore_if_sparse()
+        log_merging.set_up_this_clone(self.repo)
         for each in (*due, new):
             if each.run_id not in self._recent:
                 append_whole(self.path, _addition(read_tail(self.path, 2), [each.text.encode()]))
@@ -98,21 +100,42 @@ class LoopMd:
         if switch := self._switch():
             raise NotCommitted(switch)
         committed = self.repo.file(head, self.file) if head else None
-        if not head or self.path.is_symlink() or (committed is None and self._is_ignored()):
+        if not head or self.path.is_symlink() or (committed is None and self._is_ignored(self.file)):
             return
         committed = committed or b""
         if entries := _missing(self.path.read_bytes(), committed):
             plan = Plan(self.repo, self.committer, branch, head, head)
-            plan.add_written({self.file: committed + _addition(committed, entries)}, _message(record))
+            blobs = {self.file: committed + _addition(committed, entries)}
+            plan.add_written(blobs | self._attributes(head), _message(record))
             publish(self.repo, plan.branch, head, plan.tip, plan.working, self.ledger)
             self.committer.announce()
+
+    def _attributes(self, head: str) -> dict[str, bytes]:
+        """Write the line of attributes for other clones, and give it to commit. A file in the user's hands waits."""
+        file = self.settings.from_root(ATTRIBUTES_FILE)
+        path, wanted = self.repo.root / file, log_merging.attributes_to_commit(self.repo, head, file)
+        if wanted is None or path.is_symlink():
+            return {}
+        committed, working = self.repo.file(head, file), edits.read(path)
+        is_staged = self.repo.fields("diff-index", "--cached", "-z", "--name-only", head, "--", file)
+        if working not in (committed, wanted) or is_staged or self.repo.index_tags().get(file, "H") != "H":
+            return {}
+        write_whole(path, wanted)
+        if committed is None and self._is_ignored(file):  # git can tell only of a file that exists
+            path.unlink()
+            return {}
+        return {file: wanted}
 
     def commit_on(self, branch: str, records: list[Record]) -> None:
         """Commit the entries on a proposal's branch, which leaves the user's branch and files alone."""
         ref = f"refs/heads/{branch}"
         committed = self.repo.file(ref, self.file) or b""
         content = committed + _addition(committed, [_entry(record) for record in records])
-        self.repo.output("update-ref", ref, self.committer.draft(ref, {self.file: content}, _message(records[-1])))
+        blobs, attributes = {self.file: content}, self.settings.from_root(ATTRIBUTES_FILE)
+        log_merging.set_up_this_clone(self.repo)
+        if wanted := log_merging.attributes_to_commit(self.repo, ref, attributes):
+            blobs[attributes] = wanted
+        self.repo.output("update-ref", ref, self.committer.draft(ref, blobs, _message(records[-1])))
 
     def _switch(self) -> str | None:
         start = self.journal.record.start
@@ -137,12 +160,12 @@ class LoopMd:
         if committed and self.repo.index_tags().get(self.file) in ("S", "s"):
             write_whole(self.path, committed)
 
-    def _is_ignored(self) -> bool:
-        return bool(self.repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", self.file))
+    def _is_ignored(self, file: str) -> bool:
+        return bool(self.repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", file))
 
 
 def _entry(record: Record) -> bytes:
-    return entry(record).encode()
+    return log_merging.keep_whole(entry(record), record.start.run_id).encode()
 
 
 def _addition(existing: bytes, entries: list[bytes]) -> bytes:
