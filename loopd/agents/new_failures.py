@@ -35,7 +35,9 @@ def new_failures(
 ) -> set[Failure]:
     """Leave out each failure that a run or a baseline had before the agent's work, unless it has held since."""
     new, undecided = set[Failure](), failures_in(record)
-    for row in reversed(store.rows()[-SEARCHED_RUNS:]):
+    project = record.start.project
+    ours = [row for row in store.rows() if row.get("project", project) == project and not row.get("other_target")]
+    for row in reversed(ours[-SEARCHED_RUNS:]):
         if not undecided:
             break
         with suppress(UserError, ValueError):

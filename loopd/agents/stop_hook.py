@@ -26,8 +26,10 @@ from loopd.redaction import Redactor, secret_values
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
 from loopd.reports import words
+from loopd.reports.status import in_one_line
 from loopd.run.request import Request
 from loopd.run.session import execute
+from loopd.run.status import status_of
 from loopd.run.wiring import redactor_for
 from loopd.state.record import Record
 from loopd.state.store import Store
@@ -149,7 +151,14 @@ class StopHook:
         else:
             reply = decide(self.session, config.loop.max_iterations, unchanged)
         self._save()  # first, since a block that is not counted could go on for ever
-        return reply
+        return reply if "decision" in reply else self._with_status(reply)
+
+    def _with_status(self, reply: dict[str, str]) -> dict[str, str]:
+        """Tell the person what is left for them to do, as the agent goes."""
+        status = status_of(self.repo, self.settings)
+        if status.state == "holding":
+            return reply
+        return {"systemMessage": "\n".join([*reply.values(), f"loopd status: {in_one_line(status)}"])}
 
     def _is_unchanged(self, now: CheckedCode) -> bool:
         then = self.session.checked

@@ -8,6 +8,7 @@ from loopd.cli import options, output
 from loopd.reports import run_list
 from loopd.reports.log import print_lines
 from loopd.state.store import Store
+from loopd.state.unfinished import listed_runs, unfinished_run
 
 
 @click.command("log")
@@ -16,7 +17,8 @@ from loopd.state.store import Store
 @options.as_json
 def command(limit: int, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
-    rows = Store.of(repo.home, settings).rows()
+    store = Store.of(repo.home, settings)
+    rows = listed_runs(store.rows(), unfinished_run(repo.home, store))
     if as_json:
         output.print_json(run_list.report(rows, limit))
     else:

@@ -8,6 +8,7 @@ from loopd.cli import options, output
 from loopd.reports import json, terminal
 from loopd.reports.log import print_lines
 from loopd.state.store import Store
+from loopd.state.unfinished import as_the_ledger_has_it, unfinished_run
 
 
 @click.command("show")
@@ -16,7 +17,8 @@ from loopd.state.store import Store
 @options.as_json
 def command(run: str | None, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
-    record = Store.of(repo.home, settings).find(run)
+    store = Store.of(repo.home, settings)
+    record = as_the_ledger_has_it(store.find(run), unfinished_run(repo.home, store))
     if as_json:
         output.print_json(json.trace(record))
     else:

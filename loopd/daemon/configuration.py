@@ -1,6 +1,5 @@
 """Hold the last good settings of a running daemon, and find its notes."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
 from loopd.reports import log
 from loopd.run.wiring import redactor_for
-from loopd.state.notes import NoteFolder
+from loopd.state.notes import NoteFolder, project_note
 from loopd.state.store import Store
 from loopd.state.worktrees import main_home
 
@@ -63,7 +62,7 @@ class Configuration:
     def _name(self, subject: str) -> str:
         # A monorepo's projects share one store, as linked worktrees once did.
         place = f"{self._repo.git_dir.name}/{self.settings.from_root()}"
-        return f"watch-{subject}-{hashlib.sha256(place.encode(errors='replace')).hexdigest()[:12]}"
+        return project_note(f"watch-{subject}", place)
 
     def _adopt(self, settings: Settings) -> None:
         """Use these settings. Raise, with nothing changed, for a mistake that would otherwise show only on red."""

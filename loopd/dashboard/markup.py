@@ -1,20 +1,22 @@
 """This sets up the templates and their filters. Everything is escaped; nothing is ever marked safe."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import jinja2
 
-from loopd.reports import words
+from loopd.reports import changes, words
 from loopd.state.record import timestamp
-from loopd.text import count, printable
+from loopd.text import count, one_line, printable
 
 MOST_LINES = 400
 _TONES = {
-    **dict.fromkeys(("passed", "mended", "green", "fixed", "landed", "applied", "patch", "kept"), "good"),
-    **dict.fromkeys(("failed", "red", "error", "refused"), "bad"),
+    **dict.fromkeys(("passed", "mended", "green", "fixed", "landed", "applied", "patch", "kept", "holding"), "good"),
+    **dict.fromkeys(("failed", "red", "error", "refused", "failing"), "bad"),
     **dict.fromkeys(("flaky", "infra", "timeout", "missing", "inconclusive", "proposed", "allowed", "retry"), "warn"),
+    "attention": "warn",
     "running": "live",
 }
 
@@ -35,11 +37,13 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    pages.globals |= {"words": words, "count": count}
+    pages.globals |= {"words": words, "count": count, "changes": changes}
     pages.filters |= {
         "tone": lambda state: _TONES.get(state, "unknown"),
         "kind": lambda event: type(event).__name__,
         "timestamp": timestamp,
+        "spans": words.spans,
+        "value": lambda value: one_line(json.dumps(value, ensure_ascii=False)),
         "duration": _duration,
         "diff_lines": _diff_lines,
     }

@@ -1,36 +1,29 @@
-"""The overview says whether everything is holding. It says yes only when every invariant is known to hold."""
+"""The overview shows the status, and below it each invariant of this branch with its latest runs."""
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from loopd.dashboard.history import STRIP_RUNS, Cell, Column, History
 from loopd.reports import run_list, view
-from loopd.results import BEFORE
+from loopd.results import STAND_INS
 from loopd.state.record import timestamp
-from loopd.text import count
+from loopd.state.unfinished import listed_runs
 
 HOLDING = ("passed", "mended", "flaky")
-UNJUDGED = ("infra", "timeout", "missing", "unknown")
-_ORDER = ("failed", *UNJUDGED, "flaky", "skipped")
-# What the ratchet remembers of an invariant once its change is accepted.
-_ACCEPTED: dict[str, tuple[str | None, ...]] = {"missing": (None,), "skipped": ("skipped",), "edited": HOLDING}
-_ENDINGS = {
-    "error": "The last run ended in an error",
-    "interrupted": "The last run was interrupted",
-    "reverted": "Patches were undone, and nothing has been checked since",
-}
+_ORDER = ("failed", "infra", "timeout", "missing", "flaky", "skipped")
 
 
 @dataclass(frozen=True)
 class InvariantRow:
     id: str
     last: Cell
-    seen: Column | None  # the run that gave `last`
+    seen: Column  # the run that gave `last`
     strip: list[tuple[Column, Cell | None]]
-    stale: bool  # code has been committed since
-    loosened: bool  # it slipped past the ratchet, and that has not been accepted
+    stale: bool  # it held, but that is not known of the present code
+    loosened: str | None  # how, if that has not been accepted
 
     @property
     def flakes(self) -> tuple[int, int]:
@@ -39,78 +32,43 @@ class InvariantRow:
         return states["flaky"], sum(states[each] for each in (*HOLDING, "failed"))
 
 
-@dataclass(frozen=True)
-class Headline:
-    tone: Literal["good", "bad", "warn", "unknown"]
-    title: str
-    detail: str = ""
-
-
 class Overview:
     def __init__(self, history: History) -> None:
-        unfinished = history.unfinished()
-        past, known, head = history.past(), history.known(), history.head()
-        self.rows, self.columns = past.rows, past.columns
-        self.running = view.of_run(unfinished.record) if unfinished and unfinished.running else None
-        if unfinished and all(column.run_id != unfinished.run_id for column in self.columns):
-            column = Column.of(self.running or view.of_run(unfinished.record))
-            if not unfinished.running:
-                self.rows = [*self.rows, unfinished.record.summary()]
-            if column.cells or not unfinished.running:
-                self.columns = [*self.columns, column]
-        live = unfinished.run_id if unfinished and unfinished.running else None
-        self.latest = next((column for column in reversed(self.columns) if column.run_id != live), None)
+        self.status = status = history.status()
+        unfinished, ended = history.unfinished(), history.rows()
+        self.rows = listed_runs(ended, unfinished)
+        latest = view.of_run(unfinished.record) if unfinished and unfinished.record else None
+        self.running = latest if unfinished and unfinished.running else None
 
-        seen = {name: column for column in (*past.earlier, *self.columns) for name in column.cells}
-        newest = next((column for column in reversed(self.columns) if column.cells), None)
+        own = [row for row in ended if not row.get("other_target")]
+        strip = [history.column(row["run_id"]) for row in own[-STRIP_RUNS:]]
+        if latest and not latest.has_ended and not latest.start.other_target and latest.invariants:
+            strip = [*strip, Column.of(latest)][-STRIP_RUNS:]
+        # The invariants are those of this branch's last whole run, and any that have run here since.
+        checked = status.check.run_id if status.check else None
+        whole = next((row for row in reversed(own) if _lists_the_suite(row, status.branch, checked)), None)
+        since = [history.column(whole["run_id"])] if whole else []
+        since += [each for each in strip if each.branch == status.branch and (not since or each.at > since[0].at)]
+
+        loosened = dict(status.loosened)
+        seen = {name: column for column in since for name in column.cells}
         self.invariants = []
-        for name in sorted({*known, *seen}):
-            source, remembered = seen.get(name), known.get(name, {})
-            last = source.cells[name] if source else Cell("failed" if remembered["verdict"] == "failed" else "unknown")
-            if not remembered and _has_left(name, last, in_newest_run=source is newest):
+        for name, column in sorted(seen.items()):
+            last = column.cells[name]
+            if (last.state == "missing" and name not in loosened) or (name in STAND_INS and column is not since[-1]):
                 continue
-            commit = remembered.get("seen")
-            stale = bool(head and remembered) and not (commit and history.same_code(commit, head))
-            strip = [(column, column.cells.get(name)) for column in self.columns[-STRIP_RUNS:]]
-            loosened = remembered.get("verdict") not in _ACCEPTED[last.ratchet] if last.ratchet else False
-            self.invariants.append(InvariantRow(name, last, source, strip, stale and last.state in HOLDING, loosened))
+            cells = [(each, each.cells.get(name)) for each in strip]
+            stale = last.state in HOLDING and (status.state == "unknown" or not checked)
+            self.invariants.append(InvariantRow(name, last, column, cells, stale, loosened.get(name)))
         self.invariants.sort(key=lambda each: (*_ORDER, each.last.state).index(each.last.state))
-
-    def having(self, *states: str, blocking: bool = False) -> list[InvariantRow]:
-        return [each for each in self.invariants if each.last.state in states and each.last.blocking >= blocking]
+        self.newest = since[-1] if since else None
 
     @property
-    def holding(self) -> int:
-        return len(self.having(*HOLDING))
-
-    @property
-    def headline(self) -> Headline:
-        latest, total = self.latest, count(len(self.invariants), "invariant")
-        if broken := self.having("failed", blocking=True):
-            waits = "A patch waits for review." if latest and latest.outcome == "proposed" else ""
-            return Headline("bad", f"{len(broken)} of {total} {'is' if len(broken) == 1 else 'are'} failing", waits)
-        if latest is None:
-            return Headline("unknown", "The first run is under way" if self.running else "Nothing has been checked yet")
-        if latest.outcome in ("red", "proposed"):
-            return Headline("bad", f"The last run ended {latest.outcome}", latest.message)
-        if latest.outcome in _ENDINGS:
-            return Headline("unknown", _ENDINGS[latest.outcome], latest.message)
-        if any(each.loosened for each in self.invariants):
-            return Headline("warn", "The suite asks less than it did", "If that is meant, run: loopd check --accept")
-        if unjudged := self.having(*UNJUDGED, blocking=True):
-            return Headline("warn", f"{len(unjudged)} of {total} could not be judged", latest.message)
-        if latest.outcome == "inconclusive" or not latest.cells or not self.holding:
-            return Headline("unknown", "The last run proved nothing", latest.message)
-        if stale := sum(each.stale for each in self.invariants):
-            detail = f"{stale} of {total} {'has' if stale == 1 else 'have'} not run since the latest commit."
-            return Headline("unknown", "Nothing was failing when last checked", detail)
-        others = Counter(each.last.state for each in self.invariants if each.last.state not in ("passed", "mended"))
-        detail = ", ".join(f"{number} {state}" for state, number in others.items())
-        if others.keys() - {"flaky", "skipped"}:
-            return Headline("warn", "No blocking invariant is failing", f"Of {total}: {detail}.")
-        if others["skipped"]:
-            return Headline("good", "Everything that runs is holding", f"Of {total}: {detail}.")
-        return Headline("good", "Everything is holding", f"Of {total}: {detail}." if others else "")
+    def passed(self) -> tuple[int, int] | None:
+        """Count those that passed and all of them, if the present code has been judged."""
+        if self.status.state == "unknown" or not self.status.check or not self.invariants:
+            return None
+        return sum(each.last.state in HOLDING for each in self.invariants), len(self.invariants)
 
     @property
     def flakes(self) -> tuple[int, int]:
@@ -119,7 +77,7 @@ class Overview:
 
     @property
     def patches(self) -> Counter[str]:
-        return run_list.patch_counts(self.rows)
+        return run_list.patch_counts([row for row in self.rows if row["run_id"] != self.status.killed])
 
     def spend(self, hours: float | None = None) -> dict[str, Any]:
         since = timestamp(time.time() - hours * 3600) if hours else ""
@@ -131,6 +89,7 @@ class Overview:
         return {"tokens": tokens, "cost": sum(costs) if costs else None}
 
 
-def _has_left(name: str, last: Cell, in_newest_run: bool) -> bool:
-    """Decide whether an invariant that the ratchet does not know was removed on purpose, or never worked."""
-    return last.state == "missing" or (not in_newest_run and (last.state == "skipped" or name == BEFORE))
+def _lists_the_suite(row: Mapping[str, Any], branch: str | None, checked: str | None) -> bool:
+    """Decide whether a run saw all the invariants of this branch. The first release's rows name no branch."""
+    is_here = row["run_id"] == checked or row.get("on_branch", branch) == branch
+    return is_here and bool(row["verdicts"]) and not row.get("selection") and row["outcome"] != "error"

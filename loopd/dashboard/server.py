@@ -28,6 +28,7 @@ from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.reports import view
+from loopd.state.unfinished import as_the_ledger_has_it, listed_runs
 
 HOST = "127.0.0.1"
 # A page on the web can point a name of its own at loopback, but cannot choose the Host header.
@@ -56,7 +57,7 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
         return page("overview", overview=Overview(history), most=most)
 
     def runs(request: Request) -> Response:
-        number, rows = request.query_params.get("page", "1"), history.past().rows[::-1]
+        number, rows = request.query_params.get("page", "1"), listed_runs(history.rows(), history.unfinished())[::-1]
         last = max(1, -(-len(rows) // RUNS_ON_A_PAGE))
         if not re.fullmatch("[1-9][0-9]{0,8}", number) or int(number) > last:
             raise HTTPException(404, "There is no such page of runs.")
@@ -65,10 +66,10 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
 
     def run(request: Request) -> Response:
         run_id, unfinished = request.path_params["run_id"], history.unfinished()
-        if not re.fullmatch("[0-9a-z-]{1,64}", run_id) or not (record := history.read(run_id)):
+        if not re.fullmatch("[0-9a-z-]{1,64}", run_id) or not (record := history.store.read(run_id)):
             raise HTTPException(404, "There is no such run. Old ones are forgotten after loop.keep_runs.")
         running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
-        shown = view.of_run(record)
+        shown = view.of_run(as_the_ledger_has_it(record, unfinished))
         return page("run", run=shown, running=running, lanes=lanes(shown))
 
     def problem(request: Request, error: Exception) -> Response:

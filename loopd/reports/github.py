@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopd.reports import view
+from loopd.reports import markdown, view
 from loopd.state.record import Record
 from loopd.system.files import append_whole
 from loopd.text import block, code, count, one_line, printable, prose
@@ -31,14 +31,14 @@ def append_summary(record: Record, file: Path) -> None:
 
 def _summary(run: view.RunView) -> Iterator[str]:
     yield f"\n## loopd {run.start.command}: {run.outcome}\n\n**{run.totals}.**\n"
+    yield from markdown.scope(run)
     if run.message:
         yield f"- Ended:\n{block(run.message, most_lines=40)}"
+    yield from markdown.for_review(run)
     for change in run.all(view.RatchetView):
         yield f"- **Ratchet:** {code(change.id)} {change.wording}."
     for note in run.all(view.NoteView):
-        yield f"- Note: {prose(note.text)}"
-    for found in run.all(view.CulpritView):
-        yield "- Culprit: " + (f"{code(found.commit[:12])} {prose(found.subject)}" if found.commit else "uncommitted")
+        yield f"- Note: {markdown.sentence(note.text)}"
     for invariant in run.worst_first:
         lines = [f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"]
         lines += [block(invariant.message, most_lines=20)] * bool(invariant.message)

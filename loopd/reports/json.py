@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loopd.reports import view
+from loopd.reports import changes, view
 from loopd.state.record import Record, timestamp
 
 SCHEMA = 1
@@ -23,6 +23,9 @@ def report(record: Record) -> dict[str, Any]:
         "culprit": next((culprit.commit for culprit in culprits if culprit.commit), None),
         "culprits": [_fields(culprit, "invariants", "commit", "subject", "diff") for culprit in culprits],
         "branch": run.proposal_branch,
+        "closed": run.closed,
+        "selection": run.start.selection,
+        "uncommitted": run.uncommitted,
         "usage": run.usage,
         "invariants": [_invariant(invariant) for invariant in run.invariants],
         "patches": [_patch(patch) for patch in run.patches],
@@ -51,11 +54,14 @@ def _invariant(invariant: view.InvariantView) -> dict[str, Any]:
 
 
 def _patch(patch: view.PatchView) -> dict[str, Any]:
-    evidence = patch.judgement.evidence if patch.judgement else None
+    judgement = patch.judgement
+    evidence = judgement.evidence if judgement else None
     return {
         **_fields(patch.attempt, "iteration", "provider", "strategy", "invariants", "files", "message"),
         "diff": patch.diff,
         "evidence": evidence and evidence.model_dump(),
+        "compared": bool(judgement and judgement.changes is not None),
+        **(changes.as_json(judgement.changes or (), judgement.unreached) if judgement else changes.as_json(())),
         **_fields(patch.settlement, "status", "commit", "reason", "verified"),
     }
 

@@ -33,6 +33,7 @@ def patch_counts(rows: Rows) -> Counter[str]:
 def _line(row: Mapping[str, Any]) -> str:
     verdicts = [f"{number} {verdict}" for verdict, number in row["verdicts"].items()]
     patches = [f"{number} {status}" for status, number in row["patches"].items()]
+    patches += [row["closed"]] if row.get("closed") else []
     details = ", ".join(verdicts) + (f"; patches: {', '.join(patches)}" if patches else "")
     return f"{row['run_id']}  {row['command']:<6} {row['outcome']:<12} {row['seconds']:>7.1f} s  {details}".rstrip()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from loopd.reports import view
+from loopd.reports import changes, view
 from loopd.state.events import Event
 from loopd.state.record import Record
 from loopd.text import count, one_line, printable
@@ -64,6 +64,9 @@ def _event(event: view.EventView | None, whole: bool) -> Iterator[Line]:
         case view.JudgementView():
             if event.proof:
                 yield f"  Evidence: {event.proof}", ""
+            if event.changes is not None:
+                yield f"  Replies: {changes.tally(event.changes)}", ""
+            yield from changes.lines(event.changes or (), event.unreached, indent="  ")
             opening, style = ("  Kept: ", "green") if event.kept else ("  Reverted: ", "red")
             yield from _message(opening, event.reason, style)
         case view.SettlementView() if whole or event.status != "reverted":
@@ -77,7 +80,9 @@ def _event(event: view.EventView | None, whole: bool) -> Iterator[Line]:
 
 def _conclusion(run: view.RunView) -> Iterator[Line]:
     yield from _invariants(run.notable, suspects=1)
-    if run.proposal_branch:
+    for text in run.afterwards:
+        yield text, "bold"
+    if run.proposal_waits:
         yield f"The proposal waits on {run.proposal_branch}. Land it with: {run.apply_command}", "yellow"
     style = f"bold {_colour(run.outcome)}"
     if run.message:

@@ -73,6 +73,8 @@ class StartView(NamedTuple):
     head: str | None
     branch: str | None
     target: str
+    selection: str
+    other_target: bool
 
 
 class NoteView(NamedTuple):
@@ -174,6 +176,8 @@ class JudgementView(NamedTuple):
     kept: bool
     reason: str
     evidence: e.PatchEvidence | None
+    changes: tuple[e.ChangedReply, ...] | None  # None if the replies were not compared
+    unreached: tuple[e.Unreached, ...]
 
     @property
     def proof(self) -> str:
@@ -263,6 +267,11 @@ class IterationView(NamedTuple):
     seconds: float
     tokens: int
 
+    @property
+    def title(self) -> str:
+        name = f"Iteration {self.bundle.iteration}" if self.bundle.iteration else "Evidence"
+        return f"{name}, group {self.group}" if self.group > 1 else name
+
 
 class RunView(NamedTuple):
     start: StartView
@@ -279,6 +288,8 @@ class RunView(NamedTuple):
     invariants: tuple[InvariantView, ...]  # as the run left them
     patches: tuple[PatchView, ...]
     steps: tuple[StepView, ...]
+    uncommitted: bool
+    closed: str | None  # how its proposal was closed
 
     def all(self, kind: type[V]) -> list[V]:
         return [step.event for step in self.steps if isinstance(step.event, kind)]
@@ -293,6 +304,38 @@ class RunView(NamedTuple):
     @property
     def apply_command(self) -> str:
         return f"loopd apply {self.start.run_id}"
+
+    @property
+    def proposal_waits(self) -> bool:
+        proposed = any(patch.settlement.status == "proposed" for patch in self.patches)
+        return bool(self.proposal_branch) and proposed and not self.closed
+
+    @property
+    def afterwards(self) -> list[str]:
+        """Say what has become of its patches since the run ended."""
+        later = {each.number: each for each in self._settled_later}
+        said = [
+            f"Patch {number} has since been {words.AFTERWARDS[each.status]}"
+            + (f", as {each.commit[:12]}." if each.commit else ".")
+            for number, each in later.items()
+        ]
+        return said or ([words.CLOSED[self.closed]] if self.closed else [])
+
+    @property
+    def for_review(self) -> list[PatchView]:
+        """List the patches that a reviewer decides on, which are all but those that the loop itself turned down."""
+        later = {each.number for each in self._settled_later}
+        return [each for each in self.patches if each.settlement.status != "reverted" or each.attempt.number in later]
+
+    @property
+    def culprits(self) -> list[CulpritView]:
+        """List each culprit once, though several groups of failures may have led to it."""
+        return list({culprit.commit: culprit for culprit in self.all(CulpritView)}.values())
+
+    @property
+    def _settled_later(self) -> list[SettlementView]:
+        later = (step.event for step in self.steps if self.has_ended and step.at > self.ended_at)
+        return [event for event in later if isinstance(event, SettlementView)]
 
     @property
     def notable(self) -> list[InvariantView]:
@@ -313,6 +356,7 @@ class RunView(NamedTuple):
         """Divide all the steps among the run's phases."""
         sections: list[tuple[str, list[StepView]]] = [("Verdicts", [])]
         culprits: list[StepView] = []
+        titles = (each.title for each in self.iterations)
         for step in self.steps:
             match step.event:
                 case StartView():
@@ -320,8 +364,8 @@ class RunView(NamedTuple):
                 case CulpritView():
                     culprits.append(step)  # found while the next bundle is being built
                     continue
-                case BundleView(iteration=iteration):
-                    sections.append((f"Iteration {iteration}" if iteration else "Evidence", []))
+                case BundleView():
+                    sections.append((next(titles), []))
                 case SettlementView(status="landed" | "proposed" | "applied") | PassView(stage="landing"):
                     if sections[-1][0] != "Landing":
                         sections.append(("Landing", []))
@@ -395,6 +439,8 @@ def of_run(record: Record, withhold: FindingFilter = _unfiltered) -> RunView:
         invariants=_invariants(end.findings, withhold),
         patches=patches,
         steps=tuple(steps),
+        uncommitted=bool(record.all(e.UncommittedSeen)),
+        closed=record.closed,
     )
 
 

@@ -1,10 +1,12 @@
 """This wording is shared by the view model, notices and the answers to coding agents."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol, get_args
 
-from loopd.results import Verdict
+from loopd.results import Selection, Verdict
 from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.text import count
@@ -13,6 +15,7 @@ RATCHET = {
     "missing": "is missing from the suite",
     "skipped": "used to run, and is now skipped",
     "edited": "turned green after its own source changed",
+    "non-blocking": "still fails, and no longer blocks",
 }
 RESULTS = {
     "patch": "gave a patch",
@@ -24,6 +27,8 @@ RESULTS = {
     "error": "failed",
     "nothing": "found nothing",
 }
+AFTERWARDS = {"landed": "applied", "applied": "applied to the working file", "reverted": "reverted"}
+CLOSED = {"dismissed": "The proposal was dismissed.", "merged": "The proposal's patch has since reached the branch."}
 STAGES = {
     "first": "Verified",
     "traced": "Re-ran with tracing",
@@ -64,6 +69,20 @@ def totals(record: Record) -> str:
     if usage["cost"] is not None:
         parts.append(f"cost {usage['cost']:.4f}")
     return "; ".join(parts)
+
+
+def selection(chosen: Selection) -> str:
+    """Give the arguments that narrow a run, as they would be typed."""
+    flags = [
+        part for flag, value in (("-k", chosen.keyword), ("--tier", chosen.tier)) if value for part in (flag, value)
+    ]
+    return shlex.join([*chosen.paths, *flags, *["--changed"] * (chosen.changed is not None)])
+
+
+def spans(text: str) -> list[tuple[str, bool]]:
+    """Split a message at what it quotes in backticks, and say of each part whether it is so quoted."""
+    parts = re.split(r"(?<!`)`([^`\s](?:[^`\n]*[^`\s])?)`(?!`)", text)
+    return [(part, bool(index % 2)) for index, part in enumerate(parts)]
 
 
 def place(suspect: e.Place) -> str:

@@ -15,7 +15,7 @@ from loopd.repo import history
 from loopd.repo.git import Repo
 from loopd.results import Result, Results
 from loopd.state.events import Finding
-from loopd.state.notes import NoteFolder
+from loopd.state.notes import NoteFolder, project_note
 from loopd.system.files import write_whole
 
 FORMAT = 1
@@ -41,7 +41,7 @@ class Baseline:
 
     def __init__(self, settings: Settings, repo: Repo, notes: NoteFolder, redactor: Redactor) -> None:
         self.notes, self.redactor = notes, redactor
-        self.name = "baseline-" + hashlib.sha256(settings.from_root().encode(errors="replace")).hexdigest()[:12]
+        self.name = project_note("baseline", settings.from_root())
         self.file = _read(settings.project / BASELINE_FILE)
         note = (notes.get(self.name) if self.file.known else None) or {}
         # The ids that have passed since, by the commit at which they did.

@@ -32,6 +32,7 @@ def verify_and_mend(
     memory: Memory,
     baseline: Baseline | None,
     mending: Callable[[], "Mending"],
+    judged: Callable[[Verdicts], None],
 ) -> tuple[RunEnded, bool]:
     """Give the run's ending, and whether it set out to mend."""
     suite, target, mends = config.suite, config.target, request.command == "run"
@@ -55,9 +56,10 @@ def verify_and_mend(
 
     if START in first.by_id:  # only now could the suite be seen
         changes = ratchet(final)
-    # An entry in LOOP.md has told the reviewer, so only a ratchet that fails the run goes on calling a change out.
+    # LOOP.md and the status tell the reviewer, so only a ratchet that fails the run goes on calling a change out.
     accepted = request.accept or (mends and suite.ratchet == "report")
     head = journal.record.start.head if final.commit == first.commit else repo.head()
+    judged(final)
     memory.learn(final, head, bool(target.start or target.version) and not final.untested, changes, accepted)
     if baseline and (mended := baseline.learn(final.results, head)):
         text = f"{count(mended, 'known failure')} passed, and will block from now on."

@@ -1,27 +1,29 @@
 """What earlier runs saw of each invariant: where it last held, and whether it has since been loosened."""
 
-import hashlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
 from loopd.redaction import Redactor
 from loopd.repo import history
 from loopd.repo.git import Repo
-from loopd.results import STAND_INS, START, Selection
+from loopd.results import STAND_INS, START, Result, Selection
 from loopd.state.events import Ratcheted
+from loopd.state.notes import project_note
 from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.selecting import is_under
 from loopd.suites.source import is_same_source
+
+Remembered = dict[str, Any]  # an invariant's verdict and source hash, and where it was last seen and last green
 
 
 class Memory:
     def __init__(self, repo: Repo, store: Store, project: str, redactor: Redactor) -> None:
         self.repo = repo
         self.notes = store.notes
-        self.name = "invariants-" + hashlib.sha256(project.encode(errors="replace")).hexdigest()[:12]
+        self.name = project_note("invariants", project)
         self.key = redactor.text  # a parameter in an id may be a secret
-        self.known: dict[str, dict[str, Any]] = (self.notes.get(self.name) or {}).get("invariants", {})
+        self.known: dict[str, Remembered] = (self.notes.get(self.name) or {}).get("invariants", {})
 
     def last_green(self, invariant: str) -> str | None:
         if invariant == START:  # the service started wherever any invariant held
@@ -59,23 +61,29 @@ class Memory:
                     }
         self.notes.put(self.name, {"invariants": self.known})
 
+    def by_key(self, verdicts: Verdicts) -> dict[str, Result]:
+        return {self.key(result.id): result for result in verdicts.reported}
+
     def _changes(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
-        now = {self.key(result.id): result for result in verdicts.reported}
-        whole = not (selection.keyword or selection.tier or selection.changed is not None or now.keys() & STAND_INS)
-        whole = whole and not any(result.cut_short for result in now.values())
+        now = self.by_key(verdicts)
         for key, old in self.known.items():
-            result = now.get(key)
-            if result is None:
-                file = key.partition("::")[0]
-                if whole and (not selection.paths or any(is_under(file, path) for path in selection.paths)):
-                    yield Ratcheted(id=key, change="missing")
-            elif result.verdict == "skipped" and old["verdict"] != "skipped":
-                yield Ratcheted(id=key, change="skipped")
-            elif (
-                old["verdict"] == "failed"
-                and result.id in verdicts.passing
-                and result.source_hash
-                and old["hash"]
-                and not is_same_source(old["hash"], result.source_hash)
-            ):
-                yield Ratcheted(id=key, change="edited")
+            if change := loosening(key, old, now, selection):
+                yield Ratcheted(id=key, change=change)
+
+
+def loosening(
+    key: str, old: Remembered, now: Mapping[str, Result], selection: Selection
+) -> Literal["missing", "skipped", "edited"] | None:
+    """Say how an invariant asks less than it did, if it does."""
+    result = now.get(key)
+    if result is None:
+        narrowed = selection.keyword or selection.tier or selection.changed is not None
+        cut_short = now.keys() & STAND_INS or any(each.cut_short for each in now.values())
+        was_selected = not selection.paths or any(is_under(key.partition("::")[0], path) for path in selection.paths)
+        return "missing" if was_selected and not (narrowed or cut_short) else None
+    if result.verdict == "skipped" and old["verdict"] != "skipped":
+        return "skipped"
+    turned_green = old["verdict"] == "failed" and result.verdict in ("passed", "flaky")
+    if turned_green and result.source_hash and old["hash"] and not is_same_source(old["hash"], result.source_hash):
+        return "edited"
+    return None

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from loopd.repo.git import Repo
 from loopd.repo.workspace import attempt_refs
 from loopd.state import worktrees
-from loopd.state.store import Store
+from loopd.state.store import Store, has_open_proposal
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:
-    """Keep the newest runs. Those with a patch count apart, so that checks cannot push out last night's proposal."""
+    """Keep the newest runs. Those with a patch count apart, and one whose proposal is open always stays."""
     _forget_removed_worktrees(repo, store)
     rows = store.rows()
     busy = [row["run_id"] for row in rows if row["patches"]]
     quiet = [row["run_id"] for row in rows if not row["patches"]]
-    if not (old := {*busy[:-keep], *quiet[:-keep]} - set(store.unrecorded.names())):
+    wanted = {*store.unrecorded.names(), *(row["run_id"] for row in rows if has_open_proposal(row))}
+    if not (old := {*busy[:-keep], *quiet[:-keep]} - wanted):
         return
     for run_id in old.intersection(busy):
         if not store.is_held_elsewhere(run_id):

@@ -1,5 +1,6 @@
 """What `apply` and `revert` do with an earlier run's patches."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from loopd.config.schema import Config
@@ -11,7 +12,7 @@ from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.repo.workspace import run_ref
 from loopd.run import commands
-from loopd.state.events import PatchSettled, RunEnded
+from loopd.state.events import Event, PatchSettled, RunEnded
 from loopd.state.notes import NoteFolder
 from loopd.state.record import PatchStory, Record
 from loopd.state.store import Journal, Store
@@ -26,7 +27,14 @@ if TYPE_CHECKING:
 
 
 def apply(
-    source: Record, repo: Repo, store: Store, config: Config, journal: Journal, verifier: Verifier, mending: "Mending"
+    source: Record,
+    repo: Repo,
+    store: Store,
+    config: Config,
+    journal: Journal,
+    verifier: Verifier,
+    mending: "Mending",
+    judged: Callable[[Verdicts], None],
 ) -> RunEnded:
     """Land a run's proposed patches, through the same verification as any landing, where the target allows one."""
     patches = _patches(source, "proposed")
@@ -41,6 +49,8 @@ def apply(
     journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
     final = mending.land(source.start.run_id, list(zip(patches, commits, strict=True)), first)
     _tell(store, source, [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"])
+    if can_verify:
+        judged(final)
     end = commands.ending(final, journal.record, config, lambda: mending)
     if not can_verify and end.outcome != "proposed":
         end = RunEnded(outcome="applied", message="The patches are in, unverified. Deploy them and run loopd again.")
@@ -99,7 +109,11 @@ def _patches(source: Record, *statuses: str) -> list[PatchStory]:
 
 
 def _tell(store: Store, source: Record, events: list[PatchSettled]) -> None:
-    """Add to the earlier run's record what has become of its patches."""
-    for event in events:
-        store.append(source.start.run_id, event)
-    store.list_run(Record([*source.events, *events]))
+    """Add what has become of these patches to each record that has them: the proposal's, and those of `apply`."""
+    commits = {patch.tried.number: patch.tried.commit for patch in source.patches}
+    others = (row["run_id"] for row in store.rows() if row["patches"] and row["run_id"] != source.start.run_id)
+    for record in (source, *filter(None, map(store.read_if_intact, others))):
+        same = {patch.tried.number for patch in record.patches if patch.tried.commit == commits.get(patch.tried.number)}
+        told: list[Event] = [event for event in events if event.number in same]
+        if told and record.start.command != "revert":
+            store.add_to(record, told)

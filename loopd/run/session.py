@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from loopd import __version__
@@ -15,15 +15,18 @@ from loopd.errors import Busy, CannotJudge, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
+from loopd.reports import words
 from loopd.reports.markdown import entry
-from loopd.run import commands, replay, wiring
+from loopd.run import commands, proposals, replay, wiring
 from loopd.run.baseline import Baseline
+from loopd.run.checks import CheckInProgress
 from loopd.run.loop_md import LoopMd
 from loopd.run.memory import Memory
 from loopd.run.pruning import prune
 from loopd.run.recovery import forget_run, recover, reloaded_after_recovery
 from loopd.run.request import Request
-from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted
+from loopd.state.checks import CheckLog
+from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted, UncommittedSeen
 from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
@@ -54,6 +57,8 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
         branch=branch and branch.removeprefix("refs/heads/"),
         target=target.start or target.url or "no target",
         project=settings.from_root(),
+        selection=words.selection(request.selection),
+        other_target=settings.other_target,
     )
     try:
         with lock.held(repo.home):
@@ -90,6 +95,7 @@ class _Session:
         self.workspace = wiring.make_workspace(repo, settings, self.shell, journal.emit)
         self.committer = wiring.make_committer(repo, settings, self.workspace, self.shell)
         self.loop_md = LoopMd(repo, settings, journal, ledger, self.committer)
+        self.check: CheckInProgress | None = None
 
     @cached_property
     def target(self) -> Target:
@@ -110,7 +116,12 @@ class _Session:
                 # Bad input changes nothing. Anything that got as far as a patch is written down.
                 got_far = end.outcome != "error" or bool(self.journal.record.iterations)
                 noteworthy = self.request.command == "run" and got_far
-            return self._finish(end, noteworthy)
+            end = self._finish(end, noteworthy)
+        if self.check:
+            self.check.finish(self._as_if_ended(end))
+            if not self.check.is_uncommitted:
+                proposals.close_those_merged(self.repo, self.store, self.settings.from_root())
+        return end
 
     def _begin(self) -> None:
         if self.ledger.names():
@@ -131,6 +142,13 @@ class _Session:
         source = store.find(request.subject) if request.command in ("apply", "revert") else None
         if source and request.command == "revert":
             return replay.revert(source, repo, store, ledger, journal, self.committer), True
+
+        check = CheckInProgress(
+            request, repo, settings, CheckLog(store.notes, settings.from_root()), journal.record.start
+        )
+        self.check = check
+        if check.is_uncommitted:
+            journal.emit(UncommittedSeen())
 
         # A mistake in the providers should not wait for a red day to show.
         asks = request.command == "run" and not request.patch
@@ -165,9 +183,12 @@ class _Session:
                 store=store,
             )  # fmt: skip
 
+        judged = partial(check.judged, memory=memory)
         if source:
-            return replay.apply(source, repo, store, config, journal, verifier, mending()), True
-        end, mends = commands.verify_and_mend(request, repo, config, journal, verifier, memory, baseline, mending)
+            return replay.apply(source, repo, store, config, journal, verifier, mending(), judged), True
+        end, mends = commands.verify_and_mend(
+            request, repo, config, journal, verifier, memory, baseline, mending, judged
+        )
         return end, mends and (
             end.outcome != "green" or bool(journal.record.all(Ratcheted)) or not self.loop_md.was_green()
         )

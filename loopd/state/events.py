@@ -101,6 +101,12 @@ class RunStarted(Event):
     branch: str | None = None
     target: str = ""
     project: str = "."  # its folder, from the repo's root
+    selection: str = ""  # the flags that narrowed it, as in "-k total"
+    other_target: bool = False  # it was given --target-url
+
+
+class UncommittedSeen(Event):
+    """The code that the run began on is not what HEAD holds."""
 
 
 class Progress(Event):
@@ -188,6 +194,12 @@ class PatchSettled(Event):
     reason: str = ""
     verified: bool = True
     diff: str | None = None  # as it landed, which a hook may have changed
+
+
+class ProposalClosed(Event):
+    """The run's proposal waits no longer, though `apply` did not land it."""
+
+    how: Literal["dismissed", "merged"]
 
 
 class Ratcheted(Event):

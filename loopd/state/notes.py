@@ -1,5 +1,6 @@
 """Small JSON files that outlast a run: what loopd remembers, and the ledger of what a crash would leave to undo."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,11 @@ class NoteFolder:
 
     def names(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.json"))
+
+
+def project_note(subject: str, project: str) -> str:
+    """Name a note that belongs to one project, since all the projects of a repo share a store."""
+    return f"{subject}-{hashlib.sha256(project.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def open_ledger(home: Path) -> NoteFolder:

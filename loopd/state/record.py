@@ -22,6 +22,7 @@ class PatchStory:
 @dataclass
 class Record:
     events: list[e.Event] = field(default_factory=list)
+    left_behind: str = ""  # what a killed run has left in the user's files, which only the ledger knows
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -40,7 +41,8 @@ class Record:
         if ends := self.all(e.RunEnded):
             return ends[-1]
         first = [event.findings for event in self.all(e.Verified) if event.stage != "last-green"][:1]
-        return e.RunEnded(at=self.events[-1].at, outcome="interrupted", findings=first[0] if first else ())
+        findings = first[0] if first else ()
+        return e.RunEnded(at=self.events[-1].at, outcome="interrupted", findings=findings, message=self.left_behind)
 
     @property
     def seconds(self) -> float:
@@ -68,6 +70,16 @@ class Record:
             )
             for tried in self.all(e.PatchTried)
         ]
+
+    @property
+    def closed(self) -> str | None:
+        """Say how its proposal was closed, if it was."""
+        return next((event.how for event in self.all(e.ProposalClosed)), None)
+
+    @property
+    def waiting(self) -> list[PatchStory]:
+        """List the proposed patches that have been neither applied nor closed."""
+        return [] if self.closed else [patch for patch in self.patches if patch.settled.status == "proposed"]
 
     @property
     def usage(self) -> dict[str, Any]:
@@ -98,6 +110,11 @@ class Record:
             "patches": dict(Counter(patch.settled.status for patch in self.patches)),
             "usage": self.usage,
             "branch": self.end.branch,
+            "project": self.start.project,
+            "on_branch": self.start.branch,
+            "selection": self.start.selection,
+            "other_target": self.start.other_target,
+            "closed": self.closed,
         }
 
 

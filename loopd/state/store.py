@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,18 @@ class Store:
                 events.append(kind.model_validate(data))
         return Record(events) if events else None
 
+    def read_if_intact(self, run_id: str) -> Record | None:
+        with suppress(UserError, ValueError, OSError):
+            if (record := self.read(run_id)) and record.all(e.RunStarted):
+                return record
+        return None
+
+    def add_to(self, record: Record, events: list[e.Event]) -> None:
+        """Add to an earlier run's record what has become of it since."""
+        for event in events:
+            self.append(record.start.run_id, event)
+        self.list_run(Record([*record.events, *events]))
+
     def find(self, name: str | None) -> Record:
         """Find a run by its id, its branch, or an end of its id that no other has. With no name, give the latest."""
         ids = [row["run_id"] for row in self.rows()]
@@ -89,8 +101,18 @@ class Store:
         """List the runs, oldest first. A later row for the same run replaces the earlier."""
         return list({row["run_id"]: row for row in _lines(self.index)}.values())
 
+    def with_open_proposals(self) -> list[str]:
+        """List the runs whose proposal is open, oldest first. Only the rows that have patches are parsed."""
+        rows = {row["run_id"]: row for row in _lines(self.index, having='"patches": {"')}
+        return [run_id for run_id, row in rows.items() if has_open_proposal(row)]
+
     def keep_only(self, rows: Iterable[dict[str, Any]]) -> None:
         write_whole(self.index, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+
+def has_open_proposal(row: Mapping[str, Any]) -> bool:
+    # `apply` lists an earlier run's patches again, and what it cannot land still waits under that run.
+    return row["command"] == "run" and "proposed" in row["patches"] and not row.get("closed")
 
 
 class Journal:
@@ -133,11 +155,12 @@ def _map_text(data: Any, change: Callable[[str], str]) -> Any:
     return type(data)(_map_text(item, change) for item in data) if isinstance(data, tuple | list) else data
 
 
-def _lines(path: Path) -> list[dict[str, Any]]:
+def _lines(path: Path, having: str = "") -> list[dict[str, Any]]:
     """Read lines of JSON, passing over one that a crash cut short."""
     rows = []
     with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as stream:
         for line in stream:
-            with suppress(ValueError):
-                rows.append(json.loads(line))
+            if having in line:
+                with suppress(ValueError):
+                    rows.append(json.loads(line))
     return rows

@@ -107,7 +107,8 @@ def test_a_broken_start_blocks_with_its_log_unless_it_came_before_the_session(sh
     assert "no longer starts" in reason and "SyntaxError" in reason and GOOD_TOTAL + ")" in reason
 
     agent.begin()
-    assert agent.stop("two") == {}
+    told = "loopd status: failing. 1 of 1 invariant is failing. Next: `loopd run"
+    assert agent.stop("two")["systemMessage"].startswith(told)
 
 
 @pytest.mark.parametrize("status", [403, 503])

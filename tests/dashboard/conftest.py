@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import closing
 from itertools import count
 
 import httpx
@@ -7,14 +8,11 @@ import pytest
 
 from loopd.config.load import load
 from loopd.dashboard.server import serving
-from loopd.redaction import Redactor
 from loopd.repo.git import Repo
-from loopd.results import Result, Selection
-from loopd.run.memory import Memory
 from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.state.store import Store
-from loopd.steps.verdicts import Verdicts, finding
+from tests.run.rules import Rules
 
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
@@ -30,19 +28,27 @@ class Site:
     def get(self, path="/", method="GET", **headers):
         return httpx.request(method, self.url + path, headers=headers, trust_env=False, verify=False, timeout=60)
 
-    def add(self, *events, command="check"):
-        start = e.RunStarted(run_id=f"run-{next(self.numbers)}", command=command, at=events[0].at - 1)
+    def add(self, *events, command="check", **start):
+        start = e.RunStarted(
+            run_id=f"run-{next(self.numbers)}", command=command, branch="main", at=events[0].at - 1, **start
+        )
         for event in (start, *events):
             self.store.append(start.run_id, event)
         self.store.list_run(Record([start, *events]))
         return start.run_id
 
-    def check(self, outcome, whole=True, accept=False, advisory=(), **verdicts):
-        results = tuple(Result(name, verdict, blocking=name not in advisory) for name, verdict in verdicts.items())
-        memory = Memory(self.repo, self.store, ".", Redactor(()))
-        slips = memory.ratchet(Verdicts(results), Selection(keyword=None if whole else "some"))
-        memory.learn(Verdicts(results), self.repo.head(), True, slips, accept)
-        return self.add(*slips, e.RunEnded(outcome=outcome, findings=tuple(map(finding, results))))
+
+@pytest.fixture
+def rules(project):
+    with closing(Rules(project)) as made:
+        yield made
+
+
+@pytest.fixture
+def rules_site(rules):
+    repo, settings = rules.open()
+    with serving(repo, settings, 0) as url:
+        yield Site(repo, settings, url)
 
 
 @pytest.fixture
@@ -64,13 +70,13 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, site):
+def page(browser):
     """Fails the test if the page breaks its own policy, throws, or asks anyone else for anything."""
     opened, problems = browser.new_page(), []
     opened.set_default_timeout(60_000)
     opened.on("console", lambda said: "Content Security Policy" in said.text and problems.append(said.text))
     opened.on("pageerror", lambda error: problems.append(error))
-    opened.on("request", lambda request: request.url.startswith(site.url) or problems.append(request.url))
+    opened.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
     yield opened
     opened.close()
     assert not problems

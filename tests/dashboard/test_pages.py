@@ -20,54 +20,32 @@ def headline(site):
     return re.search(r'class="hero (\w+)"', html)[1], re.search("<h1>(.*)</h1>", html)[1]
 
 
-def test_the_headline_is_green_only_when_every_invariant_is_known_to_hold(site, shop):
-    assert headline(site) == ("unknown", "Nothing has been checked yet")
-    site.check("red", a="passed", b="failed")
-    site.check("green", whole=False, a="passed")
-    assert headline(site) == ("bad", "1 of 2 invariants is failing")
-    site.check("inconclusive", a="passed", b="infra")
-    site.check("green", whole=False, a="passed")
-    assert headline(site) == ("warn", "1 of 2 invariants could not be judged")
-    site.check("green", a="passed", b="failed", advisory=["b"])
-    assert headline(site) == ("warn", "No blocking invariant is failing")
-    site.check("green", a="passed", b="flaky")
-    assert headline(site) == ("good", "Everything is holding")
-
-    shop.write("LOOP.md", "An entry")
-    shop.commit()
-    assert headline(site)[0] == "good"
-    shop.break_total()
-    site.check("green", whole=False, a="passed")
-    assert headline(site) == ("unknown", "Nothing was failing when last checked")
-
-    for outcome in ("error", "interrupted", "inconclusive", "reverted", "red"):
-        site.check("green", a="passed", b="passed")
-        site.add(e.RunEnded(outcome=outcome))
-        assert headline(site)[0] == ("bad" if outcome == "red" else "unknown")
+def test_the_headline_is_the_status_under_the_config_as_it_is_now(rules, rules_site):
+    assert headline(rules_site) == ("unknown", "Nothing has been checked yet")
+    rules.check()
+    assert headline(rules_site) == ("good", "Everything is holding")
+    rules.project.append("loopd.toml", "timeout = 5\n")
+    assert headline(rules_site) == ("unknown", "The settings have changed since the last check")
+    rules.set_value("a", 2)
+    rules.check()
+    assert headline(rules_site) == ("bad", rules.status().headline) == ("bad", "1 of 2 invariants is failing")
 
 
-@pytest.mark.parametrize(("now", "accepted"), [({}, "Everything is holding"), ({"b": "skipped"}, "that runs is")])
-def test_a_loosened_suite_is_not_green_until_that_is_accepted(site, now, accepted):
-    site.check("green", a="passed", b="passed")
-    site.check("green", a="passed", **now)
-    assert headline(site) == ("warn", "The suite asks less than it did")
-    site.check("green", accept=True, a="passed", **now)
-    assert accepted in headline(site)[1]
-
-
-def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(site):
-    nightly = site.check("red", quick="passed", nightly="failed")
+def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(rules, rules_site):
+    rules.set_value("b", 2)
+    nightly = rules.check().start.run_id
     for _ in range(STRIP_RUNS * 3):
-        site.add(e.RunEnded(outcome="green", findings=(e.Finding(id="quick", verdict="passed"),)))
+        rules_site.add(e.RunEnded(outcome="green", findings=(e.Finding(id="a", verdict="passed"),)), selection="-k a")
 
-    assert headline(site) == ("bad", "1 of 2 invariants is failing")
-    assert f'"/runs/{nightly}"' in site.get().text
-    assert f'"/runs/{nightly}"' in site.get("/runs?page=2").text
+    assert headline(rules_site) == ("bad", "1 of 2 invariants is failing")
+    assert f'"/runs/{nightly}">ran ' in rules_site.get().text
+    assert f'"/runs/{nightly}"' in rules_site.get("/runs?page=2").text
 
 
 def test_flake_rate_and_spend(site):
     for verdict in ("passed", "flaky", "passed", "infra"):
-        site.check("green", a="passed", b=verdict)
+        found = (e.Finding(id="a", verdict="passed"), e.Finding(id="b", verdict=verdict))
+        site.add(e.RunEnded(outcome="green", findings=found))
     for at, tokens in ((1000, 50_000), (None, 1200)):
         call = e.ProviderTried(provider="p", result="nothing", input_tokens=tokens, output_tokens=34, cost=1.25)
         site.add(call.model_copy(update={"at": at or call.at}), e.RunEnded(outcome="red"), command="run")
@@ -79,7 +57,7 @@ def test_flake_rate_and_spend(site):
 
 
 def test_a_damaged_or_newer_record_is_not_green(site):
-    run_id = site.check("green", a="passed")
+    run_id = site.add(e.RunEnded(outcome="green"))
     (site.store.runs / run_id / "events.jsonl").write_text('{"event": "RunStarted", "format": 99}\n')
 
     assert headline(site)[0] == "unknown"

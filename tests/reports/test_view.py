@@ -1,6 +1,6 @@
 """The view model derives each fact once, and the renderers agree with it."""
 
-from loopd.reports import json, markdown, terminal, view
+from loopd.reports import github, json, markdown, terminal, view
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -49,7 +49,13 @@ FIXED = record(
 
 def test_a_culprit_belongs_to_the_bundle_that_follows_it():
     run = view.of_run(FIXED)
-    assert [each.title for each in run.sections] == ["Verdicts", "Iteration 1", "Iteration 1", "Iteration 2", "Landing"]
+    assert [each.title for each in run.sections] == [
+        "Verdicts",
+        "Iteration 1",
+        "Iteration 1, group 2",
+        "Iteration 2",
+        "Landing",
+    ]
     assert isinstance(run.sections[1].steps[0].event, view.CulpritView)
     assert [len(each.culprits) for each in run.iterations] == [1, 0, 0]
 
@@ -66,6 +72,45 @@ def test_a_patch_is_shown_as_it_landed_and_its_reason_is_given_once():
     assert json.report(FIXED)["patches"][0]["diff"] == "+formatted"
     assert markdown.entry(FIXED).count("It holds.") == 1
     assert run.mended == {"a"}
+
+
+CHANGE = e.ChangedReply(
+    method="GET", path="/fee?n=10", source="a", fields=(e.ChangedField(at="/body/fee", before=0, after=5),)
+)
+
+
+def judged(**fields):
+    evidence = e.PatchEvidence(failed_without=3, runs_without=3, passed_with=2, runs_with=2)
+    return record(
+        CULPRIT,
+        bundle(1, finding("a")),
+        tried(1).model_copy(update={"message": "Drop `a_b` from *x*"}),
+        e.PatchJudged(number=1, kept=True, reason="It holds.", evidence=evidence, **fields),
+        e.PatchSettled(number=1, status="landed", commit="def"),
+        e.RunEnded(outcome="fixed"),
+    )
+
+
+def test_what_a_reviewer_decides_on_comes_first_in_every_report(tmp_path):
+    run = judged(changes=(CHANGE,), unreached=(e.Unreached(file="fees.py", lines=(4, 5)),))
+    github.append_summary(run, tmp_path / "summary")
+    above_the_fold = markdown.entry(run).partition("<details>")[0]
+    facts = ("Break it", "+tried", "failed 3 of 3 without", "/fee?n=10", "/body/fee", "fees.py")
+
+    for text in (above_the_fold, (tmp_path / "summary").read_text(), "".join(t for t, _ in terminal.trace(run))):
+        places = [text.index(fact) for fact in facts]
+        assert places == sorted(places)
+    assert r"Drop `a_b` from \*x\*" in above_the_fold
+    [patch] = json.report(run)["patches"]
+    assert patch["changes"][0]["fields"] == [{"at": "/body/fee", "before": 0, "after": 5}]
+    assert patch["unreached"] == [{"file": "fees.py", "lines": [4, 5]}]
+
+
+def test_replies_that_were_not_compared_are_not_called_unchanged():
+    for changes, compared in ((None, False), ((), True)):
+        [patch] = json.report(judged(changes=changes))["patches"]
+        assert (patch["changes"], patch["compared"]) == ([], compared)
+        assert ("no reply changed" in markdown.entry(judged(changes=changes))) == compared
 
 
 def test_a_killed_runs_patch_counts_as_reverted():

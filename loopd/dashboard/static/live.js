@@ -20,9 +20,10 @@ function show(html) {
   const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
   if (fresh.outerHTML === shown) return;
   shown = fresh.outerHTML;
-  // A story only grows at its end, so what the reader has opened keeps its place.
-  const folds = fresh.querySelectorAll("details");
-  old.querySelectorAll("details").forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
+  // The trace only grows at its end, so what the reader has opened keeps its place.
+  const selector = "#trace, #trace details";
+  const folds = fresh.querySelectorAll(selector);
+  old.querySelectorAll(selector).forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
   old.replaceWith(fresh);
   document.title = page.title;
 }

@@ -1,0 +1,112 @@
+"""The status answers "do I need to do anything?". The terminal, JSON, the dashboard and agents all show this value."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from loopd.reports import words
+from loopd.reports.json import SCHEMA
+from loopd.reports.terminal import Line
+from loopd.state.checks import BreakingCommit, Broken, FailedTry
+from loopd.state.record import timestamp
+from loopd.text import one_line
+
+State = Literal["holding", "failing", "attention", "unknown"]
+
+MOST_LOOSENED = 10
+_COLOURS = {"holding": "green", "failing": "red", "attention": "yellow", "unknown": "yellow"}
+
+
+class NextStep(NamedTuple):
+    command: str
+    why: str
+
+
+class LastCheck(NamedTuple):
+    run_id: str
+    at: float
+    outcome: str
+    tally: str
+
+
+class WaitingProposal(NamedTuple):
+    run_id: str
+    branch: str | None
+    message: str
+    reason: str
+    verified: bool
+
+
+class Loosened(NamedTuple):
+    id: str
+    change: str
+
+
+class Status(NamedTuple):
+    state: State
+    headline: str
+    project: str = "."
+    branch: str | None = None
+    details: tuple[str, ...] = ()
+    next: tuple[NextStep, ...] = ()
+    check: LastCheck | None = None  # the check of the present code that the state rests on
+    running: str | None = None  # the run that is under way
+    failing: tuple[Broken, ...] = ()
+    last_green: str | None = None
+    culprits: tuple[BreakingCommit, ...] = ()
+    tried: tuple[FailedTry, ...] = ()
+    proposals: tuple[WaitingProposal, ...] = ()
+    loosened: tuple[Loosened, ...] = ()
+    killed: str | None = None
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """Give what lies behind the headline, as labels with their text."""
+        facts = [("Fails", f"{each.id}: {each.message}" if each.message else each.id) for each in self.failing]
+        for culprit in self.culprits:
+            since = f"{culprit.commit[:12]} {culprit.subject}" if culprit.commit else "work that is not committed yet"
+            facts.append(("Since", since))
+        if self.last_green and not self.culprits:
+            facts.append(("Last held", f"at {self.last_green[:12]}"))
+        for tried in self.tried:
+            who = f'{tried.provider}\'s patch "{tried.patch}"' if tried.patch else tried.provider
+            facts.append(("Tried", f"{who} {tried.reason}"))
+        for each in self.proposals:
+            proof = "verified" if each.verified else "not verified"
+            facts.append(("Proposed", f"{each.message} ({proof}). Not landed: {each.reason}"))
+        facts += [("Loosened", f"{each.id} {words.RATCHET[each.change]}") for each in self.loosened[:MOST_LOOSENED]]
+        return facts
+
+
+def as_json(status: Status) -> dict[str, Any]:
+    check = status.check
+    return {
+        "schema": SCHEMA,
+        **status._asdict(),
+        "details": list(status.details),
+        "check": check and {**check._asdict(), "at": timestamp(check.at)},
+        **{name: [row._asdict() for row in getattr(status, name)] for name in ("next", "proposals", "loosened")},
+        **{name: [row.model_dump() for row in getattr(status, name)] for name in ("failing", "culprits", "tried")},
+    }
+
+
+def lines(status: Status) -> Iterator[Line]:
+    yield f"{status.state}: {status.headline}", f"bold {_COLOURS[status.state]}"
+    for detail in status.details:
+        yield f"  {one_line(detail, 1000)}", ""
+    for label, fact in status.facts:
+        yield f"  {label}: {one_line(fact, 1000)}", ""
+    if check := status.check:
+        yield f"  Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.", "dim"
+    if status.next:
+        yield "Next:", "bold"
+    for step in status.next:
+        yield f"  {step.command}  # {step.why}", "cyan"
+
+
+def in_one_line(status: Status) -> str:
+    step = "".join(f" Next: `{step.command}`" for step in status.next[:1])
+    return f"{status.state}. {status.headline}.{step}"
+
+
+def as_text(status: Status) -> str:
+    return "\n".join(text for text, _ in lines(status))

@@ -1,0 +1,205 @@
+"""Work out a project's status from the records and the tree. Nothing is run, written or locked."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice, takewhile
+from pathlib import Path
+
+from loopd import hidden
+from loopd.config.load import Settings
+from loopd.repo import contents
+from loopd.repo.git import Repo
+from loopd.reports.status import LastCheck, Loosened, NextStep, Status, WaitingProposal
+from loopd.run import proposals
+from loopd.run.checks import code_digest, finished, settings_digest
+from loopd.state.checks import CheckLog, CheckResult, StoredCheck
+from loopd.state.record import Record
+from loopd.state.store import Store
+from loopd.state.unfinished import UnfinishedRun, unfinished_run
+from loopd.text import count, one_line
+
+MOST_PROPOSALS = 10
+_CHECK = NextStep("loopd check", "Check the code as it is now")
+
+
+@dataclass(frozen=True)
+class StatusFacts:
+    """This is all that the status depends on."""
+
+    checks: Sequence[StoredCheck] = ()  # those of the present code and settings, newest first
+    why_unchecked: str = ""  # for when there are none
+    proposals: Sequence[WaitingProposal] = ()
+    loosened: Sequence[Loosened] = ()
+    unfinished: UnfinishedRun | None = None
+    takes_patches: bool = True
+
+
+def status_of(repo: Repo, settings: Settings) -> Status:
+    """Give the status of this project in this worktree. It names no hidden invariant, so an agent may see it."""
+    branch = (repo.branch() or "").removeprefix("refs/heads/") or None
+    status = decide(_gather(repo, settings, branch))
+    flag = _config_flag(settings)
+    steps = tuple(step._replace(command=step.command + flag) for step in status.next)
+    return status._replace(project=settings.from_root(), branch=branch, next=steps)
+
+
+def decide(facts: StatusFacts) -> Status:
+    """Decide the state. What waits for a person comes before the verdicts, which are still told below it."""
+    status, unfinished = _of_the_checks(facts), facts.unfinished
+    concerns: list[str] = []
+    details: list[str] = []
+    steps: list[NextStep] = []
+    if unfinished and unfinished.running:
+        status = status._replace(running=unfinished.run_id)
+    elif unfinished:
+        concerns.append("A run was killed before it could clean up")
+        details += unfinished.left
+        steps.append(NextStep("loopd check", "Undo what the killed run left, keep your own edits, and check"))
+        status = status._replace(killed=unfinished.run_id)
+    if facts.proposals:
+        many = len(facts.proposals) > 1
+        concerns.append(f"{len(facts.proposals)} proposals wait for review" if many else "A proposal waits for review")
+    for proposal in facts.proposals:
+        steps.append(NextStep(f"loopd apply {proposal.run_id}", "Verify the proposal again, and land it"))
+        steps.append(NextStep(f"loopd dismiss {proposal.run_id}", "Or turn it down"))
+    if facts.loosened:
+        concerns.append(f"The suite asks less than it did of {count(len(facts.loosened), 'invariant')}")
+        steps.append(NextStep("loopd check --accept", "If that is meant. If not, put it back and run loopd check"))
+    if not concerns:
+        return status
+    below = [] if status.state == "holding" else [status.headline]
+    return status._replace(
+        state="attention",
+        headline=concerns[0],
+        details=(*details, *(f"{each}." for each in (*concerns[1:], *below)), *status.details),
+        next=tuple(steps),
+        proposals=tuple(facts.proposals),
+        loosened=tuple(facts.loosened),
+    )
+
+
+def _of_the_checks(facts: StatusFacts) -> Status:
+    """Go back to the last check that judged. A later one that could not judge leaves a red red, but no green green."""
+    doubt = None
+    for check in facts.checks:
+        found = check.found
+        if check.edited:
+            remedy = "If the service or its build writes such a file, have git ignore it."
+            headline = "The code changed while it was being checked"
+            doubt = doubt or _unknown(headline, f"Written meanwhile: {', '.join(check.edited)}. {remedy}")
+        elif found is None:
+            doubt = doubt or _unknown("The last check did not end, or its record cannot be read")
+        elif found.result == "failed":
+            return _failing(_last(check, found), found, facts.takes_patches)
+        elif found.result == "held":
+            return doubt or Status("holding", "Everything is holding", check=_last(check, found))
+        else:
+            doubt = doubt or _unjudged(_last(check, found), found)
+    return doubt or _unknown(facts.why_unchecked)
+
+
+def _failing(check: LastCheck, found: CheckResult, takes_patches: bool) -> Status:
+    verb = "is" if found.failing == 1 else "are"
+    mend = "Have loopd find the fault and " + ("mend it" if takes_patches else "propose a patch")
+    steps = [NextStep("loopd run", mend), NextStep("loopd check", "Or mend it yourself, and check again")]
+    if found.tried:
+        steps = [
+            NextStep("loopd run", "Have loopd try again"),
+            NextStep("loopd check --explain", "Or get the evidence, mend it yourself, and check again"),
+        ]
+    return Status(
+        "failing",
+        f"{found.failing} of {count(found.total, 'invariant')} {verb} failing",
+        next=tuple(steps),
+        check=check,
+        failing=found.broken,
+        last_green=found.last_green,
+        culprits=found.culprits,
+        tried=found.tried,
+    )
+
+
+def _unjudged(check: LastCheck, found: CheckResult) -> Status:
+    headline = "The last check was interrupted" if found.outcome == "interrupted" else "The last check proved nothing"
+    steps = [NextStep("loopd check", "Check again, once the cause is mended")]
+    if found.outcome in ("error", "inconclusive"):
+        steps.append(NextStep("loopd doctor", "Find out what stands in the way"))
+    return _unknown(headline, found.message)._replace(next=tuple(steps), check=check)
+
+
+def _unknown(headline: str, detail: str = "") -> Status:
+    return Status("unknown", headline, details=(detail,) if detail else (), next=(_CHECK,))
+
+
+def _last(check: StoredCheck, found: CheckResult) -> LastCheck:
+    return LastCheck(check.run_id, found.at, found.outcome, found.tally)
+
+
+def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
+    store, project, target = Store.of(repo.home, settings), settings.from_root(), settings.config.target
+    note = CheckLog(store.notes, project).read()
+    unfinished = unfinished_run(repo.home, store)
+    live = unfinished.run_id if unfinished and unfinished.running else None
+    if unfinished and unfinished.record and unfinished.record.start.project != project:
+        unfinished = None
+
+    checks, why = [], "The first check is under way" if live else "Nothing has been checked yet"
+    if settings.other_target:
+        why = "Checks with --target-url say nothing of the project's own target"
+    elif note.checks:
+        files = contents.read(repo).files
+        digest = settings_digest(settings, files)
+        ours = [each for each in reversed(note.checks) if each.settings == digest]
+        code: Callable[[tuple[str, ...]], str] = cache(lambda apart: code_digest(files, apart))
+        # A service that someone else runs can change by itself, so going back to older code brings no old green back.
+        select = filter if target.start or target.reload else takewhile
+        present = select(lambda check: check.code == code(check.apart), ours)
+        checks = [told for each in present if (told := _as_it_stands(each, store, settings, each.run_id == live))]
+        if any(each.run_id != live for each in note.checks):
+            why = f"The {'code has' if ours else 'settings have'} changed since the last check"
+    elif store.index.exists() and not live:
+        why = "This code has had no whole check on its own target"
+
+    lately = checks[0].loosened if checks else ()
+    loosened = {
+        each.id: Loosened(each.shown, each.change)
+        for each in note.watched
+        if each.change and (each.branch == branch or each.id in lately)
+    }
+    waiting = [_proposal(each, settings) for each in islice(proposals.waiting(repo, store, project), MOST_PROPOSALS)]
+    return StatusFacts(checks, why, waiting, list(loosened.values()), unfinished, target.takes_patches)
+
+
+def _as_it_stands(check: StoredCheck, store: Store, settings: Settings, is_live: bool) -> StoredCheck | None:
+    """Complete a check that has not ended from its record. One that is under way counts only once it has failed."""
+    if check.found:
+        return check
+    record = store.read_if_intact(check.run_id)
+    found = finished(record, settings) if record else None
+    if found and found.result == "held":  # it died before it could tell whether the code had stood still
+        found = None
+    if is_live and not (found and found.result == "failed"):
+        return None
+    return check.model_copy(update={"found": found})
+
+
+def _proposal(record: Record, settings: Settings) -> WaitingProposal:
+    patches = hidden.for_agents(record, settings).waiting
+    return WaitingProposal(
+        run_id=record.start.run_id,
+        branch=record.end.branch,
+        message=one_line("; ".join(patch.tried.message for patch in patches)),
+        reason=one_line(patches[0].settled.reason),
+        verified=all(patch.settled.verified for patch in patches),
+    )
+
+
+def _config_flag(settings: Settings) -> str:
+    """Name the config in a command, unless loopd would find that very file from here."""
+    file = settings.file
+    usual = settings.project / ("loopd.toml" if (settings.project / "loopd.toml").exists() else "pyproject.toml")
+    if file is None or (file.resolve() == usual.resolve() and Path.cwd().resolve() == settings.project):
+        return ""
+    return f" --config {shlex.quote(str(file))}"
