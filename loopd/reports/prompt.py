@@ -89,8 +89,9 @@ class Page:
         yield [self.diff], 0.15
         yield [self.change_message, self.calls, self.caught], 0.1
         yield [*self.messages[1:5], self.log], 0.04
+        yield [self.bodies, self.returns], 0.08
         yield self.code[1:3], 0.2
-        yield [self.bodies, self.log, self.returns], 0.08
+        yield [self.log], 0.08
         yield self.tests[1:4], 0.04
         yield self.code[:3], 0.5
         yield [self.lines, self.detail], 0.04
@@ -110,7 +111,7 @@ class Page:
         tried = _section(_TRIED, texts.pop(_TRIED))
         stable = preamble + "".join(_section(title, text) for title, text in texts.items())
         spare = min(max_chars - len(stable + tried), 2 * reserved) - len(_section(_LEFT_OUT, " "))
-        stable += _section(_LEFT_OUT, Quote("Not shown", said).within(spare))
+        stable += _section(_LEFT_OUT, Quote("Not shown", said, 1).within(spare))
         # Logs may hold bytes that were not UTF-8.
         return stable.encode(errors="replace").decode(), tried.encode(errors="replace").decode()
 
@@ -164,7 +165,8 @@ class Page:
             said = result.message if result.log.strip() in result.message else f"{result.message}\n{result.log}"
             return Quote("The service did not start", self._trace(said, START_LOG_CHARS, 0.3), 0.3)
         name = inline(self.redact(result.id), 120)
-        return Quote(f"{name} failed", self._trace(result.message, chars, 0.6) or result.verdict)
+        message = trimming.without_bound_methods(result.message)
+        return Quote(f"{name} failed", self._trace(message, chars, 0.6) or result.verdict)
 
     def _traffic(self, result: Result) -> list[Quote]:
         """Quote the leading failure's calls, their bodies, the log, and whatever else its runner had to say."""

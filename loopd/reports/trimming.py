@@ -13,6 +13,7 @@ _LIBRARY = r"(?:node_modules/|node:|site-packages/|dist-packages/|/lib/python3[.
 _NODE_FRAME = rf"at [^\n]{{0,300}}?{_LIBRARY}[^\n]*+"
 _PYTHON_FRAME = rf'File "[^"\n]{{0,300}}?{_LIBRARY}[^\n]*+(?:\n {{4}}[^\n]*+){{0,2}}+'
 _LIBRARY_FRAMES = re.compile(rf"(?:^[ \t]+(?:{_NODE_FRAME}|{_PYTHON_FRAME})(?:\n|\Z))++", re.MULTILINE)
+_BOUND_METHOD = re.compile(r"(?m)^ \+ {4,}where (?:json = |[^\n]*?(?:<bound method |functools\.partial\())[^\n]*+\n")
 _FILE_DIFF = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 _HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
 
@@ -69,6 +70,11 @@ def without_library_frames(text: str) -> str:
         return frames[0] + note if frames[0].lstrip().startswith("at ") else note + frames[-1]
 
     return _LIBRARY_FRAMES.sub(innermost, text)
+
+
+def without_bound_methods(message: str) -> str:
+    """Drop the inner lines in which pytest explains the client's own methods."""
+    return _BOUND_METHOD.sub("", message)
 
 
 def nearest_hunks(diff: str, code: Sequence[Excerpt], chars: int) -> tuple[str, int]:

@@ -160,6 +160,12 @@ def test_frames_in_libraries_are_counted_and_not_shown():
     ]
 
 
+def test_pytests_account_of_the_clients_methods_is_dropped():
+    kept = "assert 6 == 3\n +  where 6 = json()\n +    where 2 = len([1, 2])\n"
+    message = f"{kept} +      where Response() = functools.partial(<bound method Client.request>)('/')\n> assert it"
+    assert f"{kept}> assert it" in render(replace(BUNDLE, failures=(Result("t", "failed", message),)), REDACTOR)
+
+
 def test_a_long_change_keeps_the_hunks_near_the_suspects():
     others = "".join(f"--- a/a{n}.py\n+++ b/a{n}.py\n@@ -1 +1 @@\n+{'x' * 900}\n" for n in range(20))
     diff = f"{others}--- a/shop.py\n+++ b/shop.py\n@@ -6 +6 @@\n+the fault\n@@ -90 +90 @@\n+{'y' * 5000}\n"

@@ -1,0 +1,1 @@
+"""This benchmark puts ten one-line faults to a real model."""
