@@ -14,10 +14,10 @@ from loopd.locate.symbols import Symbols
 from loopd.text import count
 from loopd.trace.coverage import Caught, Coverage, Returned
 
-TRACED_PASSAGES = 5
-MAX_RETURNS = 12
+TRACED_PASSAGES = 4
+MAX_RETURNS = 8
 RETURNS_OF_A_FUNCTION = 3
-MAX_CAUGHT = 4
+MAX_CAUGHT = 3
 _NEVER_TRACED = re.compile(r"\s*(global |nonlocal |var \w+ \S+$|\w+: [^=]+$)")
 _BRANCH = re.compile(
     r"[\s}]*(if|elif|else|for|while|except|catch|case|default|(async )?(def|function)|func)\b.*[:{]\s*$"
@@ -71,8 +71,10 @@ def _returns(returns: Sequence[Returned], passages: Sequence[Passage]) -> tuple[
 
 
 def _caught(caught: Sequence[Caught], passages: Sequence[Passage]) -> list[Caught]:
-    """Keep the last exception from each place, with those in the likeliest code first."""
-    last = {(each.file, each.line): each for each in caught}
+    """Keep the last exception from each place, with those in the likeliest code first, and then the latest."""
+    last: dict[tuple[str, int], Caught] = {}
+    for each in reversed(caught):
+        last.setdefault((each.file, each.line), each)
     return sorted(last.values(), key=lambda each: _rank(each.file, each.line, passages))
 
 

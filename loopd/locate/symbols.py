@@ -5,25 +5,30 @@ guess at one.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
 
 from loopd.languages import role_of
-from loopd.languages.indentation import MAX_ROW_CHARACTERS, PREFIX, Layout
+from loopd.languages.indentation import CLASS, MAX_ROW_CHARACTERS, PREFIX, Layout
 from loopd.languages.language import lines_of
 from loopd.locate.bundle import Passage
 from loopd.locate.sources import Sources
 from loopd.redaction import Redactor
 
 NEAR_LINES = 4
-_DECLARES = r"\b(?:defp?|class|module|function\*?|func|fn|fun|type|interface|struct|enum)\s+(?:\([^)]*\)\s*)?"
+CACHED_FILES = 200
+_WORD = re.compile(r"[\w$]+")
+_DECLARED = re.compile(
+    r"\b(?:defp?|class|module|function\*?|func|fn|fun|type|interface|struct|enum)\s+(?:\([^)]*\)\s*)?(?=([\w$]+))"
+)
+_BOUND = re.compile(r"""[\w\s$.#*<>\[\],"'-]*?(?<![\w$])([\w$]++)[\s"']*+(?::|=(?!=)|\(.*[{(]\s*$|\($)""")
 
 
 class Symbols:
     def __init__(self, sources: Sources, redactor: Redactor) -> None:
         self.files = sources.files
-        self._text = sources.text
+        self._text = lru_cache(CACHED_FILES)(sources.text)
         self.rows = cache(lambda file: lines_of(redactor.text(sources.text(file) or "")))
         self.layout = cache(lambda file: Layout(self.rows(file), role_of(file)))
 
@@ -42,25 +47,20 @@ class Symbols:
 
     def definitions(self, name: str, files: Iterable[str]) -> Iterator[Passage]:
         """List the whole functions, classes and values of this name. Local variables are not among them."""
-        word = _word(name)
-        declared = re.compile(_DECLARES + word)
-        likely = re.compile(rf"{declared.pattern}|^[\w\s$.#*<>\[\],\"'-]*{word}[\s\"']*(?::|=(?!=)|\(.*[{{(]\s*$|\($)")
-        for file, line in self._matches(name, likely, files):
+        for file, line in self._matches(name, _may_define, files):
             layout = self.layout(file)
             is_function = any(each[:2] == (name, line) for each in layout.functions)
             is_value = line not in layout.in_function and any(line == at.start for at in layout.bindings.get(name, ()))
-            if is_function or is_value or declared.search(layout.code.get(line, "")):
+            if is_function or is_value or name in _DECLARED.findall(layout.code.get(line, "")):
                 yield self._with_decorators(file, line, layout.block_end(line), line)
 
     def uses(self, name: str, files: Iterable[str]) -> Iterator[tuple[str, int]]:
         """List the lines of code that use this name. Its definition, imports and comments do not."""
-        declared = re.compile(_DECLARES + _word(name))
-        for file, line in self._matches(name, re.compile(_word(name)), files):
+        for file, line in self._matches(name, _WORD.findall, files):
             layout = self.layout(file)
-            defines = declared.search(layout.rows[line - 1]) or any(
-                each[:2] == (name, line) for each in layout.functions
-            )
-            if not defines and name in (each.lstrip(".") for each in layout.names_on(line)):
+            defined = [each for each, first, _ in layout.functions if first == line]
+            defined += _DECLARED.findall(layout.code.get(line, ""))
+            if name not in defined and name in (each.lstrip(".") for each in layout.names_on(line)):
                 yield file, line
 
     def function_at(self, file: str, line: int) -> tuple[str, Passage] | None:
@@ -75,16 +75,15 @@ class Symbols:
     def belongs_to(self, definition: Passage, owner: str) -> bool:
         """Tell whether a definition is a member of this class, object or module."""
         layout, line = self.layout(definition.file), definition.lines[0]
-        named = re.compile(_word(owner))
-        heads = (at for at in range(1, line + 1) if layout.block_end(at) >= line)
-        return PurePosixPath(definition.file).stem == owner or any(
-            named.search(layout.rows[at - 1].partition("class ")[2].partition("(")[0] or layout.rows[at - 1])
-            for at in heads
-        )
+        heads = (layout.code.get(at, "") for at in range(1, line + 1) if layout.block_end(at) >= line)
+        names = ([found[1]] if (found := CLASS.match(head)) else _WORD.findall(head) for head in heads)
+        return PurePosixPath(definition.file).stem == owner or any(owner in each for each in names)
 
-    def _matches(self, name: str, pattern: re.Pattern[str], files: Iterable[str]) -> Iterator[tuple[str, int]]:
+    def _matches(
+        self, name: str, names_in: Callable[[str], list[str]], files: Iterable[str]
+    ) -> Iterator[tuple[str, int]]:
         def found_in(rows: Iterable[str]) -> list[int]:
-            return [n for n, row in enumerate(rows, 1) if name in row and pattern.search(row[:MAX_ROW_CHARACTERS])]
+            return [n for n, row in enumerate(rows, 1) if name in row and name in names_in(row[:MAX_ROW_CHARACTERS])]
 
         for file in files:
             text = self._text(file) or ""
@@ -101,5 +100,6 @@ class Symbols:
         return self.passage(file, first, last, lines=(line,))
 
 
-def _word(name: str) -> str:
-    return rf"(?<![\w$]){re.escape(name)}(?![\w$])"
+def _may_define(row: str) -> list[str]:
+    """Name what a line may define, without the cost of laying out its file."""
+    return [*_DECLARED.findall(row), *(bound.groups() if (bound := _BOUND.match(row)) else ())]

@@ -12,7 +12,7 @@ from loopd.redaction import MARK, Redactor
 from loopd.reports.prompt import Page, Part, no_room_for, whole
 from loopd.reports.quoting import Quote, clip
 
-MAX_ENUM_CHARS = 2000
+MAX_ENUM_CHARS = 1500
 SHORT_PROMPT_CHARS = 6000  # below this, explaining every form of reply would crowd out the evidence
 
 _TASK = f"""\
