@@ -3,7 +3,9 @@
 Even the id of one is withheld, since its parameters can give its inputs away.
 """
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from loopd.config.load import Settings
 from loopd.results import LogLines, Result, Results
@@ -15,6 +17,9 @@ from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
 NAME = "a hidden invariant"
 LOG_LAG_SECONDS = 0.5
+WITHHELD = "[hidden]"
+_LITERAL = re.compile(r""""[^"\n]*"|'[^'\n]*'|\b\d+""")
+_WORD = re.compile(r"\w{4,}")  # a shorter one turns up by chance
 
 
 def visible(results: Iterable[Result]) -> Results:
@@ -43,6 +48,12 @@ def visible_traces(failures: Results, results: Results, coverage: Coverage) -> l
     if own := [each.id for each in visible(failures) if each.id in coverage.lines]:
         return own
     return [EVERY_INVARIANT] if EVERY_INVARIANT in coverage.lines and visible(results) == results else []
+
+
+def masking(hidden_source: str, shown: Iterable[str]) -> Callable[[str], str]:
+    """Make a mask for the literals that only hidden invariants hold. The service may have kept what they sent."""
+    words = set(_WORD.findall(" ".join(_LITERAL.findall(hidden_source)))) - set(_WORD.findall(" ".join(shown)))
+    return partial(_WORD.sub, lambda word: WITHHELD if word[0] in words else word[0])
 
 
 def without_output(text: str, settings: Settings) -> str:

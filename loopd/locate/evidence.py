@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile, groupby, pairwise
 
@@ -27,7 +27,7 @@ _BRANCH = re.compile(
 def with_evidence(
     bundle: Bundle, symbols: Symbols, scope: Scope, coverage: Coverage, traced_as: Sequence[str]
 ) -> Bundle:
-    """`traced_as` holds the ids under which the failures were traced and may be shown, the leading one first."""
+    """Choose the passages, and add what they did under the ids in `traced_as`, of which the first leads."""
     ran: dict[str, frozenset[int]] = defaultdict(frozenset)
     for invariant in traced_as:
         for file, lines in coverage.lines.get(invariant, {}).items():
@@ -50,6 +50,17 @@ def with_evidence(
         if len(caught) > MAX_CAUGHT:
             left_out.append(count(len(caught) - MAX_CAUGHT, "more swallowed exception"))
     return replace(bundle, passages=passages, run_time=run_time, left_out=tuple(left_out))
+
+
+def with_values_masked(bundle: Bundle, mask: Callable[[str], str]) -> Bundle:
+    def named(values: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+        return tuple((name, mask(value)) for name, value in values)
+
+    if not (seen := bundle.run_time):
+        return bundle
+    returns = tuple(replace(each, arguments=named(each.arguments), result=mask(each.result)) for each in seen.returns)
+    caught = tuple(replace(each, variables=named(each.variables), error=mask(each.error)) for each in seen.caught)
+    return replace(bundle, run_time=replace(seen, returns=returns, caught=caught))
 
 
 def _rank(file: str, line: int, passages: Sequence[Excerpt]) -> int:

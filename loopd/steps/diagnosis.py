@@ -14,7 +14,7 @@ from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.fixers.provider import Case
 from loopd.locate.bundle import Bundle, Excerpt, SinceGreen, Suspect, Tried
-from loopd.locate.evidence import with_evidence
+from loopd.locate.evidence import with_evidence, with_values_masked
 from loopd.locate.rank import share_cause
 from loopd.locate.scope import Scope, is_vendored
 from loopd.locate.symbols import Symbols
@@ -196,16 +196,20 @@ class Diagnoser:
         scope = Scope(self.settings.from_root(), coverage.loaded, changed)
         if good and not bundle.culprit:
             bundle = self._with_the_change(bundle, good, view.commit, scope)
-        bundle = replace(bundle, tests=self._redacted(bundle.tests, view.root))
+        suite = SuiteSources(view.root)
+        bundle = replace(bundle, tests=self._redacted(bundle.tests, suite))
         traced_as = hidden.visible_traces(bundle.failures, view.verdicts.results, coverage)
-        return with_evidence(bundle, Symbols(view.sources, self.journal.redactor), scope, coverage, traced_as)
+        bundle = with_evidence(bundle, Symbols(view.sources, self.journal.redactor), scope, coverage, traced_as)
+        sent = [f"{call.url} {call.request_body}" for failure in bundle.failures for call in failure.exchanges]
+        shown = [*sent, *(each.text for each in (*bundle.tests, *bundle.code))]
+        return with_values_masked(bundle, hidden.masking("\n".join(map(suite.text, view.hidden)), shown))
 
     def _with_the_change(self, bundle: Bundle, good: str, commit: str, scope: Scope) -> Bundle:
         suspected = [each.file for each in bundle.suspects if each.file in scope.changed]
         others = sorted(file for file in scope.changed if not is_vendored(file))
         files = [file for file in dict.fromkeys([*suspected, *others]) if not scope.is_outside(file)][:FILES_IN_A_DIFF]
         head = self.workspace.base.head
-        said = messages(self.repo, f"-{COMMITS_READ}", f"{good}..{head}") if head else {}
+        said = messages(self.repo, f"-{COMMITS_READ}", f"{good}..{head}", "--", *files) if head and files else {}
         subjects = tuple(message.strip().partition("\n")[0] for message in said.values())
         left_out = bundle.left_out
         if more := len(scope.changed) - len(files):
@@ -213,9 +217,8 @@ class Diagnoser:
         since = SinceGreen(good, self.repo.diff(good, commit, files), subjects)
         return replace(bundle, since_green=since, left_out=left_out)
 
-    def _redacted(self, tests: tuple[Excerpt, ...], root: Path) -> tuple[Excerpt, ...]:
+    def _redacted(self, tests: tuple[Excerpt, ...], sources: SuiteSources) -> tuple[Excerpt, ...]:
         """Cut the invariants' source from whole files that are redacted, since an excerpt may begin inside a secret."""
-        sources = SuiteSources(root)
         rows = {
             file: re.split(r"\r\n?|\n", self.journal.redactor.text(sources.text(file)))
             for file in {each.file for each in tests}

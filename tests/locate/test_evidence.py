@@ -8,7 +8,7 @@ import pytest
 from loopd import hidden
 from loopd.locate import passages
 from loopd.locate.bundle import Bundle, Suspect
-from loopd.locate.evidence import with_evidence
+from loopd.locate.evidence import with_evidence, with_values_masked
 from loopd.locate.scope import Scope
 from loopd.locate.sources import Sources
 from loopd.locate.symbols import Symbols
@@ -64,12 +64,12 @@ def page(tmp_path):
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).write_text(text)
 
-    def build(*suspects, coverage=TRACED, results=(FAILURE,), **scope):
+    def build(*suspects, coverage=TRACED, results=(FAILURE,), hidden_source="", **scope):
         symbols, bundle = Symbols(Sources(tmp_path, FILES), Redactor()), Bundle((FAILURE,), (), suspects)
         traced_as = hidden.visible_traces(results, results, coverage)
         made = with_evidence(bundle, symbols, Scope("shop", **scope), coverage, traced_as)
         assert made.suspects == suspects
-        return render(made, Redactor())
+        return render(with_values_masked(made, hidden.masking(hidden_source, [FEES])), Redactor())
 
     return build
 
@@ -144,3 +144,10 @@ def test_what_happened_at_run_time_is_told_beside_the_code(page):
 def test_no_value_of_a_hidden_invariant_is_shown(page, invariant, results, is_shown):
     text = page(replace(FEE, why=""), coverage=traced_as(invariant), results=results)
     assert ["amount=9" in text, "tier" in text] == [is_shown] * 2
+
+
+def test_what_a_hidden_invariant_left_in_the_service_is_masked_but_a_boolean_never_is(page):
+    call = Returned("shop/fees.py", 13, "check_password", (("orders", '[{"amount": 31337, "by": "Zelda"}]'),), "False")
+    coverage = replace(TRACED, returns={FAILURE.id: (call,)})
+    text = page(FEE, coverage=coverage, hidden_source='post("/buy", json={"amount": 31337, "by": "Zelda"})')
+    assert 'check_password(orders=[{"amount": [hidden], "by": "[hidden]"}]) -> False' in text

@@ -56,10 +56,14 @@ def test_undoing_uncommitted_work_is_only_proposed_and_apply_takes_it(shop):
 def test_without_disposable_no_old_version_runs_and_the_report_says_so(shop):
     good = shop.git("rev-parse", "HEAD")
     shop.break_total()
+    broke_it = shop.git("log", "-1", "--format=%s")
+    shop.append("invariants/client.py", "# a note\n")
+    shop.commit("Touch only the suite")
     ran = shop.loopd("check", "--explain", "--since", good, "--json")
     assert ran.json["culprit"] is None
     assert [note["topic"] for note in ran.json["notes"]] == ["disposable"]
     bundle = shop.read(ran.json["bundles"][0]["path"])
     assert f"The change since it last held, at commit {good[:12]}" in bundle
+    assert f"newest first:\n```\n{broke_it}\n```" in bundle
     assert f"\n-{GOOD_TOTAL}\n+{BAD_TOTAL}\n" in bundle
     assert re.search(r"shop.py:\d+ \w+\(price=.*\) -> ", bundle)
