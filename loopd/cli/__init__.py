@@ -16,6 +16,7 @@ from loopd.suites.boot import head_start
 COMMANDS = {
     "run": "Verify the invariants, and mend those that fail.",
     "check": "Verify only: no provider, no commit, nothing written in the tree.",
+    "status": "Say whether anything needs doing, and what. Runs nothing.",
     "baseline": "Record the invariants that fail today, so that only new failures block.",
     "diff": "Show the replies that differ between a commit and the working tree. Default: the last green commit.",
     "demo": "Watch the loop mend a small market service. Needs no key.",
@@ -24,6 +25,7 @@ COMMANDS = {
     "log": "List past runs, newest first, with totals.",
     "show": "Show a run's whole decision trace. Default: the latest.",
     "apply": "Land the patches that a run proposed, verifying them again.",
+    "dismiss": "Turn down the patches that a run proposed.",
     "revert": "Undo the patches that a run landed, with revert commits.",
     "reset": "Clear loopd's own state. LOOP.md, your files and branches of proposals stay.",
     "watch": "Keep verifying: on commits, saves and schedules.",

@@ -16,7 +16,7 @@ MAX_UNTRACKED_BYTES = 10_000_000  # of one file, and of all together
 MAX_LINKS = 200
 INSTALLED = frozenset({".venv", "venv", "node_modules"})
 _BLOCK_BYTES = 4096  # the least that git needs on disk for one file
-_SOURCE_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go")
+SOURCE_SUFFIXES = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go")
 _PLACEHOLDERS = (".gitkeep", ".keep", ".gitignore")
 
 
@@ -110,7 +110,7 @@ def _bulk_data(sizes: Mapping[str, int], tracked: Collection[str]) -> set[str]:
         place = _outermost(file, occupied)
         if place == file:  # beside tracked files, where only its type sets it apart
             place = f"{os.path.dirname(file)}/*{PurePath(file).suffix.rstrip('0123456789')}"
-        groups[file.endswith(_SOURCE_SUFFIXES), place].append(file)
+        groups[file.endswith(SOURCE_SUFFIXES), place].append(file)
     totals = {key: sum(sizes[file] for file in files) for key, files in groups.items()}
     data: set[str] = set()
     for key in sorted(groups, key=lambda key: (key[0], -totals[key])):

@@ -12,7 +12,7 @@ from loopd import hidden
 from loopd.config.load import BASELINE_FILE, Settings
 from loopd.repo import contents, history
 from loopd.repo.git import Repo
-from loopd.repo.snapshot import _SOURCE_SUFFIXES as SOURCE_SUFFIXES
+from loopd.repo.snapshot import SOURCE_SUFFIXES
 from loopd.reports import words
 from loopd.results import START
 from loopd.run.loosened import SuiteSeen, follow

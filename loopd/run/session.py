@@ -36,7 +36,6 @@ from loopd.steps.verifier import Verifier
 from loopd.system import lock
 from loopd.system.files import write_whole
 from loopd.system.process import uninterrupted
-from loopd.targets.deployed import Deployed
 from loopd.targets.target import Target
 
 if TYPE_CHECKING:
@@ -233,7 +232,7 @@ class _Session:
         if not self.config.target.deploy or not self.ledger.get("deploy"):
             return None
         try:
-            if isinstance(self.target, Deployed) and (told := self.target.restore()):
+            if told := self.target.restore():
                 self.journal.note("deploy", told)
         except UserError as error:
             return (

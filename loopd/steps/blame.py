@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from loopd.config.schema import TargetConfig
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
-from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.git import Repo
 from loopd.repo.history import changed_submodules
 from loopd.repo.workspace import Workspace
 from loopd.results import BEFORE, START
@@ -98,5 +98,5 @@ class Blame:
     def _only_a_submodule_changed(self, good: str) -> bool:
         """Tell whether no old commit can be asked, since the worktree shares the user's submodules."""
         submodules = changed_submodules(self.repo, good)
-        others = set(self.repo.changed_files(good, self.workspace.base.commit)) - submodules
-        return bool(submodules) and all(file.rpartition("/")[2] == LOG_FILE for file in others)
+        others = set(self.repo.changed_code(good, self.workspace.base.commit)) - submodules
+        return bool(submodules) and not others

@@ -233,6 +233,9 @@ class IsolatedTarget:
     def return_to_sandbox(self) -> None:
         self.isolation.return_to_sandbox()
 
+    def restore(self) -> str | None:
+        return None
+
     def close(self) -> None:
         self.isolation.close()
 

@@ -49,6 +49,9 @@ class Target(Protocol):
     def return_to_sandbox(self) -> None:
         """Undo `leave_sandbox`, since leaving changed nothing."""
 
+    def restore(self) -> str | None:
+        """Have the URL serve the user's branch again if a run left other code on it, and say what was done."""
+
     def close(self) -> None:
         """Remove what was kept from one pass to the next."""
 

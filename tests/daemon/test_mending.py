@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import threading
 from urllib.request import ProxyHandler, build_opener
 
@@ -193,3 +194,18 @@ def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watc
     answer.set()
     assert json.loads(shop.read(".git/loopd/state/index.jsonl").splitlines()[-1])["outcome"] == "interrupted"
     assert shop.git("rev-parse", "HEAD") == head
+
+
+def test_under_watch_a_deleted_invariant_needs_attention(broken, watch):
+    broken.configure(suite={"rerun": False}, loop={"trace": False})
+    broken.commit()
+    daemon = watch()
+    daemon.until(lambda: daemon.said("gave_up"))
+    broken.replace("invariants/test_shop.py", "def test_total", "def no_test_total")
+    broken.commit()
+    daemon.until(lambda: "## Green" in broken.git("show", "HEAD:LOOP.md"))
+    daemon.stop()
+    status = broken.loopd("status", "--json").json
+    assert (status["state"], status["loosened"][0]["change"]) == ("attention", "missing")
+    broken.loopd(*shlex.split(status["next"][0]["command"])[1:])
+    assert broken.loopd("status").stdout.startswith("holding: ")

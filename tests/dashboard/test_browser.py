@@ -1,11 +1,22 @@
+import shlex
 import threading
 
 from loopd.results import Exchange
 from loopd.state import events as e
+from tests.run.rules import cannot_collect
+from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, until
 from tests.support.provider import patch
+from tests.support.servers import reloading
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{ 7 * 7 }}"
+STALLS_ON_THE_PATCH = """
+def test_stalls_on_the_patch():
+    import pathlib, time
+    if call("total", price=7, quantity=2) == 19:
+        (pathlib.Path.home() / "stalled").touch()
+        time.sleep(600)
+"""
 
 
 def test_a_real_run_is_followed_live_and_then_shown_whole(site, shop, provider, page):
@@ -25,12 +36,13 @@ def test_a_real_run_is_followed_live_and_then_shown_whole(site, shop, provider, 
             page.locator("#now", has_text="p1 scripted was refused").wait_for()
             assert page.inner_text("h1") == "1 of 2 invariants is failing"
             page.click("text=Follow it")
-            page.click(".exchanges summary >> nth=0")
+            page.click("#trace .exchanges summary >> nth=0")
         finally:
             thinking.set()
         page.locator("h1", has_text="Fixed").wait_for()
         assert run.wait(60) == 0
 
+    assert "Evidence: failed" in page.inner_text("#review")
     shown = page.inner_text("main")
     for told in ('{"value": 9}', "/total?price=7", "shop.py:1-", "refused", "Guard gate passed", "Patch 1 landed as"):
         assert told in shown
@@ -49,7 +61,7 @@ def test_a_killed_run_stops_running_and_a_silent_server_is_not_green(site, shop,
     with shop.spawn("check") as run:
         page.locator("#now").wait_for()
         run.kill()
-        page.locator("h1", has_text="The last run was interrupted").wait_for()  # though it is not reaped yet
+        page.locator("h1", has_text="A run was killed").wait_for()  # though it is not reaped yet
     assert not page.locator("#now").count()
 
     page.route("**/*", lambda route: route.abort())
@@ -62,6 +74,8 @@ def test_foreign_text_stays_text_in_both_themes_and_a_narrow_window(site, page):
     place = e.Place(file=text, start_line=1, end_line=2, why=text)
     exchange = Exchange(text, text, None, text, text, text)
     found = (e.Finding(id=f"{text}::{text}", verdict="failed", message=text, exchanges=(exchange,), suspects=(place,)),)
+    field = e.ChangedField(at=text, before=text, after={text: text})
+    change = e.ChangedReply(method=text, path=text, source=text, fields=(field,), curl=text)
     told = dict.fromkeys(("provider", "strategy", "message", "reasoning", "commit"), text)
     run_id = site.add(
         e.Noted(topic=text, text=text),
@@ -72,7 +86,9 @@ def test_foreign_text_stays_text_in_both_themes_and_a_narrow_window(site, page):
         e.GuardRan(guard=text, action="refused", reason=text),
         e.ProviderTried(provider=text, model=text, result="error", reason=text),
         e.PatchTried(number=1, iteration=1, invariants=(), files=(text,), diff=diff, **told),
-        e.PatchJudged(number=1, kept=True, reason=text),
+        e.PatchJudged(
+            number=1, kept=True, reason=text, changes=(change,), unreached=(e.Unreached(file=text, lines=(1,)),)
+        ),
         e.PatchSettled(number=1, status="proposed", commit=text, reason=text),
         e.RunEnded(outcome="proposed", message=text, findings=found, branch=text),
         command=text,
@@ -92,3 +108,87 @@ def test_foreign_text_stays_text_in_both_themes_and_a_narrow_window(site, page):
     assert len(backgrounds) == 2
     assert "Culprit:" in shown
     assert page.locator(".diff .removed").count() == page.locator(".diff .file").count() == 2
+
+
+def test_a_proposal_stays_in_the_headline_and_every_page_says_when_it_is_applied(site, shop, provider, page):
+    shop.configure(suite={"rerun": False}, loop={"compare": "off", "keep_runs": 1})
+    shop.use(provider(FIX))
+    shop.break_total()
+    run_id = shop.loopd("run", "--propose", "--json").json["run_id"]
+    shop.loopd("check")
+    page.goto(site.url)
+    status = shop.loopd("status", "--json").json
+    assert (status["state"], page.inner_text("h1")) == ("attention", status["headline"])
+    command = page.inner_text("#next code >> nth=0")
+    assert command.startswith(status["next"][0]["command"]) and status["next"][0]["command"] == f"loopd apply {run_id}"
+
+    page.click(f"text=Review {run_id}")
+    assert page.locator("#review .added").is_visible() and not page.locator("#time").is_visible()
+    shop.configure(loop={"keep_runs": 9})
+    assert shop.loopd(*shlex.split(command)[1:]).code == 0
+    page.reload()
+    assert "has since been applied" in page.inner_text(".hero") and "loopd apply" not in page.inner_text(".hero")
+    assert "has since been applied" in (shown := shop.loopd("show", run_id).stdout) and "waits" not in shown
+    page.click("text=Overview")
+    assert page.inner_text("h1") == "Everything is holding"
+    assert "1 patch proposed" not in page.inner_text(".runs")
+
+    applied = shop.loopd("log", "--json").json["runs"][0]["run_id"]
+    assert shop.loopd("revert", applied).code == 0
+    assert shop.loopd("status", "--json").json["state"] != "holding"
+    for each in (run_id, applied):
+        page.goto(f"{site.url}/runs/{each}")
+        assert "has since been reverted" in page.inner_text(".hero")
+
+
+def test_a_run_that_was_killed_with_its_patch_in_the_file_is_told_truly(site, shop, provider, page):
+    shop.append("invariants/test_shop.py", STALLS_ON_THE_PATCH)
+    shop.configure(suite={"rerun": False})
+    shop.use(provider(FIX))
+    shop.break_total()
+    reloading(shop)
+    with shop.spawn("run") as run:
+        until((shop.home / "stalled").exists)
+        run.kill()
+
+    page.goto(site.url)
+    assert "Its patch is still in shop.py" in page.inner_text(".hero") and GOOD_TOTAL in shop.read("shop.py")
+    command = page.inner_text("#next code")
+    page.click("text=All runs")
+    page.click(".runs a:has-text('interrupted')")
+    for told in (page.inner_text("main"), shop.loopd("show").stdout):
+        assert "still in shop.py" in told and "loopd check" in told and "reverted" not in told
+    assert "interrupted" in shop.loopd("log").stdout
+
+    shop.loopd(*shlex.split(command)[1:])
+    assert BAD_TOTAL in shop.read("shop.py")
+    assert shop.loopd("status", "--json").json["state"] == "failing"
+
+
+def test_other_branches_and_runs_that_checked_nothing_do_not_count(rules, rules_site, page):
+    rules.check()
+    rules.project.git("switch", "-q", "-c", "topic")
+    rules.write_rules(a=1, b=1, only_on_topic=1)
+    rules.project.commit()
+    assert rules.check().end.outcome == "red"
+    rules.project.git("switch", "-q", "main")
+    page.goto(rules_site.url)
+    assert (page.inner_text("h1"), page.locator(".invariants > li").count()) == ("Everything is holding", 2)
+    assert "2 of 2" in page.inner_text("#passed")
+
+    rules.check(meanwhile=cannot_collect)
+    page.reload()
+    assert page.inner_text("h1") == "The last check proved nothing"
+    assert "2 of 2" not in page.inner_text("main")
+
+
+def test_on_a_phone_each_cell_of_150_invariants_can_be_tapped(site, page):
+    findings = tuple(e.Finding(id=f"invariants/test_a.py::test_{n}", verdict="passed") for n in range(150))
+    for _ in range(9):
+        site.add(e.RunEnded(outcome="green", findings=findings))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{site.url}/?all")
+    boxes = page.locator("a.cell").evaluate_all("cells => cells.map(cell => [cell.offsetWidth, cell.offsetHeight])")
+    shown = [box for box in boxes if box[0]]
+    assert len(shown) == 150 * 7 and min(map(min, shown)) >= 32
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

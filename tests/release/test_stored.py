@@ -161,3 +161,10 @@ def test_the_daemon_does_not_pay_again_for_what_it_gave_up_on(old, project, prov
     assert (following["trigger"], model.requests) == ("commit", [])
     assert notice["event"] == "recovered"
     assert "Ratcheted" not in kinds  # an invariant that nobody edited has the hash that the release gave it
+
+
+def test_the_status_knows_the_old_proposal_and_takes_no_old_run_for_a_check(old, project):
+    proposed = old.runs["proposed"]
+    assert project.loopd("status", "--json").json["next"][0]["command"] == f"loopd apply {proposed}"
+    project.loopd("dismiss", proposed)
+    assert project.loopd("status", "--json").json["state"] == "unknown"
