@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +20,7 @@ class Environment:
     url: str = ""
     users_tree: Path | None = None  # given if commands must be kept from running the code that is there
     writable: tuple[Path, ...] | None = None  # None if it is not sandboxed
+    command_variables: Mapping[str, str] = field(default_factory=dict)  # for the service and commands, not the suite
 
     @property
     def client_variables(self) -> dict[str, str]:
@@ -37,7 +38,7 @@ class Environment:
 
     def invocation(self, command: str, variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
         """Fill in a command, and point it and its variables at this tree, or it might run unpatched code."""
-        command = fill(command, self.placeholders)
+        command, variables = fill(command, self.placeholders), {**variables, **self.command_variables}
         if self.users_tree is None:
             return command, dict(variables)
         command = moved(command, self.users_tree, self.tree)

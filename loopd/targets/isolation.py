@@ -21,6 +21,7 @@ from loopd.system import lock, orphans
 from loopd.targets import bytecode
 from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
+from loopd.targets.go import GoToolchain
 from loopd.targets.sandboxing import private_temp, remove_private_temp
 from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code
@@ -47,6 +48,7 @@ class Isolation:
         self.sandbox.insist()
         if warning := database_warning(settings.config):
             self._note("database", warning)
+        self._go = GoToolchain(self.target, shell, self._note)
         self._builds: Builds | None = None
         self._databases: Databases | None = None
         self._unknown: set[str] = set()  # commits that were served, and may hold a patch
@@ -146,6 +148,7 @@ class Isolation:
             environment = replace(environment, writable=None)
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
+        environment = self._go.set_up(environment, code.traced)
         if self.target.build:
             self._build(self.target.build, version, environment)
         if self.target.start:
@@ -189,6 +192,7 @@ class Isolation:
             linked = [self.settings.project / path for path in self.target.link]
             self._builds = Builds(tree, private_temp(tree), linked, has_output_elsewhere=bool(self.target.stop))
         version += fill(command, environment.placeholders)  # a build that is told the port may have baked it in
+        version += environment.command_variables.get("GOFLAGS", "")  # a traced build is another build
         if not self._builds.put_back(version):
             self._builds.make(version, lambda: self._run_step("target.build", command, environment))
 
