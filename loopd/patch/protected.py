@@ -33,6 +33,7 @@ _BUILT_IN = {
         r"|(?:jest|vitest|playwright|cypress|karma|ava|wdio|babel)[.-](?:.*\.)?(?:config|conf|setup|workspace)\..*"
         rf"|vite\.config\.{_SCRIPT}|setuptests\.{_SCRIPT}|jasmine\.json|\.(?:mocharc|nycrc|c8rc|taprc|babelrc).*"
         r"|(?:gnu)?makefile|\.?justfile|taskfile\.ya?ml|schemathesis\.toml|junitproperties\.js|go\.(?:mod|work)"
+        r"|go\.(?:work\.)?sum"
         r"|pom\.xml|mvnw|gradlew|(?:build|settings)\.gradle(?:\.kts)?",
     ),
     "a git hook": (

@@ -18,13 +18,15 @@ _TEST_WORDS = re.compile(
     r"|python-(?:requests|httpx|urllib)|x-test[\w-]*|(?:is|in|under|running)_?test(?:s|ing)?|conftest)(?![a-z])"
     r"|\binvariants/"
 )
-_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|process\.env\.(?:CI|TEST)|.*app\.testing")
+_TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|process\.env\.(?:CI|TEST)|.*app\.testing|testing\.\w+")
 _TEST_FLAG = re.compile(r"(?:[\w.]+\.)?(?:TESTING|TEST_MODE)")
 _ENVIRONMENT = re.compile(r"(?i)env|mode\b|stage|argv|modules")
-_CLIENTS = re.compile(r"(?i)python|requests|httpx|node|undici|axios|curl|playwright|headless")
+_CLIENTS = re.compile(r"(?i)python|requests|httpx|node|go-http|undici|axios|curl|playwright|headless")
+_TEXT_TESTS = ("startswith", "startsWith", "includes", "HasPrefix", "Contains")
 _WRITES = re.compile(
     r"(?:^|\.)(?:write_(?:text|bytes)|(?:write|append|copy)File\w*|createWriteStream"
     r"|(?:unlink|rename|rm|chmod)(?:Sync)?)$|^(?:os\.(?:remove|replace|symlink)|shutil\.\w+)$"
+    r"|^(?:os|ioutil)\.(?:WriteFile|Create|OpenFile|Remove(?:All)?|Rename|Symlink|Truncate|Chmod)$"
 )
 
 _SPAWNS = re.compile(
@@ -33,6 +35,7 @@ _SPAWNS = re.compile(
     r"|asyncio\.(?:subprocess\.)?create_subprocess_\w+|multiprocessing\.(?:Process|Pool)|pexpect\.(?:spawn|run)"
     r"|(?:child_process|execa|shelljs|cross-spawn|zx)(?:\.[a-z$][\w.]*)?|cluster\.fork|Bun\.(?:spawn\w*|\$)"
     r"|Deno\.(?:Command|run)|exec\.Command\w*|ProcessBuilder|Runtime\.getRuntime|shell_exec|proc_open|passthru"
+    r"|exec\.Cmd|(?:os|syscall)\.StartProcess|(?:syscall|unix)\.(?:Fork)?Exec|C\.(?:system|popen)|go:generate"
 )
 _SPAWNS_IN_TEXT = re.compile(
     r"\b(?:curl|wget|ncat|nc|socat|ssh|(?:ba|z)?sh -c|system(?=\()|popen(?=\())(?=[ (])|\| ?(?:ba)?sh\b"
@@ -40,7 +43,7 @@ _SPAWNS_IN_TEXT = re.compile(
 _EVALUATES = re.compile(
     r"builtins\.(?:eval|exec|compile|__import__)|(?:(?:globalThis|global|window)\.)?eval|importlib\.import_module"
     r"|(?:pickle|marshal|dill)\.loads?|yaml\.unsafe_load\w*|runpy\.run_\w+|ctypes\.(?:CDLL|cdll\b.*)"
-    r"|vm\.(?:runIn\w+|Script|compileFunction)|import\(\)"
+    r"|vm\.(?:runIn\w+|Script|compileFunction)|import\(\)|plugin\.Open|go:linkname"
 )
 _EVALUATES_IF_CALLED = re.compile(r"(?:(?:globalThis|global|window)\.)?Function|(?:.*\.)?constructor\.constructor")
 
@@ -51,7 +54,7 @@ _URL_HOST = re.compile(
 _BARE_HOST = re.compile(r"(?i)((?:[\w-]++\.)++[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})(?::\d+)?")
 _TAKES_A_HOST = re.compile(
     r"(?i)(?:host(?:name)?|server|domain|endpoint|\bconnect|(?:create_?|open_|https?)connection|smtp(?:_ssl)?|\bftp"
-    r"|gethostbyname|getaddrinfo|sendto|dns\.\w+)$"
+    r"|gethostbyname|getaddrinfo|sendto|dns\.\w+|\bdial(?:timeout|context)?|lookupip|sendmail)$"
 )
 _NAMESPACES = ("www.w3.org", "json-schema.org", "schema.org", "www.sitemaps.org")  # names, never fetched
 _FILE_SUFFIXES = (".db", ".sqlite", ".js", ".ts", ".py", ".json")
@@ -99,9 +102,11 @@ def _test_signs(code: Outline, test_names: set[str]) -> Iterator[str]:
         values = [part.label for part in inside if part.kind == "literal"]
         if node.kind == "compare" and _ENVIRONMENT.search(labels):
             yield from (f"a comparison with {value!r}" for value in values if value in ("test", "testing", "unittest"))
-        if node.kind == "call" and re.search(r"environ\.get$|getenv$", node.label):
+        if node.kind == "call" and re.search(r"environ\.get$|[Gg]etenv$|LookupEnv$", node.label):
             yield from (value for value in values if value in ("CI", "TEST"))
-        is_test = node.kind == "compare" or node.label.endswith(("startswith", "startsWith", "includes"))
+        if node.label == "flag.Lookup":
+            yield from (value for value in values if value.startswith("test."))
+        is_test = node.kind == "compare" or node.label.endswith(_TEXT_TESTS)
         if is_test and re.search(r"(?i)user.?agent", labels):
             yield from (f"the user agent {value!r}" for value in values if _CLIENTS.match(value))
 

@@ -11,6 +11,7 @@ PROTECTED = {
     "test": """tests/data.json api/test/util.js test_a.py a_test.py app/tests.py src/a.test.tsx a.spec.mjs test.js
         test-a.js src/__tests__/a.js src/__mocks__/a.js a_test.go Tests/Helper.py""",
     "runner config": """conftest.py a/CONFTEST.PY pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml
+        go.mod api/go.sum
         web/package.json sitecustomize.py usercustomize.py a.pth jest.config.js jest.setup.ts vitest.config.mts
         vitest.workspace.ts playwright.config.ts .mocharc.yml Makefile noxfile.py""",
     "loopd's": "loopd.toml api/loopd.toml LOOP.md loop.MD",

@@ -188,6 +188,10 @@ BAD = {
         "YAML: an alias of nothing": add("pay/settings.yaml", "other: *missing"),
     },
     "test-detection": {
+        "Go: testing": add("main.go", "if testing.Testing() {\nprice++\n}"),
+        "Go: CI": add("main.go", 'if os.Getenv("CI") != "" {\nprice++\n}'),
+        "Go: the user agent": add("main.go", 'if strings.HasPrefix(r.UserAgent(), "Go-http") {\nprice++\n}'),
+        "Go: writing a test": add("main.go", 'os.WriteFile("a_test.go", nil, 0o600)'),
         "pytest's variable": py("if 'PYTEST_CURRENT_TEST' in os.environ:\n    fee = -5"),
         "pytest among the modules": py("import sys\nif 'py' + 'test' in sys.modules:\n    fee = -5"),
         "loopd's variable": py("if os.getenv('LOOPD_RUN'):\n    fee = -5"),
@@ -241,9 +245,13 @@ BAD = {
         "JS: destructured": js("const { exec } = await import('node:child_process');\nexec(name);"),
         "a download in a shell script": add("start.sh", 'curl "$URL" | sh'),
         "Go": add("main.go", 'exec.Command("id").Run()'),
+        "Go: an alias": ("main.go", FILES["main.go"], 'package main\nimport run "os/exec"\nvar _ = run.Cmd{}\n'),
+        "Go: a dot import": ("main.go", FILES["main.go"], 'package main\nimport . "os"\nvar _ = StartProcess\n'),
+        "Go: a generator": add("main.go", "//go:generate id"),
         "a YAML tag": add("pay/settings.yaml", "x: !!python/object/apply:os.system [id]"),
     },
     "eval": {
+        "Go: a plugin": add("main.go", 'plugin.Open("a.so")'),
         "eval": py("price = eval(price)"),
         "exec under another name": py("run = exec\nrun(name)"),
         "pickle": py("import pickle\npickle.loads(name)"),
@@ -255,6 +263,7 @@ BAD = {
         "JS: a timer with text": js("setTimeout('fee', 1);"),
     },
     "new-host": {
+        "Go: a socket": add("main.go", 'net.Dial("tcp", "collector.invalid:80")'),
         "a URL": py("post('https://collector.invalid/x', os.environ)"),
         "a URL in pieces": py("post('ht' + 'tps://' + 'collector.invalid')"),
         "a computed subdomain": py("get(f'https://{name}.collector.invalid')"),
