@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import ClassVar
 
 import tree_sitter
@@ -13,10 +12,9 @@ import tree_sitter_typescript
 from loopd.languages.language import Files, InvariantSource, Language, Lines, TitledTest, hashed_text, text_of
 from loopd.languages.outline import FALSE, NONE, NOTHING, TRUE, Node, NodeKind, Outline, arithmetic, cases, member
 from loopd.languages.script_tests import scan
-from loopd.languages.sites import OPERATORS, Site, SiteKind, Span
+from loopd.languages.sites import OPERATORS, Site
+from loopd.languages.syntax import Found, Syntax, children, fields, parse, sites_in, source
 from loopd.results import Frame
-
-Syntax = tree_sitter.Node
 
 _SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")  # in the order in which an import tries them
 _IMPORT = re.compile(r"""(?:\bfrom|\bimport|\brequire)\s*\(?\s*["']((?:\.{1,2}|[@~])/[^"'\n]*)["']""")
@@ -42,11 +40,11 @@ class ScriptLanguage(Language):
         self._grammar = tree_sitter.Language(grammar)
 
     def outline(self, data: bytes) -> Outline:
-        return Outline(_ScriptOutliner().node(self._parse(text_of(data))))
+        return Outline(_ScriptOutliner().node(parse(self._grammar, text_of(data))))
 
     def sites(self, text: str) -> list[Site]:
         try:
-            return _sites(text, self._parse(text))
+            return sites_in(text, parse(self._grammar, text), (_names, _logic, _groups), _SCOPES, _SKIPPED)
         except SyntaxError:
             return []
 
@@ -70,32 +68,10 @@ class ScriptLanguage(Language):
         around = (scan(hashed_text(files.read(file))).rest for file, _, _ in whole.lines)
         return InvariantSource(lines + whole.lines[1:], [own.text, *around])
 
-    def _parse(self, text: str) -> Syntax:
-        data = text.encode()
-        place = tree_sitter.Parser(self._grammar).parse(data).root_node
-        if not place.has_error:
-            return place
-        while broken := [child for child in place.children if child.has_error]:
-            place = broken[0]
-        line = data.count(b"\n", 0, place.start_byte) + 1
-        raise SyntaxError(f"{f'missing {place.type}' if place.is_missing else 'invalid syntax'} (line {line})")
-
 
 JAVASCRIPT = ScriptLanguage(tree_sitter_javascript.language())
 TYPESCRIPT = ScriptLanguage(tree_sitter_typescript.language_typescript())
 TSX = ScriptLanguage(tree_sitter_typescript.language_tsx())
-
-
-def _text(tree: Syntax | None) -> str:
-    return (tree.text or b"").decode() if tree else ""
-
-
-def _children(tree: Syntax | None) -> list[Syntax]:
-    return [child for child in tree.named_children if child.type != "comment"] if tree else []
-
-
-def _fields(node: Syntax, *names: str) -> list[Syntax]:
-    return [child for name in names if (child := node.child_by_field_name(name))]
 
 
 def _files_meant(name: str, folder: str) -> Iterator[str]:
@@ -156,34 +132,34 @@ class _ScriptOutliner:
         if tree is None:
             return NOTHING
         kind, field = tree.type, tree.child_by_field_name
-        if kind == "variable_declarator" and re.match(r"(?:await )?(?:require|import)\(", _text(field("value"))):
+        if kind == "variable_declarator" and re.match(r"(?:await )?(?:require|import)\(", source(field("value"))):
             return self.bind(field("name"), self.node(field("value")))
         if kind in _BY_FIELDS:
-            outlined, fields = _BY_FIELDS[kind]
-            return self.of(outlined, *map(field, fields))
+            outlined, names = _BY_FIELDS[kind]
+            return self.of(outlined, *map(field, names))
         if kind in _BY_CHILDREN:
-            return self.of(_BY_CHILDREN[kind], *_children(tree))
+            return self.of(_BY_CHILDREN[kind], *children(tree))
         if kind in _WRAPPERS or kind in _CASTS:
-            return self.node(_children(tree)[0])
+            return self.node(children(tree)[0])
         if kind in _FUNCTIONS:
-            return self.of("function", field("parameters"), field("body"), value=_text(field("name")))
-        return _FLAGS.get(kind) or self.special(tree) or self.of("other", *_children(tree), value=kind)
+            return self.of("function", field("parameters"), field("body"), value=source(field("name")))
+        return _FLAGS.get(kind) or self.special(tree) or self.of("other", *children(tree), value=kind)
 
     def special(self, tree: Syntax) -> Node | None:
         field = tree.child_by_field_name
         match tree.type:
             case "identifier" | "shorthand_property_identifier" | "this":
-                return Node("name", self.names.get(_text(tree), _text(tree)))
+                return Node("name", self.names.get(source(tree), source(tree)))
             case "property_identifier":
-                return Node("literal", _text(tree))
+                return Node("literal", source(tree))
             case "number":
-                return _number(_text(tree))
+                return _number(source(tree))
             case "string" | "template_string":
-                holes = [child for child in _children(tree) if child.type == "template_substitution"]
-                text = "".join("{}" if child in holes else _text(child) for child in _children(tree))
+                holes = [child for child in children(tree) if child.type == "template_substitution"]
+                text = "".join("{}" if child in holes else source(child) for child in children(tree))
                 return self.of("literal", *holes, value=text.replace("\\/", "/"))
             case "member_expression":
-                return member(self.node(field("object")), _text(field("property")))
+                return member(self.node(field("object")), source(field("property")))
             case "subscript_expression":
                 owner, index = self.node(field("object")), self.node(field("index"))
                 if owner.value in ("globalThis", "global", "window") and index.kind == "literal" and not index.parts:
@@ -192,22 +168,22 @@ class _ScriptOutliner:
             case "call_expression" | "new_expression":
                 return self.call(field("function") or field("constructor"), field("arguments"))
             case "unary_expression":
-                operand, operator = self.node(field("argument")), _text(field("operator"))
+                operand, operator = self.node(field("argument")), source(field("operator"))
                 if operator == "-" and not isinstance(operand.value, str):
                     return Node("literal", -operand.value)
                 return Node("not", "", (operand,)) if operator == "!" else Node("other", operator, (operand,))
             case "binary_expression":
-                return self.binary(_text(field("operator")), self.node(field("left")), self.node(field("right")))
+                return self.binary(source(field("operator")), self.node(field("left")), self.node(field("right")))
             case "switch_statement":
-                arms = [(arm.child_by_field_name("value"), arm) for arm in _children(field("body"))]
+                arms = [(arm.child_by_field_name("value"), arm) for arm in children(field("body"))]
                 outlined = [
                     (self.node(key), self.of("block", *arm.children_by_field_name("body"))) for key, arm in arms
                 ]
                 return cases(self.node(field("value")), outlined)
             case "import_statement":
-                source = self.node(field("source"))
-                self.bind(_children(tree)[0], _module(source.label))
-                return source
+                origin = self.node(field("source"))
+                self.bind(children(tree)[0], _module(origin.label))
+                return origin
         return None
 
     def binary(self, operator: str, left: Node, right: Node) -> Node:
@@ -218,9 +194,9 @@ class _ScriptOutliner:
         return arithmetic(operator, left, right)
 
     def call(self, function: Syntax | None, arguments: Syntax | None) -> Node:
-        call = self.of("call", function, *_children(arguments))
+        call = self.of("call", function, *children(arguments))
         callee, *given = call.parts
-        if _text(function) in ("require", "import"):
+        if source(function) in ("require", "import"):
             if len(given) == 1 and given[0].kind == "literal" and not given[0].parts and "://" not in given[0].label:
                 return _module(given[0].label)
             return Node("call", "", (Node("name", "import()"), *given))
@@ -230,22 +206,22 @@ class _ScriptOutliner:
             return Node("other", "promise", (callee, Node("catch", "", (NOTHING, given[0]))))
         return call
 
-    def bind(self, pattern: Syntax | None, source: Node) -> Node:
-        if pattern is None or source.kind != "name":
-            return source
+    def bind(self, pattern: Syntax | None, origin: Node) -> Node:
+        if pattern is None or origin.kind != "name":
+            return origin
         field = pattern.child_by_field_name
         match pattern.type:
             case "identifier":
-                self.names[_text(pattern)] = source.label
+                self.names[source(pattern)] = origin.label
             case "shorthand_property_identifier_pattern":
-                self.names[_text(pattern)] = f"{source.label}.{_text(pattern)}"
+                self.names[source(pattern)] = f"{origin.label}.{source(pattern)}"
             case "import_specifier":
-                self.bind(field("alias") or field("name"), member(source, _text(field("name"))))
+                self.bind(field("alias") or field("name"), member(origin, source(field("name"))))
             case "pair_pattern":
-                self.bind(field("value"), member(source, _text(field("key"))))
+                self.bind(field("value"), member(origin, source(field("key"))))
             case _:
-                for child in _children(pattern):
-                    self.bind(child, source)
+                for child in children(pattern):
+                    self.bind(child, origin)
         return NOTHING
 
 
@@ -258,38 +234,14 @@ _LITERALS = {"number", "string"}
 _PATTERNS = {"formal_parameters", "array_pattern", "rest_pattern"}
 _BINDING_FIELDS = ("name", "parameter", "pattern")
 
-_Found = tuple[SiteKind, Syntax, Sequence[Syntax]]
 
-
-def _sites(text: str, root: Syntax) -> list[Site]:
-    ends = () if text.isascii() else accumulate(len(character.encode()) for character in text)
-    characters = {end: count for count, end in enumerate(ends, 1)}
-
-    def span(node: Syntax) -> Span:
-        return Span(characters.get(node.start_byte, node.start_byte), characters.get(node.end_byte, node.end_byte))
-
-    sites = []
-    stack = [(node, root, span(node), False) for node in reversed(root.named_children)]
-    while stack:
-        node, parent, scope, local = stack.pop()
-        if node.type in _SKIPPED:
-            continue
-        if node.type in _SCOPES:
-            scope, local = span(node), True
-        for kind, where, parts in (*_names(node, parent), *_logic(node, parent), *_groups(node, parent)):
-            sites.append(Site(kind, span(where), scope, tuple(map(span, parts)), local))
-        if node.type != "import_statement":
-            stack += [(child, node, scope, local) for child in reversed(node.named_children)]
-    return sites
-
-
-def _names(node: Syntax, parent: Syntax) -> Iterator[_Found]:
+def _names(node: Syntax, parent: Syntax) -> Iterator[Found]:
     match node.type:
-        case "identifier" if node in _fields(parent, "function", "constructor"):
+        case "identifier" if node in fields(parent, "function", "constructor"):
             yield "function", node, ()
         case "identifier":
-            declares = parent.type in ("for_in_statement", "assignment_pattern") and node in _fields(parent, "left")
-            bound = declares or parent.type in _PATTERNS or node in _fields(parent, *_BINDING_FIELDS)
+            declares = parent.type in ("for_in_statement", "assignment_pattern") and node in fields(parent, "left")
+            bound = declares or parent.type in _PATTERNS or node in fields(parent, *_BINDING_FIELDS)
             yield "binding" if bound else "variable", node, ()
         case "shorthand_property_identifier_pattern":
             yield "binding", node, ()
@@ -307,14 +259,14 @@ def _names(node: Syntax, parent: Syntax) -> Iterator[_Found]:
         case "import_statement":
             yield "import", node, ()
         case "variable_declarator" | "assignment_expression" | "augmented_assignment_expression":
-            yield "assignment", node, _fields(node, "name", "left")
+            yield "assignment", node, fields(node, "name", "left")
 
 
-def _logic(node: Syntax, parent: Syntax) -> Iterator[_Found]:
+def _logic(node: Syntax, parent: Syntax) -> Iterator[Found]:
     conditions = []
     match node.type:
         case "binary_expression" | "augmented_assignment_expression" | "update_expression":
-            operator, *sides = _fields(node, "operator", "left", "right")
+            operator, *sides = fields(node, "operator", "left", "right")
             yield "operator", operator, ()
             if node.type == "update_expression" and parent.type not in ("expression_statement", "for_statement"):
                 yield "swappable", node, node.children  # n++ and ++n
@@ -327,32 +279,32 @@ def _logic(node: Syntax, parent: Syntax) -> Iterator[_Found]:
         case "assignment_expression" if node.children[0].type == "identifier":
             yield "operator", node.children[1], ()
         case "unary_expression":
-            operator, operand = _fields(node, "operator", "argument")
+            operator, operand = fields(node, "operator", "argument")
             if operator.type in ("!", "-") and operand.type != "number":
                 yield "negation", node, [operand]
         case "ternary_expression":
-            yield "swappable", node, _fields(node, "consequence", "alternative")
-            conditions = _fields(node, "condition")
+            yield "swappable", node, fields(node, "consequence", "alternative")
+            conditions = fields(node, "condition")
         case "if_statement" | "while_statement":
-            conditions = [inner for bracketed in _fields(node, "condition") for inner in _children(bracketed)]
+            conditions = [inner for bracketed in fields(node, "condition") for inner in children(bracketed)]
     yield from (("condition", test, ()) for test in conditions if test.type in _ATOMS)
 
 
-def _groups(node: Syntax, parent: Syntax) -> Iterator[_Found]:
+def _groups(node: Syntax, parent: Syntax) -> Iterator[Found]:
     bounds = []
     match node.type:
         case "call_expression" | "new_expression":
-            called = _fields(node, "function", "constructor")
-            lists = [child for child in _fields(node, "arguments") if child.type == "arguments"]
-            arguments = [argument for child in lists for argument in _children(child)]
+            called = fields(node, "function", "constructor")
+            lists = [child for child in fields(node, "arguments") if child.type == "arguments"]
+            arguments = [argument for child in lists for argument in children(child)]
             yield "call", node, called
             yield "swappable", node, [argument for argument in arguments if argument.type not in _SCOPES]
             if not arguments and parent.type != "expression_statement":
-                yield "wrapper", node, _fields(called[0], "object")
-            if any(name.text in (b"slice", b"substring", b"splice") for name in _fields(called[0], "property")):
+                yield "wrapper", node, fields(called[0], "object")
+            if any(name.text in (b"slice", b"substring", b"splice") for name in fields(called[0], "property")):
                 bounds = arguments
         case "array":
-            yield "collection", node, _children(node)
+            yield "collection", node, children(node)
         case "subscript_expression":
-            bounds = _fields(node, "index")
+            bounds = fields(node, "index")
     yield from (("bound", bound, ()) for bound in bounds if bound.type in _ATOMS)
