@@ -7,7 +7,9 @@ import io
 import json
 import os
 import re
+import select
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -23,6 +25,7 @@ from bench.package_managers import cpu_seconds
 from bench.runners.tools import CACHE, TOOLS, Summary, Tool, install
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
+from loopd.onboarding.adoption import RECIPES
 from loopd.results import Job, Result, Results, Selection
 from loopd.suites.command_suite import CommandSuite
 from loopd.suites.junit import read_report, report_files
@@ -31,7 +34,6 @@ from tests.support.project import Project, free_port
 from tests.support.provider import ScriptedProvider, patch
 
 GOOD, BAD = "3 * quantity + 2", "3 * quantity + 4"
-RESULTS = CACHE / "results.json"
 IGNORED = "__pycache__/\nnode_modules\ntest-results/\n.schemathesis/\n.hypothesis/\ntarget/\n"
 Checks = Iterator[tuple[str, bool]]
 
@@ -173,7 +175,23 @@ def mend(project: Project, tool: Tool, _: bool) -> Checks:
     yield "Fix landed", ran.outcome == "fixed" and GOOD in project.git("show", "HEAD:shop.py")
 
 
-PARTS: dict[str, Callable[[Project, Tool, bool], Checks]] = {"reports": compare_reports, "fix": mend}
+def adopt(project: Project, tool: Tool, _: bool) -> Checks:
+    """Set the project up by `loopd init`. Postman's environment names a server of ours, which must get no request."""
+    if tool.name not in RECIPES:
+        return
+    (project.root / "loopd.toml").unlink()
+    project.write("package.json", json.dumps({"devDependencies": {tool.name.lower(): "*"}}))
+    with socket.create_server(("127.0.0.1", 0)) as elsewhere:
+        if tool.name == "newman":
+            address = f'"http://127.0.0.1:{elsewhere.getsockname()[1]}"'
+            project.replace("invariants/local.postman_environment.json", '""', address)
+        ran = project.loopd("init", "--start", "python app.py")
+        was_called = bool(select.select([elsewhere], [], [], 0)[0])
+    print(project.read("loopd.toml"))
+    yield "Adopted by init", ran.code == 0 and "They hold." in ran.stdout and not was_called
+
+
+PARTS: dict[str, Callable[[Project, Tool, bool], Checks]] = {"reports": compare_reports, "fix": mend, "init": adopt}
 
 
 def measure(tool: Tool, part: str, record: bool) -> dict:
@@ -186,11 +204,10 @@ def measure(tool: Tool, part: str, record: bool) -> dict:
 
 @click.command(help=__doc__)
 @click.option("-k", "names", multiple=True, help="Run only this runner. May be repeated.")
-@click.option("--part", "parts", multiple=True, type=click.Choice(list(PARTS)), help="Default: both.")
+@click.option("--part", "parts", multiple=True, type=click.Choice(list(PARTS)), help="Default: all.")
 @click.option("--again", is_flag=True, help="Measure again what has been measured.")
 @click.option("--record", is_flag=True, help="Rewrite the reports in tests/suites/reports/.")
 def main(names: tuple[str, ...], parts: tuple[str, ...], again: bool, record: bool) -> None:
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     tools = [tool for tool in TOOLS if not names or tool.name.lower() in map(str.lower, names)]
     if not tools:
         raise click.BadParameter(f"Name one of {', '.join(tool.name for tool in TOOLS)}.", param_hint="-k")
@@ -199,16 +216,16 @@ def main(names: tuple[str, ...], parts: tuple[str, ...], again: bool, record: bo
         if missing := install(tool.needs):
             click.echo(f"{tool.name} was not run: it needs {missing}.", err=True)
             continue
-        for part in parts or PARTS:
-            if again or record or part not in results.setdefault(tool.name, {}):
-                results.setdefault(tool.name, {})[part] = measure(tool, part, record)
-                RESULTS.write_text(json.dumps(results, indent=1))
-        rows[tool.name] = [results[tool.name][part] for part in parts or PARTS]
-    for number, (name, measured) in enumerate(rows.items()):
-        checks = {check: held for each in measured for check, held in each["checks"].items()}
-        if not number:
-            click.echo(f"| Runner | {' | '.join(checks)} | CPU seconds |\n" + "|---" * (len(checks) + 2) + "|")
-        cells = " | ".join("yes" if held else "NO" for held in checks.values())
+        files = {part: CACHE / f"{tool.name}-{part}.json" for part in parts or PARTS}
+        for part, file in files.items():
+            if again or record or not file.exists():
+                file.write_text(json.dumps(measure(tool, part, record)))
+        rows[tool.name] = [json.loads(file.read_text()) for file in files.values()]
+    columns = list(dict.fromkeys(check for measured in rows.values() for each in measured for check in each["checks"]))
+    click.echo(f"| Runner | {' | '.join(columns)} | CPU seconds |\n" + "|---" * (len(columns) + 2) + "|")
+    for name, measured in rows.items():
+        checks = {check: "yes" if held else "NO" for each in measured for check, held in each["checks"].items()}
+        cells = " | ".join(checks.get(column, "-") for column in columns)
         click.echo(f"| {name} | {cells} | {sum(each['seconds'] for each in measured):.0f} |")
     sys.exit(not rows or not all(all(each["checks"].values()) for measured in rows.values() for each in measured))
 

@@ -171,7 +171,9 @@ def _ask_for(name: str, user: str) -> str:
 def _sqlite_paths(urls: Sequence[Variable], code: str) -> list[str]:
     """List the SQLite files that the variables name, or the code if they name no database."""
     named = [each.value for each in urls if each.value] or re.findall(r"""["']((?:sqlite|file:\.)[^"'{$]*)["']""", code)
-    paths = (match[1] for url in named if (match := _SQLITE_URL.fullmatch(url)))
+    paths = [match[1] for url in named if (match := _SQLITE_URL.fullmatch(url))]
+    if not named and "sqlite" in code and "DATABASES" not in code:  # the file is opened by its path
+        paths = re.findall(r"""["']([\w./-]*\w\.(?:db|sqlite3?))["']""", code)
     return [os.path.normpath(path) for path in paths if path != ":memory:"]
 
 

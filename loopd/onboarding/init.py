@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -14,43 +15,109 @@ from loopd.config.load import read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.onboarding import databases, node_apps, python_apps, templates
+from loopd.onboarding.adoption import AdoptedSuite, adopt
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
+from loopd.onboarding.side_effects import why_not_disposable
 from loopd.repo.git import Repo
 from loopd.reports.terminal import Line
+from loopd.state.events import Outcome
 from loopd.suites.layout import is_named_as_test
+from loopd.system.network import is_loopback
 from loopd.text import one_line
 
 _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py")
+_SERVED_BY = re.compile(r" -m (uvicorn|flask) |manage\.py'? runserver")
+MOST_NOTES = 10
+_COMMIT = "Commit loopd.toml and the invariants."
+_RUN = "When an invariant breaks, `loopd run` mends it, or proposes a patch for `loopd apply`."
 
 
-def initialise(folder: Path, start: str | None, url: str | None, agents: bool) -> list[Line]:
-    """Set the project up, and give the lines that tell the user so."""
+@dataclass(frozen=True)
+class Initialised:
+    lines: list[Line]  # what was found and written
+    steps: list[str]  # what is left to do
+    may_check: bool = False  # tests were adopted, and it is safe to run them now
+
+
+def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> Initialised:
+    """Set the project up."""
     project = ProjectFiles(Repo.around(folder), folder)
-    told = start is not None or url is not None
+    told = start is not None or url is not None or disposable
     files: dict[Path, bytes] = {}
-    warnings: tuple[str, ...] = ()
     if existing := _existing_config(project, is_a_project=told or any((folder / n).exists() for n in _MANIFESTS)):
         if told:
-            raise UserError(f"{existing} already holds loopd's settings.", "Set target.start or target.url there.")
+            remedy = "Set target.start, target.url or target.disposable there."
+            raise UserError(f"{existing} already holds loopd's settings.", remedy)
         folder = existing.parent
-        opening, steps = f"{existing} already holds loopd's settings, and is left as it is.", []
+        done = Initialised([_line(f"{existing} already holds loopd's settings, and is left as it is.", "bold")], [])
     else:
-        setup = _setup(project, start, url)
-        files[folder / "loopd.toml"] = templates.config(setup, project.own_python).encode(errors="replace")
-        if not any(is_named_as_test(str(p.relative_to(folder))) for p in folder.glob("invariants/**/test*.py")):
-            files[folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
-        opening = f"Found {setup.found}." if setup.found else "" if told else "Found no service that loopd knows."
-        steps, warnings = list(_steps(project, setup)), setup.warnings
+        files, done = _plan(project, _setup(project, start, url), disposable)
     if agents:
         files |= install.changes(folder)
-        steps += _agent_steps(project, folder)
+        done.steps.extend(_agent_steps(project, folder))
+    done.lines.extend(_line(each, "green") for each in _write(files, project.folder))
+    return done
 
-    lines = [(one_line(opening, 1000), "bold")] if opening else []
-    lines += [(one_line(each, 1000), "green") for each in _write(files, project.folder)]
-    lines += [(f"Warning: {one_line(each, 1000)}", "yellow") for each in warnings]
+
+def next_steps(done: Initialised, outcome: Outcome | None = None) -> list[Line]:
+    """List what is left to do, given how the adopted tests ended if they were run."""
+    steps = list(done.steps)
+    if outcome == "green":
+        steps += [f"{_COMMIT} They hold.", _RUN]
+    elif outcome == "red":
+        choice = (
+            "`loopd baseline` records today's failures, so that only new ones block. `loopd run` tries to mend them."
+        )
+        steps += [_COMMIT, choice]
+    elif outcome:
+        steps += ["The tests gave no verdict. Mend that, with the help of `loopd doctor`, and run `loopd check`.", _RUN]
     steps = steps or ["Run `loopd doctor` to check the set-up."]
-    return [*lines, ("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
+    return [("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
+
+
+def _plan(project: ProjectFiles, setup: TargetSetup, disposable: bool) -> tuple[dict[Path, bytes], Initialised]:
+    """Work out the files of a new set-up, and what to say of them."""
+    doubt = "" if disposable else why_not_disposable(project, setup)
+    setup = replace(setup, disposable=not doubt)
+    adopted, notes = adopt(project, setup.url)
+    suite, files = adopted or AdoptedSuite("", ()), {}
+    has_own = any(is_named_as_test(path.name) for path in project.folder.glob("invariants/**/test*.py"))
+    has_folder = any((project.folder / path).is_dir() for path in suite.paths)
+    if not suite.command and not has_folder and not (adopted and has_own):  # drafts need a folder
+        suite = replace(suite, paths=(*suite.paths, "invariants"))
+        if not has_own:
+            files[project.folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
+    config = templates.config(setup, suite, project.own_python).encode(errors="replace")
+
+    lines = [_line(f"Found {each}.", "bold") for each in (setup.found, suite.found) if each]
+    if not setup.start and not setup.url:
+        lines.append(("Found no service that loopd knows.", "bold"))
+    if setup.disposable and not disposable:
+        lines.append(("Its source shows no write or call beyond one pass's own data, so disposable is true.", ""))
+    lines += [_line(f"Warning: {each}", "yellow") for each in setup.warnings]
+    lines += [_line(f"Note: {each}", "yellow") for each in notes[:MOST_NOTES]]
+    if notes[MOST_NOTES:]:
+        lines.append((f"Note: {len(notes) - MOST_NOTES} more are left out.", "yellow"))
+
+    obstacles = list(_obstacles(project, setup, suite))
+    steps = [*obstacles, *_advice(project, setup, doubt)]
+    is_remote = setup.url is not None and not is_loopback(urlsplit(setup.url).hostname or "")
+    could_harm = (setup.warnings or is_remote) and not setup.disposable and not suite.only_reads
+    if not adopted:
+        steps += ["Run `loopd draft` to write invariants from what the service answers.", _COMMIT, _RUN]
+    elif could_harm:
+        steps += [
+            "The tests were not run, since they may write to data that is not throwaway. `loopd check` runs them."
+        ]
+    elif obstacles:
+        steps += ["Run `loopd check`. If tests fail already, `loopd baseline` records them.", _COMMIT, _RUN]
+    may_check = bool(adopted) and not could_harm and not obstacles
+    return {project.folder / "loopd.toml": config, **files}, Initialised(lines, steps, may_check)
+
+
+def _line(text: str, style: str) -> Line:
+    return one_line(text, 1000), style
 
 
 def _existing_config(project: ProjectFiles, is_a_project: bool) -> Path | None:
@@ -85,27 +152,34 @@ def _setup(project: ProjectFiles, start: str | None, url: str | None) -> TargetS
     return databases.isolate(project, setup)
 
 
-def _steps(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
+def _obstacles(project: ProjectFiles, setup: TargetSetup, suite: AdoptedSuite) -> Iterator[str]:
+    """List the steps without which the suite cannot run."""
     if not setup.start and not setup.url:
         yield "In loopd.toml, fill in target.start with the command that starts your service, or else target.url."
         if others := list(dict.fromkeys(map(str, project.subprojects)))[:5]:
             yield f"If the service is in a folder of its own ({', '.join(others)}), run `loopd init` there instead."
-    yield from setup.steps
-    served_by = re.search(r" -m (uvicorn|flask) |manage\.py'? runserver", setup.start or "")
+    if suite.install:
+        yield f"Install the test runner: {suite.install}"
+    served_by = _SERVED_BY.search(setup.start or "")
     if project.venv:
         python = project.venv / "bin" / "python"
-        for package in (*([served_by[1] or "django"] if served_by else []), "pytest"):
+        for package in (*([served_by[1] or "django"] if served_by else []), *([] if suite.command else ["pytest"])):
             if not has_module(python, package):
                 yield f"The project's venv lacks {package}: {install_command(python, package, project.folder)}"
-    elif served_by:
+
+
+def _advice(project: ProjectFiles, setup: TargetSetup, doubt: str) -> Iterator[str]:
+    yield from setup.steps
+    if not project.venv and _SERVED_BY.search(setup.start or ""):
         yield "There is no venv here, so activate the project's environment, or name its Python in target.start."
     for path in setup.copied:
         if not project.is_ignored(path):
             yield f"Keep {path} out of git, by .gitignore: it changes without your code changing."
-    yield "Run `loopd doctor` to check the set-up, then `loopd check`."
-    yield "Add invariants to invariants/, and commit them with loopd.toml."
-    yield "Decide on `disposable` in loopd.toml. If the service's data is throwaway, true lets loopd fix without a key."
-    yield "When an invariant breaks, `loopd run` mends it, or proposes a patch for `loopd apply`."
+    if doubt:
+        yield (
+            f"`disposable` is false in loopd.toml, since {doubt}. If the service's data is throwaway and its calls "
+            "cost nothing, set it to true: drafts may then write, and loopd can bisect and fix without a key."
+        )
 
 
 def _agent_steps(project: ProjectFiles, folder: Path) -> Iterator[str]:

@@ -86,6 +86,18 @@ def migration_command(project: ProjectFiles) -> str | None:
     return f"{executor} knex migrate:latest" if any(file.stem == "knexfile" for file in project.files) else None
 
 
+def needs(project: ProjectFiles) -> set[str]:
+    package = _package_if_valid(project)
+    return package.needs if package else set()
+
+
+def add_command(project: ProjectFiles, names: list[str]) -> str:
+    """Give the command that installs these packages for development."""
+    package = _package_if_valid(project)
+    manager = package.manager if package else "npm"
+    return f"{manager} install" if needs(project).issuperset(names) else f"{manager} add -D {' '.join(names)}"
+
+
 def _package(project: ProjectFiles) -> NodePackage | None:
     if not (text := project.text("package.json")):
         return None

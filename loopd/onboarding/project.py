@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from loopd.languages import role_of
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import INSTALLED
 from loopd.suites.layout import is_named_as_test
@@ -40,6 +41,7 @@ class TargetSetup:
     pages: tuple[str, ...] = ("/",)  # safe for the first invariant to ask for
     steps: tuple[str, ...] = ()  # left for the user
     warnings: tuple[str, ...] = ()
+    disposable: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,28 @@ class ProjectFiles:
         return self.repo.root
 
     @cached_property
-    def _listed(self) -> list[Path]:
+    def _all(self) -> list[Path]:
         """List what git tracks or would track, from the project's folder, shallowest first."""
         here = self.folder.relative_to(self.root)
         names = self.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", str(here))
         paths = {Path(name).relative_to(here) for name in names}
-        kept = (p for p in paths if not any(part in _NOT_THE_APP or part.startswith(".") for part in p.parts[:-1]))
+        kept = (path for path in paths if {*INSTALLED, "site-packages"}.isdisjoint(path.parts))
         return sorted(kept, key=lambda path: (len(path.parts), path))
+
+    @cached_property
+    def _listed(self) -> list[Path]:
+        return [p for p in self._all if not any(part in _NOT_THE_APP or part[0] == "." for part in p.parts[:-1])]
+
+    @cached_property
+    def code_with_tests(self) -> list[str]:
+        """List the project's own code, tests included."""
+        others = set(self.subprojects)
+        own = (p for p in self._all if others.isdisjoint(p.parents) and p.parts[0] not in ("docs", "examples"))
+        return [str(path) for path in own if role_of(path.name) == "code" and str(path)[0] != "."]
+
+    @cached_property
+    def json_files(self) -> list[str]:
+        return [str(path) for path in self._all if path.suffix == ".json"][:MAX_FILES]
 
     @cached_property
     def subprojects(self) -> list[Path]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from loopd.onboarding.adoption import AdoptedSuite
 from loopd.onboarding.project import TargetSetup
 
 INVARIANT_FILE = "invariants/test_first_invariant.py"
@@ -10,8 +11,14 @@ INVARIANT_FILE = "invariants/test_first_invariant.py"
 _DISPOSABLE = """
 # Git cannot undo what a service does to its database, or the money that it spends. Set this to true only if its
 # data is throwaway and its calls cost nothing. loopd may then run many versions of it: to bisect for the commit
-# that broke an invariant, and to try fixes that need no model.
-disposable = false"""
+# that broke an invariant, to try fixes that need no model, and to draft invariants that write.
+disposable = {}"""
+
+_LOOP = """
+[loop]
+# A patch that changes the replies of routes which its invariants do not call is only proposed. With "report" it lands.
+compare = "gate"\
+"""
 
 _FIXER = """
 [fixer]
@@ -52,10 +59,21 @@ def invariant(setup: TargetSetup) -> str:
     return _INVARIANT.format(pages=json.dumps([*setup.pages, *filter(None, [setup.ready])]))
 
 
-def config(setup: TargetSetup, python: str | None) -> str:
-    suite = ["", "[suite]", 'paths = ["invariants"]', *([f"python = {_quoted(python)}"] if python else [])]
+def config(setup: TargetSetup, suite: AdoptedSuite, python: str | None) -> str:
     opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
-    return "\n".join([*opening, "[target]", *_target(setup), _DISPOSABLE, *_env(setup), *_data(setup), *suite, _FIXER])
+    target = ["[target]", *_target(setup), _DISPOSABLE.format(json.dumps(setup.disposable)), *_env(setup)]
+    return "\n".join([*opening, *target, *_data(setup), *_suite(suite, python), _LOOP, _FIXER])
+
+
+def _suite(suite: AdoptedSuite, python: str | None) -> Iterator[str]:
+    yield "\n[suite]"
+    yield f"paths = [{', '.join(map(_quoted, suite.paths))}]"
+    if suite.command:
+        yield 'kind = "command"'
+        yield "# {only} lets loopd run one test alone. Take it out if your tests depend on those before them."
+        yield f"command = {_quoted(suite.command)}"
+    elif python:
+        yield f"python = {_quoted(python)}"
 
 
 def _target(setup: TargetSetup) -> Iterator[str]:

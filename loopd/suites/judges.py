@@ -41,16 +41,16 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
     suite = _with_setup(tests | hidden, sources) | beside
     own = suite | _imports(suite, sources)
 
-    visible = _with_imports(_with_setup(tests - hidden, sources), sources)
+    visible = with_imports(_with_setup(tests - hidden, sources), sources)
     helpers = {
         file
-        for file in _with_imports(hidden, sources) - visible
+        for file in with_imports(hidden, sources) - visible
         if file in own or is_test_folder(posixpath.dirname(file))
     }
     data = _mentioned(beside, hidden | helpers, sources)
     return Judges(
         frozenset(own),
-        frozenset(_with_imports(own, sources) - own),
+        frozenset(with_imports(own, sources) - own),
         frozenset(hidden | helpers | (data - _mentioned(data, visible, sources) - visible)),
     )
 
@@ -87,7 +87,7 @@ def _with_setup(tests: set[str], sources: SuiteSources) -> set[str]:
     return tests.union(*(language_of(file).setup_files(file, sources) for file in tests))
 
 
-def _with_imports(files: set[str], sources: SuiteSources) -> set[str]:
+def with_imports(files: set[str], sources: SuiteSources) -> set[str]:
     found = new = set(files)
     while new := _imports(new, sources) - found:
         found |= new

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from loopd.errors import UserError
-from loopd.onboarding.init import initialise
+from loopd.onboarding.init import initialise, next_steps
 from tests.support.node import node_modules
 
 FLASK = """\
@@ -41,7 +41,8 @@ def contents(project):
 
 def init(folder, start=None, url=None, agents=False):
     """Run `loopd init` in this process, and give what it tells the user."""
-    return "\n".join(text for text, _ in initialise(folder, start, url, agents))
+    done = initialise(folder, start, url, agents)
+    return "\n".join(text for text, _ in [*done.lines, *next_steps(done)])
 
 
 def test_the_first_invariant_runs_and_can_fail(project):
@@ -50,6 +51,7 @@ def test_the_first_invariant_runs_and_can_fail(project):
     assert "Found Flask" in project.loopd("init", cwd=here).stdout
     assert tomllib.loads(project.read("services/web/loopd.toml"))["format"] == 1
     assert tomllib.loads(project.read("services/web/loopd.toml"))["fixer"] == {"undo": "propose"}
+    assert tomllib.loads(project.read("services/web/loopd.toml"))["loop"] == {"compare": "gate"}
     assert project.loopd("check", "--json", cwd=here).outcome == "green"
 
     project.replace("services/web/src/store/__init__.py", "12 / 4", "12 / 0")

@@ -6,7 +6,7 @@ import pytest
 
 from loopd.config.load import load
 from loopd.errors import UserError
-from loopd.onboarding.init import initialise
+from loopd.onboarding.init import initialise, next_steps
 
 ADDRESS = " --host 127.0.0.1 --port {port}"
 FASTAPI = "from fastapi import FastAPI\napp = FastAPI()\n"
@@ -28,7 +28,8 @@ def package(scripts, *needs):
 def init(project, files, folder="."):
     for name, content in files.items():
         project.write(name, content)
-    told = "\n".join(text for text, _ in initialise(project.root / folder, None, None, False))
+    done = initialise(project.root / folder, None, None, False)
+    told = "\n".join(text for text, _ in [*done.lines, *next_steps(done)])
     return load(project.root / folder, project.root).config, told
 
 
@@ -82,7 +83,7 @@ def init(project, files, folder="."):
 )
 def test_the_start_command(project, files, start):
     config, _ = init(project, files)
-    assert (config.target.start, config.target.disposable) == (start, False)
+    assert config.target.start == start
 
 
 @pytest.mark.parametrize(
