@@ -14,7 +14,7 @@ from loopd.agents import install
 from loopd.config.load import read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.onboarding import databases, node_apps, python_apps, templates
+from loopd.onboarding import databases, go_apps, node_apps, python_apps, templates
 from loopd.onboarding.adoption import AdoptedSuite, adopt
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
@@ -26,7 +26,7 @@ from loopd.suites.layout import is_named_as_test
 from loopd.system.network import is_loopback
 from loopd.text import one_line
 
-_MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py")
+_MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py", "go.mod")
 _SERVED_BY = re.compile(r" -m (uvicorn|flask) |manage\.py'? runserver")
 MOST_NOTES = 10
 _COMMIT = "Commit loopd.toml and the invariants."
@@ -143,12 +143,12 @@ def _setup(project: ProjectFiles, start: str | None, url: str | None) -> TargetS
         raise UserError("--start is empty.", 'Give a command, such as --start "python app.py --port {port}".')
     setup = TargetSetup(start=start)
     if not start:
-        found = python_apps.recognise(project) or node_apps.recognise(project) or python_apps.recognise_script(project)
-        setup = found or setup
+        found = python_apps.recognise(project) or go_apps.recognise(project) or node_apps.recognise(project)
+        setup = found or python_apps.recognise_script(project) or setup
     if not setup.start:
         return replace(setup, copied=dict.fromkeys(project.databases(), databases.SQLITE_COPY))
     prepare = python_apps.migration_command(project, setup.start) or node_apps.migration_command(project)
-    setup = replace(setup, build=node_apps.build_command(project, setup.start), prepare=prepare)
+    setup = replace(setup, build=setup.build or node_apps.build_command(project, setup.start), prepare=prepare)
     return databases.isolate(project, setup)
 
 

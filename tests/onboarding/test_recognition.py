@@ -144,3 +144,12 @@ def test_a_refusal_leaves_nothing_behind(project, files, problem):
     with pytest.raises(UserError, match=problem):
         init(project, files)
     assert {path.name for path in project.root.iterdir()} == {".git", *files}
+
+
+def test_a_go_module_is_built_from_the_program_that_serves(project):
+    server = 'package main\nimport "net/http"\nfunc main() { http.Handle("GET /healthz", nil) }\n'
+    files = {"go.mod": "module shop\n", "cmd/a/main.go": "package main\nfunc main() {}\n", "cmd/b/main.go": server}
+    config, told = init(project, files)
+    assert (config.target.build, config.target.start) == ("go build -o loopd-service ./cmd/b", "./loopd-service")
+    assert config.target.ready == "/healthz"
+    assert "$PORT" in told
