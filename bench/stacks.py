@@ -188,11 +188,10 @@ def installed(name: str, stack: Stack, python: str) -> Path:
 
 def follow_the_readme(project: Project, stack: Stack) -> Iterator[tuple[str, bool]]:
     """Yield each thing that should be true on the way, and whether it is."""
-    yield "init warns of nothing", "Warning" not in project.loopd("init").stdout
+    yield "init warns of nothing", "Warning" not in project.loopd("init", "--disposable").stdout
     if stack.asked_for:
         project.append(".env", stack.asked_for)
     project.write("invariants/test_service.py", stack.invariant)
-    project.replace("loopd.toml", "disposable = false", "disposable = true")
     project.commit("Add loopd")
     yield "doctor is content", project.loopd("doctor").code == 0
     yield "check is green", project.loopd("check").code == 0
