@@ -106,7 +106,8 @@ class Diagnoser:
         )
         if coverage is None and trace and could_trace and verdicts.verdict(START) != "failed":
             with suppress(WillNotStart):
-                coverage = self.verifier.run(Code(verdicts.commit, traced=True), "traced").coverage
+                code = Code(verdicts.commit, traced=True, passing=verdicts.passing)
+                coverage = self.verifier.run(code, "traced").coverage
         if (coverage is None or coverage.note) and verdicts.verdict(START) != "failed":
             why = coverage.note if coverage else "that needs a start target, loop.trace and suite.rerun"
             self.journal.note("trace", f"The service was not traced ({why.rstrip('.')}), so suspects are less sure.")

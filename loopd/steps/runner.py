@@ -176,7 +176,7 @@ class Runner:
     def _serve(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> _SuiteRun:
         try:
             with self._served(code, deadline) as (live, deadline):
-                job = self._job(live, only, deadline, todays_suite)
+                job = self._job(live, only, deadline, todays_suite, code.passing)
                 results, recording = self._run_suite(job, self.is_recording and code.recorded)
                 death = live.death()
                 if death or any(result.verdict in ("failed", "timeout") for result in results):
@@ -219,7 +219,9 @@ class Runner:
         with self.target.serve(code) as live:
             yield live, min(deadline + time.monotonic() - began, self.budget.deadline)
 
-    def _job(self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Job:
+    def _job(
+        self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool, passing: frozenset[str]
+    ) -> Job:
         environment, root = live.environment, self.settings.root
         tree = root if todays_suite else environment.tree
 
@@ -229,6 +231,10 @@ class Runner:
                 raise _Unprepared(self.shell.failure(BEFORE, done))
             if live.tracer and self.config.suite.kind != "pytest":
                 live.tracer.switch_with_values(EVERY_INVARIANT)
+
+        def switch(invariant: str | None) -> None:
+            if live.tracer:
+                (live.tracer.switch if invariant in passing else live.tracer.switch_with_values)(invariant)
 
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
         if tree == root:
@@ -241,7 +247,7 @@ class Runner:
             wait,
             deadline,
             only,
-            switch=live.tracer.switch_with_values if live.tracer else None,
+            switch=switch if live.tracer else None,
             flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
         )

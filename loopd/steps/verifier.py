@@ -152,7 +152,7 @@ class Verifier:
         traced = None
         if self.config.target.start and self.config.loop.trace:
             with suppress(WillNotStart):
-                traced = self.run(replace(there, traced=True), "traced")
+                traced = self.run(replace(there, traced=True, passing=first.passing), "traced")
         # A tracer must never change a verdict, so a traced pass counts only when it agrees.
         second = traced if traced and not traced.differences(first) else self.run(there, "re-run")
         first = replace(first, coverage=traced.coverage if traced else None)

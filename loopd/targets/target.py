@@ -17,6 +17,7 @@ class Code:
     commit: str | None = None  # None is whatever the user has
     overlay: Mapping[str, bytes] = field(default_factory=dict)
     traced: bool = False
+    passing: frozenset[str] = frozenset()  # a traced pass records only the lines of these, since values cost more
     recorded: bool = True  # False keeps the recording proxy out of the pass
 
 

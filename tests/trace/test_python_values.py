@@ -267,3 +267,9 @@ def test_a_plain_switch_records_no_values(bench):
     coverage = bench.visit("/a", values=False)
     assert coverage.lines["/a"]["logic.py"] == {2}
     assert not list(bench.tracer.folder.glob("*.values"))
+
+
+def test_the_failing_invariants_values_reach_the_bundle(broken):
+    broken.loopd("run")
+    (bundle,) = broken.root.glob(".git/loopd/state/runs/*/bundle*.md")
+    assert "quantity=2" in bundle.read_text().partition("At run time")[2]
