@@ -1,6 +1,6 @@
-"""Time `loopd log` and the dashboard's first page over a long history: python -m bench.history
+"""Time `loopd status`, `loopd log` and the dashboard's first page over a long history: python -m bench.history
 
-The runs are made up, and stored as loopd stores real ones. The command and the page are the real ones.
+The runs are made up, and stored as loopd stores real ones. The last check, the commands and the page are real.
 """
 
 import os
@@ -18,17 +18,16 @@ import click
 import httpx
 
 from loopd.config.load import load
-from loopd.redaction import Redactor
 from loopd.repo.git import Repo
-from loopd.results import Exchange, Result, Verdict
-from loopd.run.memory import Memory
+from loopd.results import Exchange, Verdict
 from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.state.store import Store
-from loopd.steps.verdicts import Verdicts
 
 TARGET_SECONDS = 0.5
 LOOPD = (sys.executable, "-m", "loopd")
+CONFIG = '[target]\nstart = "{python} -m http.server {{port}} --bind 127.0.0.1"\n[loop]\nkeep_runs = {runs}\n'
+INVARIANT = 'def test_it_answers(loopd_http):\n    assert loopd_http.get("/").status_code == 200\n'
 DIFF = "--- a/shop.py\n+++ b/shop.py\n@@ -1,7 +1,7 @@\n" + " a line around the fault\n" * 6 + "-wrong\n+right\n"
 
 
@@ -59,20 +58,27 @@ def made_up_run(number: int, at: float, names: list[str], dice: random.Random) -
     yield e.RunEnded(at=at + 18, outcome="fixed", findings=green)
 
 
-def fill(root: Path, runs: int, invariants: int) -> Store:
+def fill(root: Path, runs: int, invariants: int, files: int) -> Store:
+    for number in range(files):
+        path = root / f"src/area_{number // 2500}/part_{number // 50}/module_{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"VALUE = {number % 100}\n")
+    (root / "invariants").mkdir()
+    (root / "invariants/test_up.py").write_text(INVARIANT)
+    (root / "loopd.toml").write_text(CONFIG.format(python=sys.executable, runs=runs))
+    time.sleep(1)  # git reads a file again on every look if it was written in the same second as the index
     identity = ("-c", "user.name=loopd", "-c", "user.email=loopd@localhost", "-c", "commit.gpgsign=false")
-    for words in (("init", "-q"), (*identity, "commit", "-q", "--allow-empty", "-m", "Start")):
+    for words in (("init", "-q"), ("add", "-A"), (*identity, "commit", "-q", "--allow-empty", "-m", "Start")):
         subprocess.run(["git", *words], cwd=root, check=True)
     repo = Repo.around(root)
     store, dice, now = Store.of(repo.home, load(root, root)), random.Random(0), time.time()
     names = [f"invariants/test_area_{n // 10}.py::test_rule_number_{n}_holds" for n in range(invariants)]
-    for number in range(runs):
+    for number in range(runs - 1):
         record = Record(list(made_up_run(number, now - 600 * (runs - number), names, dice)))
         for event in record.events:
             store.append(record.start.run_id, event)
         store.list_run(record)
-    held = Verdicts(tuple(Result(name, "passed") for name in names))
-    Memory(repo, store, ".", Redactor(())).learn(held, repo.head(), True, [], False)
+    subprocess.run([*LOOPD, "check"], cwd=root, check=True, capture_output=True)
     return store
 
 
@@ -80,6 +86,22 @@ def timed(action: Callable[[], object]) -> float:
     began = time.perf_counter()
     action()
     return time.perf_counter() - began
+
+
+def time_status(root: Path, state: str) -> float:
+    def status() -> None:
+        told = subprocess.run([*LOOPD, "status"], cwd=root, check=True, capture_output=True, text=True).stdout
+        assert told.startswith(state), told
+
+    return timed(status)
+
+
+def time_status_after_an_edit(root: Path) -> float:
+    (root / "new.py").touch()
+    try:
+        return time_status(root, "unknown")
+    finally:
+        (root / "new.py").unlink()
 
 
 def time_log(root: Path, runs: int) -> float:
@@ -111,17 +133,33 @@ def time_page(root: Path, store: Store, runs: int) -> tuple[float, float, float]
 @click.command(help=__doc__)
 @click.option("--runs", type=click.IntRange(min=2), default=10_000, show_default=True)
 @click.option("--invariants", type=click.IntRange(min=1), default=25, show_default=True)
+@click.option("--files", type=click.IntRange(min=0), default=50_000, show_default=True)
 @click.option("--repeat", type=click.IntRange(min=1), default=5, show_default=True)
-def main(runs: int, invariants: int, repeat: int) -> None:
+def main(runs: int, invariants: int, files: int, repeat: int) -> None:
     os.environ.pop("LOOP_STATE_DIR", None)  # made-up runs must not end up among real ones
     root = Path(tempfile.mkdtemp(prefix="loopd-history-")).resolve()
     try:
-        store = fill(root, runs, invariants)
-        samples = [(time_log(root, runs), *time_page(root, store, runs)) for _ in range(repeat)]
+        store = fill(root, runs, invariants, files)
+        samples = [
+            (
+                time_status(root, "holding"),
+                time_status_after_an_edit(root),
+                time_log(root, runs),
+                *time_page(root, store, runs),
+            )
+            for _ in range(repeat)
+        ]
     finally:
         shutil.rmtree(root)
-    names = ("`loopd log`", "First page, from a new server", "First page, after a run", "First page, unchanged")
-    print(f"{runs:,} runs of {invariants} invariants, {repeat} samples each\n")
+    names = (
+        "`loopd status`",
+        "`loopd status`, after an edit",
+        "`loopd log`",
+        "First page, from a new server",
+        "First page, after a run",
+        "First page, unchanged",
+    )
+    print(f"{runs:,} runs of {invariants} invariants, {files:,} files, {repeat} samples each\n")
     print(f"| What | Median | Slowest | Median under {TARGET_SECONDS} s |\n|---|---|---|---|")
     for name, seconds in zip(names, zip(*samples, strict=True), strict=True):
         median = statistics.median(seconds)

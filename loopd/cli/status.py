@@ -1,12 +1,12 @@
 """`loopd status` says whether anything needs doing."""
 
+import json
 from pathlib import Path
 
 import click
 
-from loopd.cli import options, output
+from loopd.cli import options
 from loopd.reports import status
-from loopd.reports.log import print_lines
 from loopd.run.status import status_of
 
 
@@ -15,7 +15,5 @@ from loopd.run.status import status_of
 @options.as_json
 def command(config: Path | None, as_json: bool) -> None:
     found = status_of(*options.open_project(config))
-    if as_json:
-        output.print_json(status.as_json(found))
-    else:
-        print_lines(status.lines(found))
+    # This leaves out `output` and the log, whose imports would be a tenth of the command's time.
+    click.echo(json.dumps(status.as_json(found)) if as_json else status.as_text(found))

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,12 +43,8 @@ class Overview:
         strip = [history.column(row["run_id"]) for row in own[-STRIP_RUNS:]]
         if latest and not latest.has_ended and not latest.start.other_target and latest.invariants:
             strip = [*strip, Column.of(latest)][-STRIP_RUNS:]
-        # The invariants are those of this branch's last whole run, and any that have run here since.
-        checked = status.check.run_id if status.check else None
-        whole = next((row for row in reversed(own) if _lists_the_suite(row, status.branch, checked)), None)
-        since = [history.column(whole["run_id"])] if whole else []
-        since += [each for each in strip if each.branch == status.branch and (not since or each.at > since[0].at)]
-
+        self.checked = status.check.run_id if status.check and status.state != "unknown" else None
+        since = _latest_of_the_suite(history, own, strip, status.branch, self.checked)
         loosened = dict(status.loosened)
         seen = {name: column for column in since for name in column.cells}
         self.invariants = []
@@ -58,17 +53,16 @@ class Overview:
             if (last.state == "missing" and name not in loosened) or (name in STAND_INS and column is not since[-1]):
                 continue
             cells = [(each, each.cells.get(name)) for each in strip]
-            stale = last.state in HOLDING and (status.state == "unknown" or not checked)
+            stale = last.state in HOLDING and column.run_id != self.checked
             self.invariants.append(InvariantRow(name, last, column, cells, stale, loosened.get(name)))
         self.invariants.sort(key=lambda each: (*_ORDER, each.last.state).index(each.last.state))
-        self.newest = since[-1] if since else None
+        self.newest = strip[-1] if strip else None
 
     @property
     def passed(self) -> tuple[int, int] | None:
         """Count those that passed and all of them, if the present code has been judged."""
-        if self.status.state == "unknown" or not self.status.check or not self.invariants:
-            return None
-        return sum(each.last.state in HOLDING for each in self.invariants), len(self.invariants)
+        judged = [each for each in self.invariants if each.seen.run_id == self.checked and each.last.state != "missing"]
+        return (sum(each.last.state in HOLDING for each in judged), len(judged)) if judged else None
 
     @property
     def flakes(self) -> tuple[int, int]:
@@ -89,7 +83,14 @@ class Overview:
         return {"tokens": tokens, "cost": sum(costs) if costs else None}
 
 
-def _lists_the_suite(row: Mapping[str, Any], branch: str | None, checked: str | None) -> bool:
-    """Decide whether a run saw all the invariants of this branch. The first release's rows name no branch."""
-    is_here = row["run_id"] == checked or row.get("on_branch", branch) == branch
-    return is_here and bool(row["verdicts"]) and not row.get("selection") and row["outcome"] != "error"
+def _latest_of_the_suite(
+    history: History, rows: list[dict[str, Any]], strip: list[Column], branch: str | None, checked: str | None
+) -> list[Column]:
+    """Give the whole check that the status rests on. Without one, give this branch's last whole run and those since."""
+    whole = [row for row in rows if row["verdicts"] and not row.get("selection") and row["outcome"] != "error"]
+    if checked and any(row["run_id"] == checked for row in whole):
+        return [history.column(checked)]
+    # The first release's rows name no branch.
+    here = [row["run_id"] for row in whole if row.get("on_branch", branch) == branch]
+    base = [history.column(run_id) for run_id in here[-1:]]
+    return base + [each for each in strip if each.branch == branch and (not base or each.at > base[0].at)]

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_HASHED_BYTES = 20_000_000
 
 _NOT_CODE = (LOG_FILE, ATTRIBUTES_FILE)
 _NOT_CODE_FOLDERS = INSTALLED | {"__pycache__"}
+_LARGE_INDEX_BYTES = 500_000
 _SUBMODULE_MODE = "160000"
 
 
@@ -30,21 +32,19 @@ class Contents:
 
 def read(repo: Repo) -> Contents:
     """Read the tracked and the untracked files, those of submodules too."""
-    staged, doubtful, untracked = _list(repo)
-    attributes = [file for file in staged if file.endswith(ATTRIBUTES_FILE)]
-    inner = [file for file, entry in staged.items() if entry.startswith(_SUBMODULE_MODE)]
+    files, doubtful, untracked = _list(repo)
+    own = [file for file in (*files, *untracked) if file.endswith(_NOT_CODE) and os.path.basename(file) in _NOT_CODE]
+    attributes = [file for file in own if file.endswith(ATTRIBUTES_FILE)]
+    inner = [file for file, entry in files.items() if entry.startswith(_SUBMODULE_MODE)]
     nested = {file for file in untracked if file.endswith("/")}
-    for file in [file for file in (*staged, *untracked) if file.endswith(_NOT_CODE)]:
-        if os.path.basename(file) in _NOT_CODE:
-            staged.pop(file, None)
-            doubtful.discard(file)
-            untracked.discard(file)
-
-    files, looked_at = dict(staged), doubtful.difference(inner) | (untracked - nested)
-    for file in looked_at:
+    for file in own:
         files.pop(file, None)
-    files |= _identify(repo, looked_at)
-    has_edits = any(files.get(file) != staged.get(file) for file in looked_at)
+    untracked.difference_update(own)
+
+    looked_at = doubtful.difference(inner, own) | (untracked - nested)
+    staged = {file: files.pop(file) for file in looked_at if file in files}
+    files |= (found := _identify(repo, looked_at))
+    has_edits = found != staged
     if _names_a_filter([repo.common_dir / "info/attributes", *(repo.root / file for file in attributes)]):
         for file in hidden_edits.stripped_by_filters(repo, files):
             files[f"{file}\0unfiltered"] = repo.answer("hash-object", "--no-filters", "--", file) or ""
@@ -95,10 +95,21 @@ def _is_named_in(git: Git, name: str, folder: str) -> bool:
     return git.attempt("grep", "-qIE", "--untracked", "-e", pattern, "--", folder).code != 1
 
 
-def _list(git: Git) -> tuple[dict[str, str], set[str], set[str]]:
+def _list(repo: Repo) -> tuple[dict[str, str], set[str], set[str]]:
     """Give the index, the files that may differ from it, and the untracked ones."""
+    command, listed = ("ls-files", "-z", "-v", "--stage"), ("--others", "--exclude-standard")
+    index = repo.git_dir / "index"
+    if not index.exists() or index.stat().st_size < _LARGE_INDEX_BYTES:
+        return _parse(repo.fields(*command, *listed, "--modified"))
+    with ThreadPoolExecutor(1) as pool:  # looking at each file takes about as long as all the rest
+        modified = pool.submit(repo.fields, "ls-files", "-z", "--modified")
+        staged, doubtful, untracked = _parse(repo.fields(*command, *listed))
+        return staged, doubtful.union(modified.result()), untracked
+
+
+def _parse(rows: Iterable[str]) -> tuple[dict[str, str], set[str], set[str]]:
     staged, doubtful, untracked = {}, set(), set()
-    for row in git.fields("ls-files", "-z", "-v", "--stage", "--modified", "--others", "--exclude-standard"):
+    for row in rows:
         if row[0] == "?":
             if not row.endswith(".log") and _NOT_CODE_FOLDERS.isdisjoint(row[2:].split("/")):
                 untracked.add(row[2:])

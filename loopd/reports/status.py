@@ -1,19 +1,16 @@
 """The status answers "do I need to do anything?". The terminal, JSON, the dashboard and agents all show this value."""
 
-from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from loopd.reports import words
-from loopd.reports.json import SCHEMA
-from loopd.reports.terminal import Line
 from loopd.state.checks import BreakingCommit, Broken, FailedTry
 from loopd.state.record import timestamp
 from loopd.text import one_line
 
 State = Literal["holding", "failing", "attention", "unknown"]
 
+SCHEMA = 1
 MOST_LOOSENED = 10
-_COLOURS = {"holding": "green", "failing": "red", "attention": "yellow", "unknown": "yellow"}
 
 
 class NextStep(NamedTuple):
@@ -89,24 +86,16 @@ def as_json(status: Status) -> dict[str, Any]:
     }
 
 
-def lines(status: Status) -> Iterator[Line]:
-    yield f"{status.state}: {status.headline}", f"bold {_COLOURS[status.state]}"
-    for detail in status.details:
-        yield f"  {one_line(detail, 1000)}", ""
-    for label, fact in status.facts:
-        yield f"  {label}: {one_line(fact, 1000)}", ""
-    if check := status.check:
-        yield f"  Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.", "dim"
-    if status.next:
-        yield "Next:", "bold"
-    for step in status.next:
-        yield f"  {step.command}  # {step.why}", "cyan"
-
-
 def in_one_line(status: Status) -> str:
     step = "".join(f" Next: `{step.command}`" for step in status.next[:1])
     return f"{status.state}. {status.headline}.{step}"
 
 
 def as_text(status: Status) -> str:
-    return "\n".join(text for text, _ in lines(status))
+    told = [*status.details, *(f"{label}: {fact}" for label, fact in status.facts)]
+    if check := status.check:
+        told.append(f"Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.")
+    lines = [f"{status.state}: {status.headline}", *(f"  {one_line(each, 1000)}" for each in told)]
+    if status.next:
+        lines += ["Next:", *(f"  {step.command}  # {step.why}" for step in status.next)]
+    return "\n".join(lines)

@@ -1,33 +1,27 @@
 """Write down what a run checked, on which code, and whether that code stood still meanwhile."""
 
-import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from loopd import hidden
-from loopd.config.load import BASELINE_FILE, Settings
+from loopd.config.load import Settings
 from loopd.repo import contents, history
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import SOURCE_SUFFIXES
-from loopd.reports import words
-from loopd.results import START
 from loopd.run.loosened import SuiteSeen, follow
 from loopd.run.memory import Memory
 from loopd.run.request import Request
+from loopd.run.summing_up import code_digest, digest, result_of, settings_digest
 from loopd.state import events as e
-from loopd.state.checks import BreakingCommit, Broken, CheckLog, CheckResult, FailedTry, StoredCheck, with_check
+from loopd.state.checks import CheckLog, CheckResult, StoredCheck, with_check
 from loopd.state.record import Record
 from loopd.steps.verdicts import Verdicts
-from loopd.suites.selecting import files_of
 from loopd.text import one_line
 
-MOST_LISTED = 10
 MOST_REMEMBERED = 200  # of the files that a run wrote
-_JUDGING = {"target", "data", "suite", "commands"}  # the tables of the config that can change a verdict
 
 
 class CheckInProgress:
@@ -44,9 +38,9 @@ class CheckInProgress:
         self.is_uncommitted = contents.is_uncommitted(repo, self._before)
         files = self._before.files
         apart = contents.unrelated_projects(repo, files, settings.from_root()) if self._counts else ()
-        code, digest = code_digest(files, apart), settings_digest(settings, files)
+        code, config = code_digest(files, apart), settings_digest(settings, files)
         self._check = StoredCheck(
-            run_id=start.run_id, settings=digest, code=code, apart=apart, whole=not start.selection
+            run_id=start.run_id, settings=config, code=code, apart=apart, whole=not start.selection
         )
         # `apply` may end before it checks anything, for reasons that cast no doubt on the code.
         if self._counts and self._check.whole and request.command != "apply":
@@ -57,7 +51,7 @@ class CheckInProgress:
         """Take the run's last verdicts. This must come before the memory learns them."""
         request, settings, note = self._request, self._settings, self._log.read()
         results, target = memory.by_key(final), settings.config.target
-        address = None if settings.other_target else _digest(ascii((settings.file, target.start, target.url)))
+        address = None if settings.other_target else digest(ascii((settings.file, target.start, target.url)))
         seen = SuiteSeen(results, request.selection, self._start.branch, self._start.head, address, request.accept)
         called_out = {each.id: memory.known[each.id] for each in memory.ratchet(final, request.selection)}
 
@@ -74,7 +68,7 @@ class CheckInProgress:
         self._last_green = next(filter(None, map(memory.last_green, sorted(final.having("failed")))), None)
 
     def finish(self, record: Record) -> None:
-        check, found = self._check, finished(record, self._settings)
+        check, found = self._check, result_of(record, self._settings)
         is_wanted = found.result == "failed" or (check.whole and (found.total or self._request.command != "apply"))
         if not self._counts or not is_wanted:
             return
@@ -82,7 +76,7 @@ class CheckInProgress:
         written = contents.written_since(self._repo.root, after.files, self._began)
         if after.files != self._before.files:
             written.update(file for file, _ in self._before.files.items() ^ after.files.items())
-        written = {file for file in written if not file.startswith(_prefixes(check.apart))}
+        written = {file for file in written if not file.startswith(tuple(f"{folder}/" for folder in check.apart))}
         # Without re-runs the last pass is on the user's tree, once the patches have held in the worktree.
         patched = [each.commit for each in record.all(e.Verified) if each.stage in ("patch", "landing")]
         if record.patches and (verified := self._verified or (patched and patched[-1])):
@@ -103,7 +97,7 @@ class CheckInProgress:
     def _kind(self, file: str, after: contents.Contents) -> str:
         """Group untracked files by folder and suffix, since a service may write a new name each time."""
         is_untracked = file in after.untracked or file in self._before.untracked
-        return _digest(f"{os.path.dirname(file)}/*{PurePath(file).suffix}" if is_untracked else file)
+        return digest(f"{os.path.dirname(file)}/*{PurePath(file).suffix}" if is_untracked else file)
 
     def _outputs(self, kinds: Mapping[str, str], after: contents.Contents, last_time: Iterable[str]) -> set[str]:
         """Pick the written files that the service or its build wrote, since the system does not say who did."""
@@ -120,63 +114,6 @@ class CheckInProgress:
         return set(filter(is_output, kinds))
 
 
-def code_digest(files: Mapping[str, str], apart: Iterable[str]) -> str:
-    prefixes = _prefixes(apart)
-    rows = sorted(f"{file}\0{entry}" for file, entry in files.items() if not file.startswith(prefixes))
-    return _digest("\0".join(rows))
-
-
-def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
-    """Sum up what judges the code and may lie outside git's view: the config, env files, baseline and invariants."""
-    suite = settings.config.suite
-    paths = [*settings.root.glob(".env*"), *settings.project.glob(".env*"), settings.project / BASELINE_FILE]
-    for place in files_of((*suite.paths, *suite.hidden), settings.project):
-        name, path = settings.from_root(place), settings.project / place
-        if name != "." and name not in files and not any(file.startswith(f"{name}/") for file in files):
-            paths += [path, *(each for each in path.rglob("*") if each.name.endswith(SOURCE_SUFFIXES))]
-    unseen = sorted({path for path in paths if os.path.relpath(path, settings.root) not in files})
-    config = settings.config.model_dump(include=_JUDGING, exclude_defaults=True)
-    file = settings.file and os.path.relpath(settings.file.resolve(), settings.root)
-    return _digest(ascii((file, config, [(path.name, data) for path in unseen if (data := _read(path))])))
-
-
-def finished(record: Record, settings: Settings) -> CheckResult:
-    """Sum up what a run found, whether it came to its end or not."""
-    shown = hidden.for_agents(record, settings)
-    end, failed = shown.end, ("failed", "flaky") if settings.config.suite.fail_on_flaky else ("failed",)
-    broken = [each for each in end.findings if each.verdict in failed and (each.blocking or each.id == START)]
-    held = end.outcome in ("green", "fixed")
-    return CheckResult(
-        result="held" if held else "failed" if broken else "unjudged",
-        outcome=end.outcome,
-        at=end.at,
-        tally=words.tally(end.findings),
-        message=one_line(end.message, 600),
-        total=len(end.findings),
-        failing=len(broken),
-        broken=tuple(Broken(id=one_line(each.id), message=_gist(each.message)) for each in broken[:MOST_LISTED]),
-        culprits=tuple(dict.fromkeys(_culprits(record, {each.id for each in broken})))[:MOST_LISTED],
-        tried=() if held else tuple(_tried(shown))[-MOST_LISTED:],
-    )
-
-
-def _culprits(record: Record, broken: set[str]) -> Iterator[BreakingCommit]:
-    for found in record.all(e.CulpritFound):
-        if broken.intersection(found.invariants):
-            yield BreakingCommit(commit=found.commit, subject=one_line(found.subject))
-
-
-def _tried(record: Record) -> Iterator[FailedTry]:
-    run_id, patches = record.start.run_id, {patch.tried.number: patch.tried for patch in record.patches}
-    for event in record.events:
-        if isinstance(event, e.ProviderTried) and event.result not in ("patch", "asked", "retry"):
-            reason = words.RESULTS[event.result] + (f": {event.reason}" if event.reason else "")
-            yield FailedTry(run_id=run_id, provider=event.provider, reason=one_line(reason))
-        elif isinstance(event, e.PatchSettled) and event.status == "reverted" and (patch := patches.get(event.number)):
-            reason = one_line(f"was reverted: {event.reason}")
-            yield FailedTry(run_id=run_id, provider=patch.provider, patch=one_line(patch.message), reason=reason)
-
-
 def _with_earlier_work(found: CheckResult, earlier: Iterable[CheckResult | None]) -> CheckResult:
     """Keep what earlier runs learnt and tried on the same code, which a plain check does not repeat."""
     for each in reversed([each for each in earlier if each and each.result == "failed"]):
@@ -184,21 +121,3 @@ def _with_earlier_work(found: CheckResult, earlier: Iterable[CheckResult | None]
             update={"culprits": found.culprits or each.culprits, "tried": found.tried or each.tried}
         )
     return found
-
-
-def _gist(message: str) -> str:
-    return one_line(message.strip().partition("\n")[0])
-
-
-def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
-    return tuple(f"{folder}/" for folder in folders)
-
-
-def _read(path: Path) -> bytes:
-    with suppress(OSError):
-        return path.read_bytes() if path.is_file() else b""
-    return b""
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:24]

@@ -13,7 +13,7 @@ from loopd.repo import contents
 from loopd.repo.git import Repo
 from loopd.reports.status import LastCheck, Loosened, NextStep, Status, WaitingProposal
 from loopd.run import proposals
-from loopd.run.checks import code_digest, finished, settings_digest
+from loopd.run.summing_up import code_digest, result_of, settings_digest
 from loopd.state.checks import CheckLog, CheckResult, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
@@ -21,6 +21,7 @@ from loopd.state.unfinished import UnfinishedRun, unfinished_run
 from loopd.text import count, one_line
 
 MOST_PROPOSALS = 10
+_ENDINGS = {"interrupted": "The last check was interrupted", "red": "The last check ended red"}
 _CHECK = NextStep("loopd check", "Check the code as it is now")
 
 
@@ -54,10 +55,14 @@ def decide(facts: StatusFacts) -> Status:
     if unfinished and unfinished.running:
         status = status._replace(running=unfinished.run_id)
     elif unfinished:
-        concerns.append("A run was killed before it could clean up")
+        concerns.append(
+            "A run was killed before it could clean up" if unfinished.run_id else "A run could not clean up"
+        )
         details += unfinished.left
-        steps.append(NextStep("loopd check", "Undo what the killed run left, keep your own edits, and check"))
-        status = status._replace(killed=unfinished.run_id)
+        steps.append(NextStep("loopd check", "Undo what it left, keep your own edits, and check"))
+        if not unfinished.run_id:
+            steps.append(NextStep("loopd reset", "Or clean up by hand, and have loopd forget all its runs"))
+        status = status._replace(killed=unfinished.run_id or None)
     if facts.proposals:
         many = len(facts.proposals) > 1
         concerns.append(f"{len(facts.proposals)} proposals wait for review" if many else "A proposal waits for review")
@@ -94,7 +99,8 @@ def _of_the_checks(facts: StatusFacts) -> Status:
         elif found.result == "failed":
             return _failing(_last(check, found), found, facts.takes_patches)
         elif found.result == "held":
-            return doubt or Status("holding", "Everything is holding", check=_last(check, found))
+            headline = "No blocking invariant is failing" if found.excused else "Everything is holding"
+            return doubt or Status("holding", headline, check=_last(check, found))
         else:
             doubt = doubt or _unjudged(_last(check, found), found)
     return doubt or _unknown(facts.why_unchecked)
@@ -122,7 +128,7 @@ def _failing(check: LastCheck, found: CheckResult, takes_patches: bool) -> Statu
 
 
 def _unjudged(check: LastCheck, found: CheckResult) -> Status:
-    headline = "The last check was interrupted" if found.outcome == "interrupted" else "The last check proved nothing"
+    headline = _ENDINGS.get(found.outcome, "The last check proved nothing")
     steps = [NextStep("loopd check", "Check again, once the cause is mended")]
     if found.outcome in ("error", "inconclusive"):
         steps.append(NextStep("loopd doctor", "Find out what stands in the way"))
@@ -164,7 +170,7 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
 
     lately = checks[0].loosened if checks else ()
     loosened = {
-        each.id: Loosened(each.shown, each.change)
+        each.id: Loosened(one_line(each.shown, 1000), each.change)
         for each in note.watched
         if each.change and (each.branch == branch or each.id in lately)
     }
@@ -177,7 +183,7 @@ def _as_it_stands(check: StoredCheck, store: Store, settings: Settings, is_live:
     if check.found:
         return check
     record = store.read_if_intact(check.run_id)
-    found = finished(record, settings) if record else None
+    found = result_of(record, settings) if record else None
     if found and found.result == "held":  # it died before it could tell whether the code had stood still
         found = None
     if is_live and not (found and found.result == "failed"):

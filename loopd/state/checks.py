@@ -41,6 +41,7 @@ class CheckResult(Value):
     message: str = ""
     total: int = 0
     failing: int = 0
+    excused: int = 0  # these do not hold, but are known or non-blocking
     broken: tuple[Broken, ...] = ()  # the first few
     last_green: str | None = None
     culprits: tuple[BreakingCommit, ...] = ()

@@ -29,6 +29,20 @@ def test_the_headline_is_the_status_under_the_config_as_it_is_now(rules, rules_s
     rules.set_value("a", 2)
     rules.check()
     assert headline(rules_site) == ("bad", rules.status().headline) == ("bad", "1 of 2 invariants is failing")
+    rules.set_value("a", 1)
+    rules.advisory = {"b"}
+    rules.set_value("b", 2)
+    rules.check()
+    assert headline(rules_site) == ("good", "No blocking invariant is failing")
+
+
+def test_the_invariants_are_shown_as_the_check_of_the_present_code_found_them(rules, rules_site):
+    rules.check()
+    rules.set_value("a", 2)
+    rules.check()
+    rules.set_value("a", 1)
+    assert headline(rules_site)[0] == "good"
+    assert 'pill bad">failed' not in rules_site.get().text
 
 
 def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(rules, rules_site):

@@ -53,7 +53,7 @@ class _Suite:
             Result(
                 name,
                 "skipped" if rule is None else "passed" if verdicts[name] or healthy else "failed",
-                f"{name} is not {rule}",
+                "" if verdicts[name] else f"{name} is not {rule}",
                 source_hash=str(rule),
                 blocking=name not in self.rules.advisory,
             )

@@ -73,7 +73,9 @@ def test_a_linked_worktree_has_its_own_state_even_inside_the_tree(green, project
     assert (green.state, linked.state) == ("holding", "failing")
 
 
-def test_any_edit_makes_it_unknown_until_it_is_undone(green, project):
+@pytest.mark.parametrize("large_index_bytes", [0, 10**9])
+def test_any_edit_makes_it_unknown_until_it_is_undone(green, project, monkeypatch, large_index_bytes):
+    monkeypatch.setattr(contents, "_LARGE_INDEX_BYTES", large_index_bytes)
     edits = [
         "echo 'a = 2' > extra.py",
         "echo 'a = 2' > values.py && git add values.py",

@@ -1,0 +1,93 @@
+"""Sum up the code, the settings and the findings of a check. A run stores these, and the status compares them."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from loopd import hidden
+from loopd.config.load import BASELINE_FILE, Settings
+from loopd.repo.snapshot import SOURCE_SUFFIXES
+from loopd.reports import words
+from loopd.results import START
+from loopd.state import events as e
+from loopd.state.checks import BreakingCommit, Broken, CheckResult, FailedTry
+from loopd.state.record import Record
+from loopd.suites.selecting import files_of
+from loopd.text import one_line
+
+MOST_LISTED = 10
+_JUDGING = {"target", "data", "suite", "commands"}  # the tables of the config that can change a verdict
+
+
+def code_digest(files: Mapping[str, str], apart: Iterable[str]) -> str:
+    prefixes = tuple(f"{folder}/" for folder in apart)
+    rows = [row for row in files.items() if not row[0].startswith(prefixes)] if prefixes else files.items()
+    return digest("\0".join(sorted(map("\0".join, rows))))
+
+
+def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
+    """Sum up what judges the code and may lie outside git's view: the config, env files, baseline and invariants."""
+    suite = settings.config.suite
+    paths = [*settings.root.glob(".env*"), *settings.project.glob(".env*"), settings.project / BASELINE_FILE]
+    for place in files_of((*suite.paths, *suite.hidden), settings.project):
+        name, path = settings.from_root(place), settings.project / place
+        if name != "." and name not in files and not any(file.startswith(f"{name}/") for file in files):
+            paths += [path, *(each for each in path.rglob("*") if each.name.endswith(SOURCE_SUFFIXES))]
+    unseen = sorted({path for path in paths if os.path.relpath(path, settings.root) not in files})
+    config = settings.config.model_dump(include=_JUDGING, exclude_defaults=True)
+    file = settings.file and os.path.relpath(settings.file.resolve(), settings.root)
+    return digest(ascii((file, config, [(path.name, data) for path in unseen if (data := _read(path))])))
+
+
+def result_of(record: Record, settings: Settings) -> CheckResult:
+    """Sum up what a run found, whether it came to its end or not."""
+    shown = hidden.for_agents(record, settings)
+    end, failed = shown.end, ("failed", "flaky") if settings.config.suite.fail_on_flaky else ("failed",)
+    broken = [each for each in end.findings if each.verdict in failed and (each.blocking or each.id == START)]
+    held = end.outcome in ("green", "fixed")
+    return CheckResult(
+        result="held" if held else "failed" if broken else "unjudged",
+        outcome=end.outcome,
+        at=end.at,
+        tally=words.tally(end.findings),
+        message=one_line(end.message, 600),
+        total=len(end.findings),
+        failing=len(broken),
+        excused=sum(not each.blocking and each.verdict in ("failed", "infra", "timeout") for each in end.findings),
+        broken=tuple(Broken(id=one_line(each.id), message=_gist(each.message)) for each in broken[:MOST_LISTED]),
+        culprits=tuple(dict.fromkeys(_culprits(record, {each.id for each in broken})))[:MOST_LISTED],
+        tried=() if held else tuple(_tried(shown))[-MOST_LISTED:],
+    )
+
+
+def _culprits(record: Record, broken: set[str]) -> Iterator[BreakingCommit]:
+    for found in record.all(e.CulpritFound):
+        if broken.intersection(found.invariants):
+            yield BreakingCommit(commit=found.commit, subject=one_line(found.subject))
+
+
+def _tried(record: Record) -> Iterator[FailedTry]:
+    run_id, patches = record.start.run_id, {patch.tried.number: patch.tried for patch in record.patches}
+    for event in record.events:
+        if isinstance(event, e.ProviderTried) and event.result not in ("patch", "asked", "retry"):
+            reason = words.RESULTS[event.result] + (f": {event.reason}" if event.reason else "")
+            yield FailedTry(run_id=run_id, provider=event.provider, reason=one_line(reason))
+        elif isinstance(event, e.PatchSettled) and event.status == "reverted" and (patch := patches.get(event.number)):
+            reason = one_line(f"was reverted: {event.reason}")
+            yield FailedTry(run_id=run_id, provider=patch.provider, patch=one_line(patch.message), reason=reason)
+
+
+def _gist(message: str) -> str:
+    return one_line(message.strip().partition("\n")[0])
+
+
+def _read(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() else b""
+    return b""
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:24]
