@@ -256,7 +256,10 @@ class Redactor:
         self._add(values)
 
     def text(self, text: str) -> str:
-        """Give the text with MARK in the place of each secret. It has as many lines as before."""
+        """Give the text with MARK in the place of each secret. It has as many lines as before.
+
+        Redact a file whole and then cut excerpts from it, since a part of a secret may not look like one.
+        """
         if "\n" in text:
             self.find_all_values()
         for _ in range(_MAX_PASSES):  # a mark can lay bare a token that was glued to another
@@ -264,10 +267,6 @@ class Redactor:
             if text == before:
                 break
         return text
-
-    def lines(self, text: str) -> list[str]:
-        """Redact a whole file, and give its lines. Cut excerpts from these, since a part may not look like a secret."""
-        return self.text(text).split("\n")
 
     def field(self, name: str, value: str) -> str:
         """Redact a value that stands alone, by the name of its header or field. The name may be a path: /body/token."""

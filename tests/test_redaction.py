@@ -131,7 +131,8 @@ def test_a_known_value_is_redacted_when_terminal_codes_split_it():
 
 def test_any_excerpt_of_a_redacted_file_is_free_of_its_key():
     body = [noise(64), noise(40)]
-    lines = Redactor().lines(f'a = 1\nKEY = """{PEM[:32]}{body[0]}\n{body[1]}\n-----END RSA PRIVATE KEY-----"""\nb = 2')
+    text = Redactor().text(f'a = 1\nKEY = """{PEM[:32]}{body[0]}\n{body[1]}\n-----END RSA PRIVATE KEY-----"""\nb = 2')
+    lines = text.split("\n")
     assert lines[2:4] == [MARK, MARK] and lines[5] == "b = 2"
 
 

@@ -42,7 +42,7 @@ def parse(turns: Iterable[Turn], origin: str) -> Iterator[Call]:
             if isinstance(answered.head, h11.Response | h11.InformationalResponse):
                 encoding = header(answered.headers, "content-encoding").lower()
                 body, fits = _decompress(answered.body, encoding, min(room, MAX_MESSAGE_BYTES))
-                room -= len(body) if encoding else 0
+                room = max(room - len(body), 0) if encoding else room
                 reply = HttpReply(answered.head.status_code, answered.headers, body)
                 is_whole = is_whole and fits and (answered.is_whole or _may_have_ended(reply, turn))
             else:

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from loopd.probes.suite._loopd_suite.recorder import KEPT_EXCHANGES, MAX_URL_CHARACTERS, body_text
 from loopd.probes.suite._loopd_suite.wire import shorten
@@ -15,7 +15,7 @@ from loopd.traffic.calls import Call, HttpReply, header
 from loopd.traffic.proxy import Proxy, Turn
 
 LONG_EXCHANGES = 3  # the last few keep their long replies
-SEARCHED_CALLS = 100  # for credentials, in each failure
+SEARCHED_CALLS = 100  # for each failure
 SEARCHED_BYTES = 20_000
 _COMPRESSED = re.compile(rb"\n[Cc]ontent-[Ee]ncoding:")
 _CLIENTS_THAT_PYTEST_RECORDS = ("python-requests/", "python-httpx", "Python-urllib/")
@@ -146,7 +146,7 @@ def _likeliest(calls: Sequence[Call], result: Result, source: Callable[[Result],
     written, said = _words(f"{source(result)} {result.id}"), _words(result.message)
 
     def score(call: Call) -> tuple[bool, float]:
-        route = {word for word in _words(urlsplit(call.request.path).path) if word.isalpha()}
+        route = {word for word in _words(call.request.path.partition("?")[0]) if word.isalpha()}
         asked = _words(f"{unquote(call.request.path)} {call.request.body[:1000].decode(errors='replace')}")
         answered = _words(
             f"{call.reply.status} {call.reply.body[:4000].decode(errors='replace')}" if call.reply else ""
@@ -154,7 +154,8 @@ def _likeliest(calls: Sequence[Call], result: Result, source: Callable[[Result],
         shared = len(asked & written) - len(asked - written) / 2 + min(len(answered & said), 3) / 2
         return bool(route & written), shared
 
-    scored = sorted(((score(call), call) for call in calls), key=lambda pair: pair[0])
+    nearest = sorted(calls, key=lambda call: len(_words(call.request.path) & written))[-SEARCHED_CALLS:]
+    scored = sorted(((score(call), call) for call in nearest), key=lambda pair: pair[0])
     named = [call for (is_named, _), call in scored if is_named]
     *others, best = (named or [call for _, call in scored])[-KEPT_EXCHANGES:]
     # Those who read exchanges take the last for the one that failed.

@@ -180,7 +180,7 @@ def test_a_visible_failure_gets_no_call_that_a_hidden_invariant_may_have_made():
 
 
 def test_where_calls_cannot_be_tied_a_failure_gets_those_that_its_test_names():
-    calls = [call(2, "/total?price=7"), call(3, "/total?price=8"), call(4, "/greeting?name=Ada")]
+    calls = [call(2, "/total?price=7"), call(3, "/total?price=8"), call(4, "/greeting?name=Ada"), call(5, "//[")]
     shown = paths(ran("a", 1, 9), calls, [ran("b", 1, 9)], "await fetch(`${url}/total?price=7`)")
     assert shown == ["/total?price=8", "/total?price=7"]
 
