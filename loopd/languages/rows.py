@@ -22,9 +22,11 @@ _FUNCTION = re.compile(
     r"|^\s*(?!(?:if|for|while|switch|catch|else|with)\b)[\w <>\[\]]+\([^()]*\)[^=(){]*\{$"
 )
 _DECLARED = re.compile(r"\b(?:def|class|function|fn|fun|func(?: \([^)]*\))?) +(\w+)|^\s*(?:\w+ )*(\w+)\(.*\{$")
-_ASSIGNED = re.compile(r"""^\s*(?:\w+ )*["']?(?:[\w.]+\.)?([\w-]+)["']?\s*(?::[^=]*=(?![=>])|=(?![=>])|:\s*\S)""")
+_ASSIGNED = re.compile(
+    r"""^\s*(?:\w+ )*["']?(?:[\w.]+\.)?([\w-]+)["']?(?:\[.*\])?\s*(?::[^=]*=(?![=>])|[-+*]?=(?![=>])|:\s*\S)"""
+)
 _IMPORT = re.compile(r"^\s*(?:import|from \S+ import|use|using|package)\b|\brequire\(")
-_KEYWORDS = {"import", "from", "as", "const", "let", "var", "require", "use", "using", "package", "type"}
+_KEYWORDS = {"import", "from", "as", "const", "let", "var", "require", "use", "using", "package", "type", "exports"}
 _MAX_ROW = 1000
 
 
@@ -91,7 +93,7 @@ class Rows:
             names = re.findall(r"\w+", re.sub(r"^\s*from \S+", "", self.bare.get(line, "")))
             return set(names) - _KEYWORDS
         found = _DECLARED.search(self.bare.get(first, "")) or _ASSIGNED.search(self.code.get(first, "")[:_MAX_ROW])
-        return set(filter(None, found.groups())) if found else set()
+        return set(filter(None, found.groups())) - _KEYWORDS if found else set()
 
     def mentioning(self, name: str) -> list[int]:
         return self._mentions.get(name, [])

@@ -162,10 +162,8 @@ class Behaviour:
         loses_rows = any(len(hunk.other_lines) > len(hunk.lines) for hunk in views[NEW].hunks)
         self._confirm(codes, script, confirmation, coverage if loses_rows else None)
         unreached, untraced = _unreached(views, coverage)
-        compared = [step for step in confirmation.steps if step.role != "setup"]
-        given_up = len(confirmation.abandoned)
-        changed = self._changed_requests(script, confirmation)
-        return Comparison(changed, unreached, len(compared) - given_up, untraced, given_up, new, script, confirmation)
+        changed, given_up = self._changed_requests(script, confirmation), len(confirmation.abandoned)
+        return Comparison(changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation)
 
     def unlike(
         self, third: Code, comparison: Comparison, among: Collection[ChangedRequest]

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import Any
 
 from loopd.languages import role_of
 from loopd.languages.language import text_of
@@ -22,6 +23,7 @@ MAX_NEAR_ROWS = 80
 MAX_STEERING_ROWS = 300
 MAX_FILE_BYTES = 1_000_000
 _NUMBER = re.compile(r"(?<![\w.])\d[\d_]{0,15}(?:\.\d+)?(?![\w.])")
+_IS_UNUSABLE = re.compile(r"\n|//|\d+\.\d+\.\d+\.\d+|localhost")  # an address could send the service elsewhere
 _COMMON_WORD = re.compile(
     r"and|as|async|await|break|case|catch|const|continue|def|elif|else|except|false|finally|for|from|func|function|if"
     r"|in|is|lambda|let|new|next|nil|not|null|of|or|pass|raise|req|request|res|response|return|self|this|throw|true"
@@ -44,7 +46,7 @@ class Hints:
 
     numbers: Mapping[float, float]
     strings: Mapping[str, float]
-    names: Mapping[str, float]  # which may be those of parameters
+    names: Mapping[str, float]  # which may be those of parameters; one that begins with HTTP_ is a header's
     routes: Mapping[tuple[str, str], float]  # a method, and a path with placeholders
 
 
@@ -77,7 +79,7 @@ class ChangedCode:
     def nearness(self) -> dict[FileLine, float]:
         """Weigh each row near the change: 1 for a target, less for its function, and less again for its callers."""
         near: dict[FileLine, float] = {}
-        latest = dict.fromkeys(sorted(self.targets), 1.0)
+        latest = dict.fromkeys(self._readers(), 0.5) | dict.fromkeys(sorted(self.targets), 1.0)
         for _ in range(HOPS + 1):
             functions: dict[FileLine, float] = {}
             for (file, line), weight in latest.items():
@@ -92,7 +94,7 @@ class ChangedCode:
 
     @cached_property
     def hints(self) -> Hints:
-        found: list[dict] = [{}, {}, {}, {}]  # type: ignore[type-arg]
+        found: list[dict[Any, float]] = [{}, {}, {}, {}]
         weighed = [(self._rows[file], line, weight) for (file, line), weight in self.nearness.items()]
         weighed += [(self._other_rows[hunk.file], line, 1) for hunk in self.hunks for line in hunk.other_lines[:20]]
         weighed += [each for rows, line, weight in weighed if weight > 0.4 for each in _constants(rows, line, weight)]
@@ -100,6 +102,9 @@ class ChangedCode:
             for weights, values in zip(found, _hints_on(rows, line), strict=True):
                 for value, share in values:
                     weights[value] = max(weights.get(value, 0), weight * share)
+        # A name is likelier still to matter if the changed rows themselves use it.
+        used = {word for rows, line, weight in weighed if weight == 1 for word in re.findall(r"\w+", rows.code[line])}
+        found[2] = {name: weight * (1 if name in used else 0.8) for name, weight in found[2].items()}
         return Hints(*(dict(sorted(each.items(), key=lambda item: -item[1])[:60]) for each in found))
 
     def near_rows(self, ran: RanLines) -> frozenset[FileLine]:
@@ -137,6 +142,17 @@ class ChangedCode:
             if not any(is_in(ran, *each) for each in evidence):
                 missed[hunk].append(line)
         return missed
+
+    def _readers(self) -> list[FileLine]:
+        """Find the rows that use a module's variable to which a changed function writes."""
+        writes = [
+            (file, line)
+            for file, line in sorted(self.targets)
+            if (rows := self._rows[file]).function(line) not in (None, line)
+            for name in rows.defined(line)
+            if any(not rows.function(each) and name in rows.defined(each) for each in rows.mentioning(name))
+        ]
+        return sorted(set().union(*self._uses(writes, hops=1).values()))
 
     @cached_property
     def _near_by_file(self) -> dict[str, list[tuple[int, int]]]:
@@ -191,14 +207,27 @@ def _names_defined(rows: Rows, line: int) -> set[str]:
 
 
 def _around(rows: Rows, line: int) -> Iterator[tuple[int, float]]:
-    """Weigh the rows about one: those under which it stands, then the rest of its function by their distance."""
+    """Weigh the rows about one: those that decide whether it runs, then the rest of its function by distance."""
     yield line, 1
-    yield from ((each, 0.8) for each in rows.enclosing(line))
+    deciding = [line, *rows.enclosing(line)]
+    yield from ((each, 0.8) for each in deciding)
+    for share in (0.8, 0.7):
+        deciding = [each for row in deciding for each in _assignments(rows, row)]
+        yield from ((each, share) for each in deciding)
     if function := rows.function(line):
         body = rows.body(function)
         for each in sorted(body, key=lambda each: abs(each - line))[:MAX_NEAR_ROWS]:
             yield each, 0.35 + 0.4 / (1 + abs(each - line) / 8)
         yield from ((each, 0.8) for each in body if rows.statement(each) <= function)
+
+
+def _assignments(rows: Rows, line: int) -> Iterator[int]:
+    """Find the rows a little above this one that last gave its variables their values."""
+    for name in set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", rows.bare.get(line, ""))):
+        above = [each for each in rows.mentioning(name) if line - MAX_NEAR_ROWS <= each < line]
+        yield from [each for each in above if rows.function(each) not in (None, each) and name in rows.defined(each)][
+            -1:
+        ]
 
 
 def _constants(rows: Rows, line: int, weight: float) -> Iterator[tuple[Rows, int, float]]:
@@ -210,28 +239,41 @@ def _constants(rows: Rows, line: int, weight: float) -> Iterator[tuple[Rows, int
                     yield rows, each, weight * 0.9
 
 
-def _hints_on(rows: Rows, line: int) -> tuple[list[tuple[object, float]], ...]:
+def _hints_on(rows: Rows, line: int) -> tuple[Iterable[tuple[Any, float]], ...]:
     """Give a row's numbers, strings, names and routes, each with a share of the row's weight."""
-    bare = rows.bare.get(line, "")
     if rows.is_import(line):
-        return [], [], [], []
-    # An address could send the service to another host.
-    strings = [each for each in rows.strings.get(line, ()) if 0 < len(each) <= 80 and "//" not in each]
-    strings = [each for each in strings if not re.search(r"\n|\d+\.\d+\.\d+\.\d+|localhost", each)]
-    numbers = [float(each.replace("_", "")) for each in _NUMBER.findall(bare)]
-    numbers += [float(each) for each in strings if re.fullmatch(r"\d{1,15}(?:\.\d+)?", each)]
-    share = 1 if _ABOUT_A_REQUEST.search(bare) else 0.5
-    names = [(each, share) for each in strings if re.fullmatch(r"[A-Za-z_][\w-]{0,40}", each)]
-    names += [(each, share * 0.7) for each in re.findall(r"(?:\.|/\^?)([A-Za-z_]\w*)\b(?!\s*[(.])", bare)]
-    is_signature = rows.function(line) == rows.statement(line)
-    words = re.findall(r"(?<![\w.])([a-z_]\w*)\b(?!\s*[(.])", bare)
-    names += [(each, 0.6 if is_signature or share == 1 else 0.25) for each in words if not _COMMON_WORD.fullmatch(each)]
-    said = re.findall(r"(?i)\b(?:do_)?(get|post|put|patch|delete)\b", rows.code.get(line, ""))
-    paths = (re.fullmatch(r"(?:([A-Z]+) )?\^?(/[^\s$]*)\$?", each) for each in strings)
-    routes = [
-        ((method.upper(), path[2]), 1)
-        for path in paths
-        if path
-        for method in [path[1]] * bool(path[1]) or said or ["GET", "POST"]
-    ]
-    return [(each, 1) for each in numbers], [(each, 1) for each in strings], list(names), list(routes)
+        return (), (), (), ()
+    strings = [each for each in rows.strings.get(line, ()) if 0 < len(each) <= 80 and not _IS_UNUSABLE.search(each)]
+    numbers = [each.replace("_", "") for each in _NUMBER.findall(rows.bare.get(line, ""))]
+    numbers += [each for each in strings if re.fullmatch(r"\d{1,15}(?:\.\d+)?", each)]
+    sizes = (re.fullmatch(r"(?i)(\d{1,3}) ?kb?", each) for each in strings)
+    numbers += [str(int(size[1]) * 1024) for size in sizes if size]
+    return (
+        [(float(each), 1) for each in numbers],
+        [(each, 1) for each in strings],
+        _names_on(rows, line, strings),
+        [(each, 1) for each in _routes_on(rows.code.get(line, ""), strings)],
+    )
+
+
+def _names_on(rows: Rows, line: int, strings: Iterable[str]) -> Iterator[tuple[str, float]]:
+    """Find what may be the name of a parameter. One in quotes is likelier than one that may be a mere variable."""
+    bare = rows.bare.get(line, "")
+    is_about_a_request = bool(_ABOUT_A_REQUEST.search(bare))
+    for each in (*strings, *re.findall(r"(?<![\w)])/\^?([\w-]+)\$?/", bare)):
+        if re.fullmatch(r"[A-Za-z_][\w-]{0,40}", each):
+            is_header = re.search(r"(?i)header", bare) and not each.startswith("HTTP_")
+            yield f"HTTP_{each}" if is_header else each, 1 if is_about_a_request else 0.7
+    found = [(each, 0.8 if is_about_a_request else 0.3) for each in re.findall(r"\.([A-Za-z_]\w*)\b(?!\s*[(.])", bare)]
+    if rows.function(line) == rows.statement(line):  # a framework may fill a function's parameters from the request
+        found += [(each, 0.7) for each in re.findall(r"(?:^|[(,])\s*(\w+)\s*(?::|=(?!>))", bare)]
+    is_unpacked = is_about_a_request and re.search(r"\{.*\}\s*=[^=>]", bare)
+    found += [(each, 0.8 if is_unpacked else 0.12) for each in re.findall(r"(?<![\w.])([a-z_]\w+)\b(?!\s*[(.])", bare)]
+    yield from (each for each in found if not (_COMMON_WORD.fullmatch(each[0]) or _ABOUT_A_REQUEST.fullmatch(each[0])))
+
+
+def _routes_on(row: str, strings: Iterable[str]) -> Iterator[tuple[str, str]]:
+    said = re.findall(r"(?i)\b(?:do_)?(get|post|put|patch|delete)\b(?![/-])", row)
+    for each in strings:
+        if found := re.fullmatch(r"(?:([A-Z]+) )?\^?(/[^\s$]*)\$?", each):
+            yield from ((method.upper(), found[2]) for method in ([found[1]] if found[1] else said or ["GET", "POST"]))

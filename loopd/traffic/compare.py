@@ -59,6 +59,7 @@ class Sample:
     reply: HttpReply | None
     at: float = 0  # time.time()
     is_recorded: bool = False  # the suite sent it
+    seconds: float = 0
 
     @cached_property
     def tree(self) -> dict[str, Any]:
@@ -133,7 +134,7 @@ def _body(reply: HttpReply) -> Any:
     if is_error:
         text = _without_source(text, is_error)
     if text.lstrip().startswith("<"):  # markup often comes on one line
-        text = re.sub(r">(?=<[^/])", ">\n", text)
+        text = re.sub(r">(?=<[^/])|(?:</[\w:.-]+|/)>(?=<)", "\\g<0>\n", text)
     return _TextLines(text.split("\n"))
 
 

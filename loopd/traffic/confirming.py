@@ -21,6 +21,7 @@ QUICK_RUNS = 2
 THOROUGH_RUNS = 4
 UNSTEADY_RUNS = 6
 CHANCE_RUNS = 9  # once the service has been seen to choose at random
+WORTH_ISOLATING = 200  # requests that each run is spared
 
 Fields = tuple[ChangedField, ...]
 
@@ -36,13 +37,13 @@ class Confirmation:
         self._stale: set[Step] = set()
         self._varying: dict[Step, tuple[int, Fields]] = {}
         self._saw_chance = False
-        self._has_reordered = False
+        self._is_isolated = False
         self.abandoned: set[Step] = set()
 
     def against_another(self, asked: set[Step]) -> "Confirmation":
         """Begin to compare the new version's replies to these steps with those of another old version."""
         other = Confirmation(self.steps, self._least == THOROUGH_RUNS)
-        other._asked, other._has_reordered = asked, True
+        other._asked, other._is_isolated = asked, True
         other._samples[NEW].update({step: list(samples) for step, samples in self._samples[NEW].items()})
         return other
 
@@ -55,6 +56,10 @@ class Confirmation:
     def add_repeats(self, side: int, step: Step, samples: list[Sample]) -> None:
         if samples:
             self._repeats[step] = side, samples
+
+    @property
+    def compared(self) -> int:
+        return len(self._asked - self.abandoned)
 
     def samples(self, side: int, step: Step) -> list[Sample]:
         return self._samples[side].get(step, [])
@@ -77,7 +82,11 @@ class Confirmation:
         groups = defaultdict(list)
         for step, fields in self.differing().items():
             groups[_likeness(step, fields)].append(step)
-        return [sorted(each, key=lambda step: (step.role != "call", size(step))) for each in groups.values()]
+
+        def rank(step: Step) -> tuple[object, ...]:
+            return step.role != "call", step.looks_after is not None, self._is_slow(step), size(step)
+
+        return [sorted(each, key=rank) for each in groups.values()]
 
     def to_repeat(self, side: int) -> list[Step]:
         """Choose one step of each group, to be repeated on this side before it stops."""
@@ -87,13 +96,14 @@ class Confirmation:
             olds, news = self.samples(OLD, step), self.samples(NEW, step)
             # Until one version has answered twice, an id or a time is most likely noise, and not worth the requests.
             is_likely = len(olds) + len(news) > 2 or all(map(_is_plain, self._fields[step]))
-            if is_likely and self._repeats.keys().isdisjoint(group) and self.samples(side, step)[-1].reply:
+            is_cheap = self.samples(side, step)[-1].reply and not self._is_slow(step)
+            if is_likely and is_cheap and self._repeats.keys().isdisjoint(group):
                 chosen.append(step)
         return chosen
 
     def next_run(self) -> tuple[int, list[Step], set[Step]] | None:
         """Give the side to run next, the steps to send, and those among them that are in question."""
-        self._put_diverging_writes_last()
+        self._isolate()
         wanted: tuple[set[Step], set[Step]] = (set(), set())
         for step in self.steps:
             if step in self._asked and step not in self.abandoned:
@@ -105,7 +115,7 @@ class Confirmation:
             noisy = self._noisy_places()
             for group in self.groups():
                 runs = self._runs_needed(group, noisy)
-                for step in group:
+                for step in (each for each in group if each is group[0] or not self._is_slow(each)):
                     if (needed := self._side_needed(step, runs)) is not None:
                         wanted[needed].add(step)
                         unsure.add(step)
@@ -114,12 +124,17 @@ class Confirmation:
         side = OLD if len(wanted[OLD]) >= len(wanted[NEW]) else NEW
         return side, self._leading_to(wanted[side] | unsure), wanted[side]
 
+    def _is_slow(self, step: Step) -> bool:
+        sides = (self.samples(side, step) for side in (OLD, NEW))
+        return any(samples and all(map(step.is_slow, samples)) for samples in sides)
+
     def _leading_to(self, wanted: set[Step]) -> list[Step]:
         """List these steps, with all before them that could change the service's state."""
         last = max(number for number, step in enumerate(self.steps) if step in wanted)
 
         def was_answered(step: Step) -> bool:
-            return all(each.reply for side in (OLD, NEW) for each in self.samples(side, step))
+            replies = [each.reply for side in (OLD, NEW) for each in self.samples(side, step)]
+            return all(replies) and not self._is_slow(step)
 
         return [
             step
@@ -127,25 +142,31 @@ class Confirmation:
             if step in wanted or ((step.role != "neighbour" or step.writes) and was_answered(step))
         ]
 
-    def _put_diverging_writes_last(self) -> None:
-        """A neighbour that only one version accepts leaves the two in different states. Keep it from the others."""
-        if self._has_reordered:
+    def _isolate(self) -> None:
+        """Send the neighbours that differ apart from the rest, once, and judge them by those runs alone.
+
+        A write that only one version accepts leaves the two in different states, so it goes last. And where
+        many runs are to come, short ones save more than the starts that this costs.
+        """
+        differing = [step for step in self.differing() if step.role == "neighbour"]
+        is_thorough = self._least == THOROUGH_RUNS
+        samples = [len(self.samples(OLD, step)) + len(self.samples(NEW, step)) for step in differing]
+        if self._is_isolated or not differing or (is_thorough and max(samples) < 3):  # noise is not yet known
             return
-        differing = self.differing()
         diverging = {
             step.episode
             for step in differing
-            if step.role == "neighbour" and step.writes
-            if len({(self.samples(side, step)[0].status or 500) < 400 for side in (OLD, NEW)}) == 2
+            if step.writes and len({(self.samples(side, step)[0].status or 500) < 400 for side in (OLD, NEW)}) == 2
         }
-        if diverging:
-            self._has_reordered = True
-            before = len(list(takewhile(lambda step: step.episode not in diverging, self.steps)))
-            for step in self.steps[before:]:
-                if step in differing:
-                    del self._fields[step], self._samples[OLD][step], self._samples[NEW][step]
-                    self._repeats.pop(step, None)
-            self.steps.sort(key=lambda step: step.episode in diverging)
+        episodes = {0, *(step.episode for step in differing)}
+        kept = [step for step in self.steps if step.episode in episodes]
+        dropped = [step for step in self._leading_to(set(differing)) if step.episode not in episodes]
+        if diverging or (is_thorough and len(dropped) > WORTH_ISOLATING):
+            self._is_isolated = True
+            unspoilt = set(takewhile(lambda step: step.episode in episodes - diverging or not step.writes, self.steps))
+            for step in set(differing) - unspoilt:
+                del self._fields[step], self._samples[OLD][step], self._samples[NEW][step]
+            self.steps = sorted(kept, key=lambda step: step.episode in diverging)
 
     def _side_needed(self, step: Step, runs: int) -> int | None:
         olds, news = self.samples(OLD, step), self.samples(NEW, step)
@@ -165,8 +186,8 @@ class Confirmation:
         is_near_noise = any((step.route, _place(field.at)) in noisy for field in fields)
         if self._saw_chance:
             return CHANCE_RUNS
-        if olds[0].reply is None or news[0].reply is None:
-            return max(self._least, 3)
+        if olds[0].reply is None or news[0].reply is None or self._is_slow(step):
+            return 3
         if step not in self._repeats or any(map(_is_reordering, fields)):
             return CHANCE_RUNS if is_near_noise else UNSTEADY_RUNS
         side, repeats = self._repeats[step]
@@ -179,10 +200,10 @@ class Confirmation:
         if not all(_drifts(at, others[0], repeats) for at in places - kept):
             return CHANCE_RUNS if is_near_noise else UNSTEADY_RUNS
         is_simple = places <= kept and not is_near_noise and all(map(_is_plain, fields))
-        return 1 if is_simple and self._least == QUICK_RUNS and self._are_plain_reads(group) else self._least
+        return 1 if is_simple and self._least == QUICK_RUNS and self._have_known_noise(group) else self._least
 
-    def _are_plain_reads(self, group: Sequence[Step]) -> bool:
-        """Tell whether these are reading neighbours, on a route whose noise the suite's own calls have shown."""
+    def _have_known_noise(self, group: Sequence[Step]) -> bool:
+        """Tell whether no neighbour wrote before these, and the suite's calls have shown their route's noise."""
         early = set(takewhile(lambda step: step.role != "neighbour" or not step.writes, self.steps))
         is_known = any(
             step.role == "call" and step.route == group[0].route and len(self.samples(OLD, step)) > 1 for step in early

@@ -77,7 +77,7 @@ class Neighbours:
                     or as_text(value) != as_text(slot.value)
                     or (slot.place == "json" and type(value) is not type(slot.value))
                 ):
-                    what = (slot.place, slot.name, "dropped" if value is DROP else repr(value)[:50])
+                    what = (slot.place, slot.name, "dropped" if value is DROP else as_text(value))
                     keeps_route = slot.place != "path" or not (is_fixed or value in (DROP, ""))
                     yield Variation(what, weight * share, partial(with_value, request, slot, value), keeps_route)
             if slot.place == "query" and not _is_address(slot):
@@ -92,10 +92,14 @@ class Neighbours:
 
     def guesses(self) -> Iterator[tuple[int, Variation]]:
         """Give requests for routes that the suite does not call, each with the number of the call most like it."""
-        wanted = [(method, path, weight, None) for (method, path), weight in self._hints.routes.items()]
-        for operation in self._api.operations if self._api else ():
+        wanted: list[tuple[str, str, float, Operation | None]] = [
+            (method, path, weight, None) for (method, path), weight in self._hints.routes.items()
+        ]
+        operations = self._api.operations if self._api else ()
+        for operation in operations:
             named = [self._near_words.get(word, 0) for word in words_in(f"{operation.path} {operation.summary}")]
-            wanted.append((operation.method, operation.path, 0.05 + 0.5 * sum(named) / max(len(named), 1), operation))  # type: ignore[arg-type]
+            weight = min(0.3, 6 / len(operations)) + 0.5 * sum(named) / max(len(named), 1)
+            wanted.append((operation.method, operation.path, weight, operation))
         prefixes = dict.fromkeys(
             f"/{_first_segment(each)}" for each in self._by_route.values() if each.path.count("/") > 1
         )
@@ -142,15 +146,31 @@ class Neighbours:
             yield (not value if isinstance(value, bool) else json.dumps(value == "false")), 0.9
         elif isinstance(value, list):
             yield from (([], 0.7), (value + value[:1], 0.55), (value[::-1], 0.35), (value * 20, 0.25))
+            yield from ((value[:1] * length, weight) for length, weight in self._lengths(200))
         elif isinstance(value, dict):
             yield {}, 0.5
         else:
             yield from _ranked(self._seen_as(slot.name), 0.7)
+            yield from self._choices_like([value])
+            if slot.place == "query":  # it may name a field, as one that sorts does
+                yield from _ranked(dict.fromkeys(name for name, _ in fields), 0.35)
             if re.fullmatch(r"-?\d{1,15}(?:\.\d+)?", as_text(value)):
                 yield from self._numbers(float(value), fields)
                 yield "x", 0.3
             else:
                 yield from self._texts(as_text(value), slot.place)
+
+    def _choices_like(self, values: Iterable[Any]) -> Weighted:
+        """Give the strings near the change if one of these values is among them, since they may be its alternatives."""
+        strings = self._hints.strings
+        if nearest := max((strings.get(each, 0) for each in values if isinstance(each, str)), default=0):
+            yield from _ranked((each for each, weight in strings.items() if weight == nearest), 1.2 * nearest, 0.1)
+
+    def _lengths(self, most: int) -> Iterator[tuple[int, float]]:
+        """Give the lengths at and beyond the numbers near the change, any of which may be a limit."""
+        for number, weight in islice(self._hints.numbers.items(), 4):
+            if 1 < number <= most:
+                yield from ((int(number), 0.5 * weight), (int(number) + 1, 0.6 * weight))
 
     def _numbers(self, value: float, fields: Sequence[tuple[str, Any]]) -> Weighted:
         step = 1 if value.is_integer() else 0.01
@@ -169,6 +189,9 @@ class Neighbours:
         yield from (("é <&>?'\"", 0.3), (0, 0.2))
         if place in ("json", "form", "text"):
             yield "x" * LONG_TEXT, 0.3
+        if place != "path":
+            most = 1000 if place in ("query", "header") else 10 * LONG_TEXT
+            yield from (("x" * length, weight) for length, weight in self._lengths(most))
         yield from ((each, 0.7 * weight) for each, weight in islice(self._hints.strings.items(), 15))
         # Numbers within a text, as in `bytes=20-`, and the last digit of each part of a date.
         for found in (
@@ -181,7 +204,7 @@ class Neighbours:
 
     def _adding(self, request: HttpRequest, place: SlotPlace, name: str, value: Any, weight: float) -> Variation:
         return Variation(
-            (place, name, f"added {value!r:.50}"), weight, partial(with_added, request, place, name, value)
+            (place, name, f"added {as_text(value):.50}"), weight, partial(with_added, request, place, name, value)
         )
 
     def _additions(
@@ -201,10 +224,14 @@ class Neighbours:
         for name in islice(named, 12) if request.method in READS or body == "json" else ():
             for value, weight in _ranked(self._seen_as(name)[:2], 0.3):
                 yield home, name, value, weight
+        numbers = [(int(each) if each.is_integer() else each, weight) for each, weight in self._hints.numbers.items()]
+        nearest = sorted([*numbers, *self._hints.strings.items()], key=lambda each: -each[1])
         for name, nearness in islice(self._hints.names.items(), 25):
-            literals = [*islice(self._hints.strings, 2), *(int(each) for each in islice(self._hints.numbers, 2))]
-            values = [*self._seen_as(name)[:2], 1, True, *literals, 0, *list(named)[:2]]
-            is_header = name.startswith("HTTP_") or bool(re.fullmatch(r"[A-Z][A-Za-z]+(?:-\w+)*|x-[\w-]+", name))
+            literals = [each for each, weight in nearest if weight >= 0.8 and each != name][:3]
+            values = [*self._seen_as(name)[:2], *literals, 1, True, *list(named)[1:3], 0]
+            for value, weight in self._choices_like(self._seen_as(name)):
+                yield home, name, value, weight * nearness
+            is_header = name.startswith("HTTP_") or bool(re.fullmatch(r"[A-Z]\w*(?:-\w+)+|[A-Z][a-z]+|x-[\w-]+", name))
             for value, weight in _ranked(["*", *values] if is_header else values, 0.8 * nearness, fall=0.35):
                 if is_header:
                     yield "header", name.removeprefix("HTTP_").replace("_", "-").lower(), value, weight
@@ -213,9 +240,9 @@ class Neighbours:
                     if home != "query":
                         yield "query", name, value, weight / 3
             # A name such as `_gte` may be the ending of a field's.
-            for field in islice(named, 4) if name.startswith("_") and home == "query" else ():
-                for value in self._seen_as(field)[1:2]:
-                    yield home, field + name, value, 0.6 * nearness
+            if name.startswith("_") and home == "query":
+                for field, weight in _ranked(named, 0.9 * nearness):
+                    yield from ((home, field + name, value, weight) for value in self._seen_as(field)[1:2])
 
     def _other_requests(self, request: HttpRequest, sample: Sample) -> Iterator[Variation]:
         """Vary when a request is sent, or with what method, or follow what its reply links to."""

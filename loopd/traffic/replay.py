@@ -42,6 +42,10 @@ class Step:
     def writes(self) -> bool:
         return self.request.method not in READS
 
+    def is_slow(self, sample: Sample) -> bool:
+        """Tell whether a neighbour took far longer than its call."""
+        return self.role == "neighbour" and sample.seconds > self.seconds / 2
+
 
 class Address:
     """This takes one start's address and folder out of its traffic, so that two starts can be compared."""
@@ -139,7 +143,7 @@ class Script:
         for step, sample in zip(self.steps, samples, strict=False):
             if _essence(carried.into(step.request, self.invariant(step))) != _essence(sample.request):
                 break
-            carried.learn(step.call, self.recorded[step.call], sample, self.invariant(step))
+            carried.learn(step.call, sample, self.invariant(step))
             aligned[step] = sample
         return aligned
 
@@ -158,11 +162,11 @@ class Replay:
             for name in script.origins.made_up(step.call):
                 self._carried.rename(name, (step.episode, again))
         request = self._address.into(self._carried.into(step.request, invariant))
-        sample = self._address.sample(
-            request, send(self._address, request, min(step.seconds, most_seconds)), time.time()
-        )
+        began = time.monotonic()
+        reply = send(self._address, request, min(step.seconds, most_seconds))
+        sample = replace(self._address.sample(request, reply, time.time()), seconds=time.monotonic() - began)
         if step.role != "neighbour" or (step.writes and step.route == script.steps[step.call].route):
-            self._carried.learn(step.call, script.recorded[step.call], sample, invariant)
+            self._carried.learn(step.call, sample, invariant)
         return sample
 
 

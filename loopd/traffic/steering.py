@@ -10,16 +10,20 @@ from itertools import count, groupby
 from loopd.traffic.changed_code import ChangedCode, FileLine, RanLines
 from loopd.traffic.compare import Sample
 from loopd.traffic.neighbours import Neighbours, Variation
-from loopd.traffic.replay import ENDLESS, Script, Step
+from loopd.traffic.replay import Script, Step
 from loopd.traffic.slots import READS, slots
 
 ROUNDS = 3  # of reads, and then of writes
 MAX_SEEDS = 40
 MAX_NEW_SEEDS = 8  # in each round
+MAX_SETUP_SEEDS = 6  # calls whose earlier writes are varied too
+SETUP_SHARE = 0.8
 TRACED_ALIKE = 8  # calls of one form that are traced one by one
 FAR = 0.03  # the nearness of a request that ran nothing near the change
 NEIGHBOUR_SECONDS = 1.0  # beyond a few times what its call took
-MAX_HANGS = 2  # on one route
+MAX_HANGS = 4  # slow replies on one route, or lost ones for one slot, where a slow one counts twice
+MAX_SECONDS = 120  # for all neighbours
+CHOICES_FOR_EACH = 6  # neighbour in the budget; the rest would never be reached
 
 Send = Callable[[Step, str], Sample | None]  # sends a step, traced under a label; None once the service is lost
 Traces = Callable[[], Mapping[str, RanLines]]  # gives what has run so far, by label
@@ -30,6 +34,7 @@ class _Choice:
     seed: Step
     variation: Variation
     weight: float
+    then: Step | None = None  # a later call, nearer to the change, that works on what the seed writes
 
 
 class Steering:
@@ -40,10 +45,12 @@ class Steering:
         self._choices: list[_Choice] = []
         self._covered: Counter[FileLine] = Counter()
         self._spent: Counter[object] = Counter()
-        self._tried: set[object] = {(step.request, "whole") for step in script.steps}
+        self._tried: set[object] = {(step.request, "whole", None) for step in script.steps}
         self._took: dict[int, float] = {}
         self._hung: Counter[object] = Counter()
         self._episodes = count(1)
+        self._deadline = 0.0
+        self._most_choices = 0
 
     def run(self, budget: int) -> None:
         """Send the suite's calls, and then this many neighbours. Reads come first, so that no write spoils them."""
@@ -51,11 +58,12 @@ class Steering:
         for step in self._script.steps:
             form = (step.route, *((slot.place, slot.name) for slot in slots(step.request) if slot.place != "path"))
             forms[form] += 1
-            began = time.monotonic()
-            self._try(step, is_traced=bool(budget) and (forms[form] <= TRACED_ALIKE or len(self._script.steps) < 150))
-            self._took[step.call] = time.monotonic() - began
+            is_worth_tracing = forms[form] <= TRACED_ALIKE or len(self._script.steps) < 150
+            if sample := self._try(step, is_traced=bool(budget) and is_worth_tracing):
+                self._took[step.call] = sample.seconds if sample.reply else 0
         if not budget:
             return
+        self._deadline, self._most_choices = time.monotonic() + MAX_SECONDS, CHOICES_FOR_EACH * budget + 200
         self._add_seeds(MAX_SEEDS)
         for number, variation in self._neighbours.guesses():
             self._choices.append(_Choice(self._script.steps[number], variation, variation.weight))
@@ -106,6 +114,14 @@ class Steering:
                 step.request, self._script.recorded[step.call] if step.role == "call" else sample, step.route
             )
             self._choices += [_Choice(step, each, weight * each.weight) for each in variations]
+        # What such a call does also depends on the data that was written before it.
+        calls = [(weight, step) for weight, step, _ in weighed if step.role == "call"]
+        for weight, step in sorted(calls, key=lambda each: -each[0])[:MAX_SETUP_SEEDS]:
+            for earlier in [each for each in self._script.setup(step.call, 0) if each.writes][-3:]:
+                seed, reply = self._script.steps[earlier.call], self._script.recorded[earlier.call]
+                for each in self._neighbours.of(seed.request, reply, seed.route):
+                    if each.keeps_route and each.setup == "whole":
+                        self._choices.append(_Choice(seed, each, SETUP_SHARE * weight * each.weight, step))
 
     def _is_a_find(self, step: Step, sample: Sample) -> bool:
         return step.route != self._script.steps[step.call].route and sample.status not in (404, 405, 501)
@@ -128,16 +144,16 @@ class Steering:
             route, thing, same = (spent[each] for each in kinds(choice))
             return choice.weight / (1 + route / 150) / (1 + thing / 12) / (1 + same * 0.6)
 
-        heap = [(-worth(choice), number, choice) for number, choice in enumerate(self._choices)]
-        heapq.heapify(heap)
+        open_choices = [c for c in self._choices if not c.variation.keeps_route or fits(c.seed.request.method)]
+        heap = heapq.nsmallest(self._most_choices, ((-worth(each), n, each) for n, each in enumerate(open_choices)))
         taken = set()
         while heap:
             was, number, choice = heapq.heappop(heap)
-            if worth(choice) < -was * 0.999:
+            if worth(choice) < -was * 0.85:
                 heapq.heappush(heap, (-worth(choice), number, choice))
                 continue
             seed, variation = choice.seed, choice.variation
-            if (variation.keeps_route and not fits(seed.request.method)) or self._hangs(choice):
+            if self._hangs(choice):
                 continue
             request = variation.make()
             key = self._key(choice, request)
@@ -145,22 +161,23 @@ class Steering:
                 taken.add(key)
                 spent.update(kinds(choice))
                 route = seed.route if variation.keeps_route else self._script.routes.of(request)
-                seconds = NEIGHBOUR_SECONDS + 3 * self._took.get(seed.call, 0)
-                yield choice, Step(request, seed.call, route, "neighbour", seconds=seconds)
+                yield choice, Step(request, seed.call, route, "neighbour", seconds=self._seconds(seed))
 
-    def _key(self, choice: _Choice, request: object) -> tuple[object, str]:
+    def _key(self, choice: _Choice, request: object) -> tuple[object, ...]:
         """Give what makes a neighbour the same as one that was sent. Without a setup, the order cannot be varied."""
         setup = choice.variation.setup
         if setup == "less" and not self._script.setup(choice.seed.call, 0):
             setup = "whole"
-        return request, setup
+        return request, setup, choice.then and choice.then.route
 
     def _hangs(self, choice: _Choice) -> bool:
         route = choice.seed.route
-        return self._hung[route] >= MAX_HANGS or bool(self._hung[route, choice.variation.what[:2]])
+        return max(self._hung[route], self._hung[route, choice.variation.what[:2]]) >= MAX_HANGS
 
     def _round(self, most: int, fits: Callable[[str], bool]) -> int:
         chosen = [each for _, each in zip(range(most), self._best(fits, self._spent), strict=False)]
+        used = {choice for choice, _ in chosen}
+        self._choices = [each for each in self._choices if each not in used]
         self._tried |= {self._key(choice, step.request) for choice, step in chosen}
 
         def episode_of(each: tuple[int, tuple[_Choice, Step]]) -> tuple[bool, int, str, int]:
@@ -169,6 +186,8 @@ class Steering:
             return step.request.method == "DELETE", step.call, choice.variation.setup, number if step.writes else 0
 
         for (_, call, kind, _), members in groupby(sorted(enumerate(chosen), key=episode_of), key=episode_of):
+            if time.monotonic() > self._deadline:
+                break
             episode = next(self._episodes)
             setup = self._script.setup(call, episode)
             if kind == "less":
@@ -183,9 +202,22 @@ class Steering:
         return len(chosen)
 
     def _send_neighbour(self, choice: _Choice, step: Step) -> None:
+        """Send a neighbour. If it writes, go on to the call that may show its effect."""
         sample = self._try(step)
-        if sample and (sample.reply is None or sample.reply.body == ENDLESS):
-            self._hung.update([choice.seed.route, (choice.seed.route, choice.variation.what[:2])])
-        elif step.writes and (look := self._script.follow_up(step.call)):
-            look = replace(look, role="neighbour", episode=step.episode, setup=(*step.setup, step), looks_after=step)
-            self._try(replace(look, seconds=NEIGHBOUR_SECONDS + 3 * self._took.get(look.call, 0)), is_traced=False)
+        route, slot = choice.seed.route, choice.variation.what[:2]
+        if sample and step.is_slow(sample):
+            self._hung.update({route: 1, (route, slot): MAX_HANGS // 2})
+        elif sample and sample.reply is None:
+            self._hung[route, slot] += 1
+        elif sample and step.writes and (sample.status or 0) < 400:
+            look = choice.then or self._script.follow_up(step.call)
+            if look:
+                between = [each for each in self._script.setup(look.call, step.episode) if each.call > step.call]
+                for each in between:
+                    self._try(each, is_traced=False)
+                setup, seconds = (*step.setup, step, *between), self._seconds(look)
+                look = replace(look, role="neighbour", episode=step.episode, setup=setup, looks_after=step)
+                self._try(replace(look, seconds=seconds), is_traced=False)
+
+    def _seconds(self, step: Step) -> float:
+        return NEIGHBOUR_SECONDS + 3 * self._took.get(step.call, 0)
