@@ -1,0 +1,1 @@
+"""This benchmark measures `loopd diff`. README.md gives the method."""
