@@ -93,7 +93,7 @@ class Mending:
         replies = ReplyCheck(behaviour, runner, config, journal, last_green)
         self._diagnoser = diagnoser = Diagnoser(
             repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
-            request.selection, store.runs / journal.run_id, request.keep_bundle,
+            request.selection, store.runs / journal.run_id, request.keep_bundle, replies.gather,
         )  # fmt: skip
         self._require = require = Require(config.commands.require, repo, target, shell, journal)
         acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, require, replies, settings, journal)

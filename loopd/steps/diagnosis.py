@@ -73,6 +73,7 @@ class Diagnoser:
     selection: Selection
     folder: Path  # for bundles
     keep: Callable[[Bundle], None] | None = None
+    gather_replies: Callable[[Verdicts], None] = lambda _: None
     suspects: dict[str, tuple[Suspect, ...]] = field(default_factory=dict)  # the latest for each failure
     view: CodeView | None = None
     bundles: int = 0
@@ -230,6 +231,8 @@ class Diagnoser:
 
     def _meanwhile(self, group: Group, earlier_patches: int) -> None:
         """Make the passes without a patch that its proof will need, but for the control that must follow it."""
+        self.gather_replies(group.view.verdicts)
+        group.view.enter()
         if not self.config.suite.rerun or not self.config.target.takes_patches:
             return
         latest = self.verifier.latest(group.view.verdicts)

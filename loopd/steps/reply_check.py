@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from loopd.config.schema import Config
 from loopd.errors import OverBudget, UserError, WillNotStart
@@ -73,7 +73,7 @@ class ReplyCheck:
         if calls := claim.after.calls():
             self.behaviour.remember(new, calls)
         elif is_gated:
-            calls = self._recorded(new)
+            calls = self.runner.record(new).calls()
         if not any(call.replayable for call in _visible(calls)):
             if is_gated:
                 raise UserError("the invariants made no request that can be replayed", "")
@@ -85,18 +85,12 @@ class ReplyCheck:
     def _excess(self, claim: Claim, found: Comparison, calls: Sequence[Call]) -> tuple[ChangedReply, ...]:
         mended = [call for call in calls if call.invariant in claim.mended]
         if not mended:  # the runner cannot tell whose a call is, so the mended invariants run by themselves
-            mended = list(self._recorded(found.new, claim.mended))
+            mended = list(self.runner.record(found.new, claim.mended).calls())
         excess = found.off_the_routes_of(mended)
         for green in dict.fromkeys(filter(None, map(self.last_green, sorted(claim.mended)))):
             with suppress(WillNotStart):  # then it vouches for nothing
                 excess = self.behaviour.unlike(Code(green), found, excess)
         return rows(excess)
-
-    def _recorded(self, code: Code, only: frozenset[str] | None = None) -> tuple[Call, ...]:
-        """Make a pass for its calls alone, even where the passes that judge go without the proxy."""
-        runner = replace(self.runner)
-        runner.is_recording = True
-        return runner.run(code, only).calls()
 
 
 def _visible(calls: Sequence[Call]) -> list[Call]:

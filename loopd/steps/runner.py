@@ -88,6 +88,12 @@ class Runner:
             return Verdicts((failed_start(error),), code.commit)
         return replace(verdicts, results=started + verdicts.results)
 
+    def record(self, code: Code, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
+        """Make a pass for the sake of its calls, even where the passes that judge go without the proxy."""
+        recording = replace(self)
+        recording.is_recording = True
+        return recording.run(code, only, todays_suite=todays_suite)
+
     def stop_recording(self, why: str) -> None:
         """Let the suite call the service directly for the rest of the run."""
         self.is_recording = False

@@ -31,7 +31,7 @@ REMEDY = (
     "The worktree lacks ignored files and provider keys: "
     "bring in what the service needs with target.link, copy, setup or pass_env."
 )
-_DENIED = re.compile("Permission ?(denied|Error)|EACCES|EPERM|Read-only file system|readonly database|unable to open")
+DENIED = re.compile("Permission ?(denied|Error)|EACCES|EPERM|Read-only file system|readonly database|unable to open")
 
 
 @dataclass
@@ -227,7 +227,7 @@ def _is_worth_retrying(verdicts: Verdicts) -> bool:
 def _newly_denied(here: Verdicts, there: Verdicts) -> str:
     """Name a failure that is a refused write in the worktree, and something else in the user's tree."""
     denied = [
-        {result.id for result in verdicts.results if _DENIED.search(f"{result.message}\n{result.log}")}
+        {result.id for result in verdicts.results if DENIED.search(f"{result.message}\n{result.log}")}
         for verdicts in (here, there)
     ]
     return "An invariant met a refused write." if denied[1] - denied[0] else ""
