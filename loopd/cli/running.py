@@ -1,5 +1,8 @@
 """What the commands that make a run share."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -7,11 +10,13 @@ import click
 
 from loopd.cli import options, output
 from loopd.config.load import Settings
+from loopd.errors import Interrupted
 from loopd.repo.git import Repo
 from loopd.reports import log
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.run.wiring import redactor_for
+from loopd.state.events import Progress
 from loopd.state.record import Record
 from loopd.system.process import stoppable
 
@@ -20,6 +25,19 @@ def perform(request: Request, repo: Repo, settings: Settings, log_format: str) -
     log.configure(log_format, redactor_for(settings))
     with stoppable():
         return execute(request, repo, settings, [log.event])
+
+
+@contextmanager
+def showing_progress(settings: Settings) -> Iterator[None]:
+    """Set the log up for a command that makes no run, and let a stop signal end it cleanly."""
+    log.configure("text", redactor_for(settings))
+    try:
+        with stoppable():
+            yield
+    except Interrupted as stop:
+        sys.exit(128 + stop.signal_number)
+    finally:
+        log.event(Progress(text=""))  # on a terminal, this clears the line
 
 
 def about_a_run(name: Literal["apply", "revert"]) -> click.Command:

@@ -40,9 +40,9 @@ def _fingerprint(python: Path, env: Mapping[str, str]) -> object:
 class Launcher(Child):
     """A launcher is one process of probes/suite/_loopd_suite/launcher.py."""
 
-    def __init__(self, python: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, python: Path, env: Mapping[str, str], temp: Path | None = None) -> None:
         self.variables, self.fingerprint = set(env), _fingerprint(python, env)
-        self.errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self.errors = tempfile.TemporaryFile(dir=temp)  # noqa: SIM115
         try:
             super().__init__([python, "-c", BOOT], cwd=PROBES, env=env, stderr=self.errors)
         except OSError:

@@ -12,6 +12,7 @@ from loopd.errors import SuiteBroken
 from loopd.suites.boot import Launcher, boot, default_python, suite_env
 from loopd.suites.common import out_of_time
 from loopd.system import process
+from loopd.system.sandbox import confined
 
 BOOT_SECONDS = 120
 MAX_RESTARTS = 3  # after so many, some library cannot be imported ahead, and trying only costs time
@@ -38,8 +39,9 @@ def split_python_path(env: Mapping[str, str], trees: Sequence[Path]) -> tuple[li
 
 
 class Interpreter:
-    def __init__(self, python: Path, root: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, python: Path, root: Path, env: Mapping[str, str], sandbox: Path | None = None) -> None:
         self.python, self.root = python, root
+        self.sandbox = sandbox  # if given, the only folder in which its jobs may write
         self.lock = threading.Lock()
         self.launcher: Launcher | None = None
         self.working: list[Launcher] = []  # those that ran a job themselves
@@ -54,7 +56,10 @@ class Interpreter:
     def _boot(self, env: Mapping[str, str], warm: bool = True) -> None:
         self._stop()
         try:
-            self.launcher = boot(self.python, env)
+            if self.sandbox:
+                self.launcher = confined([self.sandbox], lambda: Launcher(self.python, env, self.sandbox))
+            else:
+                self.launcher = boot(self.python, env)
         except OSError as error:
             raise SuiteBroken(f"{self.python} cannot be run: {error}", "Mend it, or set suite.python.") from None
         self.warmed: set[str] = set()

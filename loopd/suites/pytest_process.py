@@ -16,7 +16,7 @@ from loopd.system import process
 from loopd.system.children import Channel, Message
 from loopd.system.files import read_tail
 
-MAX_SOCKET_FOLDER = 70  # the whole path may have about 100 bytes
+MAX_SOCKET_FOLDER = 60  # the whole path may have about 100 bytes
 
 
 class PytestProcess:
@@ -54,12 +54,17 @@ class PytestProcess:
         return sorted(received, key=lambda each: each[0] is self.leader)
 
 
+def short_temp() -> str:
+    """Name a folder for temporary files whose path leaves room for a socket's."""
+    folder = tempfile.gettempdir()
+    return folder if len(os.fsencode(folder)) < MAX_SOCKET_FOLDER else "/tmp"
+
+
 @contextmanager
-def pytest_process() -> Iterator[PytestProcess]:
+def pytest_process(parent: Path | None = None) -> Iterator[PytestProcess]:
     """Make the folder and socket for one process, and kill whatever was launched into them at the end."""
-    parent = None if len(os.fsencode(tempfile.gettempdir())) < MAX_SOCKET_FOLDER else "/tmp"
     with (
-        tempfile.TemporaryDirectory(prefix="loopd-", dir=parent, ignore_cleanup_errors=True) as folder,
+        tempfile.TemporaryDirectory(prefix="loopd-", dir=parent or short_temp(), ignore_cleanup_errors=True) as folder,
         socket.socket(socket.AF_UNIX) as listener,
         selectors.DefaultSelector() as selector,
     ):

@@ -26,10 +26,16 @@ PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.pl
 
 class PytestSuite:
     def __init__(
-        self, config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]
+        self,
+        config: SuiteConfig,
+        selection: Selection,
+        project: Path,
+        root: Path,
+        env: Mapping[str, str],
+        sandbox: Path | None = None,
     ) -> None:
         self.config, self.selection = config, selection
-        self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env)
+        self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env, sandbox)
 
     def run(self, job: Job) -> Results:
         return PytestPass(self.config, self.selection, self.interpreter, job).run()
@@ -127,6 +133,7 @@ class PytestPass:
             "env": {
                 **suite_env(self.job.env, [*inside, *outside]),
                 **({"LOOPD_CAPABILITIES": ",".join(self.config.capabilities)} if self.config.capabilities else {}),
+                **({"TMPDIR": str(scratch)} if self.interpreter.sandbox else {}),
             },
             "sys_path": sys_path,
             "suite_folders": sorted({str(place if place.is_dir() else place.parent) for place in places}),
@@ -137,7 +144,7 @@ class PytestPass:
         }
 
     def _run_pytest(self, paths: list[str]) -> str:
-        with pytest_process() as pytest:
+        with pytest_process(self.interpreter.sandbox) as pytest:
             pytest.describe(self._describe(paths, pytest.folder))
             self.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
             self.running.clear()

@@ -1,0 +1,132 @@
+"""Decide whether an invariant that a model wrote is worth keeping: it must pass now, and fail under a planted fault."""
+
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from loopd.config.schema import SuiteConfig
+from loopd.drafts.planting import Fault, Planter
+from loopd.drafts.trial import TrialSuite
+from loopd.errors import SuiteBroken
+from loopd.patch.change import read_change
+from loopd.patch.protected import Protection
+from loopd.patch.rules import broken_rules
+from loopd.patch.values import Refused
+from loopd.reports.quoting import clip
+from loopd.results import Result, Selection
+from loopd.run.parts import Parts
+from loopd.state.events import Progress
+from loopd.steps.runner import Runner
+from loopd.steps.verdicts import Verdicts
+from loopd.suites.pytest_process import short_temp
+from loopd.suites.pytest_suite import PytestSuite
+from loopd.system import sandbox
+from loopd.system.orphans import RUN_TAG
+from loopd.text import count
+
+MAX_SOURCE_CHARS = 20_000
+MOST_FAULTS = 60
+MESSAGE_CHARS = 4000
+FILE = "test_draft.py"
+_BARRED = ("process", "eval", "new-host")  # once kept, it runs outside the sandbox like any invariant
+_RAISED = re.compile(r"In (?:setup|teardown)|(?!Failed:)[\w.]*(?:Error|Exception)\b")
+
+
+class InvariantProof(BaseModel):
+    verdict: Literal["proved", "fails-now", "cannot-fail", "unusable"] = Field(
+        description="proved: it passes now, and fails under `fault`. fails-now: it may have found a bug"
+    )
+    message: str
+    fault: str = ""
+
+
+def prove(parts: Parts, source: str, about: str = "") -> InvariantProof:
+    """Try a pytest file. `about` says what it is for, which steers the faults."""
+    clean = parts.journal.redactor.text
+    if problem := problem_with(source, parts.settings.config.gate.allow):
+        return InvariantProof(verdict="unusable", message=clean(problem))
+    with _sandboxed_runner(parts, source) as runner:
+        try:
+            proof = _prove(parts, runner, f"{about} {source}")
+        except SuiteBroken as error:
+            proof = InvariantProof(verdict="unusable", message=error.problem)
+    return InvariantProof(
+        verdict=proof.verdict, message=clip(clean(proof.message), MESSAGE_CHARS), fault=clean(proof.fault)
+    )
+
+
+def problem_with(source: str, allowed: tuple[str, ...]) -> str:
+    if len(source) > MAX_SOURCE_CHARS:
+        return f"It has {len(source):,} characters, and the limit is {MAX_SOURCE_CHARS:,}."
+    try:
+        change = read_change(FILE, b"", source.encode(errors="replace"))
+    except Refused as refusal:
+        return refusal.reason.replace("would no longer", "does not")
+    broken = broken_rules(change, "", Protection(set(), ()), is_critical=False)
+    return next((reason for rule, reason in broken if rule in _BARRED and rule not in allowed), "")
+
+
+@contextmanager
+def _sandboxed_runner(parts: Parts, source: str) -> Iterator[Runner]:
+    config, own = parts.settings.config, parts.settings.config.suite
+    suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
+    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite}))
+    if (why := sandbox.why_unavailable()) and config.target.sandbox != "off":
+        parts.journal.note("sandbox", f"The draft runs without a sandbox, since {why}.")
+    with tempfile.TemporaryDirectory(prefix="loopd-", dir=short_temp()) as temp:
+        writable = None if why or config.target.sandbox == "off" else Path(temp)
+        env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
+        pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env, writable)
+        with closing(TrialSuite(pytest, {FILE: source})) as trial:
+            yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
+
+
+def _prove(parts: Parts, runner: Runner, about: str) -> InvariantProof:
+    planter, emit = Planter(parts, runner), parts.journal.emit
+    emit(Progress(text="Running the draft"))
+    first = planter.run_clean()
+    if refusal := _unless_it_passes(first) or _unless_it_passes(runner.run(planter.clean), is_rerun=True):
+        return refusal
+    if not any(result.exchange_count for result in first.results) and not first.calls():
+        return InvariantProof(verdict="cannot-fail", message="It sends no request to the service.")
+    deadline, tried = time.monotonic() + parts.settings.config.fixer.builtin_seconds, 0
+    for tried, fault in enumerate(planter.faults(first, about)[:MOST_FAULTS], 1):
+        emit(Progress(text=f"Planting fault {tried}, in {fault.file}"))
+        if failure := _catches(planter, fault) and _catches(planter, fault):
+            # Were the failures down to the time or to data left behind, it would now fail without the fault too.
+            told = f"It passes now, and fails under a planted fault.\n{failure.message}"
+            proved = InvariantProof(verdict="proved", message=told, fault=f"{fault.file}:{fault.line}: {fault.action}")
+            return _unless_it_passes(runner.run(planter.clean), is_rerun=True) or proved
+        if time.monotonic() > deadline:
+            break
+    told = f"None of its assertions failed under {count(tried, 'fault')} planted in the lines that it runs."
+    return InvariantProof(verdict="cannot-fail", message=told)
+
+
+def _unless_it_passes(verdicts: Verdicts, is_rerun: bool = False) -> InvariantProof | None:
+    if not (result := next((each for each in verdicts.results if each.verdict != "passed"), None)):
+        return None
+    if is_rerun:
+        return InvariantProof(verdict="unusable", message=f"It passes only now and then.\n{result.message}")
+    if result.verdict == "failed":
+        told = "It fails on today's code. It may have found a bug, or it may be wrong itself."
+        return InvariantProof(verdict="fails-now", message=f"{told}\n{result.message}")
+    return InvariantProof(verdict="unusable", message=f"Its verdict is {result.verdict}.\n{result.message}")
+
+
+def _catches(planter: Planter, fault: Fault) -> Result | None:
+    """Give the failure, if an assertion noticed the fault. A crash or a lost route would fail any test."""
+    verdicts = planter.run_with(fault)
+    for result in verdicts.results if verdicts else ():
+        statuses = [each.status or 500 for each in result.exchanges] or [200]
+        is_loud = max(statuses) >= 500 or statuses[-1] in (404, 405)
+        if result.verdict == "failed" and not is_loud and not _RAISED.match(result.message):
+            return result
+    return None
