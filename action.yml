@@ -3,7 +3,7 @@ description: Verify the invariants of a live service, and mend those that fail
 
 inputs:
   command:
-    description: check verifies only; run also mends
+    description: check verifies only; run also mends; diff shows the replies that a change altered
     default: check
   working-directory:
     description: The folder that holds loopd.toml
@@ -15,7 +15,7 @@ inputs:
   tier:
     description: Only invariants of this tier
   since:
-    description: A commit at which the invariants held
+    description: A commit at which the invariants held. For diff, the commit to compare with
   junit:
     description: For check, a file to write JUnit XML to
   propose:
@@ -24,7 +24,7 @@ inputs:
 
 outputs:
   outcome:
-    description: green, fixed, red, proposed, error, inconclusive, busy or interrupted
+    description: green, fixed, red, proposed, error, inconclusive, busy or interrupted. For diff, changed, unchanged or error
     value: ${{ steps.loopd.outputs.outcome }}
   branch:
     description: The local branch that holds the proposal, if there is one
@@ -67,21 +67,32 @@ runs:
         ACTION_JUNIT: ${{ inputs.junit }}
         ACTION_PROPOSE: ${{ inputs.propose }}
       run: |
+        # The service and the suite inherit this environment, so the inputs must not stay in it.
+        export -n ACTION_BIN ACTION_COMMAND ACTION_CONFIG ACTION_TARGET_URL ACTION_TIER ACTION_SINCE ACTION_JUNIT ACTION_PROPOSE
+        flags=(${ACTION_TARGET_URL:+"--target-url=$ACTION_TARGET_URL"} ${ACTION_TIER:+"--tier=$ACTION_TIER"}
+          ${ACTION_SINCE:+"--since=$ACTION_SINCE"})
         case "$ACTION_COMMAND/$ACTION_PROPOSE" in
           check/*) command=(check --github ${ACTION_JUNIT:+"--junit=$ACTION_JUNIT"}) ;;
           run/true) command=(run --propose) ;;
           run/false) command=(run) ;;
+          diff/*) command=(diff) flags=(${ACTION_SINCE:+-- "$ACTION_SINCE"}) ;;
           *)
-            echo "::error title=loopd::command must be check or run, and propose must be true or false."
+            echo "::error title=loopd::command must be check, run or diff, and propose must be true or false."
             echo "outcome=error" >> "$GITHUB_OUTPUT"
             exit 2
             ;;
         esac
         report=$(mktemp "$RUNNER_TEMP/loopd-report.XXXXXX")
         status=0
-        "$ACTION_BIN/loopd" "${command[@]}" --json \
-          ${ACTION_CONFIG:+"--config=$ACTION_CONFIG"} ${ACTION_TARGET_URL:+"--target-url=$ACTION_TARGET_URL"} \
-          ${ACTION_TIER:+"--tier=$ACTION_TIER"} ${ACTION_SINCE:+"--since=$ACTION_SINCE"} > "$report" || status=$?
+        "$ACTION_BIN/loopd" "${command[@]}" --json ${ACTION_CONFIG:+"--config=$ACTION_CONFIG"} "${flags[@]}" \
+          > "$report" || status=$?
+
+        if [ "$ACTION_COMMAND" = diff ]; then
+          # It has written the summary itself. Most pull requests mean to change replies, so that fails no job.
+          case "$status" in 0) outcome=unchanged ;; 1) outcome=changed status=0 ;; *) outcome=error ;; esac
+          printf 'outcome=%s\nbranch=\nreport=%s\n' "$outcome" "$report" >> "$GITHUB_OUTPUT"
+          exit "$status"
+        fi
 
         field() {
           "$ACTION_BIN/python" -I -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]] or "")' "$1" < "$report"

@@ -14,6 +14,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          fetch-depth: 2 # the merge commit, and the base that diff compares it with
 
       # Replace these two with whatever makes your service runnable.
       - uses: actions/setup-python@v6
@@ -24,6 +25,13 @@ jobs:
       - uses: OWNER/loopd@main # better, a commit's full hash
         with:
           junit: ${{ runner.temp }}/invariants.xml
+
+      # Lists the replies that the pull request changes, in the job summary. It needs a disposable start target.
+      - if: ${{ !cancelled() }}
+        uses: OWNER/loopd@main
+        with:
+          command: diff
+          since: HEAD^
 
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6

@@ -49,6 +49,15 @@ def test_the_gate_fails_with_a_summary_an_annotation_and_junit(shop):
     assert "<failure" in junit.read_text()
 
 
+def test_diff_writes_the_summary_fails_no_job_and_leaves_the_services_environment_alone(shop):
+    shop.configure(target={"disposable": True, "start": '! env | grep -q "^ACTION_" && python app.py'})
+    shop.commit()
+    shop.break_total()
+    done, outputs = act(shop, command="diff", since="HEAD^")
+    assert (done.returncode, outputs["outcome"]) == (0, "changed")
+    assert "`/body/value` was `19`, and is `9`" in (shop.home / "summary").read_text()
+
+
 @pytest.mark.parametrize("inputs", [{"command": "reset"}, {"command": "run", "propose": "yes"}, {"since": "a; b"}])
 def test_bad_inputs_are_errors(shop, inputs):
     done, outputs = act(shop, **inputs)
