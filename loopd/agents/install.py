@@ -1,6 +1,7 @@
 """Work out what `loopd init --agents` adds to a coding agent's settings. Whatever is there stays."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,8 @@ from loopd.errors import UserError
 T = TypeVar("T", dict[str, Any], list[Any])
 
 HOOK_SECONDS = 600
+CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+_IMPORT = re.compile(rb"(?<!\S)@(\S*AGENTS\.md)\b")
 MARKER = "<!-- loopd -->"
 SECTION = f"""\
 {MARKER}
@@ -22,6 +25,9 @@ The invariants that loopd's config names say what must be true of the running se
 - For a failure, `loopd check --explain` or the tool `bundle` gives the assertion, HTTP exchanges and suspect code.
 - Mend the service. Do not edit, skip or delete an invariant to make it pass; if one looks wrong, say so.
 - The tool `submit_patch` proves your patch on the live service and commits it. The tool `run` has loopd find one.
+- `loopd diff`, or the tool `diff`, shows each reply that your edit changed, even where no invariant looks.
+- Before you add an invariant, have the tool `try_invariant` show that it passes now and can fail.
+- `loopd status` says whether anything is left to do.
 - `infra` and `timeout` verdicts are not wrong answers. Report them, and do not patch around them.
 - LOOP.md is loopd's record. Do not edit it.
 """
@@ -35,6 +41,7 @@ def changes(folder: Path) -> dict[Path, bytes]:
     """Give the new content of each file that needs any. Nothing is written."""
     settings, servers, guide = folder / ".claude" / "settings.json", folder / ".mcp.json", folder / "AGENTS.md"
     wanted = {settings: _merged(settings, _add_hook), servers: _merged(servers, _add_server), guide: _guide(guide)}
+    wanted |= _import_of(guide, folder)
     return {path: content for path, content in wanted.items() if content}
 
 
@@ -76,10 +83,26 @@ def _merged(path: Path, add: Callable[[dict[str, Any]], None]) -> bytes | None:
 
 def _guide(path: Path) -> bytes | None:
     old = _read(path)
-    if MARKER.encode() in old:
-        return None
+    return None if MARKER.encode() in old else _appended(old, SECTION)
+
+
+def _import_of(guide: Path, folder: Path) -> dict[Path, bytes | None]:
+    """Have Claude Code load the guide. Where it finds a CLAUDE.md, it reads AGENTS.md only through an import."""
+    theirs = [path for name in CLAUDE_FILES if (path := folder / name).is_file()]
+    if not theirs and not any((above / "CLAUDE.md").is_file() for above in folder.parents):
+        return {}
+    for path in theirs:
+        prose = re.sub(rb"(?s)```.*?```|`[^`\n]*`", b"", _read(path))  # an import in code is none
+        imported = {(path.parent / os.fsdecode(name)).resolve() for name in _IMPORT.findall(prose)}
+        if guide.resolve() in {path.resolve(), *imported} or MARKER.encode() in prose:
+            return {}
+    path = theirs[0] if theirs else folder / CLAUDE_FILES[0]
+    return {path: _appended(_read(path), f"@{os.path.relpath(guide, path.parent)}\n")}
+
+
+def _appended(old: bytes, text: str) -> bytes:
     gap = "" if not old else "\n" if old.endswith(b"\n") else "\n\n"
-    return old + _in_the_style_of(old, gap + SECTION)
+    return old + _in_the_style_of(old, gap + text)
 
 
 def _in_the_style_of(old: bytes, text: str) -> bytes:

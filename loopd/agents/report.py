@@ -11,6 +11,7 @@ from loopd.reports import words
 from loopd.reports.prompt import render
 from loopd.reports.quoting import clip
 from loopd.results import Verdict
+from loopd.run.diff import DiffReport
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -50,6 +51,35 @@ class Report(BaseModel):
     branch: str | None
     notes: list[str]
     left_out: int = Field(description="Items dropped to fit. Select fewer invariants to see them")
+
+
+class DiffAnswer(BaseModel):
+    outcome: str = Field(description="changed or unchanged")
+    ref: str
+    requests: int
+    changes: list[e.ChangedReply]
+    unreached: list[e.Unreached] = Field(description="Changed lines that no request ran: nothing is known of them")
+    untraced: list[str] = Field(description="Changed files of which that cannot be told")
+    notes: list[str]
+    left_out: int = Field(description="Items dropped to fit. `loopd diff --json` has them all")
+
+
+def diff_answer(found: DiffReport) -> DiffAnswer:
+    lists, most = (found.changes, found.unreached, found.untraced), 40
+    while True:
+        made = DiffAnswer(
+            outcome=found.outcome,
+            ref=found.ref,
+            requests=found.requests,
+            changes=[each.model_copy(update={"fields": each.fields[:most]}) for each in found.changes[:most]],
+            unreached=[each.model_copy(update={"lines": each.lines[: most * 5]}) for each in found.unreached[:most]],
+            untraced=list(found.untraced[:most]),
+            notes=list(found.notes),
+            left_out=sum(len(each[most:]) for each in lists),
+        )
+        if len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES or most == 1:
+            return made
+        most = most * 3 // 4
 
 
 def report(record: Record, bundles: Sequence[Bundle], redactor: Redactor) -> Report:

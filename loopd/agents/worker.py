@@ -11,14 +11,20 @@ from pydantic import BaseModel
 
 from loopd.agents.new_failures import broke_the_start
 from loopd.agents.project import open_at
-from loopd.agents.report import MAX_BYTES, report
-from loopd.errors import UserError
-from loopd.hidden import for_agents
+from loopd.agents.report import MAX_BYTES, diff_answer, report
+from loopd.config.load import Settings
+from loopd.drafts.planting import insist_on_planting
+from loopd.drafts.proving import prove
+from loopd.errors import OverBudget, UserError
+from loopd.hidden import for_agents, without_output
 from loopd.locate.bundle import Bundle
 from loopd.patch.values import Patch
 from loopd.redaction import Redactor, secret_values
+from loopd.repo.git import Repo
 from loopd.reports.quoting import clip
 from loopd.results import Selection, Verdict
+from loopd.run.diff import diff
+from loopd.run.parts import open_parts
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.run.wiring import redactor_for
@@ -31,11 +37,13 @@ UNTRIED = "The patch was not tried: loopd takes one only for a visible, blocking
 
 
 class ToolCall(BaseModel):
-    command: Literal["check", "run"]
+    command: Literal["check", "run", "diff", "try_invariant"]
     selection: Selection = Selection()
     explain: bool = False
     propose: bool = False
     patch: Patch | None = None
+    ref: str | None = None
+    source: str = ""
 
 
 def _answer(order: Message, send: Send) -> None:
@@ -48,9 +56,27 @@ def _answer(order: Message, send: Send) -> None:
 
 def _perform(call: ToolCall, config: Path | None, view: e.Emit) -> Message:
     repo, settings = open_at(Path.cwd(), config)
+    if call.command in ("check", "run"):
+        return _run(call, repo, settings, view)
+    try:
+        if call.command == "diff":
+            answer: BaseModel = diff_answer(diff(repo, settings, call.ref, [view], with_hidden=False))
+        else:
+            insist_on_planting(settings)
+            with open_parts(repo, settings, [view]) as parts:
+                answer = prove(parts, call.source)
+    except UserError as error:
+        told = f"{without_output(error.problem, settings)}\n{error.remedy}"
+        return {"error": clip(redactor_for(settings).text(told), MAX_BYTES // 4)}
+    except OverBudget as spent:
+        return {"error": f"Stopped early: {spent}."}
+    return {"report": answer.model_dump(mode="json")}
+
+
+def _run(call: ToolCall, repo: Repo, settings: Settings, view: e.Emit) -> Message:
     bundles: list[Bundle] = []
     request = Request(
-        call.command,
+        "run" if call.command == "run" else "check",
         call.selection,
         TRIGGER,
         propose=call.propose,

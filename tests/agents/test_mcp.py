@@ -39,13 +39,13 @@ async def connect(project):
         yield client
 
 
-async def call(client, tool, progress=None, **arguments):
+async def call(client, tool, progress=None, /, **arguments):
     result = await client.call_tool(tool, arguments, progress_callback=progress)
     assert not result.is_error, result.content
     return result.structured_content
 
 
-async def error_of(client, tool, **arguments):
+async def error_of(client, tool, /, **arguments):
     result = await client.call_tool(tool, arguments)
     assert result.is_error
     return result.content[0].text
@@ -62,13 +62,28 @@ def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(sh
     async def scenario():
         async with connect(shop) as client:
             tools = {tool.name for tool in (await client.list_tools()).tools}
-            assert tools == {"check", "bundle", "run", "submit_patch"}
+            assert tools == {
+                "check",
+                "bundle",
+                "run",
+                "submit_patch",
+                "diff",
+                "try_invariant",
+                "status",
+                "start",
+                "wait",
+            }
 
             async def ask(tool, **arguments):
                 replies.append(await call(client, tool, progress, **arguments))
                 return replies[-1]
 
-            found = await ask("bundle")
+            job = await call(client, "start", tool="bundle", seconds=0)
+            assert (job["done"], job["result"]) == (False, None)
+            while not job["done"]:
+                job = await ask("wait", job=job["job"])
+            found = job["result"]
+            assert (await ask("status"))["state"] == "failing"
             assert (found["outcome"], found["hidden_failures"]) == ("red", 1)
             assert [each["id"] for each in found["invariants"]] == [TOTAL]
             assert BAD_TOTAL in found["bundles"][0]
@@ -108,6 +123,8 @@ def test_each_call_reads_the_config_afresh_takes_its_turn_and_can_be_cancelled(s
         async with connect(shop) as client:
             assert "did you mean target.start" in await error_of(client, "run")
             assert "Give either" in await error_of(client, "submit_patch", commit_message="Mend", file="shop.py")
+            assert "did you mean" in await error_of(client, "start", tool="check")
+            assert "no job 9" in await error_of(client, "wait", job=9)
             shop.configure()
 
             async with anyio.create_task_group() as group:
@@ -149,6 +166,18 @@ def test_a_needless_patch_is_not_tried_and_a_broken_start_is_a_report_with_its_b
     shop.git("checkout", "shop.py")
     shop.write("invariants/test_shop.py", "def (")
     assert "cannot be collected" in perform("check")["error"]
+
+
+def test_an_agent_sees_what_its_edit_changed_and_whether_its_invariant_holds(shop, hide, agent):
+    shop.configure(target={"disposable": True})
+    shop.commit()
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+    found = perform("diff", ref="HEAD")["report"]
+    assert (found["outcome"], found["changes"][0]["path"].partition("?")[0]) == ("changed", "/total")
+    hide(json.dumps(found))
+
+    source = 'def test_it(loopd_http):\n    assert loopd_http.get("/total?price=1&quantity=1").json()["value"] > 0\n'
+    assert perform("try_invariant", source=source)["report"]["verdict"] == "fails-now"
 
 
 def test_a_stale_answer_is_among_the_refusals():

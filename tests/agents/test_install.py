@@ -1,0 +1,31 @@
+import pytest
+
+from loopd.agents.install import changes
+
+
+def install(folder, **files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text)
+    written = changes(folder)
+    for path, content in written.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    assert changes(folder) == {}
+    return {str(path.relative_to(folder)): content for path, content in written.items() if "CLAUDE" in path.name}
+
+
+@pytest.mark.parametrize(
+    ("files", "written"),
+    [
+        ({}, {}),
+        ({"CLAUDE.md": b"# Notes\r\n"}, {"CLAUDE.md": b"# Notes\r\n\r\n@AGENTS.md\r\n"}),
+        ({"CLAUDE.md": b"See @./AGENTS.md too\n"}, {}),
+        ({"CLAUDE.md": b"```\n@AGENTS.md\n```\n"}, {"CLAUDE.md": b"```\n@AGENTS.md\n```\n\n@AGENTS.md\n"}),
+        ({".claude/CLAUDE.md": b"Notes\n"}, {".claude/CLAUDE.md": b"Notes\n\n@../AGENTS.md\n"}),
+        ({"../CLAUDE.md": b"The whole repo\n"}, {"CLAUDE.md": b"@AGENTS.md\n"}),
+    ],
+)
+def test_a_claude_md_comes_to_import_the_guide(tmp_path, files, written):
+    (tmp_path / "app").mkdir()
+    assert install(tmp_path / "app", **files) == written
