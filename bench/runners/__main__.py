@@ -47,6 +47,7 @@ def make_project(home: Path, tool: Tool) -> Project:
     project.env |= {
         "PATH": f"{project.env['PATH']}{os.pathsep}{CACHE / 'python/bin'}",
         "NO_COLOR": "1",
+        "TZ": "UTC",  # with it loopd is started as a child of ours, so that its CPU time is counted
         "npm_config_update_notifier": "false",
         "GOCACHE": str(CACHE / "go/cache"),
         "GOPROXY": "off",

@@ -210,6 +210,11 @@ def _collections(
     project: ProjectFiles, sources: SuiteSources, url: str | None, notes: list[str]
 ) -> Iterator[AdoptedSuite]:
     collections = {file: found for file in project.json_files if (found := collection_in(sources.text(file)))}
+    for file in project.json_files:
+        text = sources.text(file)
+        seems_one = re.search(r"postman_(?:collection|environment)", file.lower()) or '"_postman_' in text
+        if seems_one and file not in collections and environment_in(text) is None and '"globals"' not in text:
+            notes.append(f"{file} is left out, since it is not valid JSON in Postman's format 2. Export it again.")
     sizes = {file: sum(len(request.assertions) for request in each.requests) for file, each in collections.items()}
     for file in sorted(collections, key=lambda file: -sizes[file]):
         if not sizes[file]:

@@ -75,7 +75,7 @@ class ProjectFiles:
 
     @cached_property
     def json_files(self) -> list[str]:
-        return [str(path) for path in self._all if path.suffix == ".json"][:MAX_FILES]
+        return [str(path) for path in self._all if path.suffix.lower() == ".json"][:MAX_FILES]
 
     @cached_property
     def subprojects(self) -> list[Path]:

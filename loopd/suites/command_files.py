@@ -119,7 +119,7 @@ class SuiteFiles:
     @cached_property
     def requests(self) -> list[tuple[str, PostmanRequest]]:
         """List the requests of the Postman collections, each with its file."""
-        collections = {file: collection_in(self.sources.text(file)) for file in self._data if file.endswith(".json")}
+        collections = {file: collection_in(self.sources.text(file)) for file in self._data}
         found = [(file, request) for file, each in collections.items() if each for request in each.requests]
         return [each for each in found if each[0] in self.named] or found
 

@@ -24,7 +24,7 @@ _COLOUR = re.compile(r"\x1b?\[[0-9;]+m")
 _TIMED_OUT = re.compile(
     r"\btest timed out (?:in|after) \d|\btimeout of \d+ms exceeded(?:\.| while)|Exceeded timeout of \d", re.I
 )
-_GO_PROGRESS = re.compile(r"^ *(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:FAIL|SKIP|PASS): ).*\n?", re.MULTILINE)
+_GO_PROGRESS = re.compile(r"^ *(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:FAIL|SKIP|PASS): |FAIL\t).*\n?", re.MULTILINE)
 _RUNNERS_OWN_FRAME = re.compile(
     r"^(?:.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node_modules/\S+:\d+)"
     r"|\s*at (?:java\.base/|org\.junit\.|org\.apache\.maven\.)).*\n?",

@@ -63,7 +63,7 @@ class SuiteSources:
         return language_of(location.file).invariant_source(location, self)
 
     def request_at(self, location: Frame) -> PostmanRequest | None:
-        collection = collection_in(self.text(location.file)) if location.file.endswith(".json") else None
+        collection = collection_in(self.text(location.file)) if role_of(location.file) == "data" else None
         requests = collection.requests if collection else ()
         return next((r for r in requests if (r.first_line, r.name) == (location.line, location.function)), None)
 

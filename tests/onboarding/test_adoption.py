@@ -100,7 +100,8 @@ def test_a_collection_is_adopted_with_its_local_environment(project):
         "docs/mine.json": json.dumps({"values": pairs({"api": "http://localhost:3000/v1"})}),
         "docs/old.json": collection("https://shop.example/orders"),
     }
-    config, told = init(project, files)
+    config, told = init(project, {**files, "a.postman_environment.JSON": '{"values": [{"key": "api"},]}'})
+    assert "a.postman_environment.JSON is left out, since it is not valid JSON" in told
     assert config.suite.paths == ("docs/shop.json", "docs/mine.json")
     assert 'newman run docs/shop.json -e docs/mine.json --env-var "api=$TARGET_URL/v1" ' in config.suite.command
     assert "docs/old.json is left out, since its request 'r0' does not take its whole address" in told
