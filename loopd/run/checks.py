@@ -40,7 +40,12 @@ class CheckInProgress:
         apart = contents.unrelated_projects(repo, files, settings.from_root()) if self._counts else ()
         code, config = code_digest(files, apart), settings_digest(settings, files)
         self._check = StoredCheck(
-            run_id=start.run_id, settings=config, code=code, apart=apart, whole=not start.selection
+            run_id=start.run_id,
+            settings=config,
+            code=code,
+            apart=apart,
+            whole=not start.selection,
+            uncommitted=self.is_uncommitted,
         )
         # `apply` may end before it checks anything, for reasons that cast no doubt on the code.
         if self._counts and self._check.whole and request.command != "apply":
@@ -106,10 +111,13 @@ class CheckInProgress:
         untracked, again = after.untracked | self._before.untracked, set(last_time)
         tracked_types = {os.path.splitext(file)[1] for file in after.files.keys() - untracked}
 
+        config = self._settings.config
+        generates = bool(config.target.build or config.target.prepare or config.commands.before)
+
         def is_output(file: str) -> bool:
-            if file.endswith(SOURCE_SUFFIXES):
-                return kinds[file] in again and after.files.get(file) == self._before.files.get(file)
-            return kinds[file] in again or (file in untracked and os.path.splitext(file)[1] not in tracked_types)
+            if file in untracked and not file.endswith(SOURCE_SUFFIXES):
+                return kinds[file] in again or os.path.splitext(file)[1] not in tracked_types
+            return generates and kinds[file] in again and after.files.get(file) == self._before.files.get(file)
 
         return set(filter(is_output, kinds))
 

@@ -91,7 +91,7 @@ def _of_the_checks(facts: StatusFacts) -> Status:
     for check in facts.checks:
         found = check.found
         if check.edited:
-            remedy = "If the service or its build writes such a file, have git ignore it."
+            remedy = "If the service writes such a file, untrack it and have git ignore it."
             headline = "The code changed while it was being checked"
             doubt = doubt or _unknown(headline, f"Written meanwhile: {', '.join(check.edited)}. {remedy}")
         elif found is None:
@@ -155,7 +155,8 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
     if settings.other_target:
         why = "Checks with --target-url say nothing of the project's own target"
     elif note.checks:
-        files = contents.read(repo).files
+        tree = contents.read(repo)
+        files = tree.files
         digest = settings_digest(settings, files)
         ours = [each for each in reversed(note.checks) if each.settings == digest]
         code: Callable[[tuple[str, ...]], str] = cache(lambda apart: code_digest(files, apart))
@@ -163,6 +164,9 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
         select = filter if target.start or target.reload else takewhile
         present = select(lambda check: check.code == code(check.apart), ours)
         checks = [told for each in present if (told := _as_it_stands(each, store, settings, each.run_id == live))]
+        serves_commits = target.deploy or (target.version and not (target.start or target.reload))
+        if serves_commits and checks and checks[0].uncommitted and not contents.is_uncommitted(repo, tree):
+            checks = []  # that check was of the commit before
         if any(each.run_id != live for each in note.checks):
             why = f"The {'code has' if ours else 'settings have'} changed since the last check"
     elif store.index.exists() and not live:

@@ -54,6 +54,7 @@ class StoredCheck(Value):
     code: str
     apart: tuple[str, ...] = ()  # folders of other projects, which that digest leaves out
     whole: bool = True
+    uncommitted: bool = False
     found: CheckResult | None = None  # None while it runs, and if it never came to its end
     edited: tuple[str, ...] = ()  # the first few of the files that changed while it ran
     loosened: tuple[str, ...] = ()

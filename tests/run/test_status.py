@@ -5,6 +5,7 @@ import os
 import random
 import shlex
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import pytest
 
@@ -144,13 +145,25 @@ def test_what_the_service_writes_does_not_keep_it_unknown(green, project):
     green.check(meanwhile=lambda: project.write("shop.db", os.urandom(8)))
     project.write("server.log", "A line")
     assert green.state == "holding"
-    project.write("visits.json", "0")
     project.commit()
-    states = []
-    for visits in "12":
-        green.check(meanwhile=lambda visits=visits: project.write("visits.json", visits))
-        states.append(green.state)
-    assert states == ["unknown", "holding"]
+
+    def states_of_two_checks(file, contents):
+        return [(green.check(meanwhile=partial(project.write, file, each)), green.state)[1] for each in contents]
+
+    assert states_of_two_checks("uploads/1.json", "12") == ["unknown", "holding"]
+    project.commit()
+    assert states_of_two_checks("uploads/1.json", "34") == ["unknown", "unknown"]  # a person may be editing it
+    assert states_of_two_checks("shared.py", ["0\n"] * 2) == ["unknown", "unknown"]
+    project.append("loopd.toml", '[commands]\nbefore = "true"\n')
+    assert states_of_two_checks("values.py", [project.read("values.py")] * 2) == ["unknown", "holding"]
+
+
+def test_where_commits_are_served_committing_an_edit_needs_a_new_check(rules, project):
+    project.replace("loopd.toml", "reload = true", 'deploy = "true"\ndisposable = true')
+    rules.check()
+    assert rules.state == "holding"
+    project.commit()
+    assert rules.state == "unknown"
 
 
 def test_only_a_whole_check_on_the_projects_own_target_gives_holding(rules, project, monkeypatch):
