@@ -86,7 +86,9 @@ def _plan(project: ProjectFiles, setup: TargetSetup, disposable: bool) -> tuple[
     has_folder = any((project.folder / path).is_dir() for path in suite.paths)
     if not suite.command and not has_folder and not (adopted and has_own):  # drafts need a folder
         suite = replace(suite, paths=(*suite.paths, "invariants"))
-        if not has_own:
+        if has_own:  # they were written for loopd, so they stay in the suite, but init does not run them
+            notes = [re.sub(r"^(invariants/\S+\.py) is left out, since it", r"\1", note) for note in notes]
+        else:
             files[project.folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
     config = templates.config(setup, suite, project.own_python).encode(errors="replace")
 

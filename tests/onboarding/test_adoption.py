@@ -93,6 +93,12 @@ def test_a_test_with_an_address_of_its_own_is_left_out(project, line, reason):
     assert ("`loopd draft`" in told) == bool(reason)
 
 
+def test_invariants_that_are_there_already_stay_in_the_suite_with_a_note(project):
+    config, told = init(project, {"invariants/test_a.py": f'{LIVE}post("https://shop.example")\n'})
+    assert config.suite.paths == ("invariants",)
+    assert "Note: invariants/test_a.py may call something other than the target" in told
+
+
 def test_a_collection_is_adopted_with_its_local_environment(project):
     files = {
         "docs/shop.json": collection("{{api}}/orders"),
