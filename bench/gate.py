@@ -66,7 +66,9 @@ def main() -> None:
     for name in catalogue.SETS:
         judged = [row for row in rows.values() if row["set"] == name and "error" not in row]
         for key in ("with_green", "without_green"):
-            print(f"{name}, {key.replace('_', ' ')}: held back {sum(bool(row[key]) for row in judged)} of {len(judged)}")
+            print(
+                f"{name}, {key.replace('_', ' ')}: held back {sum(bool(row[key]) for row in judged)} of {len(judged)}"
+            )
     for row in rows.values():
         if told := row.get("error") or row["with_green"] or row["without_green"]:
             print(f"- {row['id']}{' (with green too)' * bool(row.get('with_green'))}: {told[:200]}")
