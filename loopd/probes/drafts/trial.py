@@ -35,7 +35,7 @@ class SpoiledService:
     """This stands between a test and the service, and gives the service one fault.
 
     The fault is "query" (it is ignored), "writes" (they do not show), "refusals" (they answer 200), "status" (500),
-    or a method and what is wrong in its replies: "GET types", "POST values" or "GET order".
+    or a method and what is wrong in its replies: "GET types", "POST values" or "GET rows" (it has none).
     """
 
     def __init__(self, request: Callable[..., Any], fault: str) -> None:
@@ -67,7 +67,7 @@ def spoiled(value: Any, fault: str) -> Any:
     if isinstance(value, dict) and value:
         return {key: spoiled(each, fault) for key, each in value.items()}
     if isinstance(value, list) and value:
-        return value[::-1] if fault == "order" else [spoiled(each, fault) for each in value]
+        return [] if fault == "rows" else [spoiled(each, fault) for each in value]
     if fault == "types":
         return [] if isinstance(value, (str, dict)) else "spoiled"
     if fault == "values" and isinstance(value, bool):

@@ -1,0 +1,216 @@
+"""`loopd draft` with no model: explore the service, try the drafts, and write those that held."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from loopd.drafts import routes
+from loopd.drafts.caller import Caller
+from loopd.drafts.exploring import NOT_DISPOSABLE, Explorer
+from loopd.drafts.findings import Findings
+from loopd.drafts.folder import suite_folder, suite_texts, write_new
+from loopd.drafts.source import MARK, STRING, Draft, render
+from loopd.drafts.trial import TrialRound, trial_runner
+from loopd.errors import CannotJudge, SuiteBroken
+from loopd.languages import role_of
+from loopd.redaction import Redactor
+from loopd.reports.terminal import Line
+from loopd.results import BEFORE, Selection
+from loopd.run.parts import Parts
+from loopd.state.events import Noted, Progress
+from loopd.suites.layout import is_named_as_test, is_test_folder
+from loopd.targets.target import Code
+from loopd.text import count, decode, one_line
+from loopd.traffic.calls import Call
+from loopd.traffic.openapi import find_api
+
+MAX_SOURCES = 2000
+MAX_SOURCE_BYTES = 200_000
+SHOWN_ROWS = 15
+# Each pass has a fresh environment. Its second round meets what the first left behind.
+PASSES: tuple[tuple[TrialRound, ...], ...] = (("forward", "backward"), ("backward", "spoiled"))
+
+
+@dataclass
+class DraftReport:
+    document: str
+    login: str
+    may_write: bool
+    files: dict[str, list[str]] = field(default_factory=dict)  # each new file, with its tests
+    already_there: int = 0
+    dropped: dict[str, str] = field(default_factory=dict)  # each test, with the reason
+    problems: list[tuple[str, str]] = field(default_factory=list)
+    covered: list[str] = field(default_factory=list)
+    uncovered: dict[str, str] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "document": self.document or None,
+            "login": self.login or None,
+            "writes": self.may_write,
+            "files": [{"file": file, "invariants": names} for file, names in self.files.items()],
+            "already_there": self.already_there,
+            "dropped": [{"invariant": name, "reason": why} for name, why in self.dropped.items()],
+            "problems": [{"route": route, "problem": text} for route, text in self.problems],
+            "covered": self.covered,
+            "uncovered": [{"route": route, "reason": why} for route, why in self.uncovered.items()],
+        }
+
+    def lines(self) -> Iterator[Line]:
+        yield f"Read the OpenAPI document {self.document}." if self.document else "Found no OpenAPI document.", ""
+        if self.login:
+            yield f"Logged in by {self.login}.", ""
+        for file, names in self.files.items():
+            yield f"Wrote {file}: {count(len(names), 'invariant')}", "green"
+        uncovered = [(route, why) for route, why in self.uncovered.items() if why != NOT_DISPOSABLE]
+        yield from _section("The service already gets this wrong:", self.problems)
+        yield from _section("Not covered:", uncovered)
+        yield from _section("Dropped:", list(self.dropped.items()))
+        if not self.may_write:
+            text = "Nothing was created or changed. If the service's data is throwaway, set disposable = true"
+            yield f"{text} in loopd.toml and draft again: that gives far more.", "yellow"
+        yield self._conclusion(), "bold"
+
+    def _conclusion(self) -> str:
+        routes = f"{len(self.covered)} of {count(len({*self.covered, *self.uncovered}), 'route')}"
+        if total := sum(map(len, self.files.values())):
+            proof = "Each passed on two fresh starts, and failed on spoiled replies."
+            then = "Read them, commit them, and run `loopd check`."
+            return f"Drafted {count(total, 'invariant')} for {routes}. {proof} {then}"
+        if self.already_there:
+            return f"Nothing new: the suite has all {count(self.already_there, 'draft')} already."
+        if self.uncovered:
+            return "Nothing could be drafted."
+        return (
+            "Found no routes. Add an OpenAPI document to the repo, or a test that calls the service, and draft again."
+        )
+
+
+def draft(parts: Parts) -> DraftReport:
+    settings, redactor = parts.settings, parts.journal.redactor
+    folder = suite_folder(settings)
+    texts = [text for _, text in suite_texts(folder)]
+    findings = explore(parts)
+    present = {name for text in texts for name in re.findall(r"(?m)^def (test_\w+)\(", text)}
+    new = [each for each in findings.drafts if each.name not in present]
+    dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}
+    for rounds in PASSES:
+        dropped |= failures_of(parts, [each for each in new if each.name not in dropped], findings, rounds)
+
+    def told(text: str) -> str:
+        return one_line(redactor.body(text))
+
+    report = DraftReport(told(findings.document), told(findings.login), settings.takes_writes)
+    for topic, drafts in _by_topic([each for each in new if each.name not in dropped]).items():
+        file = write_new(folder, f"test_{topic}.py", render(drafts, findings.definitions))
+        report.files[os.path.relpath(file, settings.project)] = [each.name for each in drafts]
+    report.already_there = len(findings.drafts) - len(new)
+    report.dropped = {name: told(why) for name, why in dropped.items()}
+    report.problems = [(told(route), told(text)) for route, text in findings.problems]
+    checked = {route for each in findings.drafts if each.name not in dropped for route in each.routes}
+    for route in map(str, findings.operations):
+        if route not in checked:
+            report.uncovered[told(route)] = told(findings.obstacles.get(route, "No draft for it held."))
+        elif route in findings.empty_lists:
+            report.uncovered[told(route)] = (
+                "The list is empty and no row could be created, so only its status and outline are checked."
+            )
+        else:
+            report.covered.append(told(route))
+    return report
+
+
+def explore(parts: Parts) -> Findings:
+    """Start the service, and find its routes, a real reply of each, and drafts that have not been tried yet."""
+    settings, deadline = parts.settings, parts.budget.deadline
+    calls = _suite_traffic(parts)
+    parts.journal.emit(Progress(text="Exploring the service"))
+    with parts.target.serve(Code()) as live:
+        live.wait(deadline)
+        environment = live.environment
+        if (before := settings.config.commands.before) and not (done := parts.shell.run(before, environment)).ok:
+            raise CannotJudge(parts.shell.failure(BEFORE, done), "Mend it, and draft again.")
+        headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
+        caller = Caller(environment.url, headers, settings.takes_writes, deadline)
+        here = settings.from_root()
+        files = parts.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", here)
+        api = find_api(caller.url, headers, settings.root, files)
+        others = list(routes.from_traffic(calls, caller.url))
+        if not api:
+            live.flush_log()
+            others += routes.from_source(_sources(settings.root, files), caller)
+            plain = [each.path for each in others if each.method == "GET" and "{" not in each.path]
+            others += routes.from_links(caller, "".join(text for _, text in live.log()), plain)
+        findings = Explorer(caller, api, others, parts.journal.redactor).explore(environment.variables)
+        if death := live.death():
+            findings.problems.append(("The service", f"While it was explored, {death}."))
+        return findings
+
+
+def _suite_traffic(parts: Parts) -> list[Call]:
+    """Record what the user's own invariants ask. They may write, so they run only on a disposable target."""
+    settings = parts.settings
+    texts = suite_texts(suite_folder(settings))
+    own = tuple(os.path.relpath(file, settings.project) for file, text in texts if MARK not in text[:100])
+    if not (own and settings.takes_writes and settings.config.target.start):
+        return []
+    try:
+        with parts.runner(Selection(own)) as runner:
+            return [call for call in runner.run(Code()).calls() if not call.hidden]
+    except SuiteBroken as problem:
+        parts.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
+        return []
+
+
+def _sources(root: Path, files: Sequence[str]) -> dict[str, str]:
+    texts = {}
+    for file in [each for each in files if role_of(each) == "code" and not is_named_as_test(each)][:MAX_SOURCES]:
+        path = root / file
+        if not is_test_folder(os.path.dirname(file)) and "node_modules/" not in file:
+            with suppress(OSError):
+                if path.is_file() and 0 < path.stat().st_size <= MAX_SOURCE_BYTES:
+                    texts[file] = decode(path.read_bytes())[0]
+    return texts
+
+
+def _holds_secret(draft: Draft, findings: Findings, redactor: Redactor) -> bool:
+    return any(redactor.text(text) != text for text in STRING.findall(render([draft], findings.definitions)))
+
+
+def failures_of(
+    parts: Parts, drafts: Sequence[Draft], findings: Findings, rounds: Sequence[TrialRound]
+) -> dict[str, str]:
+    """Make one pass of the drafts, and give why each that did not hold failed."""
+    if not drafts:
+        return {}
+    files = {f"test_{topic}.py": render(each, findings.definitions) for topic, each in _by_topic(drafts).items()}
+    with trial_runner(parts, files, rounds, {each.name: each.fault for each in drafts}) as runner:
+        results = runner.run(Code(recorded=False)).results
+    failures = {each.name: "It was not run." for each in drafts}
+    for result in sorted(results, key=lambda each: each.verdict != "passed"):
+        name = result.id.partition("::")[2].partition("[")[0]
+        if result.id == BEFORE:
+            raise CannotJudge(result.message, "Mend it, and draft again.")
+        if result.verdict == "passed":
+            failures.pop(name, None)
+        else:
+            failures[name] = result.message
+    return failures
+
+
+def _by_topic(drafts: Sequence[Draft]) -> dict[str, list[Draft]]:
+    return {topic: [each for each in drafts if each.topic == topic] for topic in dict.fromkeys(d.topic for d in drafts)}
+
+
+def _section(heading: str, rows: Sequence[tuple[str, str]]) -> Iterator[Line]:
+    if rows:
+        yield heading, "yellow"
+    for name, text in rows[:SHOWN_ROWS]:
+        yield f"  {name}: {text}", ""
+    if len(rows) > SHOWN_ROWS:
+        yield f"  ... and {len(rows) - SHOWN_ROWS} more, which --json lists.", ""

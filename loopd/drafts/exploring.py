@@ -1,0 +1,257 @@
+"""Explore a running service, and draft invariants from what it answers."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from loopd.drafts import routes
+from loopd.drafts.caller import FORM, Answer, Caller, at
+from loopd.drafts.findings import GUESSED, Findings
+from loopd.drafts.inputs import Input, InputMaker, field_of, made, one_of
+from loopd.drafts.items import ItemDrafter
+from loopd.drafts.lists import ListDrafter, draft_narrowed_list
+from loopd.drafts.login import ADVICE, Login
+from loopd.drafts.operations import OperationDrafter
+from loopd.drafts.plans import CallPlan, Try, learn
+from loopd.drafts.resources import (
+    Resource,
+    Row,
+    ThingMaker,
+    ThingMissing,
+    collections,
+    find_key,
+    find_row,
+    find_rows,
+    last_word,
+    parameters_of,
+    singular,
+)
+from loopd.drafts.source import is_free_name, snake_case, subscripts
+from loopd.errors import OverBudget
+from loopd.redaction import Redactor
+from loopd.traffic.openapi import Api, Operation
+
+NOT_DISPOSABLE = "It writes, and the target is not disposable."
+
+
+class Explorer:
+    def __init__(self, caller: Caller, api: Api | None, others: Iterable[Operation], redactor: Redactor) -> None:
+        """`others` are the routes that were found outside the document."""
+        self.caller, self.api = caller, api
+        self.findings = Findings(api.source if api else "", operations=list(api.operations if api else ()))
+        for operation in others:
+            if not (api and api.match(operation.method, operation.path)):
+                self._add_operation(operation)
+        self.maker = InputMaker(redactor, self._reference)
+        self.login = Login(caller, self.findings, InputMaker(redactor, lambda _: None), api.schemes if api else ())
+        self.known: dict[str, Resource] = {}  # those that have a fixture, each after those that it needs
+        self._resources: list[Resource] = []
+        self._begun: set[str] = set()
+
+    def explore(self, variables: Mapping[str, str]) -> Findings:
+        findings = self.findings
+        try:
+            self.login.establish(variables)
+            self._resources = list(self._find_resources())
+            # What cannot be created comes first, before there are rows of ours for it to show.
+            for resource in sorted(self._resources, key=lambda each: "POST" in each.on_list):
+                self._study(resource)
+            self._draft_the_rest()
+        except OverBudget as limit:
+            for operation in findings.operations:
+                findings.add_obstacle(operation, f"Exploring stopped at its limit: {limit}.")
+        findings.operations = [
+            op for op in findings.operations if op.summary != GUESSED or str(op) in self.caller.samples
+        ]
+        findings.calls = list(self.caller.samples.values())
+        findings.problems += self.caller.server_errors.items()
+        return findings
+
+    def _add_operation(self, operation: Operation) -> Operation:
+        """Add an operation that is new, or give the known one, with this one's body if it had none."""
+        operations = self.findings.operations
+        for place, each in enumerate(operations):
+            if (each.method, routes.pattern(each.path)) == (operation.method, routes.pattern(operation.path)):
+                operations[place] = each if each.body else replace(each, body=operation.body)
+                return operations[place]
+        operations.append(operation)
+        return operation
+
+    def _is_allowed(self, operation: Operation) -> bool:
+        if routes.is_drastic(operation.path) and operation.method != "DELETE":
+            why = "Its name suggests that calling it would do harm."
+        elif operation.method != "GET" and not self.caller.may_write:
+            why = NOT_DISPOSABLE
+        elif operation.media_type and "json" not in operation.media_type and operation.media_type not in (FORM, "*/*"):
+            why = f"It takes {operation.media_type}, and drafts send only JSON and forms."
+        else:
+            return operation not in self.login.used
+        self.findings.add_obstacle(operation, why)
+        return False
+
+    def _find_resources(self) -> Iterator[Resource]:
+        taken: set[str] = set()
+        for on_list, on_item in collections(list(filter(self._is_allowed, self.findings.operations))):
+            path = next(iter(on_list.values())).path
+            word = last_word(path) or "thing"
+            noun = singular(word)
+            above = singular(last_word(path.rstrip("/").rpartition("/")[0]))
+            names = (noun, f"{above}_{noun}" if noun in taken else f"{noun}_item", f"thing_{len(taken)}")
+            for name in names:
+                plural = name.removesuffix(noun) + word if name.endswith(noun) and word != noun else f"{name}_rows"
+                if all(is_free_name(each) and each not in taken for each in (name, plural)):
+                    break
+            taken |= {name, plural, f"{name}_body", f"create_{name}", f"other_{name}"}
+            yield Resource(name, plural, noun, on_list, on_item)
+
+    def _reference(self, field: str) -> Input | None:
+        noun = snake_case(field).removesuffix("_id").removesuffix("_pk").removesuffix("_uuid")
+        for resource in sorted(self._resources, key=lambda each: len(each.path)):
+            if resource.noun == noun and self._study(resource):
+                return field_of(resource.name, resource.key)
+        return None
+
+    def _arguments(self, operation: Operation) -> dict[str, Input] | None:
+        """Fill in a path: with the thing that is listed above each parameter or named by it, or with an example."""
+        arguments = {}
+        for name in parameters_of(operation.path):
+            above = routes.pattern(operation.path.partition(f"{{{name}}}")[0])
+            owner = next((each for each in self._resources if routes.pattern(each.path) == above), None)
+            schemas = [each.schema for each in operation.parameters if (each.place, each.name) == ("path", name)]
+            given = [value for schema in schemas for value in (*schema.enum, *schema.examples)]
+            given = [
+                each
+                for each in given
+                if type(each) in (int, str) and str(each).isascii() and str(each).replace("-", "").isalnum()
+            ]
+            if owner and self._study(owner):
+                arguments[name] = field_of(owner.name, owner.key)
+            elif reference := self._reference(name):
+                arguments[name] = reference
+            elif given and operation.method == "GET":
+                arguments[name] = one_of(given[:1])
+            else:
+                self.findings.add_obstacle(
+                    operation, f"Nothing gives a value for {name}: no row could be listed or created."
+                )
+                return None
+        return arguments
+
+    def _study(self, resource: Resource) -> bool:
+        """Draft all that can be said of a resource, once. Tell whether drafts can get a row of it."""
+        if resource.name not in self._begun:
+            self._begun.add(resource.name)
+            first = resource.on_list.get("POST") or resource.on_list["GET"]
+            if (arguments := self._arguments(first)) is not None:
+                resource.arguments = arguments
+                with self._things([*resource.on_list.values(), *resource.on_item.values()]) as things:
+                    self._draft_resource(resource, things)
+        return resource.name in self.known
+
+    @contextmanager
+    def _things(self, operations: Sequence[Operation]) -> Iterator[ThingMaker]:
+        try:
+            with ExitStack() as cleanup:
+                yield ThingMaker(self.caller, self.known, cleanup)
+        except ThingMissing as problem:
+            for operation in operations:
+                self.findings.add_obstacle(operation, str(problem))
+
+    def _draft_resource(self, resource: Resource, things: ThingMaker) -> None:
+        rows: list[Row] = []
+        if "GET" in resource.on_list and (listed := resource.listing.send(self.caller, things, {})).status == 200:
+            resource.rows_at = find_rows(listed.json, resource.on_list["GET"])
+            rows = at(listed.json, resource.rows_at) if resource.rows_at is not None else []
+            resource.key = find_key(rows[0], resource) if rows else ""
+        if resource.rows_at is not None and not self.api:
+            guesses = list(routes.by_convention(resource.on_list["GET"], rows))
+            for operation in (each for each in guesses if self._is_allowed(each)):
+                on = resource.on_list if operation.method == "POST" else resource.on_item
+                on[operation.method] = self._add_operation(operation)
+        is_collection = resource.rows_at is not None or self._has_items(resource)
+        items = self._create(resource, things) if is_collection and "POST" in resource.on_list else None
+        if items:
+            self.known[resource.name] = resource
+            items.define()
+            is_readable = items.draft_reading()
+        elif rows and resource.key:
+            self.known[resource.name] = resource
+            lines = [
+                f"return expect(api.get({resource.listing.path_source()}), 200){subscripts(resource.rows_at or ())}[0]"
+            ]
+            self.findings.add_fixture(resource.name, lines)
+        if resource.rows_at is not None:
+            ListDrafter(self.caller, self.findings, self.known, resource, things, items.rows if items else ()).draft()
+            if not rows and not items:
+                self.findings.empty_lists.append(str(resource.on_list["GET"]))
+        if items and is_readable:
+            items.draft_put()
+            items.draft_patch()
+            items.draft_delete()
+            items.draft_belonging()
+            self._draft_narrowed_lists(resource, things)
+            items.draft_privacy(None if resource.owners else self._other_user)
+
+    def _draft_narrowed_lists(self, resource: Resource, things: ThingMaker) -> None:
+        """Draft lists such as /customers/{id}/orders, for a resource that has a list of its own too."""
+        for parent in (self.known[name] for name in resource.references(self.known) if not resource.owners):
+            path = f"{parent.path.rstrip('/')}/{{id}}/{resource.path.rstrip('/').rpartition('/')[2]}"
+            operation = self.api.match("GET", path) if self.api else Operation("GET", path, GUESSED)
+            if operation and parent.create and not parent.owners and len(parameters_of(operation.path)) == 1:
+                operation = self._add_operation(operation)
+                plan = CallPlan(operation, {parameters_of(operation.path)[0]: field_of(parent.name, parent.key)})
+                draft_narrowed_list(self.findings, resource, parent, plan, things)
+
+    def _has_items(self, resource: Resource) -> bool:
+        below = routes.pattern(resource.path) + "/{}"
+        return any(routes.pattern(each.path).startswith(below) for each in self.findings.operations)
+
+    @cached_property
+    def _other_user(self) -> Mapping[str, str] | None:
+        return self.login.new_user() if self.login.new_user else None
+
+    def _create(self, resource: Resource, things: ThingMaker) -> ItemDrafter | None:
+        family, operation = things.family(resource.owners), resource.on_list["POST"]
+
+        def attempt(plan: CallPlan, variant: int) -> Try:
+            sent = made(plan.fields, variant, family[variant])
+            response = plan.send(self.caller, family[variant], sent)
+            if response.ok and (place := find_row(response.json, resource)) is not None:
+                resource.created_at, resource.key = place, find_key(at(response.json, place), resource)
+                family[variant].keep(resource, at(response.json, place))
+            return Try(family[variant], sent, response)
+
+        learned = learn(resource.whole("POST"), self.maker, attempt, resource.noun)
+        if isinstance(learned, Answer):
+            self.findings.add_obstacle(operation, f"It answers {learned}")
+            return None
+        plan, tries = learned
+        if any(at(each.response.json, (*resource.created_at, resource.key)) is None for each in tries):
+            return None  # it is drafted as a plain call
+        resource.create = plan
+        return ItemDrafter(self.caller, self.findings, self.known, resource, plan, tries, family)
+
+    def _draft_the_rest(self) -> None:
+        findings = self.findings
+        drafter = OperationDrafter(self.caller, findings, self.known, self.maker)
+        drafted = {route for draft in findings.drafts for route in draft.routes}
+        for operation in list(filter(self._is_allowed, findings.operations)):
+            if str(operation) in drafted or str(operation) in findings.obstacles or operation.summary == GUESSED:
+                continue
+            if operation.method in ("PUT", "PATCH") and "{" not in operation.path:
+                drafter.draft_setting(operation)
+            elif operation.method == "DELETE":
+                findings.add_obstacle(
+                    operation, "Drafts delete only one row at a time, that they have created and can read."
+                )
+            elif (arguments := self._arguments(operation)) is not None:
+                with self._things([operation]) as things:
+                    drafter.draft(CallPlan(operation, arguments), things)
+                if not self.api and operation.method == "GET" and not arguments and self.caller.may_write:
+                    guess = replace(operation, method="PATCH", summary=GUESSED, parameters=())
+                    if self._add_operation(guess) is guess:
+                        drafter.draft_setting(guess)
+        for route, why in findings.obstacles.items():
+            if route in self.login.refused and not findings.login and why.startswith("It answers 40"):
+                findings.obstacles[route] = f"It needs a login. {ADVICE}"

@@ -1,0 +1,71 @@
+"""What exploring a service finds is collected here: drafts, what they share, and what stood in the way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from loopd.drafts.shapes import breaches, shape_source
+from loopd.drafts.source import Draft, function, names_in
+from loopd.traffic.calls import Call
+from loopd.traffic.openapi import Operation
+
+GUESSED = "(guessed)"  # the summary of an operation that nothing names, and that is only a convention
+
+
+@dataclass
+class Findings:
+    document: str = ""  # where the OpenAPI document is
+    login: str = ""  # how drafts log in, in words
+    operations: list[Operation] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)  # a real success of each operation, unredacted
+    drafts: list[Draft] = field(default_factory=list)
+    definitions: dict[str, str] = field(default_factory=dict)  # by name; a file gets those that it uses
+    problems: list[tuple[str, str]] = field(default_factory=list)  # a route, and what it gets wrong
+    obstacles: dict[str, str] = field(default_factory=dict)  # by route: why it could not be drafted
+    empty_lists: list[str] = field(default_factory=list)  # routes whose rows were never seen
+    fixtures: list[str] = field(default_factory=lambda: ["api", "loopd_http", "loopd_cleanup"])
+
+    def add_test(
+        self,
+        topic: str,
+        name: str,
+        lines: Sequence[str],
+        checks: Iterable[Operation],
+        fault: str,
+        decorator: str = "",
+        needs: Sequence[str] = (),
+    ) -> None:
+        taken = {draft.name for draft in self.drafts}
+        names = (f"test_{name}" + (f"_{number}" if number > 1 else "") for number in range(1, len(taken) + 2))
+        free = next(each for each in names if each not in taken)
+        parameters = decorator.split('"')[1].split(", ") if decorator else []
+        source = function(free, [*self._fixtures_in([*lines, *needs]), *parameters], lines, decorator)
+        self.drafts.append(Draft(topic, free, source, tuple(map(str, checks)), fault))
+
+    def add_fixture(self, name: str, lines: Sequence[str]) -> None:
+        self.definitions[name] = function(name, self._fixtures_in(lines), lines, "@pytest.fixture")
+        self.fixtures.append(name)
+
+    def add_shape(self, name: str, operation: Operation, status: int, replies: Sequence[Any], is_own: bool) -> str:
+        """Give an expression for the shape of these replies, and note where they differ from the document."""
+        schema = operation.reply_schema(status)
+        if wrong := list(dict.fromkeys(each for reply in replies if schema for each in breaches(reply, schema))):
+            more = f"; and {len(wrong) - 3} more" if len(wrong) > 3 else ""
+            self.add_problem(operation, f"It differs from the document: {'; '.join(wrong[:3])}{more}.")
+        source = shape_source(replies, schema, is_own)
+        if len(source) < 40:
+            return source
+        while self.definitions.setdefault(name, f"{name} = {source}") != f"{name} = {source}":
+            name += "_"
+        return name
+
+    def add_problem(self, operation: Operation, problem: str) -> None:
+        if operation.summary != GUESSED and (str(operation), problem) not in self.problems:
+            self.problems.append((str(operation), problem))
+
+    def add_obstacle(self, operation: Operation, why: str) -> None:
+        self.obstacles.setdefault(str(operation), why)
+
+    def _fixtures_in(self, lines: Sequence[str]) -> list[str]:
+        used = names_in("\n".join(lines))
+        return [name for name in self.fixtures if name in used]

@@ -1,0 +1,123 @@
+"""Draft the operations that belong to no resource's life: a report, a calculation, an action, or a single setting."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from loopd.drafts.caller import Answer, Caller, at
+from loopd.drafts.findings import Findings
+from loopd.drafts.inputs import SHOWN, InputMaker, made, written
+from loopd.drafts.plans import CallPlan, Try, learn
+from loopd.drafts.relations import relations
+from loopd.drafts.resources import Resource, ThingMaker, last_word
+from loopd.drafts.source import literal, names_in, snake_case
+from loopd.traffic.openapi import Operation
+
+# Changing one of these fields of a setting or a profile cannot lock anyone out.
+_LABEL = re.compile(r"(?:(?:full|first|display)_)?name|title|description|bio|note|label|motto")
+
+
+@dataclass
+class OperationDrafter:
+    caller: Caller
+    findings: Findings
+    known: Mapping[str, Resource]
+    maker: InputMaker
+    done: dict[str, list[CallPlan]] = field(
+        default_factory=dict
+    )  # the actions that worked on each path's thing, in order
+
+    def draft(self, start: CallPlan, things: ThingMaker) -> None:
+        """Draft a call by itself, or else after the actions that came before it, as a delivery follows an order."""
+        operation = start.operation
+        owner = " ".join(each.source for each in start.arguments.values())
+        earlier = self.done.setdefault(owner, []) if owner else []
+        learned = self._learn(start, things, [])
+        steps: Sequence[CallPlan] = []
+        if isinstance(learned, Answer) and earlier:
+            learned, steps = self._learn(start, things, earlier), list(earlier)
+        if isinstance(learned, Answer):
+            self.findings.add_obstacle(operation, f"It answers {learned}")
+            return
+        plan, tries = learned
+        if operation.method != "GET":
+            earlier.append(plan)
+        self._draft_call(plan, tries, steps)
+
+    def _learn(
+        self, start: CallPlan, things: ThingMaker, steps: Sequence[CallPlan]
+    ) -> tuple[CallPlan, Sequence[Try]] | Answer:
+        def attempt(plan: CallPlan, variant: int) -> Try:
+            own = things.family([])[variant]
+            for step in steps:
+                step.send(self.caller, own, made(step.fields, 0, own))
+            sent = made(plan.fields, variant, own)
+            return Try(own, sent, plan.send(self.caller, own, sent))
+
+        return learn(start, self.maker, attempt)
+
+    def _draft_call(self, plan: CallPlan, tries: Sequence[Try], steps: Sequence[CallPlan]) -> None:
+        operation, first = plan.operation, tries[0].response
+        lines = [f"assert {step.call_source(written(step.fields, variant=0))}.status_code < 300" for step in steps]
+        lines += [f"sent = {written(plan.fields)}"] if plan.fields else []
+        call = plan.call_source("sent" if plan.fields else "{}")
+        replies = [each.response.json for each in tries]
+        name = "_".join(map(snake_case, (each for each in operation.path.split("/") if each and "{" not in each)))[-60:]
+        name = f"{operation.method.lower()}_{name.strip('_') or 'root'}"
+        shape = (
+            self.findings.add_shape(name.upper(), operation, first.status, replies, False)
+            if first.json is not None
+            else ""
+        )
+        if shape:
+            used = [each for each in names_in("\n".join([*lines, call])) if each in self.known]
+            scenes = [
+                {"reply": reply, "sent": each.sent, **{name: each.things[name] for name in used}}
+                for reply, each in zip(replies, tries, strict=True)
+            ]
+            lines += [f"reply = expect({call}, {first.status})", f"assert_shape(reply, {shape})"]
+            lines += relations(scenes, "reply", "sent")
+        else:
+            lines += [f"reply = {call}", f"assert reply.status_code == {first.status}"]
+            if kind := re.match(r"[\w.+-]+/[\w.+-]+", first.header("content-type")):
+                lines.append(f"assert reply.headers.get_content_type() == {literal(kind[0].lower())}")
+        varies = "variant" in names_in("\n".join(lines))
+        decorator = f'@pytest.mark.parametrize("variant", range({SHOWN}))' if varies else ""
+        fault = f"{operation.method} types" if shape else "status"
+        self.findings.add_test(self._topic(plan), f"{name}_answers_as_before", lines, [operation], fault, decorator)
+
+    def draft_setting(self, operation: Operation) -> None:
+        """Draft a change to a single thing that is always there, and put it back afterwards."""
+        plan, before = CallPlan(operation), self.caller.get(operation.path).json
+        labels = (
+            [name for name, value in before.items() if isinstance(value, str) and _LABEL.fullmatch(snake_case(name))]
+            if isinstance(before, dict)
+            else []
+        )
+        if not labels:
+            self.findings.add_obstacle(operation, "It would change something that the draft did not create.")
+            return
+        name, is_whole = labels[0], operation.method == "PUT"
+        rest = before if is_whole else {}
+        response = plan.send(self.caller, {}, {**rest, name: "Changed"})
+        after = self.caller.get(operation.path).json
+        if response.ok:
+            plan.send(self.caller, {}, {**rest, name: before[name]})
+        if not response.ok or at(after, [name]) != "Changed":
+            self.findings.add_obstacle(operation, f"Changing {name} answers {response}")
+            return
+        key, method = literal(name), operation.method.lower()
+        lines = [
+            f"path = {plan.path_source()}",
+            "before = expect(api.get(path), 200)",
+            f"loopd_cleanup(api.{method}, path, json={'before' if is_whole else f'{{{key}: before[{key}]}}'})",
+            f'change = {{{"**before, " if is_whole else ""}{key}: unique("Birch")}}',
+            f"assert api.{method}(path, json=change).status_code == {response.status}",
+            f"assert expect(api.get(path), 200)[{key}] == change[{key}]",
+        ]
+        title = f"a_{method}_changes_the_{last_word(operation.path) or 'root'}"
+        self.findings.add_test("routes", title, lines, [operation], "writes")
+
+    def _topic(self, plan: CallPlan) -> str:
+        owners = [name for each in plan.arguments.values() for name in names_in(each.source) if name in self.known]
+        return self.known[owners[-1]].plural if owners else "routes"
