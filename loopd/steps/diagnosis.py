@@ -13,6 +13,7 @@ from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.fixers.provider import Case
+from loopd.languages.postman import collection_in
 from loopd.locate.bundle import Bundle, Excerpt, SinceGreen, Suspect, Tried
 from loopd.locate.evidence import with_evidence, with_values_masked
 from loopd.locate.rank import share_cause
@@ -225,9 +226,13 @@ class Diagnoser:
             file: re.split(r"\r\n?|\n", self.journal.redactor.text(sources.text(file)))
             for file in {each.file for each in tests}
         }
-        return tuple(
-            replace(each, text="\n".join(rows[each.file][each.start_line - 1 : each.end_line]) + "\n") for each in tests
-        )
+
+        def redacted(each: Excerpt) -> str:
+            if collection_in(sources.text(each.file)):  # a Postman request is written out whole, and is no quotation
+                return self.journal.redactor.text(each.text)
+            return "\n".join(rows[each.file][each.start_line - 1 : each.end_line]) + "\n"
+
+        return tuple(replace(each, text=redacted(each)) for each in tests)
 
     def _meanwhile(self, group: Group, earlier_patches: int) -> None:
         """Make the passes without a patch that its proof will need, but for the control that must follow it."""

@@ -262,3 +262,13 @@ def test_a_collection_is_read_in_each_form_that_newman_takes():
         ("https://c.test", []),
     ]
     assert not any(map(collection_in, ['{"info": 1, "item": []}', '["info", "item"]', '{"info": {}, "item": ']))
+
+
+def test_a_request_reaches_the_bundle_written_out(shop):
+    install(shop, "newman")
+    shop.configure(suite={"kind": "command", "command": f": {COLLECTION}; cp red.xml {{junit}}", "rerun": False})
+    shop.commit()
+    shop.loopd("check", "--explain")
+    bundles = "".join(path.read_text() for path in shop.root.glob(".git/loopd/state/runs/*/bundle-*.md"))
+    assert "GET {{baseUrl}}/total?quantity={{count}}" in bundles
+    assert "open-sesame" not in bundles
