@@ -27,6 +27,8 @@ Fields = tuple[ChangedField, ...]
 
 
 class Confirmation:
+    """This holds both versions' replies to some steps, and plans the runs that are still needed."""
+
     def __init__(self, steps: Iterable[Step], thorough: bool) -> None:
         self.steps = list(steps)
         self._asked = {step for step in self.steps if step.role != "setup"}

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, urlencode
 
 from loopd.languages.sites import words_in
 from loopd.traffic.calls import HttpRequest, header
 from loopd.traffic.changed_code import Hints
 from loopd.traffic.compare import Sample, leaves
-from loopd.traffic.replay import Script
+from loopd.traffic.replay import Script, Step
 from loopd.traffic.slots import DROP, READS, Slot, SlotPlace, as_text, body_place, is_id, slots, with_added, with_value
 
 if TYPE_CHECKING:
@@ -23,12 +23,15 @@ if TYPE_CHECKING:
 MAX_SEEN = 12  # values for one name
 LONG_TEXT = 20_000
 # Another value here could send the service to some other host or port.
-_NAMES_AN_ADDRESS = re.compile(r"(?i)(?:^|[^a-z])(?:host(?:name)?|port|ip|domain|server|proxy|dsn|addr)$")
-_ADDRESS = re.compile(r"//|\d+\.\d+\.\d+\.\d+|localhost|\$TARGET_|^[\w-]+(?:\.[\w-]+)*\.(?:com|org|net|io|internal)\b")
+_ADDRESS_WORDS = {"host", "hostname", "port", "ip", "domain", "server", "proxy", "dsn", "addr"}
+_ADDRESS = re.compile(
+    r"//|\d+\.\d+\.\d+\.\d+|localhost|\$TARGET_|^[A-Za-z][\w.-]*:\d{2,5}$|^[\w.-]+\.(?:com|org|net|io|internal)\b"
+)
 _PLACEHOLDER = re.compile(r"<[^>]*>|\{[^}]*\}|:\w+\??|\([^)]*\)|\*")
 _LINK = re.compile(r"""(?:^|["'<=\s])(?:\$TARGET_URL)?(/(?!/)[\w%~./-]*(?:\?[\w%~.=&;:,+-]*)?)(?=$|["'>\s])""")
 _CREDENTIALS = ("authorization", "cookie", "x-api-key", "host")
 
+NamedValues = Sequence[tuple[str, Any]]
 Weighted = Iterator[tuple[Any, float]]
 
 
@@ -38,10 +41,12 @@ class Variation:
     weight: float
     make: Callable[[], HttpRequest]
     keeps_route: bool = True
-    setup: str = "whole"  # or "less" without its last step, or "more" with the call itself
+    setup: Literal["whole", "less", "more"] = "whole"  # less its last step, or with the call itself too
 
 
 class Neighbours:
+    """This draws values from a recording, from the code near a change, and from an OpenAPI document."""
+
     def __init__(self, script: Script, hints: Hints, api: "Api | None") -> None:
         self._script, self._hints, self._api = script, hints, api
         self._seen: dict[str, dict[str, Any]] = defaultdict(dict)  # values by name, and then by their text
@@ -67,27 +72,11 @@ class Neighbours:
         operation = self._api.match(request.method, request.path) if self._api else None
         schemas = _schemas(operation) if operation else {}
         for slot in own:
-            is_fixed = slot.place == "path" and template[slot.key[0] : slot.key[0] + 1] != ["{id}"]
-            share = 0.25 if slot.name == "content-type" else 0.7 if slot.place == "header" else 1.0
-            share *= (0.15 if slot.key == (1,) else 0.5) if is_fixed and not re.search(r"\d", slot.value) else 1
-            share *= 1 + max((self._near_words.get(word, 0) for word in words_in(slot.name)), default=0)
-            for value, weight in self._values(slot, fields, schemas.get((slot.place, slot.name))):
-                if (
-                    value is DROP
-                    or as_text(value) != as_text(slot.value)
-                    or (slot.place == "json" and type(value) is not type(slot.value))
-                ):
-                    what = (slot.place, slot.name, "dropped" if value is DROP else as_text(value))
-                    keeps_route = slot.place != "path" or not (is_fixed or value in (DROP, ""))
-                    yield Variation(what, weight * share, partial(with_value, request, slot, value), keeps_route)
-            if slot.place == "query" and not _is_address(slot):
-                for value in islice((each for each in self._seen_as(slot.name) if as_text(each) != slot.value), 1):
-                    yield self._adding(request, "query", slot.name, value, 0.45 * share)
-                yield self._adding(request, "query", slot.name, slot.value, 0.3 * share)
+            yield from self._of_slot(request, slot, template, fields, schemas.get((slot.place, slot.name)))
         present = {(slot.place, slot.name) for slot in own}
         for place, name, value, weight in self._additions(request, fields, schemas):
             if (place, name) not in present and not _is_address(Slot(place, name, value, ())):
-                yield self._adding(request, place, name, value, weight)
+                yield _adding(request, place, name, value, weight)
         yield from self._other_requests(request, sample)
 
     def guesses(self) -> Iterator[tuple[int, Variation]]:
@@ -118,6 +107,25 @@ class Neighbours:
                         Variation(("route", template, method, path), weight * share, partial(_same, request), False),
                     )
 
+    def _of_slot(
+        self, request: HttpRequest, slot: Slot, template: Sequence[str], fields: NamedValues, schema: "Schema | None"
+    ) -> Iterator[Variation]:
+        names_the_route = slot.place == "path" and "{id}" not in template[slot.key[0] : slot.key[0] + 1]
+        share = 0.25 if slot.name == "content-type" else 0.7 if slot.place == "header" else 1.0
+        if names_the_route and not re.search(r"\d", slot.value):
+            share *= 0.15 if slot.key == (1,) else 0.5
+        share *= 1 + max((self._near_words.get(word, 0) for word in words_in(slot.name)), default=0)
+        for value, weight in self._values(slot, fields, schema):
+            is_other_type = slot.place == "json" and type(value) is not type(slot.value)
+            if value is DROP or is_other_type or as_text(value) != as_text(slot.value):
+                what = (slot.place, slot.name, "dropped" if value is DROP else as_text(value))
+                keeps_route = slot.place != "path" or not (names_the_route or value in (DROP, ""))
+                yield Variation(what, weight * share, partial(with_value, request, slot, value), keeps_route)
+        if slot.place == "query" and not _is_address(slot):  # it may be given twice
+            for value in islice((each for each in self._seen_as(slot.name) if as_text(each) != slot.value), 1):
+                yield _adding(request, "query", slot.name, value, 0.45 * share)
+            yield _adding(request, "query", slot.name, slot.value, 0.3 * share)
+
     def _see(self, name: str, value: Any) -> None:
         text = as_text(value)
         is_usable = not isinstance(value, dict | list) and len(text) <= 200 and not _ADDRESS.search(text)
@@ -130,7 +138,7 @@ class Neighbours:
         parts = [each for each in self._seen if each != name and (its := set(words_in(each))) and its <= own]
         return [value for each in (name, *parts) for value in self._seen.get(each, {}).values() if value is not None]
 
-    def _values(self, slot: Slot, fields: Sequence[tuple[str, Any]], schema: "Schema | None") -> Weighted:
+    def _values(self, slot: Slot, fields: NamedValues, schema: "Schema | None") -> Weighted:
         value = slot.value
         yield DROP, 0.75
         if slot.name in _CREDENTIALS and slot.place == "header":
@@ -172,7 +180,7 @@ class Neighbours:
             if 1 < number <= most:
                 yield from ((int(number), 0.5 * weight), (int(number) + 1, 0.6 * weight))
 
-    def _numbers(self, value: float, fields: Sequence[tuple[str, Any]]) -> Weighted:
+    def _numbers(self, value: float, fields: NamedValues) -> Weighted:
         step = 1 if value.is_integer() else 0.01
         found = [(0, 0.8), (value + step, 0.6), (value - step, 0.6), (-1, 0.55), (1, 0.4), (value * 10, 0.5)]
         found += [(value / 2 if step < 1 else value // 2, 0.35), (max(value * 100, 1000), 0.4), (value + 0.5, 0.2)]
@@ -193,22 +201,16 @@ class Neighbours:
             most = 1000 if place in ("query", "header") else 10 * LONG_TEXT
             yield from (("x" * length, weight) for length, weight in self._lengths(most))
         yield from ((each, 0.7 * weight) for each, weight in islice(self._hints.strings.items(), 15))
-        # Numbers within a text, as in `bytes=20-`, and the last digit of each part of a date.
-        for found in (
-            list(re.finditer(r"\d+", text))[:4] if not is_id(text) or re.match(r"\d{4}-?\d\d-?\d\d", text) else ()
-        ):
+        if is_id(text) and not re.match(r"\d{4}-?\d\d-?\d\d", text):
+            return
+        for found in islice(re.finditer(r"\d+", text), 4):  # as in `bytes=20-`, or a date
             number, width = int(found[0][:15]), len(found[0]) * found[0].startswith("0")
             others = [(number + 1, 0.5), (max(number - 1, 0), 0.45), (0, 0.45), (number * 10, 0.35)]
             spelt = [(f"{each:0{width}}", weight) for each, weight in others] + [("", 0.3)]
             yield from ((text[: found.start()] + each + text[found.end() :], weight) for each, weight in spelt)
 
-    def _adding(self, request: HttpRequest, place: SlotPlace, name: str, value: Any, weight: float) -> Variation:
-        return Variation(
-            (place, name, f"added {as_text(value):.50}"), weight, partial(with_added, request, place, name, value)
-        )
-
     def _additions(
-        self, request: HttpRequest, fields: Sequence[tuple[str, Any]], schemas: Mapping[tuple[str, str], "Schema"]
+        self, request: HttpRequest, fields: NamedValues, schemas: Mapping[tuple[str, str], "Schema"]
     ) -> Iterator[tuple[SlotPlace, str, Any, float]]:
         """Give the parameters that a request may take but lacks, each with a value and a weight."""
         body = body_place(request)
@@ -224,11 +226,15 @@ class Neighbours:
         for name in islice(named, 12) if request.method in READS or body == "json" else ():
             for value, weight in _ranked(self._seen_as(name)[:2], 0.3):
                 yield home, name, value, weight
+        yield from self._named_nearby(home, list(named))
+
+    def _named_nearby(self, home: SlotPlace, named: Sequence[str]) -> Iterator[tuple[SlotPlace, str, Any, float]]:
+        """Try the names near the change as parameters, given those of the reply's fields."""
         numbers = [(int(each) if each.is_integer() else each, weight) for each, weight in self._hints.numbers.items()]
         nearest = sorted([*numbers, *self._hints.strings.items()], key=lambda each: -each[1])
         for name, nearness in islice(self._hints.names.items(), 25):
             literals = [each for each, weight in nearest if weight >= 0.8 and each != name][:3]
-            values = [*self._seen_as(name)[:2], *literals, 1, True, *list(named)[1:3], 0]
+            values = [*self._seen_as(name)[:2], *literals, 1, True, *named[1:3], 0]
             for value, weight in self._choices_like(self._seen_as(name)):
                 yield home, name, value, weight * nearness
             is_header = name.startswith("HTTP_") or bool(re.fullmatch(r"[A-Z]\w*(?:-\w+)+|[A-Z][a-z]+|x-[\w-]+", name))
@@ -260,7 +266,7 @@ class Neighbours:
         if not sample.reply or not sample.is_recorded:
             return  # any other reply's links and tags may hold for one start only
         if (tag := header(sample.reply.headers, "etag")) and not header(request.headers, "if-none-match"):
-            yield self._adding(request, "header", "if-none-match", tag, 0.15)
+            yield _adding(request, "header", "if-none-match", tag, 0.15)
         links = (
             each
             for _, text in islice(leaves(sample.tree), 500)
@@ -298,9 +304,7 @@ class Neighbours:
                     request = with_added(request, "query" if each.place == "query" else "header", each.name, value)
         if not request.method.startswith("P"):
             return request
-        names = [
-            name for name, weight in self._hints.names.items() if weight > 0.4 and not _NAMES_AN_ADDRESS.search(name)
-        ]
+        names = [name for name, weight in self._hints.names.items() if weight > 0.4 and not _names_an_address(name)]
         guessed = {name: next(iter(self._seen_as(name)), 1) for name in names[:8]}
         body = _example(operation.body) if operation and operation.body else guessed
         is_form = operation is not None and "urlencoded" in operation.media_type and isinstance(body, dict)
@@ -318,13 +322,18 @@ class Neighbours:
         return next(step.call for step in self._script.steps if step.request is best)
 
 
-def _varied(script: Script) -> Iterator[tuple[Any, Sample]]:
+def _varied(script: Script) -> Iterator[tuple[Step, Sample]]:
     """Give the calls to learn from: a few dozen of each route."""
     counts: dict[str, int] = defaultdict(int)
     for step, sample in zip(script.steps, script.recorded, strict=True):
         counts[step.route] += 1
         if counts[step.route] <= 40:
             yield step, sample
+
+
+def _adding(request: HttpRequest, place: SlotPlace, name: str, value: Any, weight: float) -> Variation:
+    what = (place, name, f"added {as_text(value)}")
+    return Variation(what, weight, partial(with_added, request, place, name, value))
 
 
 def _same(request: HttpRequest) -> HttpRequest:
@@ -338,7 +347,11 @@ def _first_segment(request: HttpRequest) -> str:
 
 def _is_address(slot: Slot) -> bool:
     text = as_text(slot.value)
-    return bool(_NAMES_AN_ADDRESS.search(slot.name) or _ADDRESS.search(text[:500]))
+    return _names_an_address(slot.name) or bool(_ADDRESS.search(text[:500]))
+
+
+def _names_an_address(name: str) -> bool:
+    return not _ADDRESS_WORDS.isdisjoint(words_in(name)[-1:])
 
 
 def _fields(sample: Sample) -> list[tuple[str, Any]]:
@@ -383,7 +396,7 @@ def _example(schema: "Schema", depth: int = 0) -> Any:
         return {
             name: _example(each, depth + 1)
             for name, each in fields
-            if name in schema.required and not _NAMES_AN_ADDRESS.search(name)
+            if name in schema.required and not _names_an_address(name)
         }
     if "array" in schema.types:
         return [_example(schema.items, depth + 1)] if depth < 3 else []

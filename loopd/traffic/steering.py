@@ -38,6 +38,8 @@ class _Choice:
 
 
 class Steering:
+    """This explores one start of a traced service. What it sent becomes the script for all other starts."""
+
     def __init__(self, script: Script, neighbours: Neighbours, code: ChangedCode, send: Send, traces: Traces) -> None:
         self._script, self._neighbours, self._code, self._send, self._traces = script, neighbours, code, send, traces
         self.steps: list[Step] = []  # all that was sent

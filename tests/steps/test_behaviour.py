@@ -215,10 +215,10 @@ def test_a_request_that_is_never_answered_is_a_change_and_stops_no_other(behavio
 
 def test_no_neighbour_names_another_host_or_port(behaviour, target):
     new = version(SHOP, "    fee = 0", '    "http://far.invalid/x", "10.0.0.1", 25\n    fee = 0')
-    calls = record(new, "browse", more=["/shipping?total=1&port=7&back=http://near.invalid:81/a"])
+    calls = record(new, "browse", more=["/shipping?total=1&smtpPort=7&back=http://near.invalid:81/a"])
     behaviour.compare(version(), new, calls, 80)
     sent = unquote("\n".join(f"{path}&{body.decode()}" for path, body in target.requests))
-    assert set(re.findall(r"[?&]port=([^&]*)", sent)) <= {"7", ""}
+    assert set(re.findall(r"[?&]smtpPort=([^&]*)", sent)) <= {"7", ""}
     assert set(re.findall(r"[?&]back=([^&]*)", sent)) <= {"http://near.invalid:81/a", ""}
     assert not re.search(r"far\.invalid|10\.0\.0\.1", sent)
 
