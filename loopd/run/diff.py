@@ -117,7 +117,9 @@ def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
     if skipped := sum(not call.replayable for call in calls):
         notes.append(f"Left out {count(skipped, 'call')} with a WebSocket, an endless stream or a very large body.")
     if found.unanswered:
-        notes.append(f"Gave up {count(found.unanswered, 'request')}, since others kept stopping the service.")
+        notes.append(
+            f"Could not compare {count(found.unanswered, 'request')}, since the service hung or kept stopping."
+        )
     clean = journal.redactor.text
     unreached = tuple(Unreached(file=clean(each.file), lines=each.lines) for each in found.unreached)
     return DiffReport(commit, found.changes, unreached, tuple(map(clean, found.untraced)), found.requests, tuple(notes))

@@ -62,7 +62,7 @@ class Comparison:
     unreached: tuple[Unreached, ...] = ()
     requests: int = 0  # that were compared
     untraced: tuple[str, ...] = ()  # changed files of which the tracer cannot tell what ran
-    unanswered: int = 0  # requests that were given up, since others kept stopping the service
+    unanswered: int = 0  # requests that neither version answered, or that were given up as the service kept stopping
     new: Code = field(default_factory=Code)
     script: Script = field(default_factory=lambda: Script(()), repr=False)
     confirmation: Confirmation = field(default_factory=lambda: Confirmation((), False), repr=False)
@@ -162,7 +162,8 @@ class Behaviour:
         loses_rows = any(len(hunk.other_lines) > len(hunk.lines) for hunk in views[NEW].hunks)
         self._confirm(codes, script, confirmation, coverage if loses_rows else None)
         unreached, untraced = _unreached(views, coverage)
-        changed, given_up = self._changed_requests(script, confirmation), len(confirmation.abandoned)
+        given_up = len(confirmation.abandoned) + sum(map(confirmation.is_never_answered, script.steps))
+        changed = self._changed_requests(script, confirmation)
         return Comparison(changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation)
 
     def unlike(
@@ -358,6 +359,7 @@ class _ServedCode:
             for each in (*self._script.leading_to(step), step):
                 sample = replay.send(each, self._budget.seconds_left(), again=len(repeats) + 1)
                 if sample.reply is None or sample.reply.body == ENDLESS:
+                    self._served = None  # it may be stuck, and then every further repeat would wait in vain
                     return []
             repeats.append(sample)
         return repeats

@@ -66,6 +66,10 @@ class Confirmation:
     def samples(self, side: int, step: Step) -> list[Sample]:
         return self._samples[side].get(step, [])
 
+    def is_never_answered(self, step: Step) -> bool:
+        samples = [*self.samples(OLD, step), *self.samples(NEW, step)]
+        return step not in self.abandoned and not any(each.reply for each in samples)
+
     def differing(self) -> dict[Step, Fields]:
         """Give the steps whose replies differ by all that is known so far."""
         for step in self._stale:
