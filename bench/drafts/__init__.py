@@ -1,0 +1,1 @@
+"""How much do drafted invariants catch?"""

@@ -1,0 +1,58 @@
+"""`loopd draft` through the command line, and the trial of drafts."""
+
+from pathlib import Path
+
+from loopd.config.load import load
+from loopd.drafts.drafting import failures_of
+from loopd.drafts.findings import Findings
+from loopd.drafts.folder import write_new
+from loopd.repo.git import Repo
+from loopd.run.parts import open_parts
+from tests.drafts import store
+from tests.drafts.test_exploring import serving
+
+
+def add_store(project):
+    project.write("app.py", Path(store.__file__).read_bytes())
+    project.configure(target={"start": "python -S app.py", "ready": "/health", "disposable": True})
+    project.commit()
+
+
+def test_drafts_are_written_once_and_write_only_to_the_projects_own_target(project):
+    add_store(project)
+    report = project.loopd("draft", "--json").json
+    files = sorted(each["file"] for each in report["files"])
+    assert files == [f"invariants/test_{name}.py" for name in ("login", "orders", "products", "routes")]
+    assert (report["dropped"], [each["route"] for each in report["uncovered"]]) == ([], ["GET /shutdown"])
+    assert project.git("status", "--porcelain", "-uall").splitlines() == [f"?? {file}" for file in files]
+    assert "Nothing new" in project.loopd("draft").stdout
+
+    with serving(elsewhere := store.Store("form")) as url:
+        assert project.loopd("check", "--target-url", url).code == 0
+    assert {request.split()[0] for request in elsewhere.requests} == {"GET"}
+
+
+def test_the_trial_drops_what_cannot_fail_or_runs_only_once(project, monkeypatch):
+    add_store(project)
+    monkeypatch.setenv("PATH", project.env["PATH"])
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    findings, health = Findings(), 'expect(api.get("/health"), 200)'
+    findings.add_test("all", "sound", [f'assert {health}["ok"] is True'], [], "GET values")
+    findings.add_test("all", "vacuous", [f"assert {health}"], [], "GET values")
+    once = [f'assert {health}["ok"] is True', 'open("mark", "x").close()']
+    findings.add_test("all", "once", once, [], "GET values")
+    with open_parts(Repo.around(project.root), load(project.root, project.root)) as parts:
+        failures = failures_of(parts, findings.drafts, findings, ("forward", "backward", "spoiled"))
+    assert failures.keys() == {"test_vacuous", "test_once"}
+    assert "spoiled" in failures["test_vacuous"]
+
+
+def test_no_file_is_overwritten(tmp_path):
+    files = [write_new(tmp_path / "suite", "test_a.py", text) for text in ("one", "two")]
+    assert [(file.name, file.read_text()) for file in files] == [("test_a.py", "one"), ("test_a_2.py", "two")]
+
+
+def test_a_suite_of_another_kind_is_told_what_to_do(project):
+    project.configure(target={"start": "true"}, suite={"kind": "command", "command": "true"})
+    ran = project.loopd("draft")
+    assert ran.code == 2 and "loopd draft --config drafts.toml" in ran.stderr
