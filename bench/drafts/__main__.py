@@ -182,7 +182,7 @@ def start(trial: Trial, arguments: argparse.Namespace) -> Iterator[str]:
         checked = json.loads(run([tools / "bin/loopd", "check", "--json"]).stdout)
     wall, cpu = (sum(each) for each in zip(*costs, strict=True))
     verdicts = dict(Counter(each["verdict"] for each in checked["invariants"]))
-    yield f"{len(costs)} commands took {wall:.0f} s, and {cpu:.0f} CPU s; check is then {checked['outcome']}: {verdicts}"
+    yield f"{len(costs)} commands took {wall:.0f} s, and {cpu:.0f} CPU s; then {checked['outcome']}: {verdicts}"
 
 
 def _timed(action: Callable[[], object]) -> list[float]:

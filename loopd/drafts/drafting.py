@@ -79,7 +79,7 @@ class DraftReport:
     def _conclusion(self) -> str:
         routes = f"{len(self.covered)} of {count(len({*self.covered, *self.uncovered}), 'route')}"
         if total := sum(map(len, self.files.values())):
-            proof = "Each passed on two fresh starts, and failed on spoiled replies."
+            proof = "Each held in two passes, and failed on spoiled replies."
             then = "Read them, commit them, and run `loopd check`."
             return f"Drafted {count(total, 'invariant')} for {routes}. {proof} {then}"
         if self.already_there:

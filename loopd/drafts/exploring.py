@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from loopd.drafts import routes
 from loopd.drafts.caller import FORM, Answer, Caller, at
 from loopd.drafts.findings import GUESSED, Findings
-from loopd.drafts.inputs import Input, InputMaker, field_of, made, one_of
+from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique, made, one_of
 from loopd.drafts.items import ItemDrafter
 from loopd.drafts.lists import ListDrafter, draft_narrowed_list
 from loopd.drafts.login import ADVICE, Login
@@ -27,7 +28,7 @@ from loopd.drafts.resources import (
     parameters_of,
     singular,
 )
-from loopd.drafts.source import is_free_name, snake_case, subscripts
+from loopd.drafts.source import is_free_name, names_in, snake_case, subscripts
 from loopd.errors import OverBudget
 from loopd.redaction import Redactor
 from loopd.traffic.openapi import Api, Operation
@@ -55,7 +56,7 @@ class Explorer:
             self.login.establish(variables)
             self._resources = list(self._find_resources())
             # What cannot be created comes first, before there are rows of ours for it to show.
-            for resource in sorted(self._resources, key=lambda each: "POST" in each.on_list):
+            for resource in sorted(self._resources, key=lambda each: each.on_list.keys() != {"GET"}):
                 self._study(resource)
             self._draft_the_rest()
         except OverBudget as limit:
@@ -157,6 +158,9 @@ class Explorer:
         except ThingMissing as problem:
             for operation in operations:
                 self.findings.add_obstacle(operation, str(problem))
+        except (LookupError, TypeError, AttributeError) as error:  # replies of one route can differ in any way
+            for operation in operations:
+                self.findings.add_obstacle(operation, f"Its replies are too irregular to draft from ({error!r}).")
 
     def _draft_resource(self, resource: Resource, things: ThingMaker) -> None:
         rows: list[Row] = []
@@ -170,7 +174,9 @@ class Explorer:
                 on = resource.on_list if operation.method == "POST" else resource.on_item
                 on[operation.method] = self._add_operation(operation)
         is_collection = resource.rows_at is not None or self._has_items(resource)
-        items = self._create(resource, things) if is_collection and "POST" in resource.on_list else None
+        ways = ("POST", "PUT") if resource.rows_at is not None and not rows else ("POST",)  # a PUT may replace all rows
+        method = next((each for each in ways if each in resource.on_list and is_collection), None)
+        items = self._create(resource, method, things) if method else None
         if items:
             self.known[resource.name] = resource
             items.define()
@@ -211,26 +217,41 @@ class Explorer:
     def _other_user(self) -> Mapping[str, str] | None:
         return self.login.new_user() if self.login.new_user else None
 
-    def _create(self, resource: Resource, things: ThingMaker) -> ItemDrafter | None:
-        family, operation = things.family(resource.owners), resource.on_list["POST"]
+    def _create(self, resource: Resource, method: str, things: ThingMaker) -> ItemDrafter | None:
+        family, operation = things.family(resource.owners), resource.on_list[method]
+        rows: dict[int, Any] = {}
 
         def attempt(plan: CallPlan, variant: int) -> Try:
             sent = made(plan.fields, variant, family[variant])
             response = plan.send(self.caller, family[variant], sent)
             if response.ok and (place := find_row(response.json, resource)) is not None:
-                resource.created_at, resource.key = place, find_key(at(response.json, place), resource)
-                family[variant].keep(resource, at(response.json, place))
+                resource.created_at = place
+            elif response.ok and resource.rows_at is not None:
+                resource.found_by = next((name for name, each in plan.fields.items() if is_unique(each)), "")
+            if response.ok:
+                row = family[variant].created(resource, sent, response)
+                resource.key = find_key(row, resource) or resource.key
+                rows[variant] = family[variant].keep(resource, row)
             return Try(family[variant], sent, response)
 
-        learned = learn(resource.whole("POST"), self.maker, attempt, resource.noun)
+        learned = learn(resource.whole(method), self.maker, attempt, resource.noun)
         if isinstance(learned, Answer):
             self.findings.add_obstacle(operation, f"It answers {learned}")
             return None
         plan, tries = learned
-        if any(at(each.response.json, (*resource.created_at, resource.key)) is None for each in tries):
+        if any(at(row, [resource.key]) is None for row in rows.values()):
             return None  # it is drafted as a plain call
         resource.create = plan
-        return ItemDrafter(self.caller, self.findings, self.known, resource, plan, tries, family)
+        return ItemDrafter(
+            self.caller, self.findings, self.known, resource, plan, tries, list(rows.values()), family[0]
+        )
+
+    def _harms_others(self, operation: Operation, arguments: Mapping[str, Input]) -> bool:
+        owners = [self.known[name] for each in arguments.values() for name in names_in(each.source)]
+        is_ours = bool(owners) and owners[-1].create is not None
+        if operation.method == "POST":
+            return not is_ours and bool(PASSWORD.search(operation.path.lower()))
+        return operation.method != "GET" and not is_ours
 
     def _draft_the_rest(self) -> None:
         findings = self.findings
@@ -245,7 +266,9 @@ class Explorer:
                 findings.add_obstacle(
                     operation, "Drafts delete only one row at a time, that they have created and can read."
                 )
-            elif (arguments := self._arguments(operation)) is not None:
+            elif (arguments := self._arguments(operation)) is not None and self._harms_others(operation, arguments):
+                findings.add_obstacle(operation, "It would change a password, or a row that no draft has created.")
+            elif arguments is not None:
                 with self._things([operation]) as things:
                     drafter.draft(CallPlan(operation, arguments), things)
                 if not self.api and operation.method == "GET" and not arguments and self.caller.may_write:

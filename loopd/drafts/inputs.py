@@ -72,6 +72,10 @@ def field_of(thing: str, key: str) -> Input:
     return Input(f"{thing}[{literal(key)}]", lambda _, things: things[thing][key])
 
 
+def is_unique(tree: Any) -> bool:
+    return isinstance(tree, Input) and tree.source.startswith("unique(")
+
+
 def is_id_name(name: str) -> bool:
     return snake_case(name).rpartition("_")[2] in ("id", "ids", "pk", "uuid")
 

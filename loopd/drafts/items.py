@@ -35,12 +35,12 @@ class ItemDrafter:
     known: Mapping[str, Resource]
     resource: Resource
     create: CallPlan
-    tries: Sequence[Try]  # each made a row
-    family: Sequence[ThingMaker]  # with these things
+    tries: Sequence[Try]
+    rows: Sequence[Row]  # what each try made
+    things: ThingMaker
 
     def __post_init__(self) -> None:
-        self.name, self.things = self.resource.name, self.family[0]
-        self.rows: list[Row] = [at(each.response.json, self.resource.created_at) for each in self.tries]
+        self.name = self.resource.name
         self.read_at: tuple[str, ...] = ()
         self.stored: list[str] = []  # the fields that read back as they were sent
 
@@ -56,6 +56,15 @@ class ItemDrafter:
             f"reply = {self.create.call_source('body', 'path')}",
             f"created = expect(reply, {self.tries[0].response.status}){subscripts(resource.created_at)}",
         ]
+        if resource.found_by:
+            field = subscripts([resource.found_by])
+            lines[2:] = [
+                f"assert reply.status_code == {self.tries[0].response.status}, reply.text",
+                f"rows = {resource.rows_source()}",
+                f"found = [row for row in rows if row{field} == body{field}]",
+                "assert len(found) == 1",
+                "created = found[0]",
+            ]
         if "DELETE" in resource.on_item:
             delete = resource.item("DELETE")
             is_below = delete.operation.path.rpartition("/")[0] == self.create.operation.path and resource.owners
@@ -72,7 +81,7 @@ class ItemDrafter:
         places = [(), *((name,) for name in reads[0].json)] if reads and isinstance(reads[0].json, dict) else []
         place = next((each for each in places if at(reads[0].json, (*each, key)) == self.rows[0][key]), None)
         if place is None or any(each.status != 200 for each in reads):
-            if reads:
+            if reads and not reads[-1].ok and reads[-1].status not in REFUSALS:
                 problem = f"A {resource.noun} that was just created cannot be read: it answers {reads[-1]}"
                 self.findings.add_problem(resource.on_item["GET"], problem)
             self._draft_creating()
@@ -84,7 +93,7 @@ class ItemDrafter:
         lines = [f"body = {self._body('variant')}", f"created = {create_source(resource, 'body')}"]
         path = self._path("GET", "created")
         location = self.caller.own_path(self.tries[0].response.header("location"))
-        if location == resource.item("GET").path({**self.things, self.name: self.rows[0]}):
+        if not resource.found_by and location == resource.item("GET").path({**self.things, self.name: self.rows[0]}):
             lines += [f"path = {path}", 'assert api.responses[-1].headers["Location"].endswith(path)']
             path = "path"
         variable = "reply" if place else "read"
@@ -97,12 +106,14 @@ class ItemDrafter:
 
     def _draft_creating(self) -> None:
         status, replies = self.tries[0].response.status, [each.response.json for each in self.tries]
-        shape = self.findings.add_shape(self.name.upper(), self.create.operation, status, replies, True)
         scenes = self._scenes("created", self.rows)
         lines = [f"body = {self._body('variant')}", f"created = {create_source(self.resource, 'body')}"]
-        lines.append(f"assert_shape({'api.responses[-1].json()' if self.resource.created_at else 'created'}, {shape})")
+        if not self.resource.found_by:
+            shape = self.findings.add_shape(self.name.upper(), self.create.operation, status, replies, True)
+            whole = "api.responses[-1].json()" if self.resource.created_at else "created"
+            lines.append(f"assert_shape({whole}, {shape})")
         lines += [*relations(scenes, "created", "body"), *first_state(scenes, "created", "body")]
-        fault = f"{self.create.operation.method} types"
+        fault = "GET values" if self.resource.found_by else f"{self.create.operation.method} types"
         self._add(f"a_new_{self.name}_is_as_it_was_sent", _for_each_variant(lines), [], fault)
 
     def draft_put(self) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
-from loopd.drafts.inputs import PASSWORD, SHOWN, TIME, is_id_name
+from loopd.drafts.inputs import PASSWORD, SHOWN, TIME, is_id_name, is_unique
 from loopd.drafts.items import body_source, create_source
 from loopd.drafts.plans import CallPlan
 from loopd.drafts.relations import relations
@@ -241,9 +241,9 @@ class ListDrafter:
             return False
 
     def _draft_search(self) -> None:
-        texts = [name for name in self.fields if all(len(str(row[name])) > 8 for row in self.own or self.rows)]
         row = next((each for each in self.rows if self._keys([each]) == self._keys(self.own[:1])), self.rows[0])
-        texts = [name for name in texts if isinstance(row[name], str) and not TIME.fullmatch(row[name])]
+        texts = [name for name in self.fields if isinstance(row[name], str) and not TIME.fullmatch(row[name])]
+        texts = [name for name in texts if len(row[name]) > 8]
         for parameter, name in ((parameter, name) for parameter in self._names(SEARCHES) for name in texts[:2]):
             for change in (".upper()", ""):
                 value = row[name][1:].upper() if change else row[name][1:]
@@ -272,9 +272,7 @@ class ListDrafter:
             name
             for name in self.fields
             if type(value := self.rows[0][name]) in (int, float)
-            or (
-                isinstance(value, str) and (TIME.fullmatch(value) or "unique(" in getattr(sent.get(name), "source", ""))
-            )
+            or (isinstance(value, str) and (TIME.fullmatch(value) or is_unique(sent.get(name))))
         ]
 
     def _draft_sorting(self) -> None:

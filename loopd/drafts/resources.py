@@ -27,6 +27,7 @@ class Resource:
     key: str = ""  # the field that names a row in a path
     create: CallPlan | None = None
     created_at: tuple[str, ...] = ()  # where the row is in the reply to a create
+    found_by: str = ""  # if that reply has no row: the field by which the row is found in the list
     rows_at: tuple[str, ...] | None = None  # and the rows in a list; None if there is no list
 
     @property
@@ -83,8 +84,16 @@ class ThingMaker(dict[str, Row]):
 
     def create(self, resource: Resource, variant: int) -> Row:
         assert resource.create
-        response = resource.create.send(self.caller, self, made(resource.create.fields, variant, self))
-        return _usable(self.keep(resource, at(response.json, resource.created_at)), resource, response)
+        sent = made(resource.create.fields, variant, self)
+        response = resource.create.send(self.caller, self, sent)
+        return _usable(self.keep(resource, self.created(resource, sent, response)), resource, response)
+
+    def created(self, resource: Resource, sent: Row, response: Answer) -> Any:
+        """Give the row that a create has made."""
+        if not (name := resource.found_by):
+            return at(response.json, resource.created_at)
+        rows = at(resource.listing.send(self.caller, self, {}).json, resource.rows_at or ()) or ()
+        return next((row for row in rows if at(row, [name]) == sent.get(name, ...)), None)
 
     def keep(self, resource: Resource, row: Any) -> Any:
         if "DELETE" in resource.on_item and isinstance(row, dict) and resource.key in row:

@@ -162,7 +162,7 @@ def _requirements(source: str, known: Mapping[str, str]) -> tuple[str, ...]:
     """Name the variables that a test needs. Whether it writes is read off its code, so that none can be missed."""
     used = _used(source, known)
     code = "\n".join([source, *(known[name] for name in sorted(used - {"log_in"}))])
-    writes = {".post", ".put", ".patch", ".delete"}.intersection(_TOKEN.findall(code)) or "getattr" in names_in(code)
+    writes = {".post", ".put", ".patch", ".delete"}.intersection(_TOKEN.findall(code))
     variables = re.findall(r'os\.environ\["(\w+)"\]', code)
     return tuple(dict.fromkeys([*([DISPOSABLE] if writes else []), *variables]))
 

@@ -102,7 +102,8 @@ class Store:
             body["state"] = "open"
         self.made += 1
         table[self.made] = {**body, "id": self.made}
-        return 201, table[self.made]
+        is_silent = self.fault == "no reply" and table is self.tables["products"]
+        return 201, None if is_silent else table[self.made]
 
     def item(self, method, table, number, action, body):
         row = table[number]

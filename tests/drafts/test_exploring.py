@@ -6,6 +6,7 @@ import json
 import math
 import threading
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -87,7 +88,8 @@ def test_drafts_from_an_empty_store_hold_and_cover_it(findings):
     ],
 )
 def test_a_silent_fault_is_noticed(findings, fault, noticed_by):
-    assert f"test_{noticed_by}" in failing(findings, Store(fault=fault))
+    one = replace(findings, drafts=[draft for draft in findings.drafts if draft.name == f"test_{noticed_by}"])
+    assert failing(one, Store(fault=fault)) == {f"test_{noticed_by}"}
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,12 @@ def test_given_credentials_are_used_but_not_written_and_nothing_is_changed(login
     text = render(found.drafts, found.definitions)
     assert "given-" not in text and "LOOPD_DISPOSABLE" not in text
     assert failing(found, Store(login, fault="open")) == {"test_a_get_with_no_login_is_refused"}
+
+
+def test_a_row_is_found_in_the_list_if_creating_it_answers_nothing():
+    found = explored(Store(fault="no reply"))
+    assert failing(found, Store(fault="no reply")) == set()
+    assert failing(found, Store(fault="put")) == {"test_a_put_replaces_the_product"}
 
 
 def test_an_open_route_and_a_missing_login_are_reported():
