@@ -55,6 +55,8 @@ def mend(home: Path, fault: Fault, command: str, fixer: str, own_cache: bool) ->
             fixer={"order": ["scripted" if fixer == "scripted" else "builtin"]},
             providers={"scripted": provider.table()},
         )
+        if fixer == "search":
+            project.configure(fixer={"search": "land"})
         if not own_cache:
             project.configure(target={"writable": [str(CACHE)]})
         since = ["--since", project.commit("Send parcels")] if fixer == "undo" else []
