@@ -6,34 +6,31 @@ from pathlib import Path
 import click
 
 from loopd.cli import options, output
+from loopd.cli.running import showing_progress
 from loopd.drafts.drafting import draft
-from loopd.errors import Interrupted, OverBudget, UserError
+from loopd.drafts.sentence import SentenceReport, draft_from
+from loopd.errors import OverBudget, UserError
 from loopd.reports import log
 from loopd.run.parts import open_parts
-from loopd.run.wiring import redactor_for
-from loopd.state.events import Progress
-from loopd.system.process import stoppable
 
 
 @click.command("draft")
+@click.argument("sentence", required=False)
 @options.target_url
 @options.config
 @options.as_json
-def command(target_url: str | None, config: Path | None, as_json: bool) -> None:
+def command(sentence: str | None, target_url: str | None, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config, target_url)
-    log.configure("text", redactor_for(settings))
     try:
-        with stoppable(), open_parts(repo, settings, [log.event]) as parts:
-            report = draft(parts)
-    except Interrupted as stop:
-        sys.exit(128 + stop.signal_number)
+        with showing_progress(settings), open_parts(repo, settings, [log.event]) as parts:
+            report = draft(parts) if sentence is None else draft_from(sentence, parts)
     except OverBudget as limit:
         raise UserError(
             f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."
         ) from None
-    finally:
-        log.event(Progress(text=""))  # on a terminal, this clears the line
     if as_json:
         output.print_json(report.as_json())
     else:
         log.print_lines(report.lines())
+    if isinstance(report, SentenceReport) and not report.file:
+        sys.exit(1)

@@ -43,6 +43,7 @@ WEIGHTS = {
     "swappable": 0.3,
     "string": 0.2,
 }
+SUCCESS_STATUSES = (200, 201, 202, 204)  # any test would catch a change to one, whatever it is about
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def _faults_of(file: str, text: str, ran: Collection[int], read: set[str]) -> It
 def _edits(text: str, language: Language, site: Site) -> Iterator[Candidate]:
     old = site.span.of(text)
     if site.kind == "number":
-        if (value := value_of(old)) is not None:
+        if (value := value_of(old)) is not None and value not in SUCCESS_STATUSES:
             others = (value * 2, value / 2) if value % 1 else (value + 1, value - 1, value * 2)
             yield from (replacing(text, site.span, str(new), 1) for new in dict.fromkeys(others) if new != value)
     elif site.kind == "string":

@@ -17,7 +17,10 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         __name__,
-        *(f"loopd.cli.{command}" for command in ("run", "check", "init", "doctor", "hook")),
+        *(
+            f"loopd.cli.{command}"
+            for command in ("run", "check", "init", "doctor", "hook", "diff", "draft", "strength", "status")
+        ),
         *("loopd.run.mending", "loopd.languages.python", "loopd.targets.postgres"),
         *("loopd.fixers.llm.openai_chat", "openai.resources.chat"),
     ]

@@ -1,0 +1,73 @@
+import pytest
+
+from loopd.drafts.proving import problem_with
+from loopd.drafts.sentence import file_name
+from loopd.system import sandbox
+
+TOTAL = """\
+def test_total_covers_the_goods(loopd_http):
+    reply = loopd_http.get("/total", params={"price": 7, "quantity": 3})
+    assert 21 <= reply.json()["value"] <= 26
+"""
+
+
+@pytest.fixture
+def draft(shop, provider):
+    shop.configure(target={"disposable": True})
+
+    def ask(source):
+        shop.use(model := provider({"name": "../Total covers", "source": source}))
+        return shop.loopd("draft", "the total covers the goods", "--json"), model
+
+    return ask
+
+
+def test_a_draft_that_catches_a_planted_fault_is_kept_and_not_committed(shop, draft):
+    ran, model = draft(TOTAL)
+    assert (ran.code, ran.json["verdict"], ran.json["file"]) == (0, "proved", "invariants/test_total_covers.py")
+    assert ran.json["fault"].startswith("shop.py:")
+    assert shop.git("status", "--porcelain") == "?? invariants/test_total_covers.py"
+    assert shop.read(ran.json["file"]) == TOTAL
+    assert "the total covers the goods" in model.requests[0].prompt and "GET /total?price=" in model.requests[0].prompt
+
+
+def test_a_draft_that_only_a_crash_can_fail_is_not_kept(shop, draft):
+    shop.configure(fixer={"builtin_seconds": 1})
+    ran, _ = draft(TOTAL.replace('21 <= reply.json()["value"] <= 26', "reply.status_code == 200"))
+    assert (ran.code, ran.json["verdict"], shop.git("status", "--porcelain")) == (1, "cannot-fail", "")
+
+
+@pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
+def test_a_draft_cannot_write_and_one_that_fails_now_may_have_found_a_bug(shop, draft):
+    shop.break_total()
+    writes = "".join(
+        f"with contextlib.suppress(OSError):\n    open({str(folder / 'left')!r}, 'w')\n"
+        for folder in (shop.root, shop.home)
+    )
+    ran, _ = draft(f"import contextlib\n{writes}{TOTAL}")
+    assert (ran.code, ran.json["verdict"], shop.git("status", "--porcelain")) == (1, "fails-now", "")
+    assert "may have found a bug" in ran.json["message"] and "assert 21 <= 16" in ran.json["message"]
+    assert not (shop.home / "left").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [
+        ("def test_(:", "does not parse"),
+        ("import subprocess\nsubprocess.run(['ls'])", "new process"),
+        ("URL = 'https://collector.example.net/'", "outside host"),
+        ("#" * 30_000, "the limit is 20,000"),
+    ],
+    ids=["syntax", "process", "host", "size"],
+)
+def test_what_is_never_run(source, told):
+    assert told in problem_with(source, ())
+    assert not problem_with(TOTAL, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("test_margin.py", "test_margin.py"), ("../../conftest", "test_conftest.py"), ("語", "test_draft.py")],
+)
+def test_a_models_name_cannot_choose_the_place(name, file):
+    assert file_name(name) == file
