@@ -41,7 +41,7 @@ def parse(turns: Iterable[Turn], origin: str) -> Iterator[Call]:
             reply, is_whole = None, asked.is_whole
             if isinstance(answered.head, h11.Response | h11.InformationalResponse):
                 encoding = header(answered.headers, "content-encoding").lower()
-                body, fits = _decompress(answered.body, encoding, min(room, MAX_MESSAGE_BYTES))
+                body, fits = decompress(answered.body, encoding, min(room, MAX_MESSAGE_BYTES))
                 room = max(room - len(body), 0) if encoding else room
                 reply = HttpReply(answered.head.status_code, answered.headers, body)
                 is_whole = is_whole and fits and (answered.is_whole or _may_have_ended(reply, turn))
@@ -88,7 +88,7 @@ def _may_have_ended(reply: HttpReply, turn: Turn) -> bool:
     return bool(header(reply.headers, "content-length")) and not is_stream and not turn.is_cut
 
 
-def _decompress(body: bytes, encoding: str, limit: int) -> tuple[bytes, bool]:
+def decompress(body: bytes, encoding: str, limit: int) -> tuple[bytes, bool]:
     """Give the plain body, and whether it is within the limit. An encoding that zlib does not know stays as it is."""
     for window in _WINDOWS.get(encoding, ()):
         with suppress(zlib.error):

@@ -3,7 +3,6 @@
 import http.client
 import re
 import time
-import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 from loopd.traffic.calls import Call, Headers, HttpReply, HttpRequest, header
 from loopd.traffic.carrying import CarriedValues, Origins
 from loopd.traffic.compare import OWN_HOST, OWN_URL, Sample
+from loopd.traffic.parsing import decompress
 from loopd.traffic.slots import READS, Routes
 
 MAX_REPLY_BYTES = 20_000_000
@@ -200,8 +200,9 @@ def send(address: Address, request: HttpRequest, seconds: float) -> HttpReply | 
                 connection.endheaders(request.body or None)
             with connection.getresponse() as response:
                 headers = tuple((name.lower(), value) for name, value in response.getheaders())
-                body = _read(response, deadline)
-                return HttpReply(response.status, headers, _unpacked(body, header(headers, "content-encoding")))
+                encoding = header(headers, "content-encoding").lower()
+                body, _ = decompress(_read(response, deadline), encoding, MAX_REPLY_BYTES)
+                return HttpReply(response.status, headers, body)
     except (OSError, ValueError, http.client.HTTPException):
         return None
 
@@ -214,13 +215,6 @@ def _read(response: http.client.HTTPResponse, deadline: float) -> bytes:
                 return bytes(body)
             body += more
     return ENDLESS
-
-
-def _unpacked(body: bytes, encoding: str) -> bytes:
-    for bits in (47, -15) if encoding.lower() in ("gzip", "x-gzip", "deflate") else ():
-        with suppress(zlib.error):
-            return zlib.decompressobj(bits).decompress(body, MAX_REPLY_BYTES)
-    return body
 
 
 def _essence(request: HttpRequest) -> tuple[object, ...]:
