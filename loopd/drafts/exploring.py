@@ -40,7 +40,8 @@ class Explorer:
     def __init__(self, caller: Caller, api: Api | None, others: Iterable[Operation], redactor: Redactor) -> None:
         """`others` are the routes that were found outside the document."""
         self.caller, self.api = caller, api
-        self.findings = Findings(api.source if api else "", operations=list(api.operations if api else ()))
+        described = [each for each in api.operations if each.path != api.source] if api else []
+        self.findings = Findings(api.source if api else "", operations=described)
         for operation in others:
             if not (api and api.match(operation.method, operation.path)):
                 self._add_operation(operation)

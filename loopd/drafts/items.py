@@ -91,13 +91,12 @@ class ItemDrafter:
         self.stored = echoed(scenes, "read", "body")
         shape = self.findings.add_shape(self.name.upper(), operation, 200, [each.json for each in reads], True)
         lines = [f"body = {self._body('variant')}", f"created = {create_source(resource, 'body')}"]
-        path = self._path("GET", "created")
+        lines.append(f"path = {self._path('GET', 'created')}")
         location = self.caller.own_path(self.tries[0].response.header("location"))
         if not resource.found_by and location == resource.item("GET").path({**self.things, self.name: self.rows[0]}):
-            lines += [f"path = {path}", 'assert api.responses[-1].headers["Location"].endswith(path)']
-            path = "path"
+            lines.append('assert api.responses[-1].headers["Location"].endswith(path)')
         variable = "reply" if place else "read"
-        lines += [f"{variable} = expect(api.get({path}), 200)", f"assert_shape({variable}, {shape})"]
+        lines += [f"{variable} = expect(api.get(path), 200)", f"assert_shape({variable}, {shape})"]
         lines += [f"read = reply{subscripts(place)}"] if place else []
         lines.append(f"assert read{subscripts([key])} == created{subscripts([key])}")
         lines += [*relations(scenes, "read", "body"), *first_state(scenes, "read", "body")]
@@ -221,7 +220,7 @@ class ItemDrafter:
         lines = [f"path = {self._path('GET')}", "assert stranger.get(path).status_code in (401, 403)"]
         if other_user:
             status = self.caller.send(plan.operation, path, headers={**self.caller.headers, **other_user}).status
-            if status in (*REFUSALS, 404):
+            if status in (403, 404):
                 lines += ["login = log_in(stranger, *sign_up(stranger))"]
                 lines += [f"assert stranger.get(path, headers=login).status_code == {status}"]
         self._add(f"the_{self.name}_is_not_shown_to_others", lines, [], "refusals")

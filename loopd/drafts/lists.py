@@ -168,7 +168,7 @@ class ListDrafter:
         taken = {*LIMITS, *OFFSETS, *PAGES, *SORTS, *DIRECTIONS, *SEARCHES}
         named = [found for name in self.described if name not in taken and (found := self._described_filter(name))]
         fields = self.fields[:MAX_FIELDS]
-        if not any(parameter == name for parameter, name, _ in named):
+        if not any(parameter == name for parameter, name, _ in named if name in self._set_by_callers()):
             named += filter(None, (self._filter(name, name) for name in fields if name not in self.described))
             amounts = [name for name in fields if type(self.rows[0][name]) in (int, float) and not is_id_name(name)]
             spellings = [each for each in COMPARISONS if amounts and self._filter(each.format(amounts[0]), amounts[0])]
@@ -187,6 +187,9 @@ class ListDrafter:
             f"    assert wanted <= {self._key_set('found')}, parameter",
         ]
         self._add(f"{self.plural}_can_be_filtered", lines, "query")
+
+    def _set_by_callers(self) -> list[str]:
+        return list(self.resource.create.fields) if self.resource.create else self.fields
 
     def _as_text(self, variable: str) -> str:
         has_flag = any(isinstance(self.rows[0][name], bool) for _, name, _ in self.filters)
@@ -207,7 +210,8 @@ class ListDrafter:
     def _described_filter(self, parameter: str) -> Filter | None:
         words = snake_case(parameter).split("_")
         rest = [word for word in words if word not in {*_PROMISES, "like", "contains", "icontains", "eq", "filter"}]
-        named = [name for name in self.rows[0] if snake_case(name).split("_") in (rest, [*rest, "at"], [*rest, "id"])]
+        spellings = (rest, [*rest, "at"], [*rest, "id"]) if rest else ()
+        named = [name for name in self.rows[0] if snake_case(name).split("_") in spellings]
         for name in (each for each in named if each in self.fields) if named or rest else self._sortable():
             if found := self._filter(parameter, name, is_described=bool(named)):
                 return found

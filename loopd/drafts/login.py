@@ -50,8 +50,10 @@ class Login:
         """Log the caller in if any route needs that, and define the fixtures `api` and `stranger`."""
         operations = [each for each in self.findings.operations if not is_drastic(each.path)]
         self.used = [each for each in operations if self._is_login(each)]
-        for each in operations:
-            may_probe = self.caller.may_write and (each.protected or bool(self.used)) and each not in self.used
+        for each in sorted(operations, key=lambda each: each.method != "GET"):
+            may_probe = (
+                self.caller.may_write and (each.protected or self.used or self.refused) and each not in self.used
+            )
             if each.method == "GET" or (may_probe and (each.method == "POST" or each.path.rstrip("/").endswith("}"))):
                 self._call_anonymously(each)
         probes = sorted(
@@ -119,7 +121,7 @@ class Login:
             for way in self._ways(credentials):
                 if self._opens(closed, way.headers(credentials)):
                     definitions["LOGIN"] = "LOGIN = {}  # kept between tests, since checking a password is slow"
-                    definitions["log_in"] = function("log_in", ["api", "username", "password"], way.lines)
+                    definitions["log_in"] = function("log_in", ["client", "username", "password"], way.lines)
                     self.findings.login = f"{'a new account' if again else 'LOOPD_USERNAME'}, with {way.about}"
                     if again:
                         self._draft_wrong_password(way, again)
@@ -142,7 +144,11 @@ class Login:
     def _signed_up(self, operation: Operation) -> Iterator[tuple[Credentials, str, Callable[[], Credentials]]]:
         def attempt(plan: CallPlan, variant: int) -> Try:
             sent = made(plan.fields, variant, {})
-            return Try({}, sent, plan.send(self.caller, {}, sent))
+            body = {plan.wrapper: sent} if plan.wrapper else sent
+            # A service may refuse to sign up a caller who is logged in.
+            return Try(
+                {}, sent, self.caller.send(plan.operation, operation.path, body=body, headers=self.caller.headers)
+            )
 
         for start in _sign_up_plans(operation):
             if not isinstance(learned := learn(start, self.maker, attempt, "user", variants=1), Answer):
@@ -160,11 +166,11 @@ class Login:
 
             lines = [
                 f"body = {written(plan.fields, variant=0)}",
-                f"reply = {plan.call_source('body')}",
+                f"reply = {plan.call_source('body', client='client')}",
                 f"assert reply.status_code == {done.response.status}, reply.text",
                 f"return body[{literal(user)}], body[{literal(secret)}]",
             ]
-            self.findings.definitions["sign_up"] = function("sign_up", ["api"], lines)
+            self.findings.definitions["sign_up"] = function("sign_up", ["client"], lines)
             self.used.append(operation)
             yield (done.sent[user], done.sent[secret]), "*sign_up(loopd_http)", again
 
@@ -187,7 +193,7 @@ class Login:
         )
 
     def _ways_after(self, plan: CallPlan, response: Answer) -> Iterator[LoginWay]:
-        lines = [f"body = {literal(plan.fields)}", f"reply = {plan.call_source('body')}"]
+        lines = [f"body = {literal(plan.fields)}", f"reply = {plan.call_source('body', client='client')}"]
         route = f"POST {quoted_path(plan.operation.path)}"
         for path, value in leaves(response.json):
             keys = [key for key in path if isinstance(key, str)]
@@ -225,7 +231,7 @@ class Login:
                 name: wrong[1] if PASSWORD.search(name.lower()) else each for name, each in way.plan.fields.items()
             }
             lines += ["assert log_in(loopd_http, username, password)", f"body = {literal(fields)}"]
-            lines += [f"reply = {way.plan.call_source('body').replace('api.', 'loopd_http.', 1)}"]
+            lines += [f"reply = {way.plan.call_source('body', client='loopd_http')}"]
         else:
             operation, status = self._probe, self._status(self._probe, {**self.caller.headers, **_basic(wrong)})
             lines = ["username, _ = sign_up(loopd_http)", f"login = log_in(loopd_http, username, {literal(wrong[1])})"]

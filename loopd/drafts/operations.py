@@ -62,7 +62,8 @@ class OperationDrafter:
         lines += [f"sent = {written(plan.fields)}"] if plan.fields else []
         call = plan.call_source("sent" if plan.fields else "{}")
         replies = [each.response.json for each in tries]
-        name = "_".join(map(snake_case, (each for each in operation.path.split("/") if each and "{" not in each)))[-60:]
+        words = [snake_case(each) for each in operation.path.split("/") if each and "{" not in each]
+        name = "_".join(word for word in words if not re.fullmatch(r"api|v\d+", word))[-60:]
         name = f"{operation.method.lower()}_{name.strip('_') or 'root'}"
         shape = (
             self.findings.add_shape(name.upper(), operation, first.status, replies, False)

@@ -45,7 +45,7 @@ class CallPlan:
         body = {self.wrapper: fields} if self.wrapper else fields
         return caller.send(self.operation, self.path(things), made(self.query, 0, things), body)
 
-    def call_source(self, fields: str, path: str = "") -> str:
+    def call_source(self, fields: str, path: str = "", client: str = "api") -> str:
         """Write the call, with this expression for its fields."""
         method, given = self.operation.method, [path or self.path_source()]
         if method == "GET":
@@ -56,7 +56,7 @@ class CallPlan:
             given.append(f"json={{{literal(self.wrapper)}: {fields}}}" if self.wrapper else f"json={fields}")
         if self.query:
             given.append(f"params={written(self.query, variant=0)}")
-        return f"api.{method.lower()}({', '.join(given)})"
+        return f"{client}.{method.lower()}({', '.join(given)})"
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _TOKEN = re.compile(rf"{STRING.pattern}|#.*?$|\.?\w+|\S", re.DOTALL | re.MULTILI
 _MODULES = ("base64", "copy", "json", "operator", "os", "re", "urllib.parse", "uuid")
 # The names that drafts use for themselves, and pytest's own fixtures.
 _TAKEN = """
-    after api at before body cache capsys change contains created expect field found header keeps line link login
+    after api at before body cache capsys change client contains created expect field found header keeps line link login
     loopd_cleanup loopd_http monkeypatch other page parameter params password path pytest read reply request row rows
     descending each end pair start token wanted cookies sign_up log_in assert_shape
     sent shape size stranger tmpdir total unique urllib username value values variant
@@ -102,7 +102,8 @@ def path_source(template: str, arguments: Mapping[str, str]) -> str:
 
 
 def snake_case(text: str) -> str:
-    return "_".join(words_in(text.encode("ascii", "ignore").decode()))[:50].strip("_")
+    words = "_".join(words_in(text.encode("ascii", "ignore").decode()))
+    return re.sub(r"_(?=\d)", "", words)[:50].strip("_")
 
 
 def is_free_name(name: str) -> bool:

@@ -68,6 +68,8 @@ class Store:
             return 200, self.document()
         if path == "/health":
             return 200, {"ok": "yes" if self.fault == "type" else True}
+        if path == "/register" and self.is_logged_in(headers):
+            return 400, {"error": "already logged in"}
         if path == "/register":
             self.users[body["username"]] = body["password"]
             return 201, {}
