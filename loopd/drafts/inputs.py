@@ -4,7 +4,7 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from loopd.drafts.source import Source, literal, snake_case
@@ -153,7 +153,9 @@ class InputMaker:
             inner = {key: each for key, each in inner.items() if each is not None}
             return [inner] if inner or required else []
         if "array" in schema.types:
-            items = [self.options(name, schema.items, required, place + 3 * n, depth + 1)[0] for n in range(2)]
+            # Words in a list tend to name things that exist, so examples of them come first.
+            maker = replace(self, examples_first=True) if "string" in schema.items.types else self
+            items = [maker.options(name, schema.items, required, place + 3 * n, depth + 1)[0] for n in range(2)]
             is_filled = items[0] is not None and depth < MAX_DEPTH
             return [*([items, items[:1]] if is_filled else []), *([[]] if required else [])]
         if "boolean" in schema.types:

@@ -84,7 +84,7 @@ class OperationDrafter:
                 lines.append(f"assert reply.headers.get_content_type() == {literal(kind[0].lower())}")
         varies = "variant" in names_in("\n".join(lines))
         decorator = f'@pytest.mark.parametrize("variant", range({SHOWN}))' if varies else ""
-        fault = f"{operation.method} types" if shape else "status"
+        fault = f"{operation.method} types" if shape not in ("", "dict", "list") else "status"
         self.findings.add_test(self._topic(plan), f"{name}_answers_as_before", lines, [operation], fault, decorator)
 
     def draft_setting(self, operation: Operation) -> None:

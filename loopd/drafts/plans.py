@@ -17,6 +17,7 @@ _MISSING = re.compile(
     | required\ property\ \W*(\w+) | (?:missing|needs|requires)(?:\ required)?(?:\ field|\ parameter)?:?\ \W*(\w+)
     | (\w+)\W*\ (?:is\ (?:a\ )?required|is\ missing|must\ be|should\ not\ be\ empty)"""
 )
+_CHOICES = re.compile(r"""(\w+)\W* (?:must be |should be )?one of[^\w(\[]*[(\[]?([\w ,|"'-]+)""")
 _FREE_FORM = {"name": Schema({"type": "string"}), "rank": Schema({"type": "integer"})}
 
 
@@ -140,13 +141,15 @@ def _fields_of(operation: Operation, noun: str) -> tuple[dict[str, Schema], froz
 
 
 def _mend(options: dict[str, list[Any]], refusal: Answer, maker: InputMaker, schemas: Mapping[str, Schema]) -> None:
-    """Move on to the next option of each field that the refusal names, and add the fields that it misses."""
+    """Take the next option of each field that the refusal names, and add the fields and values it asks for."""
     if refusal.status >= 500:
         return
     text = _complaint(refusal.json) if refusal.json else refusal.body[:2000].decode(errors="replace")
     for name, remaining in options.items():
         if len(remaining) > 1 and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
             del remaining[0]
+    for name, listed in _CHOICES.findall(text):
+        options[name] = maker.options(name, Schema({"enum": re.findall(r"[\w-]+", listed)}), True, len(options))
     for found in _MISSING.findall(refusal.body[:4000].decode(errors="replace")):
         name = "".join(found)
         if name not in options and name.lower() not in ("field", "body", "value", "input", "it", "data", "a", "an"):

@@ -18,7 +18,7 @@ from loopd.drafts.source import render
 from loopd.probes.suite._loopd_suite.client import Client
 from loopd.redaction import Redactor
 from loopd.traffic.calls import Call, HttpReply, HttpRequest
-from loopd.traffic.openapi import served_api
+from loopd.traffic.openapi import Operation, served_api
 from tests.drafts.store import Store
 
 
@@ -168,6 +168,21 @@ def test_with_no_document_the_source_and_a_suites_traffic_give_the_routes():
     assert failing(found, Store()) == set()
     assert failing(found, Store(fault="filter")) == {"test_products_can_be_filtered"}
     assert "k3y-0f" not in render(found.drafts, found.definitions)
+
+
+def test_fields_are_learned_from_what_a_refusal_says():
+    class Strict(Store):
+        def create(self, table, body):
+            if "price" not in body:
+                return 422, {"detail": [{"loc": ["body", "price"], "msg": "Field required"}]}
+            if not isinstance(body["price"], int):
+                return 400, {"error": "price must be a number"}
+            if body.get("size") not in ("small", "large"):
+                return 400, {"error": '"size" must be one of [small, large]'}
+            return super().create(table, body)
+
+    found = explored(Strict(), others=lambda _: [Operation("GET", "/products")])
+    assert failing(found, Strict(fault="delete")) == {"test_a_deleted_product_is_gone"}
 
 
 def test_a_relation_needs_support_and_must_hold_in_every_sample():
