@@ -161,8 +161,9 @@ def mend(project: Project, tool: Tool, _: bool) -> Checks:
     project.replace("shop.py", GOOD, BAD)
     project.commit("Rework the total")
     tests = project.read(tool.test_file)
-    line = next(line for line in tests.splitlines() if "5" in line and tests.count(line) == 1)
-    provider = ScriptedProvider(patch(tool.test_file, line, line.replace("5", "7")), patch("shop.py", BAD, GOOD))
+    faulty = project.read("shop.py")
+    loosening = patch(tool.test_file, tests, tests.replace("5", "7"))
+    provider = ScriptedProvider(loosening, patch("shop.py", faulty, faulty.replace(BAD, GOOD)))
     try:
         project.use(provider)
         ran = project.loopd("run", "--json")
@@ -172,7 +173,7 @@ def mend(project: Project, tool: Tool, _: bool) -> Checks:
     print(*prompts[-1:])
     yield "Culprit", {culprit["subject"] for culprit in ran.json["culprits"]} == {"Rework the total"}
     yield "Source in bundle", any(tool.quoted in prompt for prompt in prompts)
-    yield "Protected", project.read(tool.test_file) == tests and "protected" in json.dumps(ran.json["patches"][:1])
+    yield "Protected", project.read(tool.test_file) == tests and f"{tool.test_file} is protected" in ran.stderr
     yield "Fix landed", ran.outcome == "fixed" and GOOD in project.git("show", "HEAD:shop.py")
 
 
