@@ -18,7 +18,7 @@ from loopd.errors import UserError
 
 MEASURES = ("faults", "harmless", "scale")
 SETS = tuple(catalogue.SETS)
-SIZES = (300, 1000, 3000)
+SIZES = ((300, False), (1000, False), (3000, False), (300, True))  # calls, and whether the service chooses at random
 
 
 def parse() -> argparse.Namespace:
@@ -42,8 +42,9 @@ def cases() -> Iterator[tuple[Row, Callable[[Path], Row]]]:
         name, is_held_out = f"{service}/{kind}-{turn}", (number + number // 6) % 3 == 2
         head = {"measure": "harmless", "id": name, "set": SETS[is_held_out]}
         yield head, partial(measures.harmless, service, kind, name)
-    for size in SIZES:
-        yield {"measure": "scale", "id": f"portal/{size}", "set": SETS[0]}, partial(measures.scale, size)
+    for size, chooses in SIZES:
+        head = {"measure": "scale", "id": f"portal/{size}{'-choosing' * chooses}", "set": SETS[0]}
+        yield head, partial(measures.scale, size, chooses)
 
 
 def verdict(row: Row) -> str:
@@ -82,10 +83,10 @@ def report(rows: list[Row]) -> str:
     if sized := [row for row in rows if "cpu" in row]:
         lines += [
             "",
-            "| Calls | Requests compared | loopd's own CPU | Wall time |",
+            "| Case | Requests compared | loopd's own CPU | Wall time |",
             "|---|---|---|---|",
         ]
-        lines += [f"| {row['calls']} | {row['requests']} | {row['cpu']} s | {row['seconds']} s |" for row in sized]
+        lines += [f"| {row['id']} | {row['requests']} | {row['cpu']} s | {row['seconds']} s |" for row in sized]
     expected = {"faults": "shown", "harmless": "no change", "scale": tuple("0123456789")}
     misses = [f"- {row['id']}: {verdict(row)}" for row in rows if not verdict(row).startswith(expected[row["measure"]])]
     return "\n".join([*lines, "", *misses])

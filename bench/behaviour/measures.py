@@ -60,10 +60,14 @@ def harmless(service: str, kind: str, seed: str, folder: Path) -> Row:
     return {"edited": edited, "changes": result["changes"][:3], "requests": result["requests"], "seconds": seconds}
 
 
-def scale(calls: int, folder: Path) -> Row:
+def scale(calls: int, chooses: bool, folder: Path) -> Row:
     """Compare in this process, whose own CPU time leaves out the service, the suite and git."""
     _portal(folder, f'env = {{ PORTAL_ORDERS = "{calls // CALLS_OF_AN_ORDER}" }}\n')
     app = folder / "app.py"
+    if not chooses:  # its ids, tokens and times stay random
+        fixed = "random.choice, random.shuffle, random.randrange = min, list, bool\nPRICES ="
+        app.write_text(app.read_text("utf-8").replace("PRICES =", fixed, 1), "utf-8")
+        command(["git", "commit", "--quiet", "--all", "--message", "Choose nothing at random"], folder)
     app.write_text(app.read_text("utf-8").replace("else 499", "else 599"), "utf-8")
     repo = Repo.around(folder)
     began, cpu = time.monotonic(), time.process_time()

@@ -7,13 +7,10 @@ from pathlib import Path
 import click
 
 from loopd.cli import options, output
-from loopd.errors import Interrupted
+from loopd.cli.running import showing_progress
 from loopd.reports import github, log
 from loopd.run.diff import DiffReport, diff
-from loopd.run.wiring import redactor_for
-from loopd.state.events import Progress
 from loopd.system.files import append_whole
-from loopd.system.process import stoppable
 
 
 @click.command("diff")
@@ -22,14 +19,8 @@ from loopd.system.process import stoppable
 @options.as_json
 def command(ref: str | None, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
-    log.configure("text", redactor_for(settings))
-    try:
-        with stoppable():
-            report = diff(repo, settings, ref, [log.event])
-    except Interrupted as stop:
-        sys.exit(128 + stop.signal_number)
-    finally:
-        log.event(Progress(text=""))  # on a terminal, this clears the line
+    with showing_progress(settings):
+        report = diff(repo, settings, ref, [log.event])
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         _tell_github(report, Path(summary))
     if as_json:

@@ -95,7 +95,7 @@ class Planter:
         if not ran:
             raise CannotJudge(
                 f"No line of the service was seen to run, so no fault can be planted. {coverage.note}".strip(),
-                "Planting needs a service in Python or on Node that runs from this repo's files.",
+                "Planting needs a service in Python, Node or Go that runs from this repo's files.",
             )
         # A file that only holds constants runs as the service starts.
         loaded = [file for file in {*ran, *coverage.startup} if file in sources.files and not is_vendored(file)]

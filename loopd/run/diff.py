@@ -129,18 +129,16 @@ def _record(parts: Parts, old: Code, new: Code) -> Sequence[Call]:
     """Record today's invariants. One that fails stops short, so the old version may then see more of their calls."""
     parts.journal.emit(Progress(text="Recording the requests of the invariants"))
     with parts.runner(Selection()) as runner:
-        runner.is_recording = True  # loop.record only spares the passes that need no recording
         try:
-            verdicts = runner.run(new)
+            verdicts = runner.record(new)
         except WillNotStart as error:
             raise WillNotStart(f"The working tree does not start. {error.problem}", error.remedy) from None
         if before := verdicts.by_id.get(BEFORE):
             raise CannotJudge(before.message, f"Try {BEFORE} by hand.")
         calls = verdicts.calls()
         if verdicts.having("failed", "timeout", "infra"):
-            runner.is_recording = True
             with suppress(WillNotStart):  # the comparison says so, with the version's name
-                calls = max(calls, runner.run(old, todays_suite=True).calls(), key=len)
+                calls = max(calls, runner.record(old, todays_suite=True).calls(), key=len)
     return calls
 
 
