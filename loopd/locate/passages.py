@@ -10,9 +10,9 @@ from loopd.locate.symbols import Symbols
 from loopd.text import count
 from loopd.trace.coverage import Lines
 
-LEAST_CHARS = 7000  # up to here, even a weak suspect is worth its room
-MOST_CHARS = 11_000
-WEAK_SCORE = 0.05
+LEAST_CHARS = 6000  # up to here, even a weak suspect is worth its room
+MOST_CHARS = 18_000
+WEAK_SCORE = 0.02
 LEADING_SUSPECTS = 3  # get their neighbours
 NEIGHBOUR_CHARS = 1500  # for each of them
 WHOLE_FUNCTION_CHARS = 4500
