@@ -134,7 +134,8 @@ def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
         tests = [f"@{_marker(need)}\n{test}" if need else test for need, test in zip(needs, tests, strict=True)]
     used = _used("\n".join(tests), known)
     blocks = [source for name, source in known.items() if name in used]
-    constants = [*marks, *(block for block in blocks if re.match(r"(#.*\n)?\w+ = ", block))]
+    # A constant goes to the top, unless it names a helper, which has to be defined first.
+    constants = [*marks, *(block for block in blocks if re.match(r"\w+ = ", block) and not _used(block, HELPERS))]
     code = "\n\n\n".join([*(block for block in blocks if block not in constants), *tests])
     code = "\n\n".join(constants) + "\n\n\n" + code if constants else "\n" + code
     if "api" not in known:

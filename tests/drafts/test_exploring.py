@@ -149,6 +149,17 @@ def test_an_open_route_and_a_missing_login_are_reported():
     assert "LOOPD_TOKEN" in explored(Store("key"), False).obstacles["GET /products"]
 
 
+def test_a_filter_by_part_of_a_text_is_drafted():
+    class Searching(Store):
+        def listing(self, table, query):
+            part = query.get("name", "").lower()
+            return super().listing({key: row for key, row in table.items() if part in row["name"].lower()}, query)
+
+    found = explored(Searching())
+    assert failing(found, Searching()) == set()
+    assert failing(found, Store()) >= {"test_products_can_be_filtered"}
+
+
 def test_foreign_text_stays_text():
     odd = 'x"""]\\\n{1/0}é\U0001f600 api.'
     found = explored(Store(odd_field=odd))
