@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 from loopd.locate import signals
 from loopd.locate.bundle import Suspect
 from loopd.locate.definitions import Definitions
 from loopd.locate.index import SourceIndex
 from loopd.locate.query import MAX_TEXT, Query, query_for, start_errors
+from loopd.locate.scope import Scope
 from loopd.locate.score import Signals, choose
 from loopd.locate.sources import Sources
 from loopd.locate.spectrum import Contrast, Spectrum
@@ -23,7 +24,8 @@ GUESSED_FILES = 120
 class Ranker:
     """A ranker serves one state of the files, and keeps what it has read."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, folder: str = ".") -> None:
+        self._folder = folder  # the project's, from the repo's root
         self._index = SourceIndex(sources)
         self._spectrum: Spectrum | None = None
 
@@ -50,7 +52,9 @@ class Ranker:
         logs = (failure.log or failure.message for failure in failures if failure.id == START)
         blamed = self._by_file(place for log in logs for place in start_errors(log))
 
-        documents = self._index.read(chain(hinted, blamed, frames, self._candidates(query, contrast, recent, hint)))
+        candidates = chain(frames, self._candidates(query, contrast, recent, hint))
+        own = filterfalse(Scope(self._folder, changed=recent).is_foreign, candidates)
+        documents = self._index.read(chain(hinted, blamed, own))
         definitions = Definitions(documents, coverage)
         ran = signals.by_coverage(documents, contrast, definitions) if contrast else {}
         words = signals.by_words(documents, query, ran)
@@ -69,6 +73,7 @@ class Ranker:
                 routes=routes,
                 references=signals.by_references(seeds, definitions, ran),
                 tracebacks=signals.by_lines(documents, frames, "in the service's traceback"),
+                exceptions=signals.by_exceptions(documents, failures, results, coverage) if coverage else {},
                 recent=signals.by_lines(documents, changed, "changed since the invariant last held"),
                 hint=signals.by_hint(documents, hint, hinted, definitions),
                 start=signals.by_start_errors(documents, blamed),

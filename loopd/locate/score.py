@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 
 from loopd.languages.indentation import MAX_LINES
 from loopd.locate.bundle import Suspect
@@ -15,8 +16,7 @@ MAX_SUSPECTS = 30
 MAX_UNITS = 80
 MAX_HINTED_UNITS = 12
 MAX_LISTED_LINES = 30
-MAX_GAP_LINES = 8
-GROWTH_CHARACTERS = 30_000  # past this, a weak unit that joined an early suspect would push better ones out of a prompt
+FILE_SHARE = 0.5  # of the odds of a file's other units, which its best one gains
 NO_EVIDENCE = Evidence()
 
 
@@ -27,6 +27,7 @@ class Signals:
     routes: Signal
     references: Signal
     tracebacks: Signal
+    exceptions: Signal
     recent: Signal
     hint: Signal
     start: Signal
@@ -35,22 +36,22 @@ class Signals:
     def score(self, place: Place) -> float:
         """Give a unit's log odds. Coverage says what can be at fault, and the other signals choose."""
         document, unit = place
-        ran, words, route, reference, traceback, recent, _, start = (each.strength for each in self._evidence(place))
+        ran, words, route, reference, traceback, error, recent, _, start = (e.strength for e in self._evidence(place))
         code = [line for line in range(unit.start, unit.end + 1) if line in document.code]
         lines = self.ran.get(place, NO_EVIDENCE).lines or dict.fromkeys(code, 1)
         logic = sum((value / (ran or 1)) ** 2 for line, value in lines.items() if line in document.logic)
-        evidence = (
-            2 * math.log(0.3 + words) + 1.4 * reference + 4.3 * math.log(0.2 + ran)
-            if self.ran
-            else 3 * math.log(0.3 + words) + 2 * reference + route + 0.8 * (unit.end in document.in_function)
-        )
+        if self.ran:
+            evidence = 5 * math.log(0.2 + ran) + 2 * math.log(0.3 + words) + 3.5 * error
+        else:
+            size = math.log(max(len(document.rows), MAX_LINES))  # a large file has more chances to match
+            evidence = 3 * math.log(0.3 + words) + route + 0.8 * (unit.end in document.in_function) - 0.25 * size
         return (
             evidence
-            + 0.65 * math.log1p(logic)
-            + 2.5 * traceback
+            + 2 * reference
+            + 0.7 * math.log1p(logic)
+            + 2.25 * traceback
             + 25 * start
-            + max(9 - math.log1p(len(self.recent)), 2) * recent  # the smaller the change, the more it says
-            - 0.25 * math.log(max(len(document.rows), MAX_LINES))  # a large file has more chances to match
+            + max(10 - math.log1p(len(self.recent)), 2) * recent  # the smaller the change, the more it says
             - self._unlikeliness(document)
         )
 
@@ -62,7 +63,7 @@ class Signals:
     def lines(self, place: Place) -> dict[int, float]:
         """Score each line that does something, from 0 to 1."""
         document, unit = place
-        ran, words, _, reference, traceback, recent, hint, start = (each.lines for each in self._evidence(place))
+        ran, words, _, reference, traceback, error, recent, hint, start = (e.lines for e in self._evidence(place))
         peak, ran = max(ran.values(), default=0), dict(ran)
         for line, value in list(ran.items()):
             # A branch that only the failure took puts its condition in doubt.
@@ -71,7 +72,7 @@ class Signals:
         scores = {
             line: (0.15 + ran.get(line, 0) / peak if peak else 1)
             * (0.4 + 0.6 * words.get(line, 0) + 0.2 * reference.get(line, 0) + (line in document.logic))
-            + 3 * traceback.get(line, 0)
+            + 3 * max(traceback.get(line, 0), error.get(line, 0))
             + 2 * recent.get(line, 0)
             + 4 * hint.get(line, 0)
             + 6 * start.get(line, 0)
@@ -82,8 +83,9 @@ class Signals:
         return {line: score / top for line, score in scores.items()}
 
     def why(self, place: Place) -> str:
-        ran, words, route, reference, traceback, recent, hint, start = self._evidence(place)
-        reasons = [each.why for each in (hint, start if start.why else traceback, recent, ran, route) if each.why]
+        ran, words, route, reference, traceback, error, recent, hint, start = self._evidence(place)
+        crash = start if start.why else traceback if traceback.why else error
+        reasons = [each.why for each in (hint, crash, recent, ran, route) if each.why]
         if words.terms and (words.strength >= 0.25 or not reasons):
             quoted = ", ".join(_spelled(place, words.terms)[:3])
             reasons.append("shares words with the failure" + (f": {quoted}" if quoted else ""))
@@ -97,69 +99,49 @@ class Signals:
 
     @property
     def _all(self) -> tuple[Signal, ...]:
-        return self.ran, self.words, self.routes, self.references, self.tracebacks, self.recent, self.hint, self.start
+        return (
+            self.ran,
+            self.words,
+            self.routes,
+            self.references,
+            self.tracebacks,
+            self.exceptions,
+            self.recent,
+            self.hint,
+            self.start,
+        )
 
     def _evidence(self, place: Place) -> list[Evidence]:
         return [signal.get(place, NO_EVIDENCE) for signal in self._all]
 
 
-@dataclass
-class _Chunk:
-    document: Document
-    start: int
-    end: int
-    why: str
-    lines: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def text(self) -> str:
-        return "".join(self.document.rows[self.start - 1 : self.end])
-
-    def take(self, place: Place, may_grow: bool) -> bool:
-        """Grow over a neighbour, if it is near and there is room."""
-        document, unit = place
-        start, end = min(self.start, unit.start), max(self.end, unit.end)
-        gap = max(unit.start - self.end, self.start - unit.end)
-        if (gap > 0 and not may_grow) or gap > MAX_GAP_LINES or not document.fits(start, end):
-            return False
-        self.start, self.end = start, end
-        return True
-
-
 def choose(documents: Sequence[Document], signals: Signals) -> tuple[Suspect, ...]:
+    """Make a suspect of each of the best units. A small file is one suspect."""
     odds = _odds(documents, signals)
-    chunks: list[_Chunk] = []
-    for place in sorted(odds, key=lambda place: -odds[place]):
-        document, unit = place
-        nearest = sorted(
-            (chunk for chunk in chunks if chunk.document is document),
-            key=lambda chunk: max(unit.start - chunk.end, chunk.start - unit.end),
+    spans: dict[tuple[Document, int, int], list[Place]] = defaultdict(list)
+    for document, unit in sorted(odds, key=lambda place: -odds[place]):
+        start, end = (1, len(document.rows)) if document.fits(1, len(document.rows)) else (unit.start, unit.end)
+        spans[document, start, end].append((document, unit))
+    best = max(odds.values(), default=1)
+    suspects = []
+    for (document, start, end), places in islice(spans.items(), MAX_SUSPECTS):
+        lines = {line: share * odds[each] ** 0.4 for each in places for line, share in signals.lines(each).items()}
+        suspects.append(
+            Suspect(
+                file=document.file,
+                start_line=start,
+                end_line=end,
+                text="".join(document.rows[start - 1 : end]),
+                why=signals.why(places[0]),
+                lines=tuple(sorted(lines, key=lines.__getitem__, reverse=True)[:MAX_LISTED_LINES]),
+                score=odds[places[0]] / best,
+            )
         )
-        may_grow = sum(len(chunk.text) for chunk in chunks) < GROWTH_CHARACTERS
-        # Only the nearest may grow, or it would grow over another.
-        chunk = nearest[0] if nearest and nearest[0].take(place, may_grow) else None
-        if chunk is None:
-            if len(chunks) == MAX_SUSPECTS:
-                continue
-            whole = document.fits(1, len(document.rows))
-            start, end = (1, len(document.rows)) if whole else (unit.start, unit.end)
-            chunks.append(chunk := _Chunk(document, start, end, signals.why(place)))
-        chunk.lines.update({line: share * odds[place] ** 0.4 for line, share in signals.lines(place).items()})
-    return tuple(
-        Suspect(
-            file=chunk.document.file,
-            start_line=chunk.start,
-            end_line=chunk.end,
-            text=chunk.text,
-            why=chunk.why,
-            lines=tuple(sorted(chunk.lines, key=chunk.lines.__getitem__, reverse=True)[:MAX_LISTED_LINES]),
-        )
-        for chunk in chunks
-    )
+    return tuple(suspects)
 
 
 def _odds(documents: Sequence[Document], signals: Signals) -> dict[Place, float]:
-    """Give the odds of the best units. One gains a little from good units beside it in its file."""
+    """Give the odds of the best units. They gain from good units beside them in their file."""
     spare = [(document, unit) for document in documents[:MAX_SUSPECTS] for unit in document.units[:MAX_UNITS]]
     places = signals.places.union(spare)
     # A unit of imports alone can break a start.
@@ -178,7 +160,8 @@ def _odds(documents: Sequence[Document], signals: Signals) -> dict[Place, float]
     files = defaultdict(list)
     for (document, _), value in odds.items():
         files[document].append(value)
-    return {place: value * (1 + 0.5 * sum(files[place[0]][1:4])) for place, value in odds.items()}
+    gains = {document: 1 + FILE_SHARE * sum(others) / top for document, (top, *others) in files.items()}
+    return {place: value * gains[place[0]] for place, value in odds.items()}
 
 
 def _is_readable(place: Place) -> bool:

@@ -11,9 +11,11 @@ from loopd.locate.definitions import Definitions
 from loopd.locate.document import Document
 from loopd.locate.query import Query
 from loopd.locate.spectrum import Contrast
+from loopd.results import Results
+from loopd.trace.coverage import Coverage, Returned
 
 VALUE_TRUST = 0.95
-STARTUP_TRUST = 0.7
+STARTUP_TRUST = 0.5
 REFERRERS = 8
 REFERENCE_HOPS = 3
 REFERENCE_DECAY = 0.7
@@ -149,6 +151,24 @@ def by_lines(documents: Sequence[Document], weights: Mapping[str, Mapping[int, f
             near = next((n for n in (line, line - 1, line + 1) if n in document.unit_at), line)
             mark(marks, document, near, weight, why)
     return marks
+
+
+def by_exceptions(documents: Sequence[Document], failures: Results, results: Results, coverage: Coverage) -> Signal:
+    """Mark where an exception began that no pass met in that function. The service need not have logged it."""
+
+    def raised(invariant: str) -> list[Returned]:
+        return [call for call in coverage.returns.get(invariant, ()) if call.raised]
+
+    def kind(call: Returned) -> tuple[str, str, str]:
+        return call.file, call.function, re.split(r"[^\w.<]", call.result)[0]
+
+    usual = {kind(call) for result in results if result.verdict == "passed" for call in raised(result.id)}
+    weights: dict[str, dict[int, float]] = defaultdict(dict)
+    for failure in failures:
+        # The innermost function is the first to end.
+        for depth, call in enumerate(call for call in raised(failure.id) if kind(call) not in usual):
+            weights[call.file][call.line] = max(weights[call.file].get(call.line, 0), 0.5**depth)
+    return by_lines(documents, weights, "raised an exception that it raised in no passing invariant")
 
 
 def by_start_errors(documents: Sequence[Document], weights: Mapping[str, Mapping[int, float]]) -> Signal:

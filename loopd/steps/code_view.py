@@ -95,7 +95,7 @@ class CodeView:
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.sources)
+        return Ranker(self.sources, self.settings.from_root())
 
     def _changed(self, old: str, new: str) -> dict[str, frozenset[int]]:
         """Find the lines of this version that the change wrote, or that stand where it removed some."""

@@ -1,4 +1,5 @@
 import textwrap
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -9,7 +10,7 @@ from loopd.locate import index
 from loopd.locate.rank import Ranker, share_cause
 from loopd.locate.sources import Sources
 from loopd.results import START, Exchange, Result
-from loopd.trace.coverage import Coverage
+from loopd.trace.coverage import Coverage, Returned
 
 FAILING = "invariants/test_it.py::test_it"
 
@@ -37,12 +38,12 @@ def traced(loaded=(), startup=None, **invariants):
 
 @pytest.fixture
 def rank(tmp_path):
-    def ranked(files, failed=None, others=(), tests="", coverage=None, recent=None, hint=""):
+    def ranked(files, failed=None, others=(), tests="", coverage=None, recent=None, hint="", folder="."):
         for file, text in files.items():
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / file).write_text(textwrap.dedent(text))
         failed = failed or failure()
-        ranker = Ranker(Sources(tmp_path, files))
+        ranker = Ranker(Sources(tmp_path, files), folder)
         return ranker.suspects((failed,), (failed, *others), tests, coverage, recent or {}, hint)
 
     return ranked
@@ -154,6 +155,49 @@ def test_the_innermost_frame_of_a_traceback_comes_first(rank, text, place):
     suspects = rank({"a.py": FILLER, "b.py": FILLER, "src/b.py": FILLER}, failure(**fields))
     assert top(suspects) == ("src/b.py", 42)
     assert "traceback" in suspects[0].why
+
+
+def test_the_place_where_a_new_exception_began_comes_before_its_handler(rank):
+    def raised(line, error):
+        return Returned("b.py", line, f"at_{line}", (), error, raised=True)
+
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 42, 82]}, good={"b.py": [2, 42, 82]})
+    returns = {
+        FAILING: (raised(2, "KeyError('a')"), raised(82, "TypeError('no')"), raised(42, "TypeError('no')")),
+        "good": (raised(2, "KeyError('b')"), raised(82, "ValueError('no')")),
+    }
+    files, others = {"a.py": FILLER, "b.py": FILLER}, [Result("good", "passed")]
+    assert top(rank(files, others=others, coverage=coverage)) == ("a.py", 2)
+    suspects = rank(files, others=others, coverage=replace(coverage, returns=returns))
+    assert top(suspects) == ("b.py", 82)
+    assert [each.lines[0] for each in suspects if "exception" in each.why] == [82, 42]
+
+
+def test_several_good_functions_in_one_file_outweigh_one_elsewhere(rank):
+    coverage = traced(failing={"a.py": [2], "b.py": [2, 42, 82]})
+    assert rank({"a.py": FILLER, "b.py": FILLER}, coverage=coverage)[0].file == "b.py"
+
+
+def test_a_score_tells_the_weak_tail_from_the_best(rank):
+    passes = [Result(f"good{number}", "passed") for number in range(9)]
+    coverage = traced(failing={"a.py": [2, 6]}, **{each.id: {"a.py": [2]} for each in passes})
+    suspects = rank({"a.py": FILLER}, others=passes, coverage=coverage)
+    assert [(each.start_line, each.end_line) for each in suspects[:2]] == [(5, 6), (1, 2)]
+    assert 1 == suspects[0].score > 0.05 > suspects[1].score > suspects[2].score > 0
+
+
+@pytest.mark.parametrize("file", ["vendor/b.py", "web/third_party/b.py", "web/b.min.js"])
+def test_vendored_code_is_no_suspect_unless_it_was_changed_or_named(rank, file):
+    def suspected(**more):
+        coverage = traced(failing={file: [2], "a.py": [2]})
+        return {each.file for each in rank({"a.py": FILLER, file: FILLER}, coverage=coverage, **more)}
+
+    assert suspected() == {"a.py"}
+    assert suspected(recent={file: frozenset({2})}) == suspected(hint=file) == {"a.py", file}
+
+
+def test_a_project_may_itself_lie_among_vendored_code(rank):
+    assert rank({"vendor/shop/a.py": FILLER}, folder="vendor/shop")[0].file == "vendor/shop/a.py"
 
 
 def test_a_small_recent_change_outweighs_coverage(rank):
@@ -289,6 +333,7 @@ def test_suspects_are_verbatim_small_and_apart_whatever_the_file(tmp_path_factor
     failed = (failure(message="class def x1"),)
     suspects = Ranker(Sources(root, ["a.py"])).suspects(failed, failed, "", None, {}, "")
     assert bool(suspects) == bool("".join(rows).strip())
+    assert [each.score for each in suspects] == sorted((each.score for each in suspects), reverse=True)
     for each in suspects:
         assert each.text == "".join(rows[each.start_line - 1 : each.end_line])
         assert 0 <= each.end_line - each.start_line < 60
