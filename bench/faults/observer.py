@@ -8,8 +8,14 @@ import runpy
 import sys
 from pathlib import Path
 
-from loopd.steps.code_view import CodeView
-from loopd.steps.diagnosis import Diagnoser
+try:
+    from loopd.steps.code_view import CodeView
+    from loopd.steps.diagnosis import Diagnoser
+
+    # These passes would help to prove a patch, and none will come.
+    Diagnoser._meanwhile = lambda *_: None
+except ModuleNotFoundError:
+    from loopd.steps.scene import Scene as CodeView  # its name in the first release
 
 seen = Path(sys.argv.pop(1))
 rank = CodeView.suspects
@@ -27,6 +33,4 @@ def observed(view, *arguments, **options):
 
 
 CodeView.suspects = observed
-# These passes would help to prove a patch, and none will come.
-Diagnoser._meanwhile = lambda *_: None
 runpy.run_module("loopd", run_name="__main__")
