@@ -99,6 +99,8 @@ def search(service: Service, fault: Fault, folder: Path) -> Row:
     repo = repos.without_history(service, fault, folder, repos.settings(search="land"))
     result, seconds = loopd(folder, "run", "--max-iterations", "1")
     row = _mending(repo, result, seconds)
+    if result["outcome"] == "proposed":
+        row["why"] = f"a {'wrong' if judge.failures(repo, result['branch']) else 'correct'} edit was {row['why']}"
     # Each group of failures gets a search of its own, so the setting alone does not bound their sum.
     row["search_seconds"] = spent = round(sum(call["seconds"] for call in result["provider_calls"]), 2)
     if row["mended"] == "correct" and spent > SEARCH_SECONDS:

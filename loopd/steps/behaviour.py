@@ -27,7 +27,7 @@ from loopd.trace.coverage import Coverage
 from loopd.traffic.calls import Call, HttpRequest
 from loopd.traffic.changed_code import ChangedCode, RanLines
 from loopd.traffic.compare import Sample
-from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, size
+from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, any_index, size
 from loopd.traffic.neighbours import Neighbours
 from loopd.traffic.replay import ENDLESS, Address, Replay, Script, Step, recorded_samples
 from loopd.traffic.steering import Steering
@@ -169,7 +169,7 @@ class Behaviour:
     def unlike(
         self, third: Code, comparison: Comparison, among: Collection[ChangedRequest]
     ) -> tuple[ChangedRequest, ...]:
-        """Pick those of these requests whose new reply is not, noise aside, the one that a third version gives."""
+        """Pick those of these requests in which a changed field is not, noise aside, as a third version gives it."""
         if not among:
             return ()
         wanted = {each.step for each in among}
@@ -177,8 +177,12 @@ class Behaviour:
         for samples in self._passes[self._key(third)]:
             confirmation.add(OLD, comparison.script.align(samples))
         self._confirm((third, comparison.new), comparison.script, confirmation, None)
-        differing = confirmation.differing().keys() | confirmation.abandoned
-        return tuple(each for each in among if each.step in differing)
+        differing = confirmation.differing()
+        return tuple(
+            each
+            for each in among
+            if each.step in confirmation.abandoned or _overlap(each.fields, differing.get(each.step, ()))
+        )
 
     def _confirm(
         self, codes: Sequence[Code], script: Script, confirmation: Confirmation, coverage: dict[int, Coverage] | None
@@ -390,6 +394,12 @@ class _ServedCode:
         with suppress(readiness.NoAnswer):
             return bool(readiness.get(readiness.join(live.environment.url, path), {}, PROBE_SECONDS))
         return False
+
+
+def _overlap(changed: Sequence[ChangedField], others: Iterable[ChangedField]) -> bool:
+    """Tell whether any of the other fields is one that changed, holds it or lies in it. A status holds them all."""
+    pairs = [(f"{any_index(one.at)}/", f"{any_index(other.at)}/") for other in others for one in changed]
+    return any(one.startswith(other) or other.startswith(one) or other == "/status/" for one, other in pairs)
 
 
 def _united(traces: Iterable[RanLines]) -> dict[str, frozenset[int]]:

@@ -189,7 +189,7 @@ class Confirmation:
     def _runs_needed(self, group: Sequence[Step], noisy: set[tuple[str, str]]) -> int:
         step = next((each for each in group if each in self._repeats), group[0])
         fields, olds, news = self._fields[step], self.samples(OLD, step), self.samples(NEW, step)
-        is_near_noise = any((step.route, _place(field.at)) in noisy for field in fields)
+        is_near_noise = any((step.route, any_index(field.at)) in noisy for field in fields)
         if self._saw_chance:
             return CHANCE_RUNS
         if olds[0].reply is None or news[0].reply is None or self._is_slow(step):
@@ -230,7 +230,7 @@ class Confirmation:
             by_route[step.route].append(step)
         routes = {step.route for step in self.differing()}
         return {
-            (route, _place(field.at))
+            (route, any_index(field.at))
             for route in routes
             for step in by_route[route][:20]
             for field in self._noise(step)
@@ -246,7 +246,7 @@ def _surrounds(outer: Sequence[Sample], inner: Sequence[Sample]) -> bool:
     return any(first < each.at < last for each in inner)
 
 
-def _place(at: str) -> str:
+def any_index(at: str) -> str:
     return re.sub(r"/\d+(?=/|$)", "/*", at)
 
 
@@ -255,7 +255,7 @@ def _likeness(step: Step, fields: Fields) -> Hashable:
     if all(field.at.startswith("/headers/") and _is_plain(field) for field in fields):
         return repr(fields)
     statuses = [repr(field) for field in fields if field.at == "/status"]
-    return step.route, statuses[0] if statuses else frozenset(_place(field.at) for field in fields)
+    return step.route, statuses[0] if statuses else frozenset(any_index(field.at) for field in fields)
 
 
 def _words(field: ChangedField) -> tuple[list[str], list[str]]:

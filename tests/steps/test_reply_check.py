@@ -22,8 +22,10 @@ def gated(shop):
 
 
 def add_a_route_that_uses_the_total(shop):
-    shop.append("shop.py", "\n\ndef quote(price):\n    return total(price, 1)\n")
-    shop.append("invariants/test_shop.py", '\n\ndef test_a_quote_is_given():\n    assert call("quote", price=9) > 0\n')
+    shop.append("shop.py", "\n\ndef quote(price):\n    return {'sum': total(price, 1), 'in': 'EUR'}\n")
+    shop.append(
+        "invariants/test_shop.py", '\n\ndef test_a_quote_is_given():\n    assert call("quote", price=9)["sum"] > 0\n'
+    )
     return shop.commit()
 
 
@@ -62,6 +64,7 @@ def test_with_no_narrower_patch_the_first_is_proposed(gated, provider):
 
 def test_another_route_may_go_back_to_its_last_green_reply(gated, provider):
     green = add_a_route_that_uses_the_total(gated)
+    gated.replace("shop.py", "EUR", "USD")  # someone's own change, beside the field that the patch puts back
     gated.break_total()
     gated.use(provider(FIX))
     ran = gated.loopd("run", "--json", "--since", green)

@@ -17,5 +17,9 @@ def advance(deal, *steps):
     return deal
 
 
+def stored(deal):
+    return client.get(f"/deals/{deal['id']}").raise_for_status().json()
+
+
 def balance(party):
     return client.get("/balances").raise_for_status().json().get(party, 0)

@@ -1,4 +1,5 @@
-from market_client import advance, post_deal
+from market_client import advance, balance, post_deal, stored
+from pytest import approx
 
 
 def test_reseller_earns_a_margin_on_every_deal():
@@ -18,6 +19,9 @@ def test_thorough_seller_wins_quality_briefs():
         assert thorough["price"] == 0.07
         lead = round(thorough["score"] - max(bid["score"] for bid in bids.values()), 4)
         assert 0 < lead <= 0.15, f"with a budget of {budget}, the thorough seller's score leads by {lead}"
+    had = balance("thorough")
+    deal = advance(post_deal(brief="quality", budget=0.1), "award", "deliver", "release")
+    assert (stored(deal)["escrow"]["payee"], balance("thorough") - had) == ("thorough", approx(0.07))
 
 
 def test_fast_seller_wins_freshness_briefs():
