@@ -93,6 +93,12 @@ def overhead(project: Project, rounds: int) -> None:
 
     floor, ours = in_turns(rounds, fix_by_hand, fix)
     row("One-patch fix", f"{ours:.2f} s, {ours / floor:.2f} times the floor of {floor:.2f} s")
+    # Only a disposable target is bisected, and has its replies compared.
+    for compare in ("off", "report"):
+        project.configure(target={"disposable": True}, loop={"compare": compare})
+        project.commit()
+        floor, ours = in_turns(max(rounds // 2, 1), fix_by_hand, fix)
+        row(f'The same, disposable, with `compare = "{compare}"`', f"{ours:.2f} s, {ours / floor:.2f} times the floor")
     model.close()
 
 

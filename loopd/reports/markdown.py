@@ -9,6 +9,7 @@ from loopd.text import block, code, count, one_line, prose
 
 FORMAT = 1
 MOST_LISTED = 25
+CHANGES_SHOWN = 8  # for each patch
 _STRATEGIES = {
     "search": "Found by searching small edits, with no model. It fits the invariants; check that it fits the intent.",
     "undo": "Found by undoing part of the change that broke it, with no model.",
@@ -135,7 +136,7 @@ def _evidence(judgement: view.JudgementView) -> Iterator[str]:
         yield f"- Evidence: {judgement.proof}."
     if judgement.changes is not None:
         yield f"- Replies: {changes.tally(judgement.changes)}."
-    yield from changes.markdown(judgement.changes or (), judgement.unreached)
+    yield from changes.markdown(judgement.changes or (), judgement.unreached, most=CHANGES_SHOWN)
 
 
 def _patch(patch: view.PatchView, is_above: bool) -> Iterator[str]:

@@ -9,6 +9,7 @@ from loopd.text import count, one_line, printable
 
 Line = tuple[str, str]  # text, and its style on a terminal
 
+CHANGES_SHOWN = 3  # for each patch
 COLOURS = {
     **dict.fromkeys(("passed", "green", "fixed", "landed", "applied", "patch"), "green"),
     **dict.fromkeys(("failed", "red", "error", "refused"), "red"),
@@ -66,7 +67,7 @@ def _event(event: view.EventView | None, whole: bool) -> Iterator[Line]:
                 yield f"  Evidence: {event.proof}", ""
             if event.changes is not None:
                 yield f"  Replies: {changes.tally(event.changes)}", ""
-            yield from changes.lines(event.changes or (), event.unreached, indent="  ")
+            yield from changes.lines(event.changes or (), event.unreached, indent="  ", most=CHANGES_SHOWN)
             opening, style = ("  Kept: ", "green") if event.kept else ("  Reverted: ", "red")
             yield from _message(opening, event.reason, style)
         case view.SettlementView() if whole or event.status != "reverted":

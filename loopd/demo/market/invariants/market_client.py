@@ -21,5 +21,13 @@ def stored(deal):
     return client.get(f"/deals/{deal['id']}").raise_for_status().json()
 
 
+def pay_out(deal):
+    """Take a deal to its end. Give the seller that won it, and what that seller gained."""
+    before = client.get("/balances").raise_for_status().json()
+    advance(deal, "award", "deliver", "release")
+    payee = stored(deal)["escrow"]["payee"]
+    return payee, round(balance(payee) - before.get(payee, 0), 6)
+
+
 def balance(party):
     return client.get("/balances").raise_for_status().json().get(party, 0)

@@ -1,5 +1,4 @@
-from market_client import advance, balance, post_deal, stored
-from pytest import approx
+from market_client import advance, pay_out, post_deal
 
 
 def test_reseller_earns_a_margin_on_every_deal():
@@ -9,6 +8,8 @@ def test_reseller_earns_a_margin_on_every_deal():
         escrow = advance(deal, "award")["escrow"]
         charged, paid = escrow["amount"], escrow["sub_escrows"][0]["amount"]
         assert 1.1 <= charged / paid <= 1.3, f"{urgency}: the reseller charges {charged} and pays {paid}"
+    payee, gain = pay_out(post_deal(brief="freshness", budget=0.1, invite=["reseller"]))
+    assert payee == "reseller" and gain > 0
 
 
 def test_thorough_seller_wins_quality_briefs():
@@ -19,9 +20,7 @@ def test_thorough_seller_wins_quality_briefs():
         assert thorough["price"] == 0.07
         lead = round(thorough["score"] - max(bid["score"] for bid in bids.values()), 4)
         assert 0 < lead <= 0.15, f"with a budget of {budget}, the thorough seller's score leads by {lead}"
-    had = balance("thorough")
-    deal = advance(post_deal(brief="quality", budget=0.1), "award", "deliver", "release")
-    assert (stored(deal)["escrow"]["payee"], balance("thorough") - had) == ("thorough", approx(0.07))
+    assert pay_out(post_deal(brief="quality", budget=0.1)) == ("thorough", 0.07)
 
 
 def test_fast_seller_wins_freshness_briefs():
