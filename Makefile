@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# One more than there are cores, since some tests mostly wait.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: demo orders test lint pytest live bench
 
@@ -25,7 +27,7 @@ lint: $(READY)
 test: lint pytest
 
 pytest: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 live: $(READY)
 	$(BIN)/pytest -rs tests_live
@@ -34,6 +36,12 @@ bench: $(READY)
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.history
 	$(BIN)/python -m bench.faults --set all --jobs 2 --again
+	$(BIN)/python -m bench.real_bugs --set all --jobs 2 --again
+	$(BIN)/python -m bench.behaviour --set all --jobs 2 --again
+	rm -f .bench/gate.jsonl && $(BIN)/python -m bench.gate
+	$(BIN)/python -m bench.drafts --set all --redraft
+	$(BIN)/python -m bench.runners --again
+	$(BIN)/python -m bench.go
 	$(BIN)/python -m bench.trust
 	$(BIN)/python -m bench.deliberate
 	$(BIN)/python -m bench.database

@@ -179,5 +179,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             shop = Project(Path(folder).resolve()).add_shop()
             shop.append(".gitignore", ".pytest_cache/\n")
+            shop.configure(loop={"compare": None})
             shop.commit()
             parts[name](shop, flags.rounds)

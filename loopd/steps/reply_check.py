@@ -19,7 +19,7 @@ from loopd.text import one_line
 from loopd.traffic.calls import Call
 
 REPORT_NEIGHBOURS = 30
-GATE_NEIGHBOURS = 150
+GATE_NEIGHBOURS = 80
 CHANGES_TOLD = 3
 
 

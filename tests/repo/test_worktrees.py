@@ -36,7 +36,7 @@ def opened(project):
 def add_run(repo, store, run_id):
     with lock.held(repo.home):
         store.append(run_id, RunStarted(run_id=run_id, command="run"))
-        store.keep_only([*store.rows(), {"run_id": run_id, "patches": {"landed": 1}}])
+        store.keep_only([*store.rows(), {"run_id": run_id, "command": "run", "patches": {"landed": 1}}])
         repo.output("update-ref", run_ref(run_id), "HEAD")
 
 

@@ -169,6 +169,7 @@ class Project:
         self.write("invariants/client.py", CLIENT)
         self.write("invariants/test_shop.py", INVARIANTS)
         self.configure(target={"start": "python app.py", "ready": "/health"}, fixer={"order": []})
+        self.configure(loop={"compare": "off"})  # its own tests turn it on
         self.commit("Open the shop")
         return self
 

@@ -25,12 +25,15 @@ echo $! > pid
 FLASK_APP = """\
 import json
 import os
+import sys
 
 import flask
 
 import shop
 
 app = flask.Flask(__name__)
+# Or the reloader would walk loopd's whole checkout five times a second.
+sys.path[1:] = [each for each in sys.path[1:] if each.startswith((sys.prefix, sys.base_prefix))]
 
 
 @app.get("/<name>")
