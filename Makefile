@@ -39,7 +39,8 @@ bench: $(READY)
 	$(BIN)/python -m bench.real_bugs --set all --jobs 2 --again
 	$(BIN)/python -m bench.behaviour --set all --jobs 2 --again
 	rm -f .bench/gate.jsonl && $(BIN)/python -m bench.gate
-	$(BIN)/python -m bench.drafts --set all --redraft
+	$(BIN)/python -m bench.drafts --redraft
+	$(BIN)/python -m bench.drafts --set held-out --parts faults schemathesis
 	$(BIN)/python -m bench.runners --again
 	$(BIN)/python -m bench.go
 	$(BIN)/python -m bench.trust
