@@ -20,7 +20,7 @@ COMMANDS = {
     "baseline": "Record the invariants that fail today, so that only new failures block.",
     "diff": "Show the replies that differ between a commit and the working tree. Default: the last green commit.",
     "strength": "Plant faults in the lines that the invariants run, and show those that none catches.",
-    "draft": "Write first invariants from what the service answers. Needs no key.",
+    "draft": "Write first invariants from what the service answers. With a SENTENCE, a model writes one.",
     "demo": "Watch the loop mend a small market service. Needs no key.",
     "init": "Write loopd.toml and a first invariant for the project in this folder.",
     "doctor": "Check config, git, target, suite and providers, and say how to mend each.",

@@ -19,6 +19,7 @@ from loopd.drafts.trial import TrialRound, trial_runner
 from loopd.errors import CannotJudge, SuiteBroken
 from loopd.languages import role_of
 from loopd.redaction import Redactor
+from loopd.reports.json import SCHEMA
 from loopd.reports.terminal import Line
 from loopd.results import BEFORE, Selection
 from loopd.run.parts import Parts
@@ -50,6 +51,8 @@ class DraftReport:
 
     def as_json(self) -> dict[str, Any]:
         return {
+            "schema": SCHEMA,
+            "command": "draft",
             "document": self.document or None,
             "login": self.login or None,
             "writes": self.may_write,

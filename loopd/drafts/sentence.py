@@ -18,6 +18,7 @@ from loopd.errors import UserError
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import Model
 from loopd.redaction import Redactor
+from loopd.reports.json import SCHEMA
 from loopd.reports.quoting import Quote
 from loopd.reports.terminal import Line
 from loopd.run.parts import Parts
@@ -54,7 +55,13 @@ class SentenceReport:
     file: str | None  # None unless it was kept
 
     def as_json(self) -> dict[str, Any]:
-        return {"file": self.file, "source": self.source, **self.proof.model_dump()}
+        return {
+            "schema": SCHEMA,
+            "command": "draft",
+            "file": self.file,
+            "source": self.source,
+            **self.proof.model_dump(),
+        }
 
     def lines(self) -> Iterator[Line]:
         yield from ((f"  | {line}", "") for line in printable(self.source).strip("\n").split("\n"))

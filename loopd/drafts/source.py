@@ -13,6 +13,7 @@ from loopd.config.load import DISPOSABLE
 from loopd.languages.sites import words_in
 
 WIDTH = 88
+_LIVE_ONLY = 'pytest.mark.skipif("TARGET_URL" not in os.environ, reason="needs the live service")'
 MARK = "Drafted by `loopd draft`"
 STRING = re.compile(r'""".*?"""|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _TOKEN = re.compile(rf"{STRING.pattern}|#.*?$|\.?\w+|\S", re.DOTALL | re.MULTILINE)
@@ -127,9 +128,9 @@ def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
     known = {**HELPERS, **definitions}
     needs = [_requirements(draft.source, known) for draft in drafts]
     tests = [draft.source for draft in drafts]
-    marks = []
+    marks = [f"pytestmark = {_LIVE_ONLY}"]
     if len(set(needs)) == 1:
-        marks = [f"pytestmark = {_marker(needs[0])}"] if needs[0] else []
+        marks = [f"pytestmark = [{_LIVE_ONLY}, {_marker(needs[0])}]"] if needs[0] else marks
     else:
         tests = [f"@{_marker(need)}\n{test}" if need else test for need, test in zip(needs, tests, strict=True)]
     used = _used("\n".join(tests), known)
@@ -137,7 +138,7 @@ def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
     # A constant goes to the top, unless it names a helper, which has to be defined first.
     constants = [*marks, *(block for block in blocks if re.match(r"\w+ = ", block) and not _used(block, HELPERS))]
     code = "\n\n\n".join([*(block for block in blocks if block not in constants), *tests])
-    code = "\n\n".join(constants) + "\n\n\n" + code if constants else "\n" + code
+    code = "\n\n".join(constants) + "\n\n\n" + code
     if "api" not in known:
         code = _TOKEN.sub(lambda token: "loopd_http" if token[0] == "api" else token[0], code)
     names = names_in(code)

@@ -11,6 +11,7 @@ from loopd.drafts.planting import Fault, Planter, insist_on_planting
 from loopd.errors import CannotJudge, OverBudget, WillNotStart
 from loopd.repo.git import Repo
 from loopd.reports import changes
+from loopd.reports.json import SCHEMA
 from loopd.results import Selection
 from loopd.run.parts import Parts, open_parts
 from loopd.state.events import ChangedReply, Emit, Progress
@@ -46,7 +47,7 @@ class StrengthReport:
 
     def as_json(self) -> dict[str, Any]:
         survivors = [{**vars(each), "changes": changes.as_json(each.changes)["changes"]} for each in self.survivors]
-        return {"command": "strength", "planted": self.planted, **vars(self), "survivors": survivors}
+        return {"schema": SCHEMA, "command": "strength", "planted": self.planted, **vars(self), "survivors": survivors}
 
     def lines(self) -> Iterator[tuple[str, str]]:
         missing = [each for each in self.survivors if each.changes]

@@ -9,6 +9,7 @@ from loopd.config.load import Settings
 from loopd.errors import CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.repo.git import Repo
 from loopd.reports import changes
+from loopd.reports.json import SCHEMA
 from loopd.results import BEFORE, START, Selection
 from loopd.run.parts import Parts, open_parts
 from loopd.state.events import ChangedReply, Emit, Progress, Unreached
@@ -47,7 +48,13 @@ class DiffReport:
         return f"{changes.tally(self.changes)}; {count(self.requests, 'request')} compared with {self.ref[:12]}{missed}"
 
     def as_json(self) -> dict[str, Any]:
-        head = {"command": "diff", "outcome": self.outcome, "exit_code": self.exit_code, "ref": self.ref}
+        head = {
+            "schema": SCHEMA,
+            "command": "diff",
+            "outcome": self.outcome,
+            "exit_code": self.exit_code,
+            "ref": self.ref,
+        }
         rest = {"untraced": list(self.untraced), "requests": self.requests, "notes": list(self.notes)}
         return head | changes.as_json(self.changes, self.unreached) | rest
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from loopd.config.load import DISPOSABLE
 from loopd.redaction import Redactor
 from loopd.repo import history
 from loopd.repo.git import Repo
@@ -82,7 +83,9 @@ def loosening(
         was_selected = not selection.paths or any(is_under(key.partition("::")[0], path) for path in selection.paths)
         return "missing" if was_selected and not (narrowed or cut_short) else None
     if result.verdict == "skipped" and old["verdict"] != "skipped":
-        return "skipped"
+        # A draft that writes sits out a run against another URL, and is none the weaker for it.
+        sits_out = f"requires {DISPOSABLE}:" in result.message and is_same_source(old["hash"], result.source_hash)
+        return None if sits_out and old["verdict"] != "failed" else "skipped"
     turned_green = old["verdict"] == "failed" and result.verdict in ("passed", "flaky")
     if turned_green and result.source_hash and old["hash"] and not is_same_source(old["hash"], result.source_hash):
         return "edited"
