@@ -4,31 +4,27 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from loopd.config.schema import SuiteConfig
 from loopd.drafts.planting import Fault, Planter
-from loopd.drafts.trial import TrialSuite
+from loopd.drafts.trial import trial_runner
 from loopd.errors import SuiteBroken
 from loopd.patch.change import read_change
 from loopd.patch.protected import Protection
 from loopd.patch.rules import broken_rules
 from loopd.patch.values import Refused
 from loopd.reports.quoting import clip
-from loopd.results import Result, Selection
+from loopd.results import Result
 from loopd.run.parts import Parts
 from loopd.state.events import Progress
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.pytest_process import short_temp
-from loopd.suites.pytest_suite import PytestSuite
 from loopd.system import sandbox
-from loopd.system.orphans import RUN_TAG
 from loopd.text import count
 
 MAX_SOURCE_CHARS = 20_000
@@ -75,17 +71,14 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
 
 @contextmanager
 def _sandboxed_runner(parts: Parts, source: str) -> Iterator[Runner]:
-    config, own = parts.settings.config, parts.settings.config.suite
-    suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
-    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite}))
-    if (why := sandbox.why_unavailable()) and config.target.sandbox != "off":
+    is_wanted, why = parts.settings.config.target.sandbox != "off", sandbox.why_unavailable()
+    if is_wanted and why:
         parts.journal.note("sandbox", f"The draft runs without a sandbox, since {why}.")
-    with tempfile.TemporaryDirectory(prefix="loopd-", dir=short_temp()) as temp:
-        writable = None if why or config.target.sandbox == "off" else Path(temp)
-        env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
-        pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env, writable)
-        with closing(TrialSuite(pytest, {FILE: source})) as trial:
-            yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="loopd-", dir=short_temp()) as temp,
+        trial_runner(parts, {FILE: source}, sandbox=Path(temp) if is_wanted and not why else None) as runner,
+    ):
+        yield runner
 
 
 def _prove(parts: Parts, runner: Runner, about: str) -> InvariantProof:

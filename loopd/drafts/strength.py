@@ -15,7 +15,6 @@ from loopd.reports.json import SCHEMA
 from loopd.results import Selection
 from loopd.run.parts import Parts, open_parts
 from loopd.state.events import ChangedReply, Emit, Progress
-from loopd.steps.behaviour import Behaviour
 from loopd.steps.runner import Runner
 from loopd.text import count, one_line
 
@@ -82,7 +81,7 @@ def _measure(parts: Parts, runner: Runner, deadline: float) -> StrengthReport:
     if not (steady := traced.having("passed") & plain.having("passed")):
         raise CannotJudge("No invariant passes, so none can catch a fault.", "`loopd check` says why.")
     faults, calls = planter.faults(traced), plain.calls()
-    behaviour = Behaviour(parts.repo, parts.workspace, parts.target, parts.shell, parts.settings, parts.budget, journal)
+    behaviour = parts.behaviour()
     behaviour.remember(planter.clean, calls)
     report = StrengthReport(
         untried=len(faults), left_out=len(plain.having("failed", "timeout", "infra", "passed") - steady)

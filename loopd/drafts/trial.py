@@ -11,9 +11,10 @@ from typing import Literal
 
 from loopd.config.schema import SuiteConfig
 from loopd.results import Job, Result, Results, Selection, Suite
-from loopd.run import wiring
 from loopd.run.parts import Parts
 from loopd.steps.runner import Runner
+from loopd.suites.pytest_suite import PytestSuite
+from loopd.system.orphans import RUN_TAG
 
 TrialRound = Literal["forward", "backward", "spoiled"]
 
@@ -56,14 +57,15 @@ def trial_runner(
     files: Mapping[str, str],
     rounds: Sequence[TrialRound] = ("forward",),
     faults: Mapping[str, str] | None = None,
+    sandbox: Path | None = None,
 ) -> Iterator[Runner]:
-    """Give a runner whose suite is these files, by their plain names. It runs on any `Code`."""
+    """Give a runner whose suite is these files, by their plain names. They may write only in `sandbox`, if given."""
     config, own = parts.settings.config, parts.settings.config.suite
     suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
     settings = replace(parts.settings, config=config.model_copy(update={"suite": suite}))
-    with closing(
-        TrialSuite(wiring.open_suite(settings, Selection(), parts.shell), files, rounds, faults or {})
-    ) as trial:
+    env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
+    pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env, sandbox)
+    with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
         yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
 
 

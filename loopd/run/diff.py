@@ -13,7 +13,7 @@ from loopd.reports.json import SCHEMA
 from loopd.results import BEFORE, START, Selection
 from loopd.run.parts import Parts, open_parts
 from loopd.state.events import ChangedReply, Emit, Progress, Unreached
-from loopd.steps.behaviour import Behaviour, insist_on_a_disposable_target
+from loopd.steps.behaviour import insist_on_a_disposable_target
 from loopd.targets.shell import expand
 from loopd.targets.target import Code
 from loopd.text import code, count, one_line, prose
@@ -106,7 +106,7 @@ def _old_commit(parts: Parts, ref: str | None) -> str:
 
 
 def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
-    repo, settings, journal, workspace = parts.repo, parts.settings, parts.journal, parts.workspace
+    repo, journal, workspace = parts.repo, parts.journal, parts.workspace
     old, new = Code(commit), Code(workspace.base.commit)
     recorded = _record(parts, old, new)
     calls = [call for call in recorded if with_hidden or not call.hidden]
@@ -115,7 +115,7 @@ def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
             "The invariants made no request that can be replayed.",
             "Have them call the address in TARGET_URL. Recording needs plain http, and a suite that runs here.",
         )
-    behaviour = Behaviour(repo, workspace, parts.target, parts.shell, settings, parts.budget, journal)
+    behaviour = parts.behaviour()
     # Identical code still runs, since a linked file or a dependency may be what changed.
     found = behaviour.compare(old, new, calls, NEIGHBOURS, thorough=True, api=_api(parts, new))
     notes = []

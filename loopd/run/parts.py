@@ -15,6 +15,7 @@ from loopd.run.recovery import forget_run, recover, reloaded_after_recovery
 from loopd.state.events import Emit
 from loopd.state.notes import open_ledger
 from loopd.state.store import Journal, Store
+from loopd.steps.behaviour import Behaviour
 from loopd.steps.runner import Runner
 from loopd.system import lock
 from loopd.targets.shell import Shell
@@ -31,6 +32,9 @@ class Parts:
     target: Target
     budget: Budget
     memory: Memory
+
+    def behaviour(self) -> Behaviour:
+        return Behaviour(self.repo, self.workspace, self.target, self.shell, self.settings, self.budget, self.journal)
 
     @contextmanager
     def runner(self, selection: Selection) -> Iterator[Runner]:

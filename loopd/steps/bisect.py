@@ -46,6 +46,9 @@ class Bisector:
         """Give the two commits between which it broke: around its culprit if that is known, or since it last held."""
         if culprit := self._found.get(invariant):
             return culprit.parent, culprit.commit
+        return self.since_green(invariant)
+
+    def since_green(self, invariant: str) -> tuple[str, str] | None:
         good = self.good(invariant)
         return (good, self.workspace.base.commit) if good else None
 

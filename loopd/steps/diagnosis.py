@@ -120,7 +120,7 @@ class Diagnoser:
         for failure in (result for result in verdicts.results if result.id in failing):
             if same_test(failure) not in ranked:
                 self.budget.seconds_left()
-                ranked[same_test(failure)] = view.suspects((failure,), self._since_green(failure))
+                ranked[same_test(failure)] = view.suspects((failure,), self.bisector.since_green(failure.id))
             self.suspects[failure.id] = ranked[same_test(failure)]
         return view
 
@@ -137,7 +137,7 @@ class Diagnoser:
         view.enter()
         suspects = self.suspects[failures[0].id]
         if culprit or len(failures) > 1:
-            change = (culprit.parent, culprit.commit) if culprit else self._since_green(failures[0])
+            change = (culprit.parent, culprit.commit) if culprit else self.bisector.since_green(failures[0].id)
             suspects = view.suspects(failures, change)
             if culprit:
                 self.suspects.update(dict.fromkeys(group.ids, suspects))
@@ -250,7 +250,3 @@ class Diagnoser:
     def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
         commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
         return CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage)
-
-    def _since_green(self, failure: Result) -> tuple[str, str] | None:
-        good = self.bisector.good(failure.id)
-        return (good, self.workspace.base.commit) if good else None

@@ -33,6 +33,8 @@ def test_a_draft_that_catches_a_planted_fault_is_kept_and_not_committed(shop, dr
 
 def test_a_draft_that_only_a_crash_can_fail_is_not_kept(shop, draft):
     shop.configure(fixer={"builtin_seconds": 1})
+    shop.git("rm", "-rq", "invariants")  # a project's first invariant may come this way
+    shop.commit()
     ran, _ = draft(TOTAL.replace('21 <= reply.json()["value"] <= 26', "reply.status_code == 200"))
     assert (ran.code, ran.json["verdict"], shop.git("status", "--porcelain")) == (1, "cannot-fail", "")
 
