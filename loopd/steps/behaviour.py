@@ -30,6 +30,7 @@ from loopd.traffic.compare import Sample
 from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, any_index, size
 from loopd.traffic.neighbours import Neighbours
 from loopd.traffic.replay import ENDLESS, Address, Replay, Script, Step, recorded_samples
+from loopd.traffic.slots import declared_route
 from loopd.traffic.steering import Steering
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Comparison:
     new: Code = field(default_factory=Code)
     script: Script = field(default_factory=lambda: Script(()), repr=False)
     confirmation: Confirmation = field(default_factory=lambda: Confirmation((), False), repr=False)
+    templates: tuple[str, ...] = ()  # of the routes that are declared near the change
 
     @property
     def changes(self) -> tuple[ChangedReply, ...]:
@@ -73,8 +75,16 @@ class Comparison:
 
     def off_the_routes_of(self, calls: Iterable[Call]) -> tuple[ChangedRequest, ...]:
         """Pick the changed requests whose route, a method and a path less its ids, none of these calls uses."""
-        routes = {self.script.routes.of(call.request) for call in calls}
-        return tuple(each for each in self.changed if each.step.route not in routes)
+        requests = [call.request for call in calls]
+        routes = set(map(self.script.routes.of, requests))
+        declared = {declared_route(each, self.templates) for each in requests} - {None}
+        return tuple(
+            each
+            for each in self.changed
+            if each.step.route not in routes
+            # The suite's own call may be to a route that is declared further off, as /users/me beside /users/<name>.
+            if each.step.role != "neighbour" or declared_route(each.step.request, self.templates) not in declared
+        )
 
 
 def rows(changed: Iterable[ChangedRequest]) -> tuple[ChangedReply, ...]:
@@ -164,7 +174,10 @@ class Behaviour:
         unreached, untraced = _unreached(views, coverage)
         given_up = len(confirmation.abandoned) + sum(map(confirmation.is_never_answered, script.steps))
         changed = self._changed_requests(script, confirmation)
-        return Comparison(changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation)
+        templates = tuple({path for _, path in views[first].hints.routes})
+        return Comparison(
+            changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation, templates
+        )
 
     def unlike(
         self, third: Code, comparison: Comparison, among: Collection[ChangedRequest]

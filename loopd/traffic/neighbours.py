@@ -15,7 +15,19 @@ from loopd.traffic.calls import HttpRequest, header
 from loopd.traffic.changed_code import Hints
 from loopd.traffic.compare import Sample, leaves
 from loopd.traffic.replay import Script, Step
-from loopd.traffic.slots import DROP, READS, Slot, SlotPlace, as_text, body_place, is_id, slots, with_added, with_value
+from loopd.traffic.slots import (
+    DROP,
+    PLACEHOLDER,
+    READS,
+    Slot,
+    SlotPlace,
+    as_text,
+    body_place,
+    is_id,
+    slots,
+    with_added,
+    with_value,
+)
 
 if TYPE_CHECKING:
     from loopd.traffic.openapi import Api, Operation, Schema
@@ -27,7 +39,6 @@ _ADDRESS_WORDS = {"host", "hostname", "port", "ip", "domain", "server", "proxy",
 _ADDRESS = re.compile(
     r"//|\d+\.\d+\.\d+\.\d+|localhost|\$TARGET_|^[A-Za-z][\w.-]*:\d{2,5}$|^[\w.-]+\.(?:com|org|net|io|internal)\b"
 )
-_PLACEHOLDER = re.compile(r"<[^>]*>|\{[^}]*\}|:\w+\??|\([^)]*\)|\*")
 _LINK = re.compile(r"""(?:^|["'<=\s])(?:\$TARGET_URL)?(/(?!/)[\w%~./-]*(?:\?[\w%~.=&;:,+-]*)?)(?=$|["'>\s])""")
 _CREDENTIALS = ("authorization", "cookie", "x-api-key", "host")
 
@@ -280,7 +291,7 @@ class Neighbours:
     def _filled(self, template: str, operation: "Operation | None") -> Iterator[str]:
         """Put values in a route's placeholders."""
         schemas = _schemas(operation) if operation else {}
-        for turn in range(2 if _PLACEHOLDER.search(template) else 1):
+        for turn in range(2 if PLACEHOLDER.search(template) else 1):
 
             def value(found: re.Match[str], turn: int = turn) -> str:
                 name = ["", *re.findall(r"[A-Za-z_]\w+", found[0])][-1]
@@ -293,7 +304,7 @@ class Neighbours:
                 ]
                 return quote(as_text([*values[:1], 1, 2][turn]), safe="")
 
-            yield quote(_PLACEHOLDER.sub(value, template), safe="/%?=&")
+            yield quote(PLACEHOLDER.sub(value, template), safe="/%?=&")
 
     def _with_inputs(self, request: HttpRequest, operation: "Operation | None") -> HttpRequest:
         """Give a guessed request what the document says that it needs, or else a body of the names near the change."""
