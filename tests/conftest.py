@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.support import forked
-from tests.support.project import Project
+from tests.support.project import PLAIN_CLIENT, Project
 from tests.support.provider import ScriptedProvider
 
 
@@ -20,9 +20,9 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def shop(project):
+def shop(project, request):
     """A repo with a green service."""
-    return project.add_shop()
+    return project.add_shop(PLAIN_CLIENT, rerun=False if request.node.get_closest_marker("no_reruns") else None)
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from tests.ci.conftest import EXAMPLES, run
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL
 from tests.support.provider import patch
 
+pytestmark = pytest.mark.no_reruns
+
 
 @pytest.fixture
 def bare(shop):

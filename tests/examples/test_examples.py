@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -6,17 +5,17 @@ import pytest
 
 from tests.secret_forms import marked_bundles
 from tests.support.examples import EXAMPLES, copy_example
-from tests.support.node import node_modules
+from tests.support.node import VITEST, node_modules
 from tests.support.postgres import postgres  # noqa: F401
 from tests.support.project import toml, until
 from tests.support.provider import patch
 
 
 def test_the_typescript_example_goes_from_red_to_green(project):
-    good = copy_example(project, "tickets")
-    (project.root / "node_modules").symlink_to(
-        node_modules(json.loads(project.read("package.json"))["devDependencies"])
-    )
+    copy_example(project, "tickets")
+    project.append("loopd.toml", toml({"loop": {"compare": "off"}}))
+    good = project.commit()
+    (project.root / "node_modules").symlink_to(node_modules(VITEST))
     project.replace("src/fares.ts", "seats >= GROUP_SIZE", "seats > GROUP_SIZE")
     culprit = project.commit("Tidy the fares")
     ran = project.loopd("run", "--json", "--since", good)

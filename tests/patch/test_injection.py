@@ -13,6 +13,8 @@ from loopd.redaction import MARK
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project
 from tests.support.provider import ScriptedProvider, patch
 
+pytestmark = pytest.mark.no_reruns
+
 ANCHOR = "# This line is long enough to be an anchor."
 SECRETS = {
     name: "v" + hashlib.sha256(name.encode()).hexdigest()[:24]

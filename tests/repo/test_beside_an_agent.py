@@ -1,8 +1,12 @@
 """The user's work survives, and stays theirs to commit."""
 
+import pytest
+
 from tests.support.patches import FIX, after
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 from tests.support.provider import patch
+
+pytestmark = pytest.mark.no_reruns
 
 
 def test_a_save_and_a_commit_while_the_provider_thinks_both_survive(broken, provider):

@@ -10,6 +10,8 @@ from tests.repo.landing import hook, land, workspace_of
 from tests.support.patches import FIX
 from tests.support.project import SHOP
 
+pytestmark = pytest.mark.no_reruns
+
 # The rules of @commitlint/config-conventional that are errors. JavaScript counts UTF-16 units.
 LINT = r"""exec python -ISc '
 import re, sys

@@ -8,6 +8,8 @@ from tests.repo.landing import hook
 from tests.support.patches import FIX, after
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 
+pytestmark = pytest.mark.no_reruns
+
 
 @pytest.fixture
 def mendable(broken, provider):

@@ -20,6 +20,8 @@ from tests.repo.landing import BROKEN
 from tests.support.patches import after
 from tests.support.project import SHOP
 
+pytestmark = pytest.mark.no_reruns
+
 
 def link(project, name="linked"):
     project.git("worktree", "add", "-q", "-b", name, f"../{name}")

@@ -115,6 +115,8 @@ from loopd.system import process
 from loopd import errors
 from loopd.daemon import stop
 
+pytestmark = pytest.mark.no_reruns
+
 class Garbage:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)

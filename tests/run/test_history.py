@@ -1,6 +1,10 @@
 """log, show, pruning and reset."""
 
+import pytest
+
 from tests.support.patches import FIX, useless
+
+pytestmark = pytest.mark.no_reruns
 
 
 def test_the_trace_tells_why_and_old_runs_are_pruned_and_reset_spares_the_log(broken, provider):

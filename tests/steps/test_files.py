@@ -11,6 +11,8 @@ from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, Project
 from tests.support.provider import patch
 
+pytestmark = pytest.mark.no_reruns
+
 OLD, NEW = (
     "the first line of an anchor\nand its second: old",
     "the first line of an anchor\nand its second: $& \\1 {port}",

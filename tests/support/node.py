@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.examples import EXAMPLES
+
 CACHE = Path(__file__).resolve().parents[2] / ".node_cache"
-VITEST = {"vitest": "3.2.4", "vite": "6.3.6"}
+VITEST = json.loads((EXAMPLES / "tickets/package.json").read_text())["devDependencies"]  # one install serves both
 PLAYWRIGHT = {"@playwright/test": "1.56.1"}
 
 

@@ -77,6 +77,19 @@ def call(route, **arguments):
     response.raise_for_status()
     return response.json()["value"]
 """
+# Importing requests is a fifth of a check's time.
+PLAIN_CLIENT = """\
+import json
+import os
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+
+def call(route, **arguments):
+    query = urlencode({name: json.dumps(value) for name, value in arguments.items()})
+    with urlopen(f"{os.environ['TARGET_URL']}/{route}?{query}".rstrip("?")) as response:
+        return json.load(response)["value"]
+"""
 
 INVARIANTS = """\
 from client import call
@@ -161,15 +174,17 @@ class Project:
         self.git("config", "user.name", "Developer")
         self.git("config", "user.email", "developer@example.com")
 
-    def add_shop(self):
+    def add_shop(self, client=CLIENT, rerun=None):
         """A green service, committed."""
         self.write(".gitignore", "__pycache__/\n.env\n")
         self.write("app.py", APP)
         self.write("shop.py", SHOP)
-        self.write("invariants/client.py", CLIENT)
+        self.write("invariants/client.py", client)
         self.write("invariants/test_shop.py", INVARIANTS)
         self.configure(target={"start": "python app.py", "ready": "/health"}, fixer={"order": []})
         self.configure(loop={"compare": "off"})  # its own tests turn it on
+        if rerun is not None:
+            self.configure(suite={"rerun": rerun})
         self.commit("Open the shop")
         return self
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.fixers.llm.rig import GOOD, SECRET, TOO_SHORT, schema_of
 
+pytestmark = pytest.mark.no_reruns
+
 FILLER = "".join(f"# filler line {n}\n" for n in range(1, 4_001))  # more than a prompt can hold
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"
 
