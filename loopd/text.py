@@ -28,6 +28,11 @@ def one_line(text: str, most: int = 300) -> str:
     return line if len(line) <= most else line[: most - 3] + "..."
 
 
+def no_break_warning(text: str) -> str:
+    """Give a sentence to append to an error, if the text has a space that only looks like one."""
+    return "\nThere is a no-break space in it, as in text from a web page. Type a plain one." * ("\xa0" in text)
+
+
 def last_lines(text: str, count: int = 20) -> str:
     return "\n".join(text.strip().splitlines()[-count:])
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from loopd.config.schema import Config, Section
 from loopd.errors import UserError
-from loopd.text import decode
+from loopd.text import decode, no_break_warning
 
 MAX_BYTES = 1_000_000
 BASELINE_FILE = "loopd.baseline.json"
@@ -118,7 +118,8 @@ def _read_config(file: Path) -> dict[str, Any] | None:
     try:
         data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{file} is not valid TOML: {error}.", "Mend that line. Text needs straight quotes.") from None
+        problem = f"{file} is not valid TOML: {error}.{no_break_warning(text)}"
+        raise UserError(problem, "Mend that line. Text needs straight quotes.") from None
     tool = data.get("tool")
     if isinstance(tool, dict) and isinstance(tool.get("loopd"), dict):
         return dict(tool["loopd"])

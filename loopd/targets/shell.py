@@ -17,7 +17,9 @@ from loopd.system import orphans, process
 from loopd.targets.database_url import DatabaseUrl
 from loopd.targets.environment import Environment, moved
 from loopd.targets.sandboxing import Sandbox
-from loopd.text import last_lines
+from loopd.text import last_lines, no_break_warning
+
+NOT_FOUND = 127  # a shell's exit status for an unknown command
 
 
 def child_environment(settings: Settings, withheld: Collection[str]) -> dict[str, str]:
@@ -115,4 +117,5 @@ class Shell:
 
     def failure(self, key: str, done: process.Finished) -> str:
         how = f"timed out after {self.seconds:g} s (commands.timeout)" if done.timed_out else f"exited {done.code}"
-        return f"{key} {how}" + (f":\n{last_lines(done.text)}" if done.text else "")
+        warning = no_break_warning(done.text) if done.code == NOT_FOUND else ""
+        return f"{key} {how}" + (f":\n{last_lines(done.text)}" if done.text else "") + warning

@@ -21,7 +21,7 @@ from loopd.targets.environment import Environment
 from loopd.targets.isolation import IsolatedTarget, Isolation
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
-from loopd.text import last_lines
+from loopd.text import last_lines, no_break_warning
 from loopd.trace.tracer import Tracer
 
 
@@ -112,7 +112,8 @@ class Started(IsolatedTarget):
             # A command that ends well may have left the service running elsewhere.
             if status is not None and (status != 0 or not (self.config.stop or service.processes())):
                 raise complain(
-                    f"The service exited with status {status} before it was ready.",
+                    f"The service exited with status {status} before it was ready."
+                    + no_break_warning(self.config.start or ""),
                     "Try target.start by hand. If it detaches, as `docker compose up -d` does, set target.stop too.",
                 )
 

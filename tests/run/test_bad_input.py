@@ -15,6 +15,9 @@ CASES = {
     "key in the wrong table": (toml({"target": {"max_iterations": 2}}), [], "did you mean loop.max_iterations?"),
     "misspelt provider key": ('[providers.mine]\nmodle = "x"', [], "did you mean providers.mine.model?"),
     "not TOML": ("[target\n", [], "line 1"),
+    "no-break space after a key": ('[target]\nstart\xa0= "x"', [], "no-break space"),
+    "no-break space in start": (toml({"target": {"start": "python\xa0app.py"}}), [], "no-break space"),
+    "no-break space in build": (toml({"target": {**START, "build": "make\xa0all"}}), [], "no-break space"),
     "newer format": ("format = 2", [], "upgrading"),
     "text for a list": (toml({"suite": {"paths": "invariants"}}), [], "must be a list"),
     "deploy without disposable": (
