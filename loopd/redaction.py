@@ -54,17 +54,17 @@ _TOKEN = r"""(?x)(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))(?:
 )"""
 _WEBHOOK = r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<value>[\w/-]{20,}+)"
 _KEY_BODY = (
-    r"(?P<body>(?:(?:[\s\"'+,>#]|\\{1,2}[nr]|E(?= ))*+"
-    r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?:[\s\"'+,]|\\{1,2}[nr]|E(?= ))*+-----END)))++)"
+    r"(?P<body>(?>(?:(?>(?:[\s\"'+,>#]|\\{1,2}[nr]|E(?= ))*)"
+    r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=(?>(?:[\s\"'+,]|\\{1,2}[nr]|E(?= ))*)-----END)))+))"
 )
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:\s++(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{0,80}+)*+" + _KEY_BODY
+    r"(?>(?:\s++(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{0,80}+)*)" + _KEY_BODY
 )
 # An excerpt of a file can begin below a key's first line: with a full line of base64, or with the key's last one.
 _REST_OF_A_KEY = (
     r"\A(?=[\s\"'+#]*+(?:(?![0-9a-fA-F]{64})[A-Za-z0-9+/]{64,76}+(?:[\r\n\"']|\\[nr]|\Z)"
-    r"|[A-Za-z0-9+/=]++(?:[\s\"'+,#]|\\[nr])*+-----END [A-Z ]{0,20}PRIVATE KEY))" + _KEY_BODY
+    r"|[A-Za-z0-9+/=]++(?>(?:[\s\"'+,#]|\\[nr])*)-----END [A-Z ]{0,20}PRIVATE KEY))" + _KEY_BODY
 )
 # A diff or a log can show a key's middle lines anywhere.
 _LINE_OF_A_KEY = (
@@ -76,7 +76,7 @@ _USERINFO = r"://(?P<user>[^\s/:@\"'\[\]]*+)(?::(?P<password>[^\s/\"'\[\]]{1,512
 _WORD_START = r"(?:\b|(?<=\\[nrt]))"  # also after an escaped newline, as in JSON
 _GO_DSN = r"(?<![\w.-])[\w.-]{1,64}+:(?P<value>[^\s\"'`]{1,128}?)@(?:tcp|unix)\("
 _LIBPQ_KEY = _WORD_START + r"(?:host|hostaddr|port|dbname|database|user|sslmode)="
-_LIBPQ_PASSWORD = _WORD_START + r"password=(?P<value>'[^'\n,+]{1,200}'|(?:(?!\\[nr])[^\s\"'`\\]){1,200}+)"
+_LIBPQ_PASSWORD = _WORD_START + r"password=(?P<value>'[^'\n,+]{1,200}'|[^\s\"'`\\]{1,200}+)"
 _ADO_PASSWORD = (
     r"(?:(?<=[\w\]});]);[ ]?(?:Password|Pwd|PASSWORD|PWD)|(?<=\w);(?:password|pwd)"
     r"|(?:(?<![\w.$])|(?<=\\n))(?:Password|Pwd|PWD)(?==[^\s;]{1,200};))"
@@ -87,7 +87,7 @@ _CURL_USER = r" (?:-u ?|--user[ =])[\"']?[^\s:\"']{0,100}+:(?!//|\d+\s)(?P<value
 _COOKIE = r"(?<![\w.%-])(?P<name>[\w.%-]{1,100}+)=\"?(?P<value>[^\s;,\"'`\\\[\]]++)"
 _COOKIE_HEADER = (
     r"(?i)(?:cookie\\?[\"']?(?:[:,]|[ ]?=>?)|(?<= )(?:-b|--cookie)(?= ))[\s\[]{0,20}+(?:b?\\?[\"'])?"
-    r"(?P<cookies>(?:[\w.%-]{1,100}+=\"?[^\s;,\"'`\\\]]*+\]?(?:; ?)?)++)"
+    r"(?P<cookies>(?>(?:[\w.%-]{1,100}+=\"?[^\s;,\"'`\\\]]*+\]?(?:; ?)?)+))"
 )
 _SESSION_COOKIE = (
     r"(?i)(?:\bsid|_sid|sess(?:id|ion)?|\.AspNetCore\.[\w.]{1,40})"
@@ -101,7 +101,7 @@ _XML_ELEMENT = (
 _PASSWORD_HASH = (
     r"(?:\$2[abxy]?\$\d\d\$|\$(?:argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,10}|apr1|[156y])\$"
     r"|(?:pbkdf2_sha\d{1,3}|scrypt)\$|(?:pbkdf2|scrypt):[\w:]{1,30}+\$|SCRAM-SHA-256\$)"
-    r"(?=[\w./+=$,:\\-]{0,60}?[A-Za-z0-9./+]{20})(?P<value>(?:[\w./+=$:-]|\\/|,(?=[tpr]=))++)"
+    r"(?=[\w./+=$,:\\-]{0,60}?[A-Za-z0-9./+]{20})(?P<value>(?>(?:[\w./+=$:-]|\\/|,(?=[tpr]=))+))"
 )
 _NAMED = (
     rf"(?i)(?:{_SECRET_WORD}|(?P<weak>key|auth|signature|sig|session|cookie))"
@@ -128,7 +128,7 @@ _ABOUT_A_FIELD = (
 )
 # A named value in JSON, in a query or form, in a multipart form, and in a hidden input.
 _FIELDS = (
-    r'"(?P<name>[\w.-]{1,60}+)":\s{0,20}+"(?P<value>(?:[^"\\\n]|\\.)++)"',
+    r'"(?P<name>[\w.-]{1,60}+)":\s{0,20}+"(?P<value>(?>(?:[^"\\\n]|\\.)+))"',
     r"(?:^|(?<=[?&]))(?P<name>[\w.%\[\]-]{1,60}+)=(?P<value>[^&\s\"'<>#]++)",
     r'\bname="(?P<name>[^"\n]{1,60}+)"\r\n\r\n(?P<value>[^\r\n]++)',
     r"""<(?:input|meta)\b(?=[^<>]{0,500}?\bname=["']?(?P<name>[\w-]++))"""

@@ -107,6 +107,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
 
 
+def test_no_pattern_repeats_a_group_possessively():
+    """Early releases of Python 3.11, such as Debian 12's, match those wrongly. An atomic group does the same job."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
+    found = [
+        (module, node.lineno)
+        for module, tree in source().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and possessive.search(str(node.value))
+    ]
+    assert found == []
+
+
 def test_the_manual_names_every_command_and_flag():
     manual = "".join(page.read_text() for page in MANUAL)
     for name in COMMANDS:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
 
-_STRING = r"""(?P<string>"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'%s)"""
+_STRING = r"""(?P<string>"(?>(?:\\.|[^"\\\n])*)"|'(?>(?:\\.|[^'\\\n])*)'%s)"""
 _HASHES = re.compile(r"(?P<comment>(?<!\S)#[^\n]*)|" + _STRING % "")
 _PYTHON = re.compile(r"(?P<comment>#[^\n]*)|(?P<long>\"\"\"(?s:.*?)\"\"\"|'''(?s:.*?)''')|" + _STRING % "")
 _SLASHES = re.compile(r"(?P<comment>(?<![:\\])//[^\n]*|(?<!\\)/\*(?s:.*?)\*/)|" + _STRING % "|`[^`]*+`")

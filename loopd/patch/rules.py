@@ -51,7 +51,7 @@ _URL_HOST = re.compile(
     r"(?i)(?:(?:https?|wss?|s?ftp|smtps?|tcp|udp|grpcs?|rediss?|amqps?|postgres(?:ql)?|mysql|mongodb|srv|ssh|git|s3):"
     r"|^(?=//[\w-]+\.)|(?<==[\"']))//(?:[^\s/?#\"']{0,200}@)?(\[[0-9a-f:.]+\]|[\w.{}-]++)"
 )
-_BARE_HOST = re.compile(r"(?i)((?:[\w-]++\.)++[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})(?::\d+)?")
+_BARE_HOST = re.compile(r"(?i)((?>(?:[\w-]++\.)+)[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})(?::\d+)?")
 _TAKES_A_HOST = re.compile(
     r"(?i)(?:host(?:name)?|server|domain|endpoint|\bconnect|(?:create_?|open_|https?)connection|smtp(?:_ssl)?|\bftp"
     r"|gethostbyname|getaddrinfo|sendto|dns\.\w+|\bdial(?:timeout|context)?|lookupip|sendmail)$"

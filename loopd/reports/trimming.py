@@ -11,8 +11,8 @@ MAX_WORDS = 40
 _TESTED = re.compile(r"""["'`]([^"'`\s]{2,60})["'`]|\.([A-Za-z_]\w+)\b(?!\()|\b(\d{2,}(?:\.\d+)?)""")
 _LIBRARY = r"(?:node_modules/|node:|site-packages/|dist-packages/|/lib/python3[.\d]*/)"
 _NODE_FRAME = rf"at [^\n]{{0,300}}?{_LIBRARY}[^\n]*+"
-_PYTHON_FRAME = rf'File "[^"\n]{{0,300}}?{_LIBRARY}[^\n]*+(?:\n {{4}}[^\n]*+){{0,2}}+'
-_LIBRARY_FRAMES = re.compile(rf"(?:^[ \t]+(?:{_NODE_FRAME}|{_PYTHON_FRAME})(?:\n|\Z))++", re.MULTILINE)
+_PYTHON_FRAME = rf'File "[^"\n]{{0,300}}?{_LIBRARY}[^\n]*+(?>(?:\n {{4}}[^\n]*+){{0,2}})'
+_LIBRARY_FRAMES = re.compile(rf"(?>(?:^[ \t]+(?:{_NODE_FRAME}|{_PYTHON_FRAME})(?:\n|\Z))+)", re.MULTILINE)
 _BOUND_METHOD = re.compile(r"(?m)^ \+ {4,}where (?:json = |[^\n]*?(?:<bound method |functools\.partial\())[^\n]*+\n")
 _FILE_DIFF = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 _HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
