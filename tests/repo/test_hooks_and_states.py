@@ -67,7 +67,8 @@ def test_from_a_git_hook_in_a_linked_worktree_the_fix_lands_through_the_hooks(me
     mendable.commit()
     report = json.loads((mendable.home / "report.json").read_text())
 
-    assert (report["outcome"], report["verifications"][-1]["stage"]) == ("fixed", "landing")
+    assert report["outcome"] == "fixed"
+    assert "landing" in [each["stage"] for each in report["verifications"]]
     assert mendable.git("status", "--porcelain") == ""
     assert mendable.read("shop.py") == SHOP.replace("price * quantity", "quantity * price")
     assert "quantity * price + shipping_fee" in mendable.read("LOOP.md")

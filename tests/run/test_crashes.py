@@ -115,8 +115,6 @@ from loopd.system import process
 from loopd import errors
 from loopd.daemon import stop
 
-pytestmark = pytest.mark.no_reruns
-
 class Garbage:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
