@@ -148,6 +148,8 @@ def explore(parts: Parts) -> Findings:
             live.flush_log()
             others += routes.from_source(_sources(settings.root, files), caller)
             plain = [each.path for each in others if each.method == "GET" and "{" not in each.path]
+            if (ready := settings.config.target.ready or "").startswith("/"):
+                plain.append(ready.partition("?")[0])
             others += routes.from_links(caller, "".join(text for _, text in live.log()), plain)
         findings = Explorer(caller, api, others, parts.journal.redactor).explore(environment.variables)
         if death := live.death():

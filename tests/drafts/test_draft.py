@@ -10,6 +10,7 @@ from loopd.repo.git import Repo
 from loopd.run.parts import open_parts
 from tests.drafts import store
 from tests.drafts.test_exploring import serving
+from tests.support.project import APP
 
 
 def add_store(project):
@@ -45,6 +46,14 @@ def test_the_trial_drops_what_cannot_fail_or_runs_only_once(project, monkeypatch
         failures = failures_of(parts, findings.drafts, findings, ("forward", "backward", "spoiled"))
     assert failures.keys() == {"test_vacuous", "test_once"}
     assert "spoiled" in failures["test_vacuous"]
+
+
+def test_the_ready_path_is_a_route_where_the_source_names_none(project):
+    project.write("app.py", APP.replace('"/health"', '"/" + "state"'))
+    project.write("shop.py", "")
+    project.configure(target={"start": "python -S app.py", "ready": "/state"})
+    project.commit()
+    assert project.loopd("draft", "--json").json["covered"] == ["GET /state"]
 
 
 def test_no_file_is_overwritten(tmp_path):
