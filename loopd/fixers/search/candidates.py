@@ -22,7 +22,8 @@ class Candidate:
 
 
 def replacing(text: str, span: Span, new: str, prior: float) -> Candidate:
-    return Candidate(((span, new),), f"Change {quoted(span.of(text))} to {quoted(new)}", prior)
+    was, now = quoted(span.of(text)), quoted(new)
+    return Candidate(((span, new),), f"Change {was}" if was == now else f"Change {was} to {now}", prior)
 
 
 def quoted(code: str) -> str:

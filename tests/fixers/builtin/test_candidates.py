@@ -4,7 +4,9 @@ import textwrap
 
 import pytest
 
+from loopd.fixers.search.candidates import replacing
 from loopd.fixers.search.queue import CandidateQueue
+from loopd.languages.sites import Span
 from loopd.locate.bundle import Bundle, Suspect
 from loopd.locate.sources import Sources
 from loopd.results import Result
@@ -122,3 +124,9 @@ def test_the_suspects_top_line_goes_first_but_misses_move_the_search_on(queue):
     assert order[0] == 2
     assert 1 in order[:7]
     assert 3 not in order
+
+
+def test_an_edit_too_long_to_quote_is_named_once():
+    long = "self.headers.get('Content-Length', 0)"
+    assert replacing(long, Span(0, len(long)), f"not {long}", 1).action == "Change an expression"
+    assert replacing(long, Span(0, len(long)), "0", 1).action == "Change an expression to `0`"
