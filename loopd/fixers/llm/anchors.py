@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopd.locate.bundle import Passage
 from loopd.locate.sources import Sources
-from loopd.patch.values import MIN_ANCHOR_CHARS
+from loopd.patch.values import MIN_ANCHOR_CHARS, Edit
 from loopd.redaction import MARK, Redactor
 
 MAX_ANCHORS = 100
@@ -40,6 +40,15 @@ def find(suspects: Sequence[Passage], sources: Sources, redactor: Redactor, max_
                     found[anchor] = None
                 break
     return tuple(found)
+
+
+def in_its_file(edit: Edit, offered: Sequence[Anchor], sources: Sources) -> Edit:
+    """Move an edit to its anchor's file, since the schema lets a model pair any offered file with any anchor."""
+    owners = [anchor.file for anchor in offered if anchor.text == edit.old_string]
+    is_offered = any(anchor.file == edit.file for anchor in offered)
+    if len(owners) == 1 and is_offered and edit.old_string not in (sources.text(edit.file) or ""):
+        return replace(edit, file=owners[0])
+    return edit
 
 
 def _lines(suspects: Sequence[Passage]) -> Iterator[tuple[Passage, int]]:

@@ -67,6 +67,10 @@ class Conversation:
         self.page = Page(case.bundle, redactor)
         self.turns: list[_Turn] = []
         self.reads = 0
+        self.offered: Sequence[anchors.Anchor] = ()  # with the latest question
+
+    def parse(self, said: str) -> reply.Reply:
+        return reply.parse(said, lambda edit: anchors.in_its_file(edit, self.offered, self.case.sources))
 
     def refuse(self, said: str, refusal: Refused) -> None:
         why = Quote("Your reply was refused", self.redactor.text(f"{refusal.reason}\n{refusal.help_text}"), 1)
@@ -103,7 +107,7 @@ class Conversation:
         page = stable + changing
         turns = tuple(text.encode(errors="replace").decode() for text in (page, *later))
 
+        self.offered = offered = [anchor for anchor in offered if anchor.text in page]
         if constraint == "none":
             return Question(system, turns, None, len(stable)), "none"
-        offered = [anchor for anchor in offered if anchor.text in page]
         return Question(system, turns, reply.schema(offered, short), len(stable)), "anchors" if offered else "schema"

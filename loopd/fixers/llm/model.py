@@ -47,7 +47,7 @@ class Model:
         refused_before = False
         while completion := self._client.ask(conversation, case.meanwhile):
             try:
-                match reply.parse(completion.text):
+                match conversation.parse(completion.text):
                     case reply.Read(names):
                         conversation.show(names)
                         self._client.record("asked", f"It asked to see {', '.join(names)}")

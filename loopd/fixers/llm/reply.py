@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from loopd.fixers.llm.anchors import Anchor
@@ -69,14 +69,14 @@ def strict_object(properties: Mapping[str, object]) -> Schema:
     return {"type": "object", "properties": {**properties}, "required": [*properties], "additionalProperties": False}
 
 
-def parse(text: str) -> Reply:
+def parse(text: str, place: Callable[[Edit], Edit] = lambda edit: edit) -> Reply:
     """Read a reply, or raise Refused. Its shape and surroundings may vary, but JSON is never repaired."""
     fields = last_object(text, _FORM_KEYS, "a patch")
     explanation = _string(fields, "reasoning") or _string(fields, "summary")
     listed = fields.get("edits") or []
     if not isinstance(listed, list) or len(listed) > MAX_EDITS:
         raise _refuse(f"edits must be a list of at most {MAX_EDITS} objects")
-    edits = tuple(dict.fromkeys(edit for item in (fields, *listed) if (edit := _edit(item))))
+    edits = tuple(dict.fromkeys(place(edit) for item in (fields, *listed) if (edit := _edit(item))))
     if edits:
         return Patch(edits, _string(fields, "commit_message") or f"Fix {edits[0].file}", explanation)
     names = fields.get("read")

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,3 +65,16 @@ def test_no_empty_enum_is_sent(rig, provider):
     server = provider(GOOD)
     rig.propose(server)
     assert "enum" not in str(schema_of(server.requests[0]))
+
+
+@pytest.mark.parametrize(
+    ("named", "in_other", "patched"),
+    [("other.py", "", "shop.py"), ("other.py", BAD_TOTAL, "other.py"), ("unoffered.py", "", "unoffered.py")],
+)
+def test_an_anchor_goes_to_its_own_file_if_the_model_paired_it_with_another(rig, provider, named, in_other, patched):
+    rig.write("other.py", f"{LONG_LINE}\n{in_other}\n")
+    rig.change(suspects=(*rig.bundle.suspects, suspect("other.py", f"{LONG_LINE}\n", (1,))))
+    server = provider({"file": named, "old_string": BAD_TOTAL, "new_string": "anything"})
+    proposed = rig.propose(server).patch
+    assert schema_of(server.requests[0])["anyOf"][0]["properties"]["file"]["enum"] == ["shop.py", "other.py"]
+    assert (proposed.edits[0].file, proposed.commit_message) == (patched, f"Fix {patched}")
