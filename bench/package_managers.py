@@ -123,7 +123,7 @@ def measure(project: Project, case: Case) -> tuple[bool, list[object]]:
     provider = ScriptedProvider(patch(file, BAD, GOOD))
     try:
         project.use(provider)
-        ran = project.loopd("run", "--json")
+        ran = project.loopd("run", "--json", start_new_session=True)  # a child, so that its CPU counts
     finally:
         provider.close()
     seconds = cpu_seconds() - began
