@@ -97,7 +97,8 @@ class Soak:
         self.told("green", "recovered", "shop.py", BAD_TOTAL, GOOD_TOTAL)
 
     def dead_target(self) -> None:
-        self.told("error", "broke", "app.py", "import shop", "import no_such_module")
+        self.reply = NO_PATCH  # a start that a commit broke goes to the fixers
+        self.told("error", "gave_up", "app.py", "import shop", "import no_such_module")
         self.told("green", "recovered", "app.py", "import no_such_module", "import shop")
 
     def broken_config(self) -> None:
