@@ -1,5 +1,6 @@
 """The daemon waits for a trigger, verifies, mends what is worth mending, and tells of what changed."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -85,6 +86,7 @@ class Daemon:
             self.configuration.refresh()
             if trigger:
                 self._answer(trigger)
+                gc.collect()  # at the threshold that the CLI sets for short runs, old cycles would pile up
                 self.problems.clear("trouble")
                 self._idle_at = time.monotonic() + IDLE_AFTER_SECONDS
             elif time.monotonic() > self._idle_at:

@@ -201,3 +201,12 @@ def test_a_warm_pytest_that_is_too_large_is_let_go_when_idle(shop, watch):
     daemon.ran(outcome="green")
     daemon.until(lambda: daemon.said("memory"))
     assert [process.pid for process in shop.processes()] == [daemon.child.pid]
+
+
+def test_garbage_is_freed_after_a_run_without_waiting_for_the_collector(shop, watch):
+    freed = shop.home / "freed"
+    cycle = "import gc; gc.disable(); cycle = type('Cycle', (), {})(); cycle.itself = cycle"
+    tell = f"import os, weakref; weakref.finalize(cycle, os.mkdir, {str(freed)!r})"
+    daemon = watch(constants=f"{cycle}; {tell}; del cycle")
+    daemon.until(freed.exists)
+    assert daemon.runs()
