@@ -98,7 +98,7 @@ def install_fastapi(home: Path, python: str) -> None:
 
 def install_express(home: Path, python: str) -> None:
     command("npm", "pack", EXPRESS_GENERATOR, cwd=home)
-    shutil.unpack_archive(next(home.glob("*.tgz")), home, filter="data")
+    command("tar", "xzf", next(home.glob("*.tgz")), cwd=home)
     # The generator copies this folder and then installs the newest packages.
     source = (home / "package/lib/project-files").rename(home / "source")
     (source / "gitignore").rename(source / ".gitignore")
