@@ -49,5 +49,5 @@ bench: $(READY)
 	$(BIN)/python -m bench.database
 	$(BIN)/python -m bench.package_managers
 	$(BIN)/python -m bench.stacks
-	$(BIN)/python -m bench.soak
+	$(BIN)/python -m bench.soak --ui
 	$(BIN)/python -m bench.stress
