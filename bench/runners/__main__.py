@@ -187,7 +187,7 @@ def adopt(project: Project, tool: Tool, _: bool) -> Checks:
         if tool.name == "newman":
             address = f'"http://127.0.0.1:{elsewhere.getsockname()[1]}"'
             project.replace("invariants/local.postman_environment.json", '""', address)
-        ran = project.loopd("init", "--start", "python app.py")
+        ran = project.loopd("init", "--start", "python app.py", "--disposable")
         was_called = bool(select.select([elsewhere], [], [], 0)[0])
     print(project.read("loopd.toml"))
     yield "Adopted by init", ran.code == 0 and "They hold." in ran.stdout and not was_called

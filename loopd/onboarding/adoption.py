@@ -66,7 +66,6 @@ class AdoptedSuite:
     paths: tuple[str, ...]
     command: str | None = None  # pytest needs none
     install: str = ""  # a command that has to be run first
-    only_reads: bool = False
 
 
 def adopt(project: ProjectFiles, url: str | None) -> tuple[AdoptedSuite | None, list[str]]:
@@ -234,7 +233,6 @@ def _collections(
             tuple(filter(None, (file, environment))),
             f"{_NPX} " * is_local + RECIPES["newman"].replace("PATHS", " ".join([named, *settings])),
             "" if is_local or shutil.which("newman") else "npm install --global newman",
-            all(request.only_reads for request in collections[file].requests),
         )
 
 

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -18,12 +17,10 @@ from loopd.onboarding import databases, go_apps, node_apps, python_apps, templat
 from loopd.onboarding.adoption import AdoptedSuite, adopt
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
-from loopd.onboarding.side_effects import why_not_disposable
 from loopd.repo.git import Repo
 from loopd.reports.terminal import Line
 from loopd.state.events import Outcome
 from loopd.suites.layout import is_named_as_test
-from loopd.system.network import is_loopback
 from loopd.text import one_line
 
 _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py", "go.mod")
@@ -37,7 +34,7 @@ _RUN = "When an invariant breaks, `loopd run` mends it, or proposes a patch for 
 class Initialised:
     lines: list[Line]  # what was found and written
     steps: list[str]  # what is left to do
-    may_check: bool = False  # tests were adopted, and it is safe to run them now
+    may_check: bool = False  # tests were adopted, and the user has said that the data is throwaway
 
 
 def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> Initialised:
@@ -52,7 +49,7 @@ def initialise(folder: Path, start: str | None, url: str | None, agents: bool, d
         folder = existing.parent
         done = Initialised([_line(f"{existing} already holds loopd's settings, and is left as it is.", "bold")], [])
     else:
-        files, done = _plan(project, _setup(project, start, url), disposable)
+        files, done = _plan(project, replace(_setup(project, start, url), disposable=disposable))
     if agents:
         files |= install.changes(folder)
         done.steps.extend(_agent_steps(project, folder))
@@ -76,10 +73,8 @@ def next_steps(done: Initialised, outcome: Outcome | None = None) -> list[Line]:
     return [("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
 
 
-def _plan(project: ProjectFiles, setup: TargetSetup, disposable: bool) -> tuple[dict[Path, bytes], Initialised]:
+def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes], Initialised]:
     """Work out the files of a new set-up, and what to say of them."""
-    doubt = "" if disposable else why_not_disposable(project, setup)
-    setup = replace(setup, disposable=not doubt)
     adopted, notes = adopt(project, setup.url)
     suite, files = adopted or AdoptedSuite("", ()), {}
     has_own = any(is_named_as_test(path.name) for path in project.folder.glob("invariants/**/test*.py"))
@@ -95,26 +90,25 @@ def _plan(project: ProjectFiles, setup: TargetSetup, disposable: bool) -> tuple[
     lines = [_line(f"Found {each}.", "bold") for each in (setup.found, suite.found) if each]
     if not setup.start and not setup.url:
         lines.append(("Found no service that loopd knows.", "bold"))
-    if setup.disposable and not disposable:
-        lines.append(("Its source shows no write or call beyond one pass's own data, so disposable is true.", ""))
     lines += [_line(f"Warning: {each}", "yellow") for each in setup.warnings]
     lines += [_line(f"Note: {each}", "yellow") for each in notes[:MOST_NOTES]]
     if notes[MOST_NOTES:]:
         lines.append((f"Note: {len(notes) - MOST_NOTES} more are left out.", "yellow"))
 
     obstacles = list(_obstacles(project, setup, suite))
-    steps = [*obstacles, *_advice(project, setup, doubt)]
-    is_remote = setup.url is not None and not is_loopback(urlsplit(setup.url).hostname or "")
-    could_harm = (setup.warnings or is_remote) and not setup.disposable and not suite.only_reads
+    steps = [*obstacles, *_advice(project, setup)]
     if not adopted:
         steps += ["Run `loopd draft` to write invariants from what the service answers.", _COMMIT, _RUN]
-    elif could_harm:
+    elif not setup.disposable:
         steps += [
-            "The tests were not run, since they may write to data that is not throwaway. `loopd check` runs them."
+            "The tests were not run, since they may write to your data. `loopd check` runs them. If some fail "
+            "already, `loopd baseline` records them.",
+            _COMMIT,
+            _RUN,
         ]
     elif obstacles:
         steps += ["Run `loopd check`. If tests fail already, `loopd baseline` records them.", _COMMIT, _RUN]
-    may_check = bool(adopted) and not could_harm and not obstacles
+    may_check = bool(adopted) and setup.disposable and not obstacles
     return {project.folder / "loopd.toml": config, **files}, Initialised(lines, steps, may_check)
 
 
@@ -170,17 +164,17 @@ def _obstacles(project: ProjectFiles, setup: TargetSetup, suite: AdoptedSuite) -
                 yield f"The project's venv lacks {package}: {install_command(python, package, project.folder)}"
 
 
-def _advice(project: ProjectFiles, setup: TargetSetup, doubt: str) -> Iterator[str]:
+def _advice(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
     yield from setup.steps
     if not project.venv and _SERVED_BY.search(setup.start or ""):
         yield "There is no venv here, so activate the project's environment, or name its Python in target.start."
     for path in setup.copied:
         if not project.is_ignored(path):
             yield f"Keep {path} out of git, by .gitignore: it changes without your code changing."
-    if doubt:
+    if not setup.disposable:
         yield (
-            f"`disposable` is false in loopd.toml, since {doubt}. If the service's data is throwaway and its calls "
-            "cost nothing, set it to true: drafts may then write, and loopd can bisect and fix without a key."
+            "If the service's data is throwaway and its calls cost nothing, set `disposable = true` in loopd.toml. "
+            "That unlocks drafts that write, bisect, fixes with no model, `loopd diff` and `loopd strength`."
         )
 
 

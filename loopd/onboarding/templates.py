@@ -14,20 +14,11 @@ _DISPOSABLE = """
 # that broke an invariant, to try fixes that need no model, and to draft invariants that write.
 disposable = {}"""
 
-_LOOP = """
-[loop]
-# A patch that changes the replies of routes which its invariants do not call is only proposed. With "report" it lands.
-compare = "gate"\
-"""
-
 _FIXER = """
 [fixer]
 # Who is asked for a patch. By default: each of venice, nvidia, anthropic and openai whose key is in the
 # environment, then builtin, which needs no key but does need disposable = true.
 # order = ["anthropic", "builtin"]
-# builtin can undo the change that broke an invariant, but cannot tell whether someone meant that change. So the undo
-# waits for `loopd apply`. With "land", it is committed to your branch as soon as it is proved.
-undo = "propose"
 """
 
 _INVARIANT = '''\
@@ -62,7 +53,7 @@ def invariant(setup: TargetSetup) -> str:
 def config(setup: TargetSetup, suite: AdoptedSuite, python: str | None) -> str:
     opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
     target = ["[target]", *_target(setup), _DISPOSABLE.format(json.dumps(setup.disposable)), *_env(setup)]
-    return "\n".join([*opening, *target, *_data(setup), *_suite(suite, python), _LOOP, _FIXER])
+    return "\n".join([*opening, *target, *_data(setup), *_suite(suite, python), _FIXER])
 
 
 def _suite(suite: AdoptedSuite, python: str | None) -> Iterator[str]:

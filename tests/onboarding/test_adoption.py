@@ -1,4 +1,4 @@
-"""Which of a project's tests init adopts, and whether it takes the service for disposable."""
+"""Which of a project's tests init adopts, and when it runs them."""
 
 import json
 import subprocess
@@ -155,49 +155,42 @@ def test_a_collection_that_could_call_another_address_is_refused(text):
         address_variables(collection_in(text), {}, has_port=True)
 
 
-@pytest.mark.parametrize(
-    ("method", "url", "disposable", "may_check"),
-    [
-        ("DELETE", "https://shop.example", False, False),
-        ("DELETE", "https://shop.example", True, True),
-        ("GET", "https://shop.example", False, True),
-        ("DELETE", None, False, False),
-    ],
-)
-def test_tests_that_write_are_not_run_on_data_that_may_matter(project, method, url, disposable, may_check):
-    """This only asks whether they would be run."""
-    project.write("shop.json", collection("{{base}}/a", method=method))
+@pytest.mark.parametrize("disposable", [False, True])
+@pytest.mark.parametrize("url", [None, "http://127.0.0.1:8123"])
+def test_adopted_tests_are_run_only_on_a_disposable_target(project, url, disposable):
+    """This only asks whether they would be run. Even a GET may write."""
+    project.write("shop.json", collection("{{base}}/a"))
     project.write("node_modules/newman/package.json", "{}")
-    project.write("main.py", FASTAPI + "import redis\n")
-    assert initialise(project.root, None, url, False, disposable).may_check == may_check
+    project.write("main.py", FASTAPI)
+    assert initialise(project.root, None, url, False, disposable).may_check == disposable
 
 
 @pytest.mark.parametrize(
-    ("source", "doubt"),
+    "source",
     [
-        ("from urllib.parse import quote", ""),
-        ('import sqlite3\nsqlite3.connect("shop.db")', ""),
-        ('import asyncpg\nos.environ["DATABASE_URL"]', ""),
-        ("import sqlite3\nsqlite3.connect(path)", "did not find where"),
-        ('import sqlite3\nsqlite3.connect("/var/shop.db")', "may write to your own data"),
-        ("import os, stripe", "main.py may call another service"),
-        ('open(os.path.join(a, b), "a")', "main.py writes files"),
-        ('os.getenv("LEDGER", "https://ledger.example")', "LEDGER may lead to another service"),
+        "",
+        'import sqlite3\nsqlite3.connect("shop.db")',
+        'import sqlite3\nsqlite3.connect(Path.home() / "notes.db")',
+        'import asyncpg\nos.environ["DATABASE_URL"]',
     ],
 )
-def test_a_service_is_disposable_only_if_its_source_shows_nothing_beyond_a_pass(project, monkeypatch, source, doubt):
+def test_no_source_makes_a_service_disposable(project, monkeypatch, source):
     monkeypatch.delenv("DATABASE_URL", raising=False)
     config, told = init(project, {"main.py": f"{FASTAPI}{source}\n"})
-    assert config.target.disposable == (not doubt)
-    assert doubt in told
-    assert ("shop.db" in config.target.copied) == ('"shop.db"' in source)
+    assert not config.target.disposable
+    assert "set `disposable = true` in loopd.toml. That unlocks" in told
+
+
+def test_a_database_outside_the_project_is_warned_of(project):
+    _, told = init(project, {"main.py": f'{FASTAPI}import sqlite3\nsqlite3.connect("/var/shop.db")\n'})
+    assert "may write to your own data" in told
 
 
 def test_init_runs_what_it_adopts_and_names_the_next_command(shop):
     shop.git("mv", "invariants", "tests")
     (shop.root / "loopd.toml").unlink()
     shop.break_total()
-    ran = shop.loopd("init", "--start", "python app.py")
+    ran = shop.loopd("init", "--start", "python app.py", "--disposable")
     assert (ran.code, (shop.root / "invariants").exists()) == (0, False)
     assert "test_total_includes_shipping" in ran.stdout
     assert "`loopd baseline`" in ran.stdout.splitlines()[-1]

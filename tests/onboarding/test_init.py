@@ -50,8 +50,7 @@ def test_the_first_invariant_runs_and_can_fail(project):
     here = project.root / "services/web"
     assert "Found Flask" in project.loopd("init", cwd=here).stdout
     assert tomllib.loads(project.read("services/web/loopd.toml"))["format"] == 1
-    assert tomllib.loads(project.read("services/web/loopd.toml"))["fixer"] == {"undo": "propose"}
-    assert tomllib.loads(project.read("services/web/loopd.toml"))["loop"] == {"compare": "gate"}
+    assert not any(map(tomllib.loads(project.read("services/web/loopd.toml")).get, ("fixer", "loop")))
     assert project.loopd("check", "--json", cwd=here).outcome == "green"
 
     project.replace("services/web/src/store/__init__.py", "12 / 4", "12 / 0")
