@@ -56,6 +56,7 @@ class Result:
     counts: tuple[int, int] | None = None  # its failures and passes on one version of the code, if it gave both
     known: bool = False  # the baseline lists this failure
     cut_short: bool = False  # a hook failed or the runner crashed here, so other invariants may not have run
+    unexplained: str = ""  # a sign that the runner met more than the failures that it reports; so nothing is green
 
 
 Results = tuple[Result, ...]

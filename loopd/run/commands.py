@@ -101,8 +101,8 @@ def ending(final: Verdicts, record: Record, config: Config, mending: Callable[[]
         for result in final.reported
     )
     message = "No invariant passed, so nothing is proven." if outcome == "inconclusive" and not final.passing else ""
-    if outcome == "inconclusive" and final.untested:
-        message = final.untested
+    if outcome == "inconclusive":
+        message = final.untested or final.unexplained or message
     if outcome == "error":
         message = final.by_id[START].message
     return RunEnded(outcome=outcome, findings=findings, message=message)

@@ -38,6 +38,10 @@ class Verdicts:
         return frozenset(result.id for result in self.results if result.counts)
 
     @property
+    def unexplained(self) -> str:
+        return max((result.unexplained for result in self.results), default="")
+
+    @property
     def reported(self) -> Results:
         """Give the results for a report, in which a start that works is no invariant."""
         return tuple(r for r in self.results if r.id != START or r.verdict != "passed" or len(self.results) == 1)
@@ -80,7 +84,7 @@ class Verdicts:
             return "error"
         if "failed" in blocking or ("flaky" in blocking and config.fail_on_flaky):
             return "red"
-        is_unproven = blocking & {"infra", "timeout"} or not self.passing - {START} or self.untested
+        is_unproven = blocking & {"infra", "timeout"} or not self.passing - {START} or self.untested or self.unexplained
         return "inconclusive" if is_unproven else "green"
 
 

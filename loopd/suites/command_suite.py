@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -17,10 +18,11 @@ from loopd.results import Frame, Job, Result, Results, Selection
 from loopd.suites import narrowing
 from loopd.suites.command_files import SuiteFiles
 from loopd.suites.common import announce, cannot_select, out_of_time
-from loopd.suites.junit import JUnitCase, read_report, report_files, tidy
-from loopd.suites.layout import is_named_as_test
+from loopd.suites.junit import FAILED, JUnitCase, read_report, report_files, tidy
+from loopd.suites.layout import is_named_as_test, words_in
 from loopd.suites.selecting import files_of, is_within, nothing_selected
 from loopd.suites.setup_failures import given_to_tests
+from loopd.suites.unreported import refuse_focused, unexplained_exit
 from loopd.system import process
 
 WHOLE_COMMAND = "(command)"
@@ -28,6 +30,8 @@ BY_HAND = "Run suite.command by hand, with TARGET_URL set, to see why."
 # The group ends itself when loopd closes the pipe: after the command, or by dying.
 TETHERED = 'exec 3<"$1"; { read -r _; kill -s KILL 0; } <&3 >/dev/null 2>&1 & exec /bin/sh -c "$2" 3<&-'
 MOST_NARROWED_TO = 20
+NODE_REPORTER = Path(__file__).parents[1] / "probes/suite/node_junit.mjs"
+_NODES_JUNIT = re.compile(r"""--test-reporter(?:=| +)(["']?)junit\1(?![\w./-])""")
 _GO_BUILD_FAILED = re.compile(r"^=== Errors\n(?:.*\n)*?\S+\.go:\d+:\d+: .*|^FAIL\s.* \[(?:build|setup) failed]", re.M)
 
 
@@ -102,6 +106,9 @@ class CommandSuite:
     def _execute(self, job: Job, report: Path, only: list[str], seconds: float) -> process.Finished:
         values = {"junit": shlex.quote(str(report)), "only": shlex.join(only)}
         command = re.sub(r"""(["']?)\{(junit|only)}\1""", lambda match: values[match[2]], self.command)
+        if _NODES_JUNIT.search(command):
+            reporter = Path(shutil.copy(NODE_REPORTER, report.parent)).as_uri()  # which needs no quotes
+            command = _NODES_JUNIT.sub(f"--test-reporter={reporter}", command)
         pipe = report.with_name("tether")
         os.mkfifo(pipe)
         with pipe.open("r+b", buffering=0):
@@ -132,11 +139,13 @@ class CommandSuite:
         if not cases:
             raise SuiteBroken(f"The suite's report has no tests.\n{output}".strip(), BY_HAND)
         self.most_cases = max(self.most_cases, len(cases))
+        unexplained = unexplained_exit(code, cases, report, words_in(self.command, files.folder))
         cases = given_to_tests([_with_newmans_skip(case, printed, files) for case in cases], files)
         places = [files.locate(case) for case in cases]
         _refuse_unloaded(cases, places, files)
         _tell_hidden_apart(cases, places, files)
         if is_whole:
+            refuse_focused(cases, places, files)
             _require_hidden(places, files)
         seen: Counter[str] = Counter()
         results = []
@@ -147,7 +156,7 @@ class CommandSuite:
             while seen[name] > 1:
                 name = f"{name} #{seen[name]}"
                 seen[name] += 1
-            results.append(replace(result, id=name))
+            results.append(replace(result, id=name, unexplained=unexplained if result.verdict in FAILED else ""))
             self.cases[name] = case
         if code != 0 and all(result.verdict in ("passed", "skipped") for result in results):
             raise SuiteBroken(f"suite.command exited with {code}, but reported no failure.\n{output}".strip(), BY_HAND)

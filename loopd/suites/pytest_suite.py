@@ -20,6 +20,7 @@ from loopd.system.children import Channel, Message
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
 CLEAN_EXITS = (0, 5)  # all passed; none was collected
+TESTS_FAILED = 1
 BY_HAND = "Run pytest by hand, with TARGET_URL set, to see why."
 PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
 
@@ -66,6 +67,7 @@ class PytestPass:
         self.broken: dict[str, str] = {}
         self.matched = 0  # before --tier and --changed
         self.exit_code: int | None = None
+        self.was_cut_short = False  # the latest process ended, or was killed, during an invariant
         self.expired = ""  # pytest-timeout's words, once the whole session is over its limit
 
     def run(self) -> Results:
@@ -83,14 +85,20 @@ class PytestPass:
             if self.expired:
                 for result in left:
                     self._finish(replace(result, verdict="timeout", message=f"Not run ({self.expired})."))
-            if self.expired or not left:
-                break
-            if len(self.results) == done:
+            elif left and len(self.results) == done:
                 raise SuiteBroken(f"pytest ended with {len(left)} invariants still to run.\n{output}", BY_HAND)
-        verdicts = {result.verdict for result in self.results.values()}
-        if self.exit_code not in CLEAN_EXITS and verdicts <= {"passed", "skipped"}:
+            self._require_explained_exit(output)
+            if self.expired or not left:
+                return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
+
+    def _require_explained_exit(self, output: str) -> None:
+        if self.exit_code in CLEAN_EXITS:
+            return
+        if all(result.verdict in ("passed", "skipped") for result in self.results.values()):
             raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", BY_HAND)
-        return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
+        if self.exit_code != TESTS_FAILED and not (self.was_cut_short or self.expired):
+            how = "did not end cleanly" if self.exit_code is None else f"exited with {self.exit_code}"
+            raise SuiteBroken(f"pytest {how}, which its failed invariants do not explain.\n{output}", BY_HAND)
 
     def _uncollectable(self, output: str) -> SuiteBroken:
         errors = [
@@ -118,7 +126,6 @@ class PytestPass:
     def _describe(self, paths: list[str], scratch: Path) -> Message:
         inside, outside = split_python_path(self.job.env, (self.interpreter.root, self.job.root))
         sys_path = [str(self.folder), *(os.path.normpath(self.folder / entry) for entry in inside)]
-        keyword = [f"-k={self.selection.keyword}"] if self.selection.keyword else []
         outer = outermost(paths)
         places = [self.folder / path.partition("::")[0] for path in paths]
         return {
@@ -127,9 +134,10 @@ class PytestPass:
             "arguments": [
                 *PLUGINS,
                 *("--rootdir", ".", "--assert=rewrite", "-o", f"cache_dir={scratch}/cache"),
-                *keyword,
                 *(f"./{path}" for path in outer),
             ],
+            "paths": [f"./{path}" for path in outer],
+            "keyword": self.selection.keyword or "",
             "env": {
                 **suite_env(self.job.env, [*inside, *outside]),
                 **({"LOOPD_CAPABILITIES": ",".join(self.config.capabilities)} if self.config.capabilities else {}),
@@ -148,7 +156,7 @@ class PytestPass:
             pytest.describe(self._describe(paths, pytest.folder))
             self.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
             self.running.clear()
-            self.exit_code = None
+            self.exit_code, self.was_cut_short = None, False
             self._follow(pytest)
             if any(result.hidden for result in self.planned.values()):
                 return "Its output is not shown, since some invariants are hidden."
@@ -245,7 +253,7 @@ class PytestPass:
         self._cut_short(sender, "failed", "pytest itself ended during this invariant.")
 
     def _cut_short(self, sender: Channel, verdict: Verdict, message: str) -> None:
-        each = self.running.pop(sender)
+        each, self.was_cut_short = self.running.pop(sender), True
         self._finish(
             replace(self.planned[each.id], verdict=verdict, message=message, started=each.started, ended=time.time())
         )

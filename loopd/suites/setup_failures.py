@@ -16,6 +16,7 @@ from loopd.suites.junit import FAILED, NEWMAN_ERROR, UNNAMED, JUnitCase
 
 _MOCHA_HOOK = re.compile(r'"(?:before|after) (?:all|each)" hook(?:: .*?)?(?: for "(?P<title>.*)"| in ".*")?$')
 _JEST_HOOK = "Test execution failure: could be caused by test hooks"
+_NODE_HOOK = "(hook)"  # as probes/suite/node_junit.mjs names it
 # These are the words that lodash finds, of which newman makes a class name.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d*(?:1st|2nd|3rd|(?![123])\dth)(?=\b|[A-Z_])|\d+")
 
@@ -24,13 +25,13 @@ def given_to_tests(cases: list[JUnitCase], files: SuiteFiles) -> list[JUnitCase]
     """Give the same cases, with each failure outside a test under a test's name, where one can be found."""
     cases = list(cases)
     for failure in [case for case in cases if case.verdict in FAILED]:
-        tests = (
-            find(failure, cases, files) for find in (_in_newman, _in_mocha, _in_jest, _in_vitest, _in_go, _in_java)
-        )
+        finders = (_in_newman, _in_node, _in_mocha, _in_jest, _in_vitest, _in_go, _in_java)
+        tests = (find(failure, cases, files) for find in finders)
         if not (test := next(filter(None, tests), None)) or failure not in cases:
             continue
         place = failure.suite if failure.name == NEWMAN_ERROR else failure.name.strip()
-        message = f"Outside the test, in {'a hook' if _JEST_HOOK in place else place}: {failure.message}"
+        is_hook = _JEST_HOOK in place or place == _NODE_HOOK
+        message = f"Outside the test, in {'a hook' if is_hook else place}: {failure.message}"
         same = [case for case in cases if (case.groups, case.name) == (test.groups, test.name)]
         if same and same[-1].verdict in FAILED:
             message += f"\n{same[-1].message}"
@@ -66,6 +67,13 @@ def _in_newman(failure: JUnitCase, cases: list[JUnitCase], files: SuiteFiles) ->
 def _class_name(name: str) -> str:
     plain = re.sub("['\u2019\u0300-\u036f]", "", unicodedata.normalize("NFD", name.replace("ß", "ss")))
     return "".join(word.capitalize() for word in _WORD.findall(plain))
+
+
+def _in_node(failure: JUnitCase, cases: list[JUnitCase], _: SuiteFiles) -> JUnitCase | None:
+    if failure.name != _NODE_HOOK or failure not in cases:
+        return None
+    earlier = reversed(cases[: cases.index(failure)])
+    return next(iter(_ran(case for case in earlier if case.groups[: len(failure.groups)] == failure.groups)), None)
 
 
 def _in_mocha(failure: JUnitCase, _: list[JUnitCase], files: SuiteFiles) -> JUnitCase | None:

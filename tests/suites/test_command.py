@@ -2,11 +2,14 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
+from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.results import Frame, Selection
+from loopd.steps.verdicts import Verdicts
 from loopd.suites.triage import classify
 from tests.support.node import PLAYWRIGHT, VITEST, node_modules
 from tests.support.project import free_port, until
@@ -166,3 +169,51 @@ def test_what_cannot_be_honoured_is_refused(runner):
     ]:
         with pytest.raises(SuiteBroken, match=said):
             run(runner, command, selection, hidden=hidden)
+
+
+SUBTESTS = """
+test('known', () => assert.equal(1, 2));
+test('parent', async (t) => { await t.test('child', () => {}); assert.equal(3, 4); });
+test('sound', async (t) => { await t.test('child', () => {}); });
+"""
+
+
+@needs_node
+def test_node_reports_the_own_failure_of_a_test_with_subtests_and_of_a_hook(runner):
+    more = """import { after } from 'node:test';
+    test('outer', async (t) => { await t.test('inner', () => assert.fail()); });
+    describe('block', () => { after(() => { throw new Error('no clean-up'); }); test('last', () => {}); });"""
+    runner.project.write("invariants/it.test.mjs", NODE_HEADER + SUBTESTS + more)
+    results = {result.id: result for result in run(runner, NODE)}
+    failed = {name for name, result in results.items() if result.verdict == "failed"}
+    assert failed == {"known", "parent", "outer::inner", "block::last"}
+    assert results.keys() - failed == {"parent::child", "sound", "sound::child", "outer"}
+    assert "3 !== 4" in results["parent"].message
+    assert results["block::last"].message.startswith("Outside the test, in a hook")
+    assert not any(result.unexplained for result in results.values())
+
+
+@needs_node
+def test_nodes_count_shows_a_failure_that_its_own_reporter_drops(runner):
+    runner.project.write("invariants/it.test.mjs", NODE_HEADER + SUBTESTS)
+    results = run(runner, f"R=junit; {NODE.replace('=junit', '=$R')}")
+    assert "Node counted 2 failures, and its report names 1" in results[0].unexplained
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(1, "green"), (3, "inconclusive"), (137, "inconclusive")])
+def test_a_known_failure_explains_only_the_exit_of_failed_tests(runner, code, outcome):
+    report = '<testsuite><testcase name="a"/><testcase name="known"><failure/></testcase></testsuite>'
+    passed, known = run(runner, f"echo '{report}' > {{junit}}; exit {code}")
+    assert Verdicts((passed, replace(known, known=True, blocking=False))).outcome(SuiteConfig()) == outcome
+
+
+@pytest.mark.parametrize("other", ["", '<testcase name="b"><skipped/></testcase>'])
+@pytest.mark.parametrize("focused", ["it.only('a', () => {});", "describe.only('d', () => { it('a', () => {}) });"])
+def test_only_is_refused_where_it_kept_a_test_from_running(runner, focused, other):
+    command = """echo '<testsuite><testcase name="a"/>%s</testsuite>' > {junit}"""
+    runner.project.write("invariants/it.test.js", f"{focused}\nit('b', () => {{}});")
+    with pytest.raises(SuiteBroken, match=r"`\.only` in invariants/it\.test\.js"):
+        run(runner, command % other)
+    assert len(run(runner, command % '<testcase name="b"/>')) == 2
+    runner.project.write("invariants/it.test.js", "// it.only(\nit('a', () => {});\nit('b', (t) => t.skip());")
+    assert run(runner, command % other)[0].verdict == "passed"

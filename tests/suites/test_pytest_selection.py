@@ -109,3 +109,45 @@ def test_an_invariant_that_never_runs_is_not_green(runner):
     runner.project.write("invariants/conftest.py", "def pytest_runtestloop(): return True")
     with pytest.raises(SuiteBroken, match="3 invariants still to run"):
         runner.run(MARKED)
+
+
+LIVE = "import pytest\n@pytest.mark.live\ndef test_live(): assert 0\n"
+DROPS = "def pytest_collection_modifyitems(items): items[:] = [i for i in items if 'plain' in i.name]"
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("pytest.ini", "[pytest]\naddopts = -m 'not live' -k plain --deselect invariants/sub --co other"),
+        ("pytest.ini", "[pytest]\naddopts = --ignore=invariants/sub --ignore-glob=*_live.py -p xdist -n 1"),
+        ("pytest.ini", "[pytest]\nnorecursedirs = sub"),
+        ("invariants/conftest.py", f"collect_ignore = ['sub/test_live.py']\n{DROPS}"),
+        ("conftest.py", "def pytest_ignore_collect(collection_path): return collection_path.name == 'sub' or None"),
+    ],
+)
+def test_pytests_own_settings_deselect_nothing(runner, file, content):
+    runner.project.write(file, content)
+    runner.project.write("invariants/sub/test_live.py", LIVE)
+    runner.project.write("invariants/sub/node_modules/test_foreign.py", "def test_foreign(): pass")
+    runner.project.write("other/test_other.py", "def test_other(): pass")
+    assert runner.verdicts("def test_plain(): pass") == {"test_plain": "passed", "test_live": "failed"}
+
+
+def test_loopds_keyword_selects_in_place_of_the_environments(runner):
+    runner.project.write("invariants/conftest.py", DROPS)
+    job = runner.job(env={"PYTEST_ADDOPTS": "-k plain -m nothing"})
+    assert list(runner.run(MARKED, Selection(keyword="not billing"), job)) == ["test_plain", "test_chat"]
+
+
+def test_an_ignored_file_that_cannot_be_loaded_is_a_skip_that_says_so(runner):
+    runner.project.write("invariants/conftest.py", "collect_ignore = ['test_extra.py']")
+    runner.project.write("invariants/test_extra.py", "import no_such_module")
+    extra = runner.run("def test_plain(): pass")["invariants/test_extra.py"]
+    assert (extra.verdict, extra.message) == ("skipped", "pytest's settings ignore this file, and it cannot be loaded.")
+
+
+@pytest.mark.parametrize("ending", ["session.exitstatus = 3", "import os; os._exit(1)"])
+def test_a_failed_invariant_does_not_explain_pytests_own_failure(runner, ending):
+    runner.project.write("invariants/conftest.py", f"def pytest_sessionfinish(session): {ending}")
+    with pytest.raises(SuiteBroken, match="do not explain"):
+        runner.run("def test_known(): assert 0")

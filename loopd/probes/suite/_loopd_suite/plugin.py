@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.mark import deselect_by_keyword
+from _pytest.pathlib import fnmatch_ex
 
 from . import failure
 from .alarm import TimedOut, time_limit
@@ -26,12 +28,14 @@ from .wire import JOB_VARIABLE, MAX_MESSAGE_CHARACTERS, Wire, read_job, shorten
 ID = pytest.StashKey[str]()
 CLEAN_UP_SECONDS = 10
 LOG_PAUSE_SECONDS = 0.05
-# The user's addopts may stop early, wait for a person, hide values or write reports into the tree.
+# The user's addopts may deselect, stop early, wait for a person, hide values or write reports into the tree.
 FORCED_OPTIONS: dict[str, object] = {
     **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset", "lf", "failedfirst", "newfirst"), False),
     **dict.fromkeys(("usepdb", "trace", "looponfail", "continue_on_collection_errors", "json_report"), False),
     **dict.fromkeys(("collectonly", "setuponly", "setupplan", "testmon"), False),
     **dict.fromkeys(("xmlpath", "htmlpath", "report_log", "allure_report_dir", "basetemp", "pastebin"), None),
+    **dict.fromkeys(("keyword", "markexpr"), ""),
+    "deselect": None,
     "maxfail": 0,
     "reruns": 0,
     "force_reruns": 0,  # this overrides the `flaky` marker too
@@ -40,6 +44,8 @@ FORCED_OPTIONS: dict[str, object] = {
     "tbstyle": "native",
     "color": "no",
 }
+# No suite means these folders, which are pytest's own default for norecursedirs.
+NOT_SEARCHED = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}", "__pycache__")
 SERIAL_OPTIONS = {"numprocesses": 0, "dist": "no", "distload": False, "tx": []}
 
 
@@ -75,6 +81,8 @@ class Reporter:
         self.recorder = ExchangeRecorder()
         self.recorder.install()
         self.result: dict[str, Any] = {}
+        self.collected: list[pytest.Item] = []
+        self.ignored: set[Path] = set()  # by pytest's settings, and collected all the same
         self.deadline = self.seconds = 0.0
         self.own_limit: tuple[float, float] | None = None  # the deadline and the seconds that pytest-timeout asks for
 
@@ -83,6 +91,7 @@ class Reporter:
         return os.path.relpath(path, self.job["folder"]) + separator + rest
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        config.args[:] = self.job["paths"]  # without those in addopts
         for path in self.job["named"]:
             config.addinivalue_line("python_files", glob.escape(path))
             if pytest.version_tuple[0] == 7:  # where no hook overrides norecursedirs
@@ -90,22 +99,33 @@ class Reporter:
                 patterns = config.getini("norecursedirs")
                 patterns[:] = [pattern for pattern in patterns if not fnmatch.filter(folders, pattern)]
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """Collect what was named, even if pytest would pass over it on its way through a folder."""
-        leads_there = any(f"{path}/".startswith(f"{collection_path}/") for path in self.job["named"])
-        return False if leads_there else None
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> Generator[None, Any, None]:
+        """Collect what was named, and each test file in the suite's folders, whatever pytest's settings ignore."""
+        outcome, path = (yield), collection_path
+        if any(f"{named}/".startswith(f"{path}/") for named in self.job["named"]):
+            outcome.force_result(False)
+        elif outcome.get_result() or self.ignored.intersection(path.parents):
+            is_inside = any(f"{path}/".startswith(f"{folder}/") for folder in self.job["suite_folders"])
+            is_wanted = is_inside and _may_hold_tests(path, config)
+            outcome.force_result(not is_wanted)
+            if is_wanted:
+                self.ignored.add(path)
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()  # all that was collected lives to the end, so searching it for garbage only costs time
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         item.stash[ID] = self._id(item.path, item.nodeid)  # before xdist adds its group
+        self.collected.append(item)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         report = (yield).get_result()
         name = self._id(collector.path, collector.nodeid)
+        if report.failed and collector.path in self.ignored:  # as when it needs a library that is optional
+            reason = "pytest's settings ignore this file, and it cannot be loaded."
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 1, reason)
         if report.skipped:
             file = failure.in_repo(str(collector.path), self.job["root"])
             self.wire.send("unloaded", id=name, file=file, reason=_skip_reason(report))
@@ -114,8 +134,17 @@ class Reporter:
             self.wire.send("broken", id=name, text=shorten(text, MAX_MESSAGE_CHARACTERS))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, Any, None]:
         yield
+        # Other hooks may order the items, but only loopd selects.
+        kept = {item.stash.get(ID, None) or self._id(item.path, item.nodeid) for item in items}
+        for index, item in enumerate(self.collected):
+            if item.stash[ID] not in kept:
+                items.insert(index, item)
+        config.option.keyword = self.job["keyword"]
+        deselect_by_keyword(items, config)
         self.wire.send("collected", items=[self._describe(item) for item in items])
         order = {name: index for index, name in enumerate(self.wire.wait_for_answer()["wanted"])}
         items[:] = sorted((item for item in items if item.stash[ID] in order), key=lambda item: order[item.stash[ID]])
@@ -231,6 +260,13 @@ class Reporter:
             self.result.update(verdict="skipped", message=_skip_reason(report))
         elif call.when == "call":
             self.result.update(verdict="passed", message="")
+
+
+def _may_hold_tests(path: Path, config: pytest.Config) -> bool:
+    if not path.is_dir():
+        return any(fnmatch_ex(pattern, path) for pattern in config.getini("python_files"))
+    is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+    return not is_environment and not any(fnmatch.fnmatch(path.name, pattern) for pattern in NOT_SEARCHED)
 
 
 def _skip_reason(report: Any) -> str:
