@@ -1,11 +1,17 @@
 """Choose the address of a service that loopd starts, and reach it on whichever loopback it binds."""
 
+import fcntl
+import os
 import socket
+import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from loopd.errors import UserError
+from loopd.errors import Busy, UserError
+from loopd.system.polling import poll
 from loopd.system.relay import Relay, accepts
 
 IPV4, IPV6 = "127.0.0.1", "::1"
@@ -18,9 +24,7 @@ class ServiceAddress:
     def __init__(self, configured: str | None) -> None:
         self._held = ExitStack()
         self.url = configured or f"http://{IPV4}:{self._hold_a_free_port()}"
-        parts = urlsplit(self.url)
-        self.host = parts.hostname or ""
-        self.port = parts.port or (443 if parts.scheme == "https" else 80)
+        self.host, self.port = _host_and_port(self.url)
         if configured and self.is_served():
             raise UserError(
                 f"Something already listens at {configured}, and loopd cannot know which code it runs.",
@@ -55,3 +59,34 @@ class ServiceAddress:
         placeholder = self._held.enter_context(socket.socket())
         placeholder.bind((IPV4, 0))
         return int(placeholder.getsockname()[1])
+
+
+@contextmanager
+def turn_at(configured: str | None, seconds: float) -> Iterator[None]:
+    """Have runs that share a fixed port, such as those of two worktrees, use it one after the other."""
+    if not configured:
+        yield
+        return
+    port = _host_and_port(configured)[1]
+    file = Path(tempfile.gettempdir(), f"loopd-{os.getuid()}-port-{port}.lock")
+    with ExitStack() as stack:
+        lock = os.open(file, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        stack.callback(os.close, lock)
+
+        def take() -> bool:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+
+        try:
+            poll(take, seconds, ignoring=BlockingIOError)
+        except BlockingIOError:
+            raise Busy(
+                f"Another loopd run has held port {port} for {seconds:g} s.",
+                "Try again when it ends, or drop target.url and put {port} in target.start.",
+            ) from None
+        yield
+
+
+def _host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)

@@ -16,9 +16,10 @@ from loopd.system import orphans
 from loopd.system.process import uninterrupted
 from loopd.system.service import Service
 from loopd.targets import readiness
-from loopd.targets.address import ServiceAddress
+from loopd.targets.address import ServiceAddress, turn_at
 from loopd.targets.environment import Environment
 from loopd.targets.isolation import IsolatedTarget, Isolation
+from loopd.targets.ownership import Ownership
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import last_lines, no_break_warning
@@ -45,6 +46,7 @@ class Started(IsolatedTarget):
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
         with ExitStack() as stack:
+            stack.enter_context(turn_at(self.config.url, self.shell.seconds))
             address = stack.enter_context(closing(ServiceAddress(self.config.url)))
             port = str(address.port)
             environment = stack.enter_context(self.isolation.open(code, address.url, port=port))
@@ -69,15 +71,26 @@ class Started(IsolatedTarget):
             def log() -> LogLines:
                 return [(0, self.shell.run(self.config.logs, with_port).text)] if self.config.logs else service.log()
 
+            ownership = Ownership(service, address)
+
+            def wait(limit: float) -> None:
+                self._wait(service, address, min(limit, deadline), log)
+                ownership.check_when_ready()
+
+            def stop() -> None:
+                with ownership.checked_stop():
+                    running.close()
+
             yield Live(
                 environment,
-                wait=lambda limit: self._wait(service, address, min(limit, deadline), log),
+                wait=wait,
                 log=log,
                 death=lambda: self._death(service, address),
                 flush_log=service.flush,
                 tracer=tracer,
-                stop=running.close,
+                stop=stop,
             )
+            stop()
 
     def _start(self, environment: Environment, tracer: Tracer | None) -> Service:
         command, variables = environment.invocation(self.config.start or "", environment.variables)
