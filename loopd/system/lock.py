@@ -1,4 +1,4 @@
-"""One run for each repo. The system drops the lock when its holder dies."""
+"""One run for each repo, or fixed port. The system drops a lock when its holder dies."""
 
 import fcntl
 import os
@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from loopd.errors import Busy
+from loopd.system.polling import poll
 
 
 @contextmanager
@@ -22,6 +23,25 @@ def held(folder: Path) -> Iterator[None]:
             lock.truncate(0)
             lock.write(str(os.getpid()).encode())
         yield
+
+
+@contextmanager
+def awaited(file: Path, seconds: float, busy: Busy) -> Iterator[None]:
+    """Hold a lock on this file, or raise `busy` if another process keeps it for so long."""
+    lock = os.open(file, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+    def take() -> bool:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
+    try:
+        if not poll(take, seconds):
+            raise busy
+        yield
+    finally:
+        os.close(lock)
 
 
 def is_held(file: Path) -> bool:

@@ -1,17 +1,15 @@
 """Choose the address of a service that loopd starts, and reach it on whichever loopback it binds."""
 
-import fcntl
 import os
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from loopd.errors import Busy, UserError
-from loopd.system.polling import poll
+from loopd.system import lock
 from loopd.system.relay import Relay, accepts
 
 IPV4, IPV6 = "127.0.0.1", "::1"
@@ -61,30 +59,16 @@ class ServiceAddress:
         return int(placeholder.getsockname()[1])
 
 
-@contextmanager
-def turn_at(configured: str | None, seconds: float) -> Iterator[None]:
+def turn_at(configured: str | None, seconds: float) -> AbstractContextManager[None]:
     """Have runs that share a fixed port, such as those of two worktrees, use it one after the other."""
     if not configured:
-        yield
-        return
+        return nullcontext()
     port = _host_and_port(configured)[1]
-    file = Path(tempfile.gettempdir(), f"loopd-{os.getuid()}-port-{port}.lock")
-    with ExitStack() as stack:
-        lock = os.open(file, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        stack.callback(os.close, lock)
-
-        def take() -> bool:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-
-        try:
-            poll(take, seconds, ignoring=BlockingIOError)
-        except BlockingIOError:
-            raise Busy(
-                f"Another loopd run has held port {port} for {seconds:g} s.",
-                "Try again when it ends, or drop target.url and put {port} in target.start.",
-            ) from None
-        yield
+    busy = Busy(
+        f"Another loopd run has held port {port} for {seconds:g} s.",
+        "Try again when it ends, or drop target.url and put {port} in target.start.",
+    )
+    return lock.awaited(Path(tempfile.gettempdir(), f"loopd-{os.getuid()}-port-{port}.lock"), seconds, busy)
 
 
 def _host_and_port(url: str) -> tuple[str, int]:
