@@ -1,6 +1,8 @@
 """Open the project that an agent works in."""
 
-from contextlib import closing
+import os
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 from loopd.config.load import Settings, load
@@ -10,20 +12,55 @@ from loopd.repo.git import Repo
 
 def working_copy(project: Path, cwd: Path) -> Path:
     """Give the project, wherever the agent has wandered, or its twin if the agent works in a linked worktree."""
-    try:
-        ours, theirs = Repo.around(project), Repo.around(cwd)
-    except UserError:
-        return project
-    return theirs.root / project.relative_to(ours.root) if theirs.common_dir == ours.common_dir else project
+    return _twin(project, cwd) or project
+
+
+def folder_for_tools(project: Path, roots: Sequence[Path], named: str | None) -> Path:
+    """Choose the folder of a tool call: the one that it names, or else the client's root in the project's repo."""
+    current = next(filter(None, (_twin(project, root) for root in roots)), None)
+    is_in_a_repo = _twin(project, project) is not None
+    current = current or (project if is_in_a_repo or not roots else roots[0])
+    if not named:
+        return current
+    folder = (current / named).resolve()
+    if not os.path.isdir(folder):
+        raise UserError(f"{folder} is not a folder.", "Give the folder that you work in, or leave `folder` out.")
+    twin = _twin(project, folder)
+    if twin is None and is_in_a_repo:
+        raise UserError(f"{folder} is in no worktree of the repo of {project}.", "Start another `loopd mcp` there.")
+    return twin if twin and twin.is_relative_to(folder) else folder
+
+
+def _twin(project: Path, folder: Path) -> Path | None:
+    """Find the project in the worktree around a folder, which may be inside a submodule."""
+    with suppress(UserError, OSError):
+        ours, theirs = Repo.around(project), Repo.around(folder)
+        while theirs.common_dir != ours.common_dir and theirs.root != theirs.root.parent:
+            theirs = Repo.around(theirs.root.parent)
+        if theirs.common_dir == ours.common_dir:
+            return theirs.root / project.relative_to(ours.root)
+    return None
+
+
+def config_in(folder: Path, config: Path | None) -> Path | None:
+    """Give the config's path for this folder. An absolute one is moved into the folder's worktree."""
+    if config is None or not config.is_absolute() or not config.parent.is_dir():
+        return config
+    return working_copy(config.parent.resolve(), folder) / config.name
+
+
+def repo_at(folder: Path, config: Path | None) -> Repo:
+    """Open the repo. A client may start us anywhere, so a named config also says which repo."""
+    return Repo.around(_beside(folder, config))
 
 
 def open_at(folder: Path, config: Path | None) -> tuple[Repo, Settings]:
-    """Open the repo and its settings. A client may start us anywhere, so a named config also says which repo."""
-    if config:
-        config = folder / config
-        folder = config.parent if config.is_file() else folder
-    repo = Repo.around(folder := folder.resolve())
-    return repo, load(folder, repo.root, config)
+    repo = repo_at(folder, config)
+    return repo, load(_beside(folder, config), repo.root, config and folder / config)
+
+
+def _beside(folder: Path, config: Path | None) -> Path:
+    return ((folder / config).parent if config and (folder / config).parent.is_dir() else folder).resolve()
 
 
 def submodule_states(repo: Repo) -> list[object]:

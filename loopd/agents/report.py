@@ -18,6 +18,7 @@ from loopd.state.record import Record
 # Claude Code takes 25,000 tokens from a tool. A reply carries the report twice: as text, and structured.
 MAX_BYTES = 30_000
 MOST_BUNDLES = 3
+FOLDER = "The project's folder, in the worktree that this is about"
 
 
 class Invariant(BaseModel):
@@ -39,6 +40,7 @@ class PatchResult(BaseModel):
 
 
 class Report(BaseModel):
+    folder: str = Field(default="", description=FOLDER)
     run_id: str
     outcome: e.Outcome = Field(description="Only green and fixed mean that the invariants hold")
     message: str
@@ -54,6 +56,7 @@ class Report(BaseModel):
 
 
 class DiffAnswer(BaseModel):
+    folder: str = Field(default="", description=FOLDER)
     outcome: str = Field(description="changed or unchanged")
     ref: str
     requests: int

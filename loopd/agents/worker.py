@@ -49,8 +49,9 @@ class ToolCall(BaseModel):
 def _answer(order: Message, send: Send) -> None:
     config = Path(order["config"]) if order["config"] else None
     try:
+        os.chdir(order["folder"])
         send(_perform(ToolCall.model_validate(order["call"]), config, _ProgressView(send)))
-    except UserError as error:
+    except (UserError, FileNotFoundError) as error:  # the worktree may be gone, or lack the project
         send({"error": Redactor(secret_values(os.environ, {})).text(str(error))})
 
 
@@ -70,7 +71,7 @@ def _perform(call: ToolCall, config: Path | None, view: e.Emit) -> Message:
         return {"error": clip(redactor_for(settings).text(told), MAX_BYTES // 4)}
     except OverBudget as spent:
         return {"error": f"Stopped early: {spent}."}
-    return {"report": answer.model_dump(mode="json")}
+    return {"report": {**answer.model_dump(mode="json"), "folder": str(settings.project)}}
 
 
 def _run(call: ToolCall, repo: Repo, settings: Settings, view: e.Emit) -> Message:
@@ -88,6 +89,7 @@ def _run(call: ToolCall, repo: Repo, settings: Settings, view: e.Emit) -> Messag
     if record.end.outcome == "error" and not record.patches and not broke_the_start(record):
         return {"error": clip(record.end.message, MAX_BYTES // 4)}
     made = report(record, bundles, redactor_for(settings))
+    made.folder = str(settings.project)
     if call.patch and not record.all(e.ProviderTried):
         made.message = f"{made.message}\n{UNTRIED}".strip()
     return {"report": made.model_dump(mode="json")}

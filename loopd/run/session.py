@@ -1,5 +1,6 @@
 """A run from end to end: lock, recover, do the command, write it down, and put everything back."""
 
+import errno
 import hashlib
 import time
 import traceback
@@ -274,6 +275,11 @@ def _ending_for(error: BaseException, store: Store, journal: Journal) -> RunEnde
         message = str(error)
     elif isinstance(error, OverBudget):
         outcome, message = "inconclusive", f"Stopped early: {error}."
+    elif isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        message = (
+            f"The system refused an operation: {error}.\nCheck its permissions. An agent's sandbox may forbid "
+            "writing in .git or listening on a port: there, use the MCP tool `check`, which runs outside it."
+        )
     elif isinstance(error, OSError):
         message = (
             f"The system refused an operation: {error}.\nCheck free disk space and permissions, then run it again."

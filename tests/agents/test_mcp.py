@@ -8,10 +8,13 @@ from functools import partial
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.types import ListRootsResult, Root
 
+from loopd.agents.project import folder_for_tools
 from loopd.agents.report import MAX_BYTES, report
 from loopd.agents.worker import ToolCall, _perform
 from loopd.config.load import load
+from loopd.errors import UserError
 from loopd.hidden import for_agents
 from loopd.locate.bundle import Bundle, Suspect
 from loopd.patch.values import Edit, Patch
@@ -19,7 +22,7 @@ from loopd.redaction import Redactor
 from loopd.results import START, Result
 from loopd.state import events as e
 from loopd.state.record import Record
-from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, until
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, TOTAL, Project, until
 from tests.support.provider import patch
 
 STALL = """
@@ -31,11 +34,11 @@ def test_stalls():
 
 
 @asynccontextmanager
-async def connect(project):
+async def connect(project, **options):
     command = StdioServerParameters(
         command=sys.executable, args=["-P", "-m", "loopd", "mcp"], env=project.env, cwd=project.root
     )
-    async with Client(command) as client:
+    async with Client(command, **options) as client:
         yield client
 
 
@@ -240,3 +243,49 @@ def test_reasons_neither_name_nor_quote_a_hidden_invariant(shop, hide):
     hide(made.model_dump_json())
     assert made.patches[0].reason == "it broke a hidden invariant"
     assert made.message == "pytest died.\nRun it by hand."
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_call_is_about_the_worktree_that_the_client_has_entered_or_that_it_names(shop, mode):
+    shop.configure(suite={"rerun": False}, loop={"trace": False})
+    shop.commit()
+    twin, roots = shop.home / "the twin", [shop.root]
+    shop.git("worktree", "add", "-q", "--detach", str(twin))
+    shop.replace("../the twin/shop.py", GOOD_TOTAL, BAD_TOTAL)
+
+    async def list_roots(context):
+        return ListRootsResult(roots=[Root(uri=root.as_uri()) for root in roots])
+
+    async def scenario():
+        async with connect(shop, list_roots_callback=list_roots, mode=mode) as client:
+            assert (await call(client, "status"))["folder"] == str(shop.root)
+            roots[0] = twin
+            checked = await call(client, "check")
+            assert (checked["outcome"], checked["folder"]) == ("red", str(twin))
+            job = await call(client, "start", tool="check", seconds=0)
+            roots[0] = shop.root
+            while not job["done"]:
+                job = await call(client, "wait", job=job["job"])
+            assert job["result"]["folder"] == str(twin)
+            assert (await call(client, "status", folder=str(twin)))["state"] == "failing"
+            assert "not a folder" in await error_of(client, "check", folder="gone")
+            hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+            assert hints["status"].read_only_hint and hints["run"].open_world_hint
+            assert hints["check"].destructive_hint is hints["check"].open_world_hint is False
+
+    anyio.run(scenario)
+
+
+def test_a_projects_folder_is_found_in_any_worktree_of_its_repo_and_nowhere_else(project):
+    project.write("api/loopd.toml", "")
+    project.commit()
+    api, twin, other = project.root / "api", project.home / "twin", Project(project.home, "other").root
+    project.git("worktree", "add", "-q", str(twin))
+    nested = Project(twin, "library").root
+
+    assert folder_for_tools(api, [], None) == folder_for_tools(api, [other], None) == api
+    assert folder_for_tools(api, [other, twin], None) == folder_for_tools(api, [nested], None) == twin / "api"
+    assert folder_for_tools(api, [project.root], str(twin)) == twin / "api"
+    assert folder_for_tools(project.home, [other], None) == other
+    with pytest.raises(UserError, match="in no worktree"):
+        folder_for_tools(api, [], str(other))
