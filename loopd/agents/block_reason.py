@@ -1,13 +1,11 @@
 """Word what the Stop hook tells an agent that it blocks."""
 
 import json
-from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from loopd import hidden
-from loopd.agents.new_failures import Failure
+from loopd.agents.regressions import SUITE, Regressions
 from loopd.config.load import BASELINE_FILE, Settings
-from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
 from loopd.reports import words
 from loopd.reports.prompt import render
@@ -22,25 +20,27 @@ MOST_BUNDLES = 2
 MEND = "Mend the service before you stop. Do not edit, skip or delete an invariant to make it pass."
 NOT_EXCUSED = f"Adding a failure to {BASELINE_FILE} does not settle it. Put that file back as it was."
 RESTORE = (
-    "Put the invariants back as they were. If the user asked for this change, say so: "
-    "they accept it with `loopd check --accept`."
+    "Put the invariants back: loopd judges by them and its config as they were when you began. "
+    "If the user asked for this change, say so. A commit with the trailer `Loopd-Intended: REASON` records that."
 )
 
 
-def block_reason(
-    new: Collection[Failure], record: Record, bundles: Sequence[Bundle], settings: Settings, redactor: Redactor
-) -> str:
-    failed = {name for name, how in new if how == "failed"}
+def block_reason(found: Regressions, settings: Settings, redactor: Redactor) -> str:
+    failed = {each.id for each in found.failures if not each.hidden}
     narrowed = (
         replace(bundle, failures=tuple(each for each in bundle.failures if redactor.text(each.id) in failed))
-        for bundle in bundles
+        for bundle in found.bundles
     )
     shown = [bundle for bundle in narrowed if bundle.failures][:MOST_BUNDLES]
-    findings = tuple(found for found in record.end.findings if (found.id, "failed") in new)
-    slips = [slip for slip in record.all(e.Ratcheted) if (slip.id, slip.change) in new]
-    slips.sort(key=lambda slip: slip.id)
-    ending = record.end.model_copy(update={"findings": findings})
-    told = hidden.for_agents(Record([*record.all(e.Verified), *slips, ending]), settings)
+    findings = tuple(
+        each.model_copy(update={"message": redactor.text(hidden.without_output(each.message, settings))})
+        if each.id == SUITE
+        else each
+        for each in found.failures
+    )
+    slips = sorted(found.loosened, key=lambda slip: slip.id)
+    verified = e.Verified(stage="first", commit=None, seconds=0, findings=(*findings, *found.original))
+    told = hidden.for_agents(Record([verified, *slips, e.RunEnded(outcome="red", findings=findings)]), settings)
     room = MAX_CHARS
     while True:
         summary = _summary(told, most=max(1, room // 1000))
@@ -54,10 +54,17 @@ def block_reason(
 def _summary(record: Record, most: int) -> str:
     chars = min(300, 60 * most)
     failed = record.end.findings
-    listed = [f"- {code(each.id[:chars])} fails: {code(each.message[:chars])}" for each in failed if not each.hidden]
+    listed = [
+        f"- {code(each.id[:chars])} {'hangs' if each.verdict == 'timeout' else 'fails'}: {code(each.message[:chars])}"
+        for each in failed
+        if not each.hidden
+    ]
     lines = []
     if start := next((each for each in failed if each.id == START), None):
         lines += [f"The service no longer starts. {MEND}", block(clip(start.message, 8 * chars, head_share=0.2))]
+    elif suite := next((each for each in failed if each.id == SUITE), None):
+        problem = "The suite hangs" if suite.verdict == "timeout" else "The invariants can no longer be run"
+        lines += [f"{problem}. Mend that before you stop.", block(clip(suite.message, 8 * chars, head_share=0.5))]
     elif failed:
         lines += [f"loopd found {count(len(failed), 'newly failing invariant')}. {MEND}", *_first(listed, most)]
         if unlisted := len(failed) - len(listed):

@@ -14,6 +14,7 @@ T = TypeVar("T", dict[str, Any], list[Any])
 HOOK_SECONDS = 600
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _IMPORT = re.compile(rb"(?<!\S)@(\S*AGENTS\.md)\b")
+_HOOK = re.compile(r'"command": ("(?:[^"\\]|\\.)*\bloopd(?:\\"|\')? hook\b(?:[^"\\]|\\.)*")')
 MARKER = "<!-- loopd -->"
 SECTION = f"""\
 {MARKER}
@@ -22,6 +23,7 @@ SECTION = f"""\
 The invariants that loopd's config names say what must be true of the running service.
 
 - After a change, run `loopd check`, or the MCP tool `check`. Exit 0 means that they hold.
+- In a sandbox that forbids writing in `.git` or opening a port, use the tools. In another worktree, pass `folder`.
 - For a failure, `loopd check --explain` or the tool `bundle` gives the assertion, HTTP exchanges and suspect code.
 - Mend the service. Do not edit, skip or delete an invariant to make it pass; if one looks wrong, say so.
 - The tool `submit_patch` proves your patch on the live service and commits it. The tool `run` has loopd find one.
@@ -46,9 +48,14 @@ def changes(folder: Path) -> dict[Path, bytes]:
 
 
 def _add_hook(settings: dict[str, Any]) -> None:
-    groups: list[Any] = _part(_part(settings, "hooks", {}), "Stop", [])
-    if not re.search(r'"command": "(?:[^"\\]|\\.)*\bloopd(?:\\"|\')? hook\b', json.dumps(groups)):
-        groups.append({"hooks": [{"type": "command", "command": "loopd hook", "timeout": HOOK_SECONDS}]})
+    """Add the hook to both ends of a turn, with the command that the user's Stop hook has, if there is one."""
+    command = "loopd hook"
+    for event in ("Stop", "UserPromptSubmit"):
+        groups: list[Any] = _part(_part(settings, "hooks", {}), event, [])
+        if found := _HOOK.search(json.dumps(groups)):
+            command = json.loads(found[1])
+        else:
+            groups.append({"hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]})
 
 
 def _add_server(settings: dict[str, Any]) -> None:

@@ -1,11 +1,7 @@
-"""Find the failures that an agent must answer for: those that the stored runs do not show from before its work."""
+"""Ask the stored runs which failures were there before an agent began."""
 
-import json
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import datetime
-from itertools import islice
-from pathlib import Path
 
 from loopd.errors import UserError
 from loopd.results import START
@@ -56,13 +52,3 @@ def before_work(began: float | None, first_stop: float) -> Callable[[e.RunStarte
     if began:
         return lambda start: start.at < began
     return lambda start: start.at < first_stop and start.trigger not in _DURING_WORK
-
-
-def first_timestamp(transcript: object) -> float | None:
-    if not isinstance(transcript, str):
-        return None
-    with suppress(OSError, ValueError, RuntimeError), Path(transcript).expanduser().open("rb") as stream:
-        for line in islice(stream, 50):
-            with suppress(ValueError, LookupError, TypeError):
-                return datetime.fromisoformat(json.loads(line)["timestamp"]).timestamp()
-    return None

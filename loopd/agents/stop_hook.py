@@ -1,6 +1,5 @@
 """Decide whether Claude Code may stop. The hook blocks only for what the agent broke, and only so many times."""
 
-import hashlib
 import json
 import os
 import signal
@@ -8,61 +7,32 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
-
+from loopd.agents.beginning import Beginning, as_it_is, as_it_was, settings_at, turn_began
 from loopd.agents.block_reason import block_reason
-from loopd.agents.new_failures import Failure, before_work, broke_the_start, failures_in, first_timestamp, new_failures
-from loopd.agents.old_baseline import OldBaseline, commit_before
-from loopd.agents.project import open_at, submodule_states, working_copy
+from loopd.agents.project import config_in, open_at, repo_at, submodule_states, working_copy
+from loopd.agents.regressions import RegressionCheck
+from loopd.agents.sessions import AgentSession, CheckedCode, SessionNotes, digest
 from loopd.config.load import Settings
 from loopd.errors import Interrupted, UserError
-from loopd.hidden import for_agents
-from loopd.locate.bundle import Bundle
+from loopd.hidden import without_output
 from loopd.redaction import Redactor, secret_values
-from loopd.repo import snapshot
-from loopd.repo.git import Repo
-from loopd.reports import words
-from loopd.reports.status import in_one_line
-from loopd.run.request import Request
-from loopd.run.session import execute
+from loopd.reports.status import Status, in_one_line
+from loopd.results import START
+from loopd.run.memory import Memory
 from loopd.run.status import status_of
 from loopd.run.wiring import redactor_for
-from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.system.process import stoppable
 from loopd.text import count, one_line
 
-BUDGET_SECONDS = 220  # the run winds down by itself, and keeps its verdicts, well before the hook has to stop it
-STOP_SECONDS = 270  # then the run is interrupted, with time to clean up before a hook's time-out of 300 s
-USAGE = "Use it as `loopd hook [--config FILE]`, from the Stop hook that `loopd init --agents` adds."
-SESSIONS_KEPT = 50
+BUDGET_SECONDS = 220  # the runs wind down by themselves, and keep their verdicts, before the hook has to stop them
+STOP_SECONDS = 270  # then a run is interrupted, with time to clean up before a hook's time-out of 300 s
+USAGE = "Use it as `loopd hook [--config FILE]`, from the hooks that `loopd init --agents` adds."
+BEGINNING_EVENTS = ("UserPromptSubmit", "SessionStart")
 UNCHANGED = "Nothing has changed since the last block. If you mended this outside the tree, run `loopd check` first."
-
-
-class CheckedCode(BaseModel):
-    commit: str  # a snapshot, so uncommitted work is in it
-    settings: str
-    run_id: str = ""
-    submodules: str = ""  # a digest of their commits and edits, which a snapshot leaves out
-
-
-class AgentSession(BaseModel):
-    """This is what is stored of a session from one stop to the next, so its fields keep their names."""
-
-    first_stop: float = Field(default_factory=time.time)
-    first_commit: str | None = None  # the last one before the session, or "" if there was none
-    checked: CheckedCode | None = None
-    blocks: int = 0  # since it last had nothing to answer for
-    owed: set[Failure] = set()
-    complaint: str = ""  # the reason for the latest block
-
-
-class HookNote(BaseModel):
-    sessions: dict[str, AgentSession] = {}  # the latest last
 
 
 def answer(arguments: Sequence[str]) -> None:
@@ -87,8 +57,25 @@ def _reply(arguments: Sequence[str]) -> dict[str, str]:
     config, event = _config_named(arguments), _event()
     cwd = Path(event.get("cwd") or Path.cwd())
     project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or cwd).resolve()
-    repo, settings = open_at(working_copy(project, cwd), config)
-    return StopHook(repo, settings, event["session_id"], event.get("transcript_path")).reply()
+    deadline = time.monotonic() + BUDGET_SECONDS
+
+    def hook_in(folder: Path) -> StopHook:
+        return StopHook(folder, config, event["session_id"], event.get("transcript_path"), deadline)
+
+    hook = hook_in(working_copy(project, cwd))
+    if event.get("hook_event_name") in BEGINNING_EVENTS:
+        hook.begin()
+        return {}
+    told = []
+    for other in hook.notes.all():  # leaving a worktree does not clear a block in it
+        if other.owed and not other.let_go and other.folder != str(hook.folder) and Path(other.folder).is_dir():
+            if "decision" in (reply := hook_in(Path(other.folder)).reply()):
+                return {**reply, "reason": f"In {other.folder}:\n{reply['reason']}"}
+            told += [f"In {other.folder}: {text}" for text in reply.values()]
+    reply = hook.reply()
+    if told:
+        reply["systemMessage"] = "\n".join(filter(None, [*told, reply.get("systemMessage")]))
+    return reply
 
 
 def _config_named(arguments: Sequence[str]) -> Path | None:
@@ -118,7 +105,7 @@ def decide(session: AgentSession, cap: int, unchanged: bool) -> dict[str, str]:
         session.blocks = 0
         return {}
     if session.blocks >= cap:
-        left = f"It leaves {count(len(session.owed), 'invariant')} failing or loosened: see `loopd check`."
+        left = f"It leaves {count(len(dict(session.owed)), 'invariant')} failing or loosened: see `loopd check`."
         return {"systemMessage": f"loopd lets the agent go after {count(session.blocks, 'block')}. {left}"}
     session.blocks += 1
     parts = [*[UNCHANGED] * unchanged, session.complaint, f"This is block {session.blocks} of at most {cap}."]
@@ -126,97 +113,136 @@ def decide(session: AgentSession, cap: int, unchanged: bool) -> dict[str, str]:
 
 
 class StopHook:
-    def __init__(self, repo: Repo, settings: Settings, session_id: str, transcript: object) -> None:
-        self.repo = repo
-        self.settings = settings
-        self.began = first_timestamp(transcript)
-        self.store = Store.of(repo.home, settings)
-        self.note_name = f"hook-{_digest(settings.project)}"
-        self.key = _digest(session_id)
-        sessions = self._note().sessions
-        # A new session that has changed nothing needs no check of its own.
-        inherited = next((each.checked for each in reversed(sessions.values()) if not each.owed), None)
-        self.session = sessions.get(self.key) or AgentSession(checked=inherited)
+    """The hook for one session in one folder."""
+
+    def __init__(self, folder: Path, config: Path | None, session_id: str, transcript: object, deadline: float) -> None:
+        self.folder, self.transcript, self.deadline = folder, transcript, deadline
+        self.config = config_in(folder, config)
+        self.repo = repo_at(folder, self.config)
+        self.notes = SessionNotes(self.repo, session_id, config)
+        self.today: Settings | None = None
+        self.config_error = ""
+        try:
+            self.today = open_at(folder, self.config)[1]
+        except UserError as error:
+            self.config_error = Redactor(secret_values(os.environ, {})).text(str(error))
+        session = self.notes.read(folder)
+        if session is None and self.today:
+            session = self.notes.take_over(Store.of(self.repo.home, self.today), self.today.project)
+        self.session = session or AgentSession()
+        self.session.folder = str(folder)
+
+    def begin(self) -> None:
+        """Record the tree as a turn begins. A turn that was interrupted, and so never judged, keeps its beginning."""
+        if self.session.let_go or not (self.session.beginning or self.session.owed):
+            self._begin_at(as_it_is(self.repo, self.today))
+            self.notes.write(self.session)
 
     def reply(self) -> dict[str, str]:
-        config = self.settings.config
-        now = CheckedCode(commit=snapshot.take(self.repo).commit, settings=_digest((config, self.settings.dotenv)))
+        session, now = self.session, as_it_is(self.repo, self.today)
+        beginning = self._find_the_beginning(now)
+        original = settings_at(self.repo, beginning.commit, self.folder, self.config) or self.today
+        if original is None:
+            raise UserError(self.config_error, "")
+        cap = session.cap = session.cap or original.config.loop.max_iterations
+        today = self.today or self.config_error
+        check = RegressionCheck(self.repo, session, beginning, now, original, today, self.deadline)
+        code = CheckedCode(commit=now.commit, settings=digest(self.today and (self.today.config, self.today.dotenv)))
         if states := submodule_states(self.repo):
-            now.submodules = _digest(states)
-        if self.session.first_commit is None:
-            self.session.first_commit = commit_before(self.repo, self.began or self.session.first_stop)
-        unchanged = self._is_unchanged(now)
-        if obstacle := "" if unchanged else self._check(now):
-            reply = {"systemMessage": f"loopd could not judge the invariants. {one_line(obstacle, 700)}"}
-        else:
-            reply = decide(self.session, config.loop.max_iterations, unchanged)
-        self._save()  # first, since a block that is not counted could go on for ever
-        return reply if "decision" in reply else self._with_status(reply)
+            code.submodules = digest(states)
 
-    def _with_status(self, reply: dict[str, str]) -> dict[str, str]:
-        """Tell the person what is left for them to do, as the agent goes."""
-        status = status_of(self.repo, self.settings)
-        if status.state == "holding":
+        unchanged = self._is_unchanged(code, check)
+        told, is_judged = ([], True) if unchanged else self._judge(code, check)
+        reply = decide(session, cap, unchanged)
+        is_over = "decision" not in reply and (is_judged or bool(session.owed))
+        session.let_go = now.model_copy(update={"at": time.time()}) if is_over else None
+        self.notes.write(session)  # first, since a block that is not counted could go on for ever
+        if "decision" in reply:
             return reply
-        return {"systemMessage": "\n".join([*reply.values(), f"loopd status: {in_one_line(status)}"])}
+        if (status := self._status()) and status.state != "holding":
+            told.append(f"loopd status: {in_one_line(status)}")
+        return {"systemMessage": "\n".join([*reply.values(), *told])} if reply or told else {}
 
-    def _is_unchanged(self, now: CheckedCode) -> bool:
-        then = self.session.checked
+    def _begin_at(self, beginning: Beginning) -> None:
+        session = self.session
+        if session.let_go and session.owed:  # the user was told what the last turn left
+            session.owed, session.blocks, session.checked = set(), 0, None
+        session.beginning, session.let_go = beginning, None
+        if not session.checked or not self._is_same_code(session.checked.commit, beginning.commit):
+            session.checked = None
+        session.cap = self.today.config.loop.max_iterations if self.today else 0
+
+    def _find_the_beginning(self, now: Beginning) -> Beginning:
+        """Give the beginning that `begin` recorded. Without one, work it out from the transcript or the last stop."""
+        session, last = self.session, self.session.let_go
+        if last or not session.beginning:
+            elsewhere = (each.beginning.at for each in self.notes.all() if each.beginning and not each.let_go)
+            at = next(filter(None, elsewhere), None) or turn_began(self.transcript, last.at if last else None)
+            if at:
+                self._begin_at(as_it_was(self.repo, at, now, last))
+                session.cap = 0  # the agent may have edited the config by now
+            elif last and not session.owed:
+                self._begin_at(last)
+                session.cap = 0
+            elif not last:
+                commit = self._last_green() or now.head
+                self._begin_at(Beginning(commit=commit or now.commit, head=commit, at=None))
+        assert session.beginning
+        if not self.repo.resolve(session.beginning.commit):  # git has collected the snapshot
+            head = session.beginning.head
+            session.beginning.commit = (head and self.repo.resolve(head)) or now.commit
+        return session.beginning
+
+    def _last_green(self) -> str | None:
+        if not (settings := self.today):
+            return None
+        memory = Memory(self.repo, Store.of(self.repo.home, settings), settings.from_root(), redactor_for(settings))
+        commit = memory.last_green(START)
+        return commit if commit and self.repo.is_ancestor(commit, "HEAD") else None
+
+    def _status(self) -> Status | None:
+        return status_of(self.repo, self.today) if self.today else None
+
+    def _is_unchanged(self, now: CheckedCode, check: RegressionCheck) -> bool:
+        """Tell whether the answer is known without starting the service."""
+        then, status = self.session.checked, self._status()
+        if not self.session.owed and check.has_same_suite and status and status.state == "holding":
+            return then is None or then.submodules == now.submodules
         if then is None or (then.settings, then.submodules) != (now.settings, now.submodules):
             return False
-        if self.session.owed and [row["run_id"] for row in self.store.rows()[-1:]] != [then.run_id]:
-            return False  # that later run may have found it mended, or accepted a slip
+        if self.session.owed:
+            if then.run_id and [row["run_id"] for row in check.store.rows()[-1:]] != [then.run_id]:
+                return False  # that later run may have found it mended
+            if self.repo.head() != then.head:
+                return False  # a new commit may be marked as intended
+        elif status and status.check is None:
+            return False  # something has changed that git does not see
+        return self._is_same_code(then.commit, now.commit)
+
+    def _is_same_code(self, one: str, other: str) -> bool:
         with suppress(UserError):  # git has collected the snapshot
-            return self.repo.same_code(then.commit, now.commit)
+            return self.repo.same_code(one, other)
         return False
 
-    def _check(self, now: CheckedCode) -> str:
-        """Bring the session up to date, and say what stood in the way, if anything did."""
-        session, config = self.session, self.settings.config
-        budget = config.budget.model_copy(update={"seconds": min(config.budget.seconds, BUDGET_SECONDS)})
-        settings = replace(self.settings, config=config.model_copy(update={"budget": budget}))
-        bundles: list[Bundle] = []
-        request = Request("check", trigger="hook", explain=True, keep_bundle=bundles.append)
-        record = execute(request, self.repo, settings)
-        end = record.end
-
-        was_judged = end.outcome in ("green", "red") or broke_the_start(record)
-        new = self._owed(record) if was_judged or end.outcome == "inconclusive" else set()
-        checked = now.model_copy(update={"run_id": record.start.run_id})
-        if new or was_judged:
-            session.checked, session.owed = checked, new
-            session.complaint = block_reason(new, record, bundles, settings, redactor_for(settings))
-            return ""
-        # An outage may be over by the next stop, but a suite that is too slow will be as slow again.
-        session.checked = checked if record.seconds >= budget.seconds and not session.owed else None
-        return f"{end.outcome}: {for_agents(record, settings).end.message or words.tally(end.findings)}"
-
-    def _owed(self, record: Record) -> set[Failure]:
-        """Find what the agent must answer for after this run."""
-        session, findings = self.session, record.end.findings
-        known = [found for found in findings if found.known]
-        baseline = OldBaseline(self.repo, self.settings, session.first_commit or "")
-        new = new_failures(record, self.store, before_work(self.began, session.first_stop), baseline.listed(known))
-        if baseline.is_current():
-            new -= {(found.id, "failed") for found in known}
-        if broke_the_start(record):  # nothing else was judged, so nothing is settled
-            return new | session.owed
-        # Making a failure non-blocking or known does not settle it.
-        failed = {(found.id, "failed") for found in findings if found.verdict == "failed"}
-        return new | (session.owed & (failures_in(record) | failed))
-
-    def _note(self) -> HookNote:
+    def _judge(self, code: CheckedCode, check: RegressionCheck) -> tuple[list[str], bool]:
+        """Bring the session up to date. Give what to tell the user, and whether the code could be judged."""
+        session, settings = self.session, check.original
+        session.checked = None
         try:
-            return HookNote.model_validate(self.store.notes.get(self.note_name) or {})
-        except ValidationError:
-            return HookNote()
-
-    def _save(self) -> None:
-        # Read again, since another session may have stopped while this one's check ran.
-        others = [(key, each) for key, each in self._note().sessions.items() if key != self.key]
-        note = HookNote(sessions=dict([*others, (self.key, self.session)][-SESSIONS_KEPT:]))
-        self.store.notes.put(self.note_name, note.model_dump(mode="json"))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+            found = check.find()
+        except (Exception, Interrupted):
+            if session.owed:  # only a verdict clears a block
+                return [], False
+            raise
+        # An outage may be over by the next stop, but a suite that is too slow will be as slow again.
+        if found.owed or not found.obstacle or (found.is_slow and not session.owed):
+            session.checked = code.model_copy(update={"run_id": found.run_id, "head": self.repo.head()})
+        redactor, told = redactor_for(settings), []
+        if is_judged := bool(found.owed or found.intended or found.has_verdicts):
+            session.owed, session.complaint = found.owed, block_reason(found, settings, redactor)
+        if found.intended:
+            told.append(f"{one_line(redactor.text(found.intended))}, so loopd does not block on what it broke.")
+        if found.obstacle and not found.owed:
+            obstacle = one_line(redactor.text(without_output(found.obstacle, settings)), 700)
+            told.append(f"loopd could not judge the invariants. {obstacle}")
+        return told, is_judged

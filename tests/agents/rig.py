@@ -1,10 +1,11 @@
 """The hook, the MCP worker and `loopd check`, run in the test's own process, which spares each its start-up."""
 
 import json
+import time
 from datetime import UTC, datetime
 
 from loopd.agents.project import open_at
-from loopd.agents.stop_hook import StopHook
+from loopd.agents.stop_hook import BUDGET_SECONDS, StopHook
 from loopd.run import baseline
 from loopd.run.request import Request
 from loopd.run.session import execute
@@ -16,10 +17,20 @@ class Agent:
         self.transcript = project.home / "transcript.jsonl"
 
     def begin(self):
-        self.transcript.write_text(json.dumps({"timestamp": datetime.now(UTC).isoformat()}))
+        """The user writes, and only the transcript shows it."""
+        with self.transcript.open("a") as stream:
+            print(json.dumps({"type": "user", "timestamp": datetime.now(UTC).isoformat()}), file=stream)
+        time.sleep(0.02)  # the clock that stamps files lags by a tick
 
-    def stop(self, session="one"):
-        return StopHook(*open_at(self.project.root, None), session, str(self.transcript)).reply()
+    def prompt(self, session="one"):
+        """The user writes, and the UserPromptSubmit hook runs."""
+        self._hook(session).begin()
+
+    def stop(self, session="one", seconds=BUDGET_SECONDS):
+        return self._hook(session, seconds).reply()
+
+    def _hook(self, session, seconds=BUDGET_SECONDS):
+        return StopHook(self.project.root, None, session, str(self.transcript), time.monotonic() + seconds)
 
     def check(self, **request):
         return execute(Request("check", **request), *open_at(self.project.root, None))

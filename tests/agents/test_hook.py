@@ -9,7 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from loopd.agents.new_failures import before_work, new_failures
-from loopd.agents.stop_hook import UNCHANGED, AgentSession, decide
+from loopd.agents.sessions import AgentSession
+from loopd.agents.stop_hook import UNCHANGED, decide
 from loopd.cli import hook
 from loopd.repo.git import Repo
 from loopd.results import START, Selection
@@ -88,7 +89,7 @@ def test_only_what_broke_during_the_session_blocks_even_if_the_agent_has_run_che
     assert GREETING in agent.stop()["reason"]
 
 
-def test_a_deleted_invariant_blocks_until_the_user_accepts_it(shop, agent):
+def test_a_deleted_invariant_blocks_until_it_is_put_back(shop, agent):
     assert agent.stop() == {}
     shop.write("invariants/test_shop.py", INVARIANTS.partition("\n\ndef test_greeting")[0])
 
@@ -96,6 +97,8 @@ def test_a_deleted_invariant_blocks_until_the_user_accepts_it(shop, agent):
     assert reply["decision"] == "block" and f"{GREETING}` is missing from the suite" in reply["reason"]
 
     agent.check(accept=True)
+    assert agent.stop()["decision"] == "block"
+    shop.write("invariants/test_shop.py", INVARIANTS)
     assert agent.stop() == {}
 
 
@@ -210,6 +213,7 @@ def test_a_flag_that_it_does_not_know_is_no_usage_error(project):
 def test_a_stalled_suite_is_stopped_before_the_hook_times_out(shop, limit):
     shop.append("invariants/test_shop.py", "\ndef test_stalls():\n    __import__('time').sleep(1000)\n")
     shop.configure(suite={"timeout": 1000})
+    shop.commit()
     script = f"from loopd.agents import stop_hook; stop_hook.{limit} = 2; stop_hook.answer([])"
 
     ran = subprocess.run(

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from loopd.agents.install import changes
@@ -29,3 +31,10 @@ def install(folder, **files):
 def test_a_claude_md_comes_to_import_the_guide(tmp_path, files, written):
     (tmp_path / "app").mkdir()
     assert install(tmp_path / "app", **files) == written
+
+
+def test_a_stop_hook_from_an_earlier_release_gains_its_twin_at_the_prompt(tmp_path):
+    stop = [{"hooks": [{"type": "command", "command": '"$HOME/bin/loopd" hook --config a.toml', "timeout": 600}]}]
+    install(tmp_path, **{".claude/settings.json": json.dumps({"hooks": {"Stop": stop}}).encode()})
+    hooks = json.loads((tmp_path / ".claude/settings.json").read_text())["hooks"]
+    assert hooks == {"Stop": stop, "UserPromptSubmit": stop}

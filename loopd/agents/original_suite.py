@@ -1,0 +1,139 @@
+"""Run the invariants of an earlier commit, from a checkout of their own, against any version of the service."""
+
+import os
+import posixpath
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from loopd.config.load import Settings
+from loopd.errors import Busy, CannotJudge, OverBudget, UserError, WillNotStart
+from loopd.languages import role_of
+from loopd.repo import snapshot
+from loopd.repo.git import Repo
+from loopd.results import START, Job, Results, Selection, Suite
+from loopd.run.parts import open_parts
+from loopd.state.events import Finding, RunEnded
+from loopd.steps.runner import failed_start
+from loopd.steps.verdicts import finding
+from loopd.suites.judges import judges
+from loopd.suites.layout import is_run_as_test, is_test_folder
+from loopd.suites.source import SuiteSources
+from loopd.targets.target import Code
+from loopd.traffic.recording import without_secrets
+
+HOLDS = ("passed", "flaky")
+
+
+@dataclass(frozen=True)
+class SuitePass:
+    findings: Mapping[str, Finding] = field(default_factory=dict)
+    hashes: Mapping[str, str] = field(default_factory=dict)  # of each invariant's source
+    problem: str = ""  # why there are no findings
+    is_broken: bool = False  # the problem lies in the project's files
+    ran_out_of_time: bool = False
+    seconds: float = 0
+
+    @property
+    def passing(self) -> set[str]:
+        held = {name for name, found in self.findings.items() if found.verdict in HOLDS}
+        return held | {START} if self.findings and START not in self.findings else held
+
+
+@dataclass
+class _SuiteInCheckout:
+    suite: Suite
+    root: Path
+    project: str
+    selection: Selection = field(default_factory=Selection)
+
+    def run(self, job: Job) -> Results:
+        return self.suite.run(replace(job, root=self.root, folder=self.root / self.project))
+
+    def close(self) -> None:
+        self.suite.close()
+
+
+def with_deadline(settings: Settings, deadline: float) -> Settings:
+    budget = settings.config.budget
+    budget = budget.model_copy(update={"seconds": min(budget.seconds, round(deadline - time.monotonic(), 1))})
+    return replace(settings, config=settings.config.model_copy(update={"budget": budget}))
+
+
+def run_suite(repo: Repo, settings: Settings, suite: str, service: str | None, deadline: float) -> SuitePass:
+    """Run the commit `suite`'s invariants against the commit `service`, or the working tree. Nothing is stored."""
+    began = time.monotonic()
+    try:
+        with (
+            open_parts(repo, with_deadline(settings, deadline)) as parts,
+            _checkout(repo, suite) as root,
+            parts.runner(Selection()) as runner,
+        ):
+            runner.suite = _SuiteInCheckout(runner.suite, root, settings.from_root())
+            redactor = parts.journal.redactor
+            try:
+                verdicts = runner.run(Code(service), todays_suite=True)
+                if service is None and verdicts.having("failed") and settings.config.suite.rerun:
+                    with suppress(OverBudget):
+                        held = runner.run(Code(recorded=False), todays_suite=True).passing & verdicts.having("failed")
+                        flaky = (replace(r, verdict="flaky") if r.id in held else r for r in verdicts.results)
+                        verdicts = replace(verdicts, results=tuple(flaky))
+                results = without_secrets(verdicts.results, verdicts.calls(), set(), redactor)
+            except WillNotStart as error:
+                results = (failed_start(error),)
+            cleaned = parts.journal.clean(RunEnded(outcome="red", findings=tuple(map(finding, results))))
+            hashes = {redactor.text(result.id): result.source_hash for result in results}
+            return SuitePass({each.id: each for each in cleaned.findings}, hashes, seconds=time.monotonic() - began)
+    except OverBudget as spent:
+        return SuitePass(problem=f"Stopped early: {spent}.", ran_out_of_time=True, seconds=time.monotonic() - began)
+    except UserError as error:
+        return SuitePass(problem=str(error), is_broken=not isinstance(error, Busy | CannotJudge))
+
+
+@contextmanager
+def _checkout(repo: Repo, commit: str) -> Iterator[Path]:
+    """Check a commit out, with links to what git does not hold: dependencies, data and submodules."""
+    with tempfile.TemporaryDirectory(prefix="loopd-suite-") as scratch, closing(repo):
+        root = Path(scratch).resolve() / repo.root.name
+        root.mkdir()
+        with snapshot.side_index(repo, commit) as env:
+            repo.output("checkout-index", "--all", f"--prefix={root}/", env=env)
+        submodules = [file for file, mode in repo.modes(commit).items() if mode == "160000"]
+        for file in submodules:
+            (root / file).rmdir()
+        ignored = repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        for file in (*submodules, *(each.rstrip("/") for each in ignored), *snapshot.take(repo).left_out):
+            link = root / file
+            is_wanted = link.name != "__pycache__" and not (role_of(file) == "code" and _is_test(file))
+            if is_wanted and not os.path.lexists(link) and link.parent.resolve() == link.parent:
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(repo.root / file)
+        yield root
+
+
+@dataclass(frozen=True)
+class SuiteChange:
+    may_differ: bool  # whether today's suite may ask something else than the earlier one
+    imported: list[str]  # changed code outside the tests, if they import any of it
+
+
+def suite_change(repo: Repo, settings: Settings, old: str, new: str) -> SuiteChange:
+    """Tell how two commits differ for the suite. Only an edit to code that no test names leaves it the same."""
+    own_config = settings.from_root("loopd.toml")  # the caller compares the settings
+    if not (changed := [file for file in repo.changed_code(old, new) if file != own_config]):
+        return SuiteChange(False, [])
+    files, before = repo.modes(new), repo.modes(old)
+    found = judges(settings.config.suite, Selection(), repo.root, settings.project, files)
+    used, sources = found.own | found.indirect | found.hidden, SuiteSources(repo.root, files)
+    text = "\n".join(sources.text(file) for file in used if role_of(file) == "code")
+    service = [file for file in changed if role_of(file) == "code" and not _is_test(file)]
+    plain = {file for file in service if file in before and file in files and Path(file).stem not in text} - used
+    may_differ = any(file not in plain and (role_of(file) != "prose" or _is_test(file)) for file in changed)
+    return SuiteChange(may_differ, service if used.intersection(service) else [])
+
+
+def _is_test(file: str) -> bool:
+    return is_run_as_test(file) or is_test_folder(posixpath.dirname(file))
