@@ -134,7 +134,8 @@ def test_agents_merges_into_an_initialised_project_once(shop):
     assert shop.loopd("init", "--agents").code == 0
 
     ours = {"hooks": [{"type": "command", "command": "loopd hook", "timeout": 600}]}
-    assert json.loads(shop.read(".claude/settings.json")) == {"model": "é", "hooks": {"Stop": [theirs, ours]}}
+    hooks = {"Stop": [theirs, ours], "UserPromptSubmit": [ours]}
+    assert json.loads(shop.read(".claude/settings.json")) == {"model": "é", "hooks": hooks}
     assert '\n\t"model": "é"' in shop.read(".claude/settings.json")
     servers = json.loads(shop.read(".mcp.json"))["mcpServers"]
     assert servers == {"other": {"command": "other"}, "loopd": {"command": "loopd", "args": ["mcp"]}}
