@@ -19,13 +19,14 @@ from loopd.reports import changes
 from loopd.results import BEFORE
 from loopd.state.events import ChangedField, ChangedReply, Progress, Unreached
 from loopd.state.store import Journal
+from loopd.steps.unreached import find_unreached, united
 from loopd.targets import readiness
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
 from loopd.text import count
 from loopd.trace.coverage import Coverage
 from loopd.traffic.calls import Call, HttpRequest
-from loopd.traffic.changed_code import ChangedCode, RanLines
+from loopd.traffic.changed_code import ChangedCode
 from loopd.traffic.compare import Sample
 from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, any_index, size
 from loopd.traffic.neighbours import Neighbours
@@ -171,7 +172,7 @@ class Behaviour:
             self._finish(run, codes[first], first, script, confirmation)
         loses_rows = any(len(hunk.other_lines) > len(hunk.lines) for hunk in views[NEW].hunks)
         self._confirm(codes, script, confirmation, coverage if loses_rows else None)
-        unreached, untraced = _unreached(views, coverage)
+        unreached, untraced = find_unreached(views, coverage)
         given_up = len(confirmation.abandoned) + sum(map(confirmation.is_never_answered, script.steps))
         changed = self._changed_requests(script, confirmation)
         templates = tuple({path for _, path in views[first].hints.routes})
@@ -387,7 +388,7 @@ class _ServedCode:
             now = tracer.collect() if tracer else Coverage()
             lines = {**self._earlier.lines, **now.lines}
             if both := self._earlier.lines.get("others"):
-                lines["others"] = _united([both, lines["others"]])
+                lines["others"] = united([both, lines["others"]])
             self._latest = replace(now, lines=lines, startup=now.startup or self._earlier.startup)
         return self._latest
 
@@ -413,34 +414,3 @@ def _overlap(changed: Sequence[ChangedField], others: Iterable[ChangedField]) ->
     """Tell whether any of the other fields is one that changed, holds it or lies in it. A status holds them all."""
     pairs = [(f"{any_index(one.at)}/", f"{any_index(other.at)}/") for other in others for one in changed]
     return any(one.startswith(other) or other.startswith(one) or other == "/status/" for one, other in pairs)
-
-
-def _united(traces: Iterable[RanLines]) -> dict[str, frozenset[int]]:
-    distinct = defaultdict(set)
-    for lines in traces:
-        for file, numbers in lines.items():
-            distinct[file].add(frozenset(numbers))
-    return {file: frozenset().union(*each) for file, each in distinct.items()}
-
-
-def _unreached(
-    views: Sequence[ChangedCode], coverage: Mapping[int, Coverage]
-) -> tuple[tuple[Unreached, ...], tuple[str, ...]]:
-    """Find the changed rows that no request ran, and the changed files of which that cannot be told.
-
-    Rows that were deleted are looked for in the old version, and are listed by the row that now follows their place.
-    """
-    ran = {side: _united(each.lines.values()) for side, each in coverage.items()}
-    traced = {file for side, each in coverage.items() for file in (*ran[side], *each.startup)}
-    missed = {side: views[side].missed(ran[side], each.startup) for side, each in coverage.items()}
-    lines: dict[str, set[int]] = defaultdict(set)
-    untraced = set(views[NEW].unreadable)
-    for old, new in zip(views[OLD].hunks, views[NEW].hunks, strict=True):
-        if not views[NEW].is_traceable(new.file, traced):
-            untraced.add(new.file)
-        elif own := missed.get(NEW, {}).get(new):
-            lines[new.file].update(own)
-        elif len(old.lines) > len(new.lines) and missed.get(OLD, {}).get(old):
-            lines[new.file].update(filter(None, new.lines[:1] or (new.gap,)))
-    unreached = tuple(Unreached(file=file, lines=tuple(sorted(numbers))) for file, numbers in lines.items())
-    return unreached, tuple(sorted(untraced))

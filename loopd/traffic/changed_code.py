@@ -35,6 +35,7 @@ _ABOUT_A_REQUEST = re.compile(r"(?i)\b(?:req|request|query|params?|args|body|pay
 @dataclass(frozen=True)
 class Hunk:
     file: str
+    number: int  # in its file; the same in both versions, though one may leave out a hunk that only imports
     lines: tuple[int, ...]  # the rows of code that this version has
     other_lines: tuple[int, ...]  # and those that the other version has in their place
     gap: int  # the row after it, in this version
@@ -189,11 +190,11 @@ def _hunks(file: str, own: Rows, other: Rows) -> Iterator[Hunk]:
     # Both versions compare in the same direction, so that they find the same hunks.
     one, two = list(own.code.values()), list(other.code.values())
     found = differences(min(one, two), max(one, two), thorough=True)
-    for a, b, c, d in found if one <= two else [(c, d, a, b) for a, b, c, d in found]:
+    for number, (a, b, c, d) in enumerate(found if one <= two else [(c, d, a, b) for a, b, c, d in found]):
         lines = tuple(filter(own.does_something, own_lines[a:b]))
         others = tuple(each for each in other_lines[c:d] if other.does_something(each) and not other.is_import(each))
         if lines or others or (not other_lines[c:d] or not other.is_import(other_lines[c])):
-            yield Hunk(file, lines, others, own_lines[min(b, len(own_lines) - 1)] if own_lines else 0)
+            yield Hunk(file, number, lines, others, own_lines[min(b, len(own_lines) - 1)] if own_lines else 0)
 
 
 def _family(file: str) -> str:

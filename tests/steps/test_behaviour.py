@@ -1,6 +1,7 @@
 """Two versions of a noisy shop are compared. Each is served from a thread of this process, so nothing is traced."""
 
 import json
+import random
 import re
 import threading
 import time
@@ -22,6 +23,7 @@ from loopd.traffic.calls import Call, HttpRequest, header
 from loopd.traffic.openapi import parse_api
 from loopd.traffic.replay import Address, send
 from tests.support.project import Project
+from tests.traffic.test_random_edits import FILES, randomly_edited
 
 NOISY = (PORTAL / "app.py").read_text()
 # Without random choices, for which every difference takes nine runs.
@@ -245,3 +247,12 @@ def test_the_gate_learns_which_changes_are_off_some_routes_and_unlike_a_third_ve
     off = found.off_the_routes_of(call for call in record(broken) if call.invariant == "order")
     assert {each.request.path for each in off} == {"/products", "/shipping?total=600"}
     assert [each.request.path for each in behaviour.unlike(green, found, off)] == ["/products"]
+
+
+def test_random_edits_of_other_files_change_no_reply(behaviour):
+    rng, calls = random.Random(11), record(version(), "browse")
+    for file in rng.sample(sorted(FILES), 8):
+        old, new = (
+            Code(overlay={**version().overlay, file: each}) for each in (FILES[file], randomly_edited(FILES[file], rng))
+        )
+        assert behaviour.compare(old, new, calls, 5).changes == ()
