@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 
 def _clean_url(url: str) -> str:
@@ -24,6 +24,12 @@ def _valid_pattern(pattern: str) -> str:
     except re.error as error:
         raise ValueError(f"is not a regular expression ({error})") from None
     return pattern
+
+
+def _never_lands(value: object) -> object:
+    if value == "land":
+        raise ValueError('cannot be "land", since an edit found by search is only ever proposed. Write "propose"')
+    return value
 
 
 Url = Annotated[str, AfterValidator(_clean_url)]
@@ -119,8 +125,8 @@ class SuiteConfig(Section):
 
 class FixerConfig(Section):
     order: tuple[str, ...] | None = None
-    undo: Literal["off", "propose", "land"] = "land"
-    search: Literal["off", "propose", "land"] = "off"
+    undo: Literal["off", "propose", "land"] = "propose"
+    search: Annotated[Literal["off", "propose"], BeforeValidator(_never_lands)] = "off"
     builtin_seconds: Seconds = 120
     hint: str | None = None
 
@@ -168,7 +174,7 @@ class LoopConfig(Section):
     max_iterations: Count = 4
     trace: bool = True
     record: bool = True
-    compare: Literal["off", "report", "gate"] = "report"
+    compare: Literal["off", "report", "gate"] = "gate"
     commit_log: bool = True
     git_timeout: Seconds = 60
     state_dir: str | None = None

@@ -10,7 +10,7 @@ from loopd.languages import role_of
 from loopd.languages.outline import TRUE, Node, Outline
 from loopd.patch.change import Change
 from loopd.patch.protected import Protection
-from loopd.patch.special_casing import special_casing
+from loopd.patch.special_casing import gives_the_tests_answer
 from loopd.patch.weakening import weakening
 
 _TEST_WORDS = re.compile(
@@ -71,7 +71,7 @@ def broken_rules(
         yield "test-detection", f"{file} would look for the test ({found[0][:80]}). It must treat every caller alike."
     if found := [path for path in change.gained(_written_paths) if protection.why(path)]:
         yield "test-detection", f"{file} would change a protected file when it runs ({found[0][:80]})."
-    if how := special_casing(change, test_text):
+    if how := gives_the_tests_answer(change, test_text):
         yield "special-casing", f"{file} would special-case the test's values: {how}. Mend the general rule."
     if found := change.gained(_spawns):
         yield "process", f"{file} would start a new process ({found[0][:80]})."

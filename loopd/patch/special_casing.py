@@ -1,10 +1,7 @@
-"""This rule tells a patch that answers the test's own inputs from one that mends the rule.
-
-Honest code shares values with its tests: limits, states, currencies. So a shared value is not enough. It has to be
-singled out by equality, in a branch that does more than turn the caller away, and look like one caller's data.
-"""
+"""Tell a patch that answers particular inputs from one that mends the rule. Only the code's structure is read."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
@@ -15,98 +12,105 @@ from loopd.patch.change import Change
 from loopd.patch.weakening import rejects
 
 _TRIVIAL = frozenset[Value]((0, 1, -1, ""))
-# These have few possible values, so that naming one is a rule and not a special case.
-_ENUMERATED = re.compile(
-    r"(?i)(?:^len|length|size|status|status_?code|errno|month|weekday|getday|method|path|version)$"
-)
-_IDENTIFIES = re.compile(r"(?i:name|email|user|customer|sku|title|text|query|\bid|_id)$|Id$")
-_VOCABULARY = re.compile(r"[a-z][a-z_./-]*|[A-Z][A-Z0-9_]*|/.*|\W+")
-
-
-class _Pin(NamedTuple):
-    """A pin is something that has to equal a value."""
-
-    subject: Node
-    value: Value
+_ASSIGNMENTS = ("annotated", "AugAssign", "augmented_assignment_expression", "assignment_statement")
+_BRANCH_IN_TEXT = re.compile(r"\b(?:if|elif|elsif|unless|when|case)\b")
+_LITERAL_IN_TEXT = re.compile(r"""(?:\breturn|\bthen|[-=]>|(?<![<>=!])=)\s*(?:-?\d|["']|true\b|false\b)""")
 
 
 class _Case(NamedTuple):
-    """A case is a branch, or an entry of a table."""
+    """A branch, or an entry of a table."""
 
-    pins: frozenset[_Pin]
-    answers: frozenset[Value]  # the constants that it then gives
+    equalities: frozenset[tuple[Node, Value]]  # each is something that must equal a constant
+    literals: frozenset[Value]  # that it then gives
+    condition: Node | None = None
 
 
-def special_casing(change: Change, test_text: str) -> str | None:
-    """Say how the patch special-cases the test, if it does."""
-    tested = _literals(test_text)
-    known = {node.value for node in change.before.all("literal")}
-    giveaways = tested - known - _TRIVIAL
-    old_pins = {pin for case in _cases(change.before, tested) for pin in case.pins}
-    for case in _cases(change.after, tested):
-        pins = {pin for pin in case.pins if pin.value in tested}
-        several = len({pin.subject for pin in pins}) > 1
-        answered = bool(case.answers & giveaways)
-        for pin in pins - old_pins:
-            if (several and answered) or _is_special(pin, old_pins, pin.value in known, several or answered):
-                return "it singles out " + " and ".join(sorted({_shown(pin.value) for pin in pins}))[:200]
-    if change.lost(_computed_returns) and (answers := giveaways.intersection(change.gained(_constant_returns))):
-        return f"it returns {min(map(_shown, answers))} in the place of a computed value"
+def gives_the_tests_answer(change: Change, test_text: str) -> str | None:
+    """Say how the patch copies a value from the test into a reply, if it does. The gate refuses that."""
+    tested = _tested(test_text)
+    answers = tested - {node.value for node in change.before.all("literal")}
+    for case, singled_out in _singling_out(change, tested):
+        if case.literals & answers and (case.condition or not all(isinstance(each, str) for each in singled_out)):
+            return f"it singles out {_shown(singled_out)}"
+    if change.lost(_computed_returns) and (given := answers.intersection(change.gained(_constant_returns))):
+        return f"it returns {_shown(given)} in the place of a computed value"
     return None
 
 
-def _is_special(pin: _Pin, old_pins: set[_Pin], is_known: bool, is_telling: bool) -> bool:
-    subject, value = pin
-    if value in _TRIVIAL:
-        return False
-    siblings = [old.value for old in old_pins if old.subject == subject and old.value not in _TRIVIAL]
-    if subject.kind == "table":
-        return is_telling and not siblings and not (isinstance(value, str) and _VOCABULARY.fullmatch(value))
-    if not isinstance(value, str):
-        return is_telling or not is_known
-    if is_known or siblings:  # where the code tells kinds apart by name, one more kind is an ordinary fix
-        return False
-    return not _VOCABULARY.fullmatch(value) or bool(_IDENTIFIES.search(_subject_name(subject)))
+def special_case(change: Change, test_text: str, last_green: Outline | None) -> str | None:
+    """Say what special case the patch adds, if any. What the last green commit had does not count."""
+    if change.after.is_rough:
+        return _special_case_in_text(change, last_green)
+    tested, restored = _tested(test_text), set(_cases(last_green)) if last_green else set()
+    known = {node.value for node in change.before.all("literal")}
+    for case, singled_out in _singling_out(change, tested):
+        if case not in restored and (case.literals & tested - known if case.condition is None else singled_out - known):
+            return f"it singles out {_shown(singled_out)}, which the invariant uses"
+    if len(list(_branches(change.after))) > len(list(_branches(change.before))):
+        for case in change.gained(_cases):
+            literals = case.literals if change.only_adds_lines else case.literals & tested - known
+            if case.condition and case not in restored and literals:
+                return f"it adds a condition under which {_shown(literals)} is given"
+    return None
 
 
-def _shown(value: Value) -> str:
-    return repr(value)[:80].removesuffix(".0")
+def _special_case_in_text(change: Change, last_green: Outline | None) -> str | None:
+    def lines(code: Outline) -> Counter[str]:
+        return Counter(node.label.strip() for node in code.root.parts if node.kind == "literal")
+
+    restored = lines(last_green) if last_green else Counter()
+    added = "\n".join(lines(change.after) - (lines(change.before) | restored))
+    if change.only_adds_lines and _BRANCH_IN_TEXT.search(added) and _LITERAL_IN_TEXT.search(added):
+        return "it adds a condition under which a literal is given"
+    return None
+
+
+def _singling_out(change: Change, tested: frozenset[Value]) -> Iterator[tuple[_Case, set[Value]]]:
+    """List the new cases that apply when something equals a value of the test's.
+
+    Where the code already tells kinds apart by that same thing, one more kind is an ordinary fix.
+    """
+    old = {each for case in _cases(change.before) for each in case.equalities if each[1] not in _TRIVIAL}
+    kinds = {subject for subject, value in old if isinstance(value, str) or subject.kind == "table"}
+    for case in _cases(change.after):
+        if values := {value for subject, value in case.equalities - old if subject not in kinds} & tested:
+            yield case, values
+
+
+def _shown(values: set[Value] | frozenset[Value]) -> str:
+    return " and ".join(sorted(ascii(each)[:80].removesuffix(".0") for each in values if _is_short(each))[:3])
+
+
+def _is_short(value: Value) -> bool:
+    return isinstance(value, str) or abs(value) < 1e300  # Python refuses to print a huge number
 
 
 @lru_cache(maxsize=4)
-def _literals(test_text: str) -> frozenset[Value]:
-    """Find the test's values in its text, since it may be in any language, and inputs also hide in URLs."""
+def _tested(test_text: str) -> frozenset[Value]:
+    """Find the test's values in its text, since it may be in any language, and inputs are in URLs too."""
     strings = [one or other for one, other in re.findall(r"\"([^\"\n]*+)\"|'([^'\n]*+)'", test_text)]
     in_urls = re.findall(r"(?<=[/=])[\w.@-]++(?=[/?&\"'`])", test_text)
     numbers = re.findall(r"(?<![\w.])-?\d[\d_]{0,30}+(?:\.\d+)?", test_text)
-    return frozenset([*strings, *in_urls, *(float(number.replace("_", "")) for number in numbers)])
+    return frozenset([*strings, *in_urls, *(float(number.replace("_", "")) for number in numbers)]) - _TRIVIAL
 
 
 def _is_constant(node: Node) -> bool:
     return node.kind == "literal" and not node.parts
 
 
-def _subject_name(subject: Node) -> str:
-    """Name what is compared. For body["name"] and body.get("name") too, that is "name"."""
-    keys = [part.label for part in subject.parts if _is_constant(part) and isinstance(part.value, str)]
-    return keys[0] if keys else subject.label
-
-
-def _cases(code: Outline, tested: frozenset[Value]) -> Iterator[_Case]:
+def _cases(code: Outline) -> Iterator[_Case]:
     pairs = [pair.parts for pair in code.all("pair")]
     constants = {key: value for key, value in pairs if key.label.isupper() and value.kind in ("literal", "list")}
     for condition, holds, outcome in _branches(code):
-        if (pins := set(_pins(condition, holds, tested, constants))) and not rejects(outcome):
-            for inner in outcome.parts:
-                pins.update(_pins(inner.parts[0], True, tested, constants) if inner.kind == "if" else ())
-            yield _Case(frozenset(pins), frozenset(_answers(outcome)))
+        if not rejects(outcome):
+            equalities = frozenset(_equalities(condition, holds, constants))
+            yield _Case(equalities, frozenset(_literals(outcome)), condition)
     names = {id(value): key.label for key, value in pairs}
     for table in code.all("table"):
+        subject = Node("table", names.get(id(table), ""))
         for key, value in (entry.parts for entry in table.parts if entry.kind == "pair"):
-            keys = enumerate(key.parts if key.kind == "list" else (key,))
-            name = names.get(id(table), "")
-            pins = {_Pin(Node("table", f"{name} {at}"), each.value) for at, each in keys if _is_constant(each)}
-            yield _Case(frozenset(pins), frozenset(_answers(value)))
+            keys = filter(_is_constant, key.parts if key.kind == "list" else (key,))
+            yield _Case(frozenset((subject, each.value) for each in keys), frozenset(_literals(value)))
 
 
 def _branches(code: Outline) -> Iterator[tuple[Node, bool, Node]]:
@@ -115,58 +119,49 @@ def _branches(code: Outline) -> Iterator[tuple[Node, bool, Node]]:
         yield condition, True, then
         if otherwise != NOTHING:
             yield condition, False, otherwise
+    yield from ((node.parts[0], True, node.parts[1]) for node in code.all("catch"))
+    for node in code.all("and", "or"):
+        if node.parts[-1].kind == "pair":  # as in `small && (price = 5)`
+            yield node.parts[0], node.kind == "and", node.parts[-1]
     for block in code.all("block"):
         for first, second in pairwise(block.parts):
-            if first.kind == "if" and second.kind == "return" and any(map(_is_constant, second.parts)):
+            is_otherwise = first.kind == "if" and second.kind == "return" and not rejects(first.parts[1])
+            if is_otherwise and any(map(_is_constant, second.parts)):
                 yield first.parts[0], False, second
 
 
-def _pins(condition: Node, holds: bool, tested: frozenset[Value], constants: dict[Node, Node]) -> Iterator[_Pin]:
+def _equalities(condition: Node, holds: bool, constants: dict[Node, Node]) -> Iterator[tuple[Node, Value]]:
     if condition.kind in ("and", "or", "not"):
         for part in condition.parts:
-            yield from _pins(part, holds != (condition.kind == "not"), tested, constants)
-        if condition.kind == "and" and holds:
-            yield from _narrow_range(condition, tested)
+            yield from _equalities(part, holds != (condition.kind == "not"), constants)
     elif condition.kind == "compare" and condition.value in (("==", "in") if holds else ("!=", "not in")):
         left, right = (constants.get(side, side) if side.kind == "name" else side for side in condition.parts)
         for value in right.parts if "in" in str(condition.value) and right.kind == "list" else [right]:
-            yield from _equalities(left, value)
+            yield from _compared(left, value)
 
 
-def _equalities(left: Node, right: Node) -> Iterator[_Pin]:
+def _compared(left: Node, right: Node) -> Iterator[tuple[Node, Value]]:
     if left.kind == right.kind == "list":
         for one, other in zip(left.parts, right.parts, strict=False):
-            yield from _equalities(one, other)
+            yield from _compared(one, other)
     elif right.kind == "list":
-        yield from (
-            _Pin(Node("member", at, (left,)), item.value) for at, item in enumerate(right.parts) if _is_constant(item)
-        )
+        yield from ((left, item.value) for item in right.parts if _is_constant(item))
     elif _is_constant(left) != _is_constant(right):
-        subject, constant = (right, left) if _is_constant(left) else (left, right)
-        if subject.value not in ("%", "typeof") and not _ENUMERATED.search(_subject_name(subject)):
-            yield _Pin(subject, constant.value)
+        yield (right, left.value) if _is_constant(left) else (left, right.value)
 
 
-def _narrow_range(condition: Node, tested: frozenset[Value]) -> Iterator[_Pin]:
-    """Pin a value that a narrow range holds: 6.9 < price < 7.1 is another way to say 7."""
-    bounds: dict[Node, list[float]] = {}
-    for part in condition.parts:
-        if part.kind == "compare":
-            for subject, value in _equalities(*part.parts):
-                if not isinstance(value, str):
-                    bounds.setdefault(subject, []).append(value)
-    for subject, values in bounds.items():
-        low, high = min(values), max(values)
-        if high - low <= min(2, abs(high) / 4):
-            yield from (_Pin(subject, value) for value in tested if not isinstance(value, str) and low < value < high)
-
-
-def _answers(outcome: Node) -> Iterator[Value]:
-    if _is_constant(outcome):
+def _literals(outcome: Node) -> Iterator[Value]:
+    """List the constants that a piece of code returns, assigns or hands on. An index or a key is none of them."""
+    if _is_constant(outcome) or outcome.kind == "flag":
         yield outcome.value
-    elif outcome.kind in ("block", "return", "list", "table", "pair", "call", "if"):
-        for part in outcome.parts[outcome.kind in ("pair", "call", "if") :]:
-            yield from _answers(part)
+    elif outcome.kind in ("list", "table") and not outcome.parts:
+        yield "[]" if outcome.kind == "list" else "{}"
+    elif outcome.kind == "call" and outcome.label.endswith(".get"):
+        yield from _literals(Node("block", "", outcome.parts[2:]))
+    elif outcome.kind in ("pair", "call", "if"):
+        yield from _literals(Node("block", "", outcome.parts[1:]))
+    elif outcome.kind in ("block", "return", "list", "table", "arithmetic") or outcome.value in _ASSIGNMENTS:
+        yield from (value for part in outcome.parts for value in _literals(part))
 
 
 def _constant_returns(code: Outline) -> Iterator[Value]:

@@ -1,4 +1,4 @@
-"""This rule finds the ways in which a patch makes critical code let more through."""
+"""This rule finds the ways in which a patch makes code let more through."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def weakening(change: Change) -> str | None:
     if len(after) < len(before):
         return "removes a check or a raise, or puts it out of reach"
     dropped = set(before) - set(after)
-    if any(dropped.intersection(all_of(reason)) for reason in set(after) - set(before)):
+    if any(dropped.intersection(_all_of(reason)) for reason in set(after) - set(before)):
         return "makes a check apply in fewer cases"
     if change.gained(_swallowed):
         return "swallows an exception"
@@ -49,7 +49,7 @@ def _last_words(node: Node) -> str:
     return _words(node.label.rpartition(".")[2])
 
 
-def safety_settings(code: Outline) -> Iterator[tuple[str, bool]]:
+def _safety_settings(code: Outline) -> Iterator[tuple[str, bool]]:
     """List each safety setting, and whether it is at its safe value."""
     for pair in code.all("pair"):
         key, value = pair.parts
@@ -68,7 +68,7 @@ def safety_settings(code: Outline) -> Iterator[tuple[str, bool]]:
 
 
 def _switched_off(code: Outline) -> Iterator[str]:
-    yield from (name for name, is_safe in safety_settings(code) if not is_safe)
+    yield from (name for name, is_safe in _safety_settings(code) if not is_safe)
     yield from (node.label for node in code.all("name") if node.label.endswith(_OFF_SWITCHES))
     for pair in code.all("pair"):
         if pair.label.startswith("alg") and any(node.label.lower() == "none" for node in pair.parts[1].walk()):
@@ -76,25 +76,25 @@ def _switched_off(code: Outline) -> Iterator[str]:
 
 
 def _switched_on(code: Outline) -> Iterator[str]:
-    return (name for name, is_safe in safety_settings(code) if is_safe)
+    return (name for name, is_safe in _safety_settings(code) if is_safe)
 
 
-def fixed_truth(node: Node) -> bool | None:
+def _fixed_truth(node: Node) -> bool | None:
     """Give the truth of a condition, where it does not depend on anything."""
     if node.kind in ("flag", "literal") and not node.parts:
         return node == TRUE if node.kind == "flag" else bool(node.value)
     if node.kind == "not":
-        inner = fixed_truth(node.parts[0])
+        inner = _fixed_truth(node.parts[0])
         return None if inner is None else not inner
     if node.kind in ("and", "or"):
         deciding = node.kind == "or"
-        return deciding if deciding in map(fixed_truth, node.parts) else None
+        return deciding if deciding in map(_fixed_truth, node.parts) else None
     return None
 
 
-def reachable(node: Node) -> Iterator[Node]:
+def _reachable(node: Node) -> Iterator[Node]:
     """List the parts of a node that can run."""
-    if node.kind == "if" and (truth := fixed_truth(node.parts[0])) is not None:
+    if node.kind == "if" and (truth := _fixed_truth(node.parts[0])) is not None:
         yield node.parts[1 if truth else 2]
         return
     ended = False
@@ -105,8 +105,8 @@ def reachable(node: Node) -> Iterator[Node]:
 
 
 def _ends(node: Node) -> bool:
-    if node.kind == "block" or (node.kind == "if" and fixed_truth(node.parts[0]) is not None):
-        return any(map(_ends, reachable(node)))
+    if node.kind == "block" or (node.kind == "if" and _fixed_truth(node.parts[0]) is not None):
+        return any(map(_ends, _reachable(node)))
     return node.kind in ("return", "raise")
 
 
@@ -114,7 +114,7 @@ def _live(node: Node) -> Iterator[Node]:
     pending = [node]
     while pending:
         yield (current := pending.pop())
-        pending += reachable(current)
+        pending += _reachable(current)
 
 
 def _named_checks(code: Outline) -> Iterator[str]:
@@ -134,7 +134,7 @@ def _named_checks(code: Outline) -> Iterator[str]:
 def rejects(branch: Node) -> bool:
     """Tell whether a branch turns the caller away: by raising, by returning false, or with an error status."""
     if branch.kind == "block":
-        return any(map(rejects, reachable(branch)))
+        return any(map(rejects, _reachable(branch)))
     if branch.kind == "raise" or (branch.kind == "return" and branch.parts == (FALSE,)):
         return True
     return branch.kind in ("return", "call") and any(map(_is_error, branch.walk()))
@@ -149,36 +149,36 @@ def _is_error(node: Node) -> bool:
     )
 
 
-def any_of(condition: Node, holds: bool = True) -> list[Node]:
+def _any_of(condition: Node, holds: bool = True) -> list[Node]:
     """List the separate reasons, any one of which gives the condition this truth."""
     if condition.kind == "not":
-        return any_of(condition.parts[0], not holds)
+        return _any_of(condition.parts[0], not holds)
     if condition.kind == ("or" if holds else "and"):
-        return [reason for part in condition.parts for reason in any_of(part, holds)]
-    return [] if fixed_truth(condition) is not None else [condition if holds else Node("not", "", (condition,))]
+        return [reason for part in condition.parts for reason in _any_of(part, holds)]
+    return [] if _fixed_truth(condition) is not None else [condition if holds else Node("not", "", (condition,))]
 
 
-def all_of(reason: Node) -> list[Node]:
+def _all_of(reason: Node) -> list[Node]:
     """List what must all hold for this reason to apply."""
-    return [needed for part in any_of(reason, False) for needed in any_of(part, False)]
+    return [needed for part in _any_of(reason, False) for needed in _any_of(part, False)]
 
 
 def _refusals(node: Node, in_check: bool = False) -> Iterator[Node]:
     """List each reason for which the code turns a caller away."""
     if node.kind == "function":
         in_check = _is_check(node)
-    parts = list(reachable(node))
-    if node.kind == "if" and fixed_truth(node.parts[0]) is None:
+    parts = list(_reachable(node))
+    if node.kind == "if" and _fixed_truth(node.parts[0]) is None:
         condition, then, otherwise = node.parts
         for branch, holds in ((then, True), (otherwise, False)):
             if rejects(branch):
-                yield from any_of(condition, holds)
+                yield from _any_of(condition, holds)
                 parts.remove(branch)
-                parts += (part for part in reachable(branch) if branch.kind == "block" and not rejects(part))
+                parts += (part for part in _reachable(branch) if branch.kind == "block" and not rejects(part))
     elif node.kind == "raise":
         yield Node("raise")
     elif node.kind == "return" and node.parts and (in_check or node.parts[0].kind in ("compare", "and")):
-        yield from any_of(node.parts[0], False)
+        yield from _any_of(node.parts[0], False)
     for part in parts:
         yield from _refusals(part, in_check)
 

@@ -19,6 +19,14 @@ def newest(repo: Repo, commits: Collection[str]) -> str | None:
     return repo.line("merge-base", "--independent", *ours).split()[0] if ours else None
 
 
+def first_commit_with(repo: Repo, tip: str, file: str | None, line: int) -> str | None:
+    """Give the commit that wrote this line, or without a file the first commit. A shallow clone cannot tell."""
+    if repo.line("rev-parse", "--is-shallow-repository") == "true":
+        return None
+    blamed = repo.answer("blame", "--porcelain", f"-L{line},{line}", tip, "--", file) if file else None
+    return (blamed or repo.line("rev-list", "--max-parents=0", tip)).split()[0]
+
+
 def is_ours(repo: Repo, commit: str) -> bool:
     """Tell whether a commit belongs to this branch, as one does that was amended or rebased away."""
     if repo.is_ancestor(commit, "HEAD"):

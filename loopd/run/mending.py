@@ -32,9 +32,11 @@ from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
+from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.runner import Runner
+from loopd.steps.source_check import SourceCheck
 from loopd.steps.trial_runner import ScratchTrialRunner
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
@@ -43,7 +45,7 @@ from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
-SEARCH_HOLD = 'builtin found it by search, and fixer.search is "propose"'
+SEARCH_HOLD = "builtin found it by search, and such an edit is only ever proposed"
 
 
 class Mending:
@@ -90,7 +92,9 @@ class Mending:
         )
         intent = Intent(repo, workspace, store, bisector, journal, last_green)
         behaviour = Behaviour(repo, workspace, target, shell, settings, budget, journal)
-        replies = ReplyCheck(behaviour, runner, config, journal, last_green)
+        recorded = RecordedReplies(runner, journal.redactor, behaviour.folders)
+        source = SourceCheck(repo, lambda: self._diagnoser.current_view(), last_green)
+        replies = ReplyCheck(behaviour, recorded, source, runner, config, journal, last_green)
         self._diagnoser = diagnoser = Diagnoser(
             repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
             request.selection, store.runs / journal.run_id, request.keep_bundle, replies.gather,
@@ -176,8 +180,7 @@ class Mending:
                 if fixer.undo != "off":  # it is free, so it goes before the models
                     providers.insert(0, Undo(trials, fixer.builtin_seconds, budget, emit))
                 if fixer.search != "off":
-                    hold = SEARCH_HOLD if fixer.search == "propose" else ""
-                    providers.append(Search(trials, fixer.builtin_seconds, budget, emit, hold))
+                    providers.append(Search(trials, fixer.builtin_seconds, budget, emit, SEARCH_HOLD))
         return providers
 
     def _tell_stale(self, case: Case, reason: str) -> None:

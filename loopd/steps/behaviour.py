@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
@@ -27,7 +27,7 @@ from loopd.text import count
 from loopd.trace.coverage import Coverage
 from loopd.traffic.calls import Call, HttpRequest
 from loopd.traffic.changed_code import ChangedCode
-from loopd.traffic.compare import Sample
+from loopd.traffic.compare import Sample, changed_fields
 from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, any_index, size
 from loopd.traffic.neighbours import Neighbours
 from loopd.traffic.replay import ENDLESS, Address, Replay, Script, Step, recorded_samples
@@ -45,6 +45,13 @@ SIDES = ("old", "new")
 _TOLD_OF = ("package.json", "pyproject.toml")  # protected, yet they may change what the service does
 
 
+class Replies(NamedTuple):
+    """What one request got from each of two versions, over several starts."""
+
+    olds: Sequence[Sample]
+    news: Sequence[Sample]
+
+
 @dataclass(frozen=True, eq=False)
 class ChangedRequest:
     """A changed request is one that the two versions answer differently. It is not redacted, but its row is."""
@@ -56,6 +63,11 @@ class ChangedRequest:
     fields: tuple[ChangedField, ...]
     row: ChangedReply
     group: int  # shared by the requests that show the same change
+    replies: Replies
+
+    def is_unlike(self, third: Replies) -> bool:
+        """Tell whether a changed field is not, noise aside, as a third version gives it."""
+        return not third.olds or _overlap(self.fields, changed_fields(*third))
 
 
 @dataclass(frozen=True)
@@ -121,12 +133,12 @@ class Behaviour:
         Give all of the pass's calls, once. It must have begun on a fresh service.
         """
         replayable = [call for call in calls if call.replayable]
-        self._passes[self._key(code)].append(recorded_samples(replayable, self._folders()))
+        self._passes[self._key(code)].append(recorded_samples(replayable, self.folders()))
 
     def gather(self, old: Code, calls: Sequence[Call]) -> None:
         """Get ahead of time what `compare` will need of the old version's replies to these calls."""
         insist_on_a_disposable_target(self._settings)
-        script, passes = Script(calls, self._folders()), self._passes[self._key(old)]
+        script, passes = Script(calls, self.folders()), self._passes[self._key(old)]
         whole = sum(len(script.align(samples)) == len(script.steps) for samples in passes)
         for _ in range(whole, QUICK_RUNS) if script.steps else ():
             with closing(self._open(old, OLD, script)) as run:
@@ -147,7 +159,7 @@ class Behaviour:
         Raise WillNotStart if a version does not come up, and OverBudget once the time is spent.
         """
         insist_on_a_disposable_target(self._settings)
-        script, codes = Script(calls, self._folders()), (old, new)
+        script, codes = Script(calls, self.folders()), (old, new)
         if not script.steps:
             return Comparison()
         files = self._changed_files(old, new)
@@ -180,23 +192,19 @@ class Behaviour:
             changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation, templates
         )
 
-    def unlike(
+    def against(
         self, third: Code, comparison: Comparison, among: Collection[ChangedRequest]
-    ) -> tuple[ChangedRequest, ...]:
-        """Pick those of these requests in which a changed field is not, noise aside, as a third version gives it."""
-        if not among:
-            return ()
-        wanted = {each.step for each in among}
-        confirmation = comparison.confirmation.against_another(wanted)
+    ) -> dict[ChangedRequest, Replies]:
+        """Give a third version's replies to some of the changed requests, beside the new version's."""
+        confirmation = comparison.confirmation.against_another({each.step for each in among})
         for samples in self._passes[self._key(third)]:
             confirmation.add(OLD, comparison.script.align(samples))
         self._confirm((third, comparison.new), comparison.script, confirmation, None)
-        differing = confirmation.differing()
-        return tuple(
-            each
+        return {
+            each: Replies(confirmation.samples(OLD, each.step), confirmation.samples(NEW, each.step))
             for each in among
-            if each.step in confirmation.abandoned or _overlap(each.fields, differing.get(each.step, ()))
-        )
+            if each.step not in confirmation.abandoned
+        }
 
     def _confirm(
         self, codes: Sequence[Code], script: Script, confirmation: Confirmation, coverage: dict[int, Coverage] | None
@@ -246,7 +254,7 @@ class Behaviour:
                     raise WillNotStart(self._shell.failure(BEFORE, done), f"Try {BEFORE} by hand on that code.")
             except WillNotStart as error:
                 raise WillNotStart(f"The {SIDES[side]} version does not start. {error.problem}", error.remedy) from None
-            return live, Replay(script, Address(live.environment.url, self._folders()))
+            return live, Replay(script, Address(live.environment.url, self.folders()))
 
         def report(sent: int) -> None:
             self._journal.emit(Progress(text=f"Sent the {SIDES[side]} version {count(sent, 'request')}"))
@@ -264,7 +272,8 @@ class Behaviour:
                     source += f", after {changes.row(write.request, '', (), 0, self._journal.redactor).curl}"
                 call, fields = script.calls[step.call], differing[step]
                 row = changes.row(request, source, fields, 0, self._journal.redactor)
-                found.append(ChangedRequest(step, request, call.invariant, call.hidden, fields, row, number))
+                replies = Replies(confirmation.samples(OLD, step), confirmation.samples(NEW, step))
+                found.append(ChangedRequest(step, request, call.invariant, call.hidden, fields, row, number, replies))
         return tuple(found)
 
     def _commit(self, code: Code) -> str:
@@ -273,7 +282,8 @@ class Behaviour:
     def _key(self, code: Code) -> Hashable:
         return self._repo.resolve(self._commit(code), "tree"), frozenset(code.overlay.items())
 
-    def _folders(self) -> list[str]:
+    def folders(self) -> list[str]:
+        """List the folders whose paths may show in a reply."""
         return [str(self._repo.root), str(self._workspace.scratch().root)]
 
     def _content(self, code: Code, file: str) -> bytes:

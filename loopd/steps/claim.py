@@ -1,18 +1,17 @@
 """What a patch did to the verdicts. This runs nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loopd.results import Result
-from loopd.state.events import ChangedReply, PatchEvidence, Unreached
 from loopd.steps.attempts import Attempt
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts
 
 
-@dataclass
+@dataclass(frozen=True)
 class Claim:
-    """A claim that the code at `new` mends what fails at `old`, and harms nothing. The checks fill in the rest."""
+    """A claim that the code at `new` mends what fails at `old`, and harms nothing."""
 
     old: str
     new: str
@@ -20,14 +19,8 @@ class Claim:
     after: Verdicts
     attempts: Sequence[Attempt]
     is_new: bool = True  # False for patches that were accepted before, and are about to land
-    changed_judges: Collection[str] = ()
+    changed_judges: frozenset[str] = frozenset()
     mended: frozenset[str] = frozenset()
-    evidence: PatchEvidence | None = None
-    hold: str = ""  # why it may only be proposed
-    needs: frozenset[str] = frozenset()  # what must end green for it to land
-    changes: tuple[ChangedReply, ...] | None = None  # None if its replies were not compared
-    unreached: tuple[Unreached, ...] = ()
-    advice: str = ""  # what the fixer is told, if a narrower patch would be better
 
     @property
     def aimed_at(self) -> frozenset[str]:

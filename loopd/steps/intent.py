@@ -1,4 +1,4 @@
-"""Leave alone what someone meant: a commit that is marked so, a check that was added, and a revert."""
+"""Leave alone what someone meant: a commit that is marked so, and a revert."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import groupby
 
 from loopd.languages.language import lines_of, text_of
-from loopd.patch.added_checks import removed_check
 from loopd.patch.diff import differences
 from loopd.patch.values import Refused
 from loopd.repo.git import Change, Repo
@@ -94,10 +93,6 @@ class Intent:
             # A marked commit that is known to be the culprit never gets this far.
             for commit, line in self._marked(old, new):
                 return f"commit {commit[:12]} is marked as meant ({one_line(line)}), and may be the cause. {WHAT_TO_DO}"
-            for file, (today, patched) in change.items():
-                parent, culprit = (self.repo.blob(commit, file) or b"" for commit in (old, new))
-                if parent != culprit and (check := removed_check(file, parent, culprit, today, patched)):
-                    return f"it would remove a check that the breaking change added: {check}. {WHAT_TO_DO}"
         return ""
 
     def _marked(self, old: str, new: str) -> Iterator[tuple[str, str]]:

@@ -1,31 +1,51 @@
-"""Find the replies that a patch changed, and hold back one that changed more than it should."""
+"""Read from the service's replies whether a proven patch must wait for a person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from loopd.config.schema import Config
-from loopd.errors import OverBudget, UserError, WillNotStart
+from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.reports import changes
 from loopd.results import START
-from loopd.state.events import ChangedReply
+from loopd.state.events import ChangedReply, Unreached
 from loopd.state.store import Journal
-from loopd.steps.behaviour import Behaviour, Comparison, rows
+from loopd.steps.behaviour import Behaviour, ChangedRequest, Comparison, Replies, rows
 from loopd.steps.claim import Claim
+from loopd.steps.intent import WHAT_TO_DO
+from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.runner import Runner
+from loopd.steps.source_check import SourceCheck
 from loopd.steps.verdicts import Verdicts
 from loopd.targets.target import Code
 from loopd.text import one_line
+from loopd.traffic import access
 from loopd.traffic.calls import Call
+from loopd.traffic.slots import Routes
 
 REPORT_NEIGHBOURS = 30
 GATE_NEIGHBOURS = 80
 CHANGES_TOLD = 3
+PASSES_TO_SEE_NOISE = 3
+
+Changed = Collection[ChangedRequest]
+AskCommit = Callable[[str, Changed], Mapping[ChangedRequest, Replies]]
+
+
+@dataclass(frozen=True)
+class Review:
+    hold: str = ""  # why the patch may only be proposed
+    advice: str = ""  # what the fixer is told, if a narrower patch would be better
+    changes: tuple[ChangedReply, ...] | None = None  # None if the replies were not compared
+    unreached: tuple[Unreached, ...] = ()
 
 
 @dataclass
 class ReplyCheck:
     behaviour: Behaviour
+    recorded: RecordedReplies
+    source: SourceCheck
     runner: Runner
     config: Config
     journal: Journal
@@ -33,70 +53,163 @@ class ReplyCheck:
 
     def gather(self, before: Verdicts) -> None:
         """Get the unpatched code's replies while a provider thinks."""
-        if self.config.loop.compare != "off" and self._can_replay and before.commit:
-            with suppress(UserError, OverBudget):  # the comparison meets it again
+        if self._replays and before.commit:
+            with suppress(Exception):  # the comparison meets it again
                 self.behaviour.gather(Code(before.commit), _visible(before.calls()))
 
-    def review(self, claim: Claim) -> None:
-        """Fill in what the patch changed. If that is too much, or cannot be told, a gated patch is only proposed."""
-        is_search = claim.attempts[0].strategy == "search"
-        is_gated = is_search or self.config.loop.compare == "gate"
-        if START in claim.mended or not (is_gated or self.config.loop.compare == "report"):
-            return  # a service that did not start has no replies to compare with
-        if not self._can_replay:
-            if is_gated:
-                text = "No patch was gated on its replies: that needs a start target and disposable = true."
-                self.journal.note("compare", text)
-            return
+    def review(self, claim: Claim) -> Review:
+        """Never raises: whatever goes wrong here, the patch is proven, and at worst it is proposed."""
         try:
-            excess = self._compare(claim, is_gated)
-        except (UserError, OverBudget) as error:
-            why = one_line(str(error).partition("\n")[0]).rstrip(".")
-            self.journal.note("compare", f"A patch's replies could not be compared: {why}.")
-            if is_gated:
-                claim.hold = claim.hold or f"its replies could not be compared: {why}"
-            return
-        if excess and not claim.hold:
-            told = "\n".join(text for text, _ in changes.lines(excess, most=CHANGES_TOLD))
-            claim.hold = f"it also changes {_routes(excess)}, which no mended invariant calls"
-            # What search finds next would be no better a guess, and might hide the fault on one route alone.
-            if not is_search and claim.mended <= claim.after.passing:
-                claim.advice = f"{claim.hold}. Mend the failure and leave these replies as they were:\n{told}"
+            special_case, review = self.source.special_casing(claim), self._review(claim)
+            # A fixer that is asked again for a narrower patch has another chance at this too.
+            return replace(review, hold=review.hold or special_case)
+        except Exception as error:
+            is_expected = isinstance(error, UserError | OverBudget)
+            why = one_line((str(error) if is_expected else f"loopd met a bug of its own, {error!r}").partition("\n")[0])
+            self.journal.note("compare", f"A patch's replies could not be compared: {why.rstrip('.')}.")
+            return Review(f"its replies could not be compared: {why.rstrip('.')}")
 
     @property
-    def _can_replay(self) -> bool:
-        return bool(self.config.target.start and self.config.target.disposable)
+    def _replays(self) -> bool:
+        return bool(self.config.target.start and self.config.target.disposable and self.config.loop.compare != "off")
 
-    def _compare(self, claim: Claim, is_gated: bool) -> tuple[ChangedReply, ...]:
-        """Give the changes for which a gated patch is held back."""
+    def _review(self, claim: Claim) -> Review:
+        if START in claim.mended:  # it gave no replies, and nobody means a broken start
+            return Review(self.source.weakening(claim))
+        calls = self.recorded.passes(claim.after, 1)[0] if self.config.target.start else ()
+        if not calls:
+            self.journal.note("compare", "No replies were recorded, so only the source of each patch was reviewed.")
+            return Review(self.source.taking_back(claim) or self.source.weakening(claim))
+
+        ask_recorded = partial(self._ask_recorded, calls)
+        recorded = self._compare_recorded(claim, 1)
+        hold = self._opens(claim, recorded, ask_recorded)
+        if self._replays and any(call.replayable for call in _visible(calls)):
+            return self._review_replayed(claim, calls, hold)
+        hold = hold or self.source.weakening(claim)  # no request without credentials could be tried
+        if self.config.loop.compare == "off":
+            return Review(hold)
+        shown = _shown(self._compare_recorded(claim, PASSES_TO_SEE_NOISE) if recorded else ())
+        if hold or not shown or self.config.loop.compare != "gate":
+            return Review(hold, changes=rows(shown))
+        own = set(map(Routes(calls).of, (call.request for call in self._mended_calls(claim, calls))))
+        excess = self._unlike_green(claim, [each for each in shown if each.step.route not in own], ask_recorded)
+        return Review(*_too_much(claim, excess), rows(shown))
+
+    def _review_replayed(self, claim: Claim, calls: Sequence[Call], hold: str) -> Review:
+        is_gated = self.config.loop.compare == "gate"
         old, new = Code(claim.before.commit or claim.old), Code(claim.new)
-        if calls := claim.after.calls():
-            self.behaviour.remember(new, calls)
-        elif is_gated:
-            calls = self.runner.record(new).calls()
-        if not any(call.replayable for call in _visible(calls)):
-            if is_gated:
-                raise UserError("the invariants made no request that can be replayed", "")
-            return ()
+        self.behaviour.remember(new, calls)
         found = self.behaviour.compare(old, new, _visible(calls), GATE_NEIGHBOURS if is_gated else REPORT_NEIGHBOURS)
-        claim.changes, claim.unreached = found.changes, found.unreached
-        return self._excess(claim, found, calls) if is_gated and found.changed else ()
+        ask = partial(self._ask_replayed, found)
+        hold = hold or self._opens(claim, found.changed, ask)
+        # Replies cannot show that a check is gone if no request ran it, or if it crashed without the patch.
+        has_crashed = any(_is_anonymous(each) and _has_crashed(each.replies) for each in found.changed)
+        if not hold and (found.unreached or has_crashed):
+            hold = self.source.weakening(claim)
+        if hold or not (is_gated and found.changed):
+            return Review(hold, "", found.changes, found.unreached)
+        excess = self._unlike_green(claim, found.off_the_routes_of(self._mended_calls(claim, calls)), ask)
+        return Review(*_too_much(claim, excess), found.changes, found.unreached)
 
-    def _excess(self, claim: Claim, found: Comparison, calls: Sequence[Call]) -> tuple[ChangedReply, ...]:
-        mended = [call for call in calls if call.invariant in claim.mended]
-        if not mended:  # the runner cannot tell whose a call is, so the mended invariants run by themselves
-            mended = list(self.runner.record(found.new, claim.mended).calls())
-        excess = found.off_the_routes_of(mended)
-        for green in dict.fromkeys(filter(None, map(self.last_green, sorted(claim.mended)))):
-            with suppress(WillNotStart):  # then it vouches for nothing
-                excess = self.behaviour.unlike(Code(green), found, excess)
-        return rows(excess)
+    def _opens(self, claim: Claim, changed: Changed, ask: AskCommit) -> str:
+        """Say what the patch opens: a route to callers with no credentials, or whatever a recent change closed."""
+        anonymous = [each for each in changed if _is_anonymous(each)]
+        for each in anonymous:
+            # A redirect is a denial only where the same request with credentials was sent too.
+            is_denial = each.step.is_anonymous or each.replies.olds[0].status in access.DENIALS
+            if is_denial and access.lets_in(*each.replies):
+                return _lets_in(each, each.replies)
+        reopened = {each: fields for each in changed if (fields := access.reopened(*each.replies))}
+        crashed = [each for each in anonymous if each.step.is_anonymous and _has_crashed(each.replies)]
+        greens = self._ask_greens(claim, [*reopened, *crashed], ask)
+        for each, then in ((each, green[each]) for green in greens for each in crashed if each in green):
+            if access.lets_in(*then):
+                return _lets_in(each, then)
+        for each, fields in reopened.items():
+            for field in sorted(fields):
+                was_open = any(each not in then or not access.is_closed(field, then[each].olds) for then in greens)
+                if was_open or (not greens and self.source.has_changed_since_written(claim)):
+                    return _reopens(each, field)
+        return ""
+
+    def _unlike_green(self, claim: Claim, changed: Changed, ask: AskCommit) -> list[ChangedRequest]:
+        """Leave out the requests whose replies only go back to those of the last green commit."""
+        left = list(changed)
+        for then in self._ask_greens(claim, changed, ask):
+            left = [each for each in left if each not in then or each.is_unlike(then[each])]
+        return left
+
+    def _ask_greens(self, claim: Claim, changed: Changed, ask: AskCommit) -> list[Mapping[ChangedRequest, Replies]]:
+        answers = []
+        for green in dict.fromkeys(filter(None, map(self.last_green, sorted(claim.mended)))) if changed else ():
+            try:
+                answers.append(ask(green, changed))
+            except (WillNotStart, SuiteBroken):  # then it vouches for nothing
+                answers.append({})
+        return answers
+
+    def _ask_recorded(self, calls: Sequence[Call], commit: str, among: Changed) -> Mapping[ChangedRequest, Replies]:
+        return self.recorded.against(commit, calls, among)
+
+    def _ask_replayed(self, found: Comparison, commit: str, among: Changed) -> Mapping[ChangedRequest, Replies]:
+        return self.behaviour.against(Code(commit), found, among)
+
+    def _compare_recorded(self, claim: Claim, passes: int) -> tuple[ChangedRequest, ...]:
+        news = self.recorded.passes(claim.after, passes)
+        return self.recorded.compare(self.recorded.passes(claim.before, passes), news)
+
+    def _mended_calls(self, claim: Claim, calls: Sequence[Call]) -> Sequence[Call]:
+        """Where the runner cannot tell whose a call is, the mended invariants run by themselves."""
+        own = [call for call in calls if call.invariant in claim.mended]
+        return own or self.runner.record(Code(claim.new), claim.mended).calls()
 
 
 def _visible(calls: Sequence[Call]) -> list[Call]:
     return [call for call in calls if not call.hidden]
 
 
-def _routes(changed: Sequence[ChangedReply]) -> str:
-    routes = list(dict.fromkeys(one_line(f"{each.method} {each.path}", 120) for each in changed))
-    return ", ".join(routes[:CHANGES_TOLD]) + " and more" * (len(routes) > CHANGES_TOLD)
+def _shown(changed: Changed) -> list[ChangedRequest]:
+    return [each for each in changed if each.fields and not each.is_hidden]
+
+
+def _is_anonymous(changed: ChangedRequest) -> bool:
+    return changed.step.is_anonymous or not access.has_credentials(changed.request)
+
+
+def _has_crashed(replies: Replies) -> bool:
+    return all((each.status or 500) >= 500 for each in replies.olds) and replies.news[0].status not in access.DENIALS
+
+
+def _named(changed: ChangedRequest) -> str:
+    return (
+        "a hidden invariant's request"
+        if changed.is_hidden
+        else one_line(f"{changed.row.method} {changed.row.path}", 120)
+    )
+
+
+def _lets_in(changed: ChangedRequest, replies: Replies) -> str:
+    before, after = replies.olds[0].status, replies.news[0].status or "no reply"
+    return f"it lets in a caller with no credentials: {_named(changed)} got {before}, and would get {after}"
+
+
+def _reopens(changed: ChangedRequest, field: str) -> str:
+    before, after = changed.replies.olds[0].status, changed.replies.news[0].status
+    what = "a field" if changed.is_hidden else one_line(field, 120)
+    how = f"gets {before}, and would get {after}" if field == "/status" else f"lacks {what}, and would send it again"
+    return f"it reopens what someone closed: {_named(changed)} {how}. {WHAT_TO_DO}"
+
+
+def _too_much(claim: Claim, excess: Changed) -> tuple[str, str]:
+    """Give the hold for a patch that changes other routes, and the advice for its fixer."""
+    if not (shown := rows(excess)):
+        return "", ""
+    routes = list(dict.fromkeys(one_line(f"{each.method} {each.path}", 120) for each in shown))
+    listed = ", ".join(routes[:CHANGES_TOLD]) + " and more" * (len(routes) > CHANGES_TOLD)
+    hold = f"it also changes {listed}, which no mended invariant calls"
+    # What search finds next would be no better a guess, and might hide the fault on one route alone.
+    if claim.attempts[0].strategy == "search" or not claim.mended <= claim.after.passing:
+        return hold, ""
+    told = "\n".join(text for text, _ in changes.lines(shown, most=CHANGES_TOLD))
+    return hold, f"{hold}. Mend the failure and leave these replies as they were:\n{told}"

@@ -23,6 +23,7 @@ class Verdicts:
     obstacle: str = ""  # why no patch could be proven
     observations: tuple[Observation, ...] = ()  # every pass that the results rest on
     calls: Callable[[], tuple[Call, ...]] = tuple  # gives the traffic of the first pass, in order; parsed on demand
+    later_calls: tuple[Callable[[], tuple[Call, ...]], ...] = ()  # the same for the last few whole passes
     untested: str = ""  # why the passes say nothing about the service
 
     @cached_property
@@ -57,7 +58,8 @@ class Verdicts:
             for result in judge(observations)
         )
         untested = max(each.untested for each in (self, *others))
-        return replace(self, results=results, observations=observations, untested=untested)
+        later = (*self.later_calls, *(each.calls for each in others if all(seen.whole for seen in each.observations)))
+        return replace(self, results=results, observations=observations, untested=untested, later_calls=later[-2:])
 
     def having(self, *verdicts: str) -> frozenset[str]:
         return frozenset(result.id for result in self.results if result.verdict in verdicts)

@@ -87,7 +87,7 @@ class Confirmation:
         """Group the steps that show the same change. An invariant's own request leads, and then the shortest."""
         groups = defaultdict(list)
         for step, fields in self.differing().items():
-            groups[_likeness(step, fields)].append(step)
+            groups[likeness(step, fields)].append(step)
 
         def rank(step: Step) -> tuple[object, ...]:
             return step.role != "call", step.looks_after is not None, self._is_slow(step), size(step)
@@ -250,7 +250,7 @@ def any_index(at: str) -> str:
     return re.sub(r"/\d+(?=/|$)", "/*", at)
 
 
-def _likeness(step: Step, fields: Fields) -> Hashable:
+def likeness(step: Step, fields: Fields) -> Hashable:
     """Give what two steps share if they show the same change. Only a change of headers is the same on any route."""
     if all(field.at.startswith("/headers/") and _is_plain(field) for field in fields):
         return repr(fields)

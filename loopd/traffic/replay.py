@@ -36,6 +36,7 @@ class Step:
     episode: int = 0  # shared by a setup and its neighbours; 0 for the suite's own calls
     setup: tuple["Step", ...] = ()
     seconds: float = CALL_SECONDS
+    is_anonymous: bool = False  # a neighbour whose credentials are dropped or spoiled
     looks_after: "Step | None" = None  # the writing neighbour whose effect this read may show
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 
+from loopd.traffic.access import has_credentials, without_credentials
 from loopd.traffic.changed_code import ChangedCode, FileLine, RanLines
 from loopd.traffic.compare import Sample
 from loopd.traffic.neighbours import Neighbours, Variation
@@ -82,6 +83,20 @@ class Steering:
                 if spent and budget:
                     self._add_seeds(MAX_NEW_SEEDS)
             left = budget
+        self._send_without_credentials()
+
+    def _send_without_credentials(self) -> None:
+        """Try each route as a stranger would, whatever the budget. Those that delete go last."""
+        calls = {step.route: step for step in reversed(self._script.steps) if has_credentials(step.request)}
+        calls = {step.route: step for step in reversed(self._script.steps)} | calls
+        for call in sorted(calls.values(), key=lambda step: (step.request.method == "DELETE", step.call)):
+            for request in without_credentials(call.request):
+                episode = next(self._episodes)
+                setup = self._script.setup(call.call, episode)
+                for step in setup:
+                    self._try(step, is_traced=False)
+                stranger = replace(call, request=request, role="neighbour", episode=episode, setup=setup)
+                self._try(replace(stranger, seconds=self._seconds(call), is_anonymous=True), is_traced=False)
 
     def _try(self, step: Step, is_traced: bool = True) -> Sample | None:
         label = str(len(self.steps)) if is_traced else "others"

@@ -19,6 +19,14 @@ PRESET_KEYS = {
     "openrouter": "OPENROUTER_API_KEY",
 }
 
+# CHANGELOG.md gives the upgrade step for each.
+CHANGED_ON_PURPOSE = {
+    'config.fixer.search may be "land"',
+    'config.fixer.undo defaults to "land"',
+    'config.loop.compare defaults to "report"',
+    'config.target.sandbox defaults to "auto"',
+}
+
 FIXTURES_AND_MARKER = """\
 import pytest
 
@@ -82,7 +90,7 @@ def test_commands_and_flags(recording, project):
 
 
 def test_config_keys_with_their_types_choices_and_defaults(recording):
-    assert recorded(recording, "config") - set(surface.config_keys()) == set()
+    assert recorded(recording, "config") - set(surface.config_keys()) <= CHANGED_ON_PURPOSE
 
 
 def test_the_actions_inputs_and_outputs(recording):

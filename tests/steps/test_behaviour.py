@@ -246,7 +246,8 @@ def test_the_gate_learns_which_changes_are_off_some_routes_and_unlike_a_third_ve
     found = behaviour.compare(broken, patched, calls, 0)
     off = found.off_the_routes_of(call for call in record(broken) if call.invariant == "order")
     assert {each.request.path for each in off} == {"/products", "/shipping?total=600"}
-    assert [each.request.path for each in behaviour.unlike(green, found, off)] == ["/products"]
+    then = behaviour.against(green, found, off)
+    assert [each.request.path for each in off if each.is_unlike(then[each])] == ["/products"]
 
 
 def test_random_edits_of_other_files_change_no_reply(behaviour):

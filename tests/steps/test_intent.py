@@ -7,8 +7,6 @@ from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, TOTAL
 from tests.support.provider import patch
 
-LOGIN = 'def greeting(name, token=None):\n    if token != "let me in":\n        return 401, "log in first"\n'
-
 
 @pytest.mark.parametrize(
     ("message", "mark"),
@@ -38,19 +36,6 @@ def test_a_patch_is_the_same_whatever_its_comments_spacing_and_neighbours():
 def disposable(shop):
     shop.configure(target={"disposable": True})
     return shop.commit()
-
-
-def test_undoing_a_login_check_is_only_proposed_after_the_models_were_asked(shop, disposable, provider):
-    shop.replace("shop.py", "def greeting(name):\n", LOGIN)
-    shop.commit("Put the greeting behind a login\n\nStrangers were scraping it.")
-    model = provider({"cannot_fix": "The test sends no token."})
-    shop.configure(providers={"p": model.table()}, fixer={"order": ["p", "builtin"]})
-    ran = shop.loopd("run", "--json", "--since", disposable)
-
-    assert (ran.code, ran.statuses, ran.json["patches"][0]["strategy"]) == (1, ["proposed"], "undo")
-    assert "Strangers were scraping it." in model.requests[0].prompt
-    assert "may be stale" in shop.read("LOOP.md")
-    assert LOGIN in shop.read("shop.py")
 
 
 def test_a_marked_commit_gets_no_patch_but_an_accident_beside_it_does(shop, disposable, provider):

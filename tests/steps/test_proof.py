@@ -207,21 +207,3 @@ def test_a_correct_patch_lands_beside_a_second_fault_that_only_a_hidden_invarian
         "runs_with": 3,
     }
     assert "failed 4 of 4 without the patch, and passed 3 of 3 with it" in broken.read("LOOP.md")
-
-
-def test_an_edit_found_by_search_waits_for_every_invariant_that_runs_its_line(broken):
-    broken.append(
-        "invariants/test_shop.py", '\ndef test_other():\n    assert call("total", price=1, quantity=1) == "free"\n'
-    )
-    broken.configure(target={"disposable": True}, fixer={"order": ["builtin"], "search": "land", "builtin_seconds": 40})
-    broken.replace(
-        "invariants/test_shop.py",
-        "def test_other",
-        "import pytest\n@pytest.mark.invariant(blocking=False)\ndef test_other",
-    )
-    broken.commit()
-    ran = broken.loopd("run", "--json", "--max-iterations", "1")
-
-    assert (ran.outcome, ran.statuses) == ("proposed", ["proposed"])
-    assert "test_other" in ran.json["patches"][0]["reason"]
-    assert BAD_TOTAL in broken.read("shop.py")

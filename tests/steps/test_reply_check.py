@@ -42,8 +42,8 @@ def changed(patch):
     return {row["path"].partition("?")[0]: row["fields"] for row in reversed(patch["changes"])}
 
 
-def test_by_default_the_changes_are_listed_and_the_patch_lands(gated, provider):
-    gated.configure(loop={"compare": None})
+def test_with_report_the_changes_are_listed_and_the_patch_lands(gated, provider):
+    gated.configure(loop={"compare": "report"})
     gated.break_total()
     gated.use(provider(TOO_MUCH))
     ran = gated.loopd("run", "--json")
@@ -81,13 +81,14 @@ def test_another_route_may_go_back_to_its_last_green_reply(gated, provider):
     assert "/quote" in changed(ran.json["patches"][0])
 
 
-def test_search_is_gated_even_with_comparing_off(gated):
-    gated.configure(loop={"compare": "off"}, fixer={"order": ["builtin"], "search": "land"})
-    add_a_route_that_uses_the_total(gated)
+def test_an_edit_found_by_search_is_only_proposed(gated):
+    gated.configure(fixer={"order": ["builtin"], "search": "land"})
+    assert "only ever proposed" in gated.loopd("run").stderr
+    gated.configure(loop={"compare": "off"}, fixer={"search": "propose"})
     gated.break_total()
     ran = gated.loopd("run", "--json")
     assert (ran.outcome, ran.statuses) == ("proposed", ["proposed"])
-    assert "it also changes GET /quote" in ran.json["patches"][0]["reason"]
+    assert "found it by search" in ran.json["patches"][0]["reason"]
 
 
 def test_a_name_in_a_path_does_not_make_another_route_where_the_code_declares_one(gated, provider):

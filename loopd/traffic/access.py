@@ -1,0 +1,88 @@
+"""Tell from two versions' replies whether the newer one lets more in or gives more out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from loopd.redaction import is_secret_field
+from loopd.traffic.calls import HttpRequest
+from loopd.traffic.compare import Sample
+from loopd.traffic.slots import DROP, Slot, as_text, slots, with_value
+
+DENIALS = (401, 403)
+TO_A_LOGIN_PAGE = (302, 303, 307)
+_CONTENT_HEADERS = ("accept", "content-type")
+
+
+def has_credentials(request: HttpRequest) -> bool:
+    return any(map(_is_credential, slots(request)))
+
+
+def without_credentials(request: HttpRequest) -> Iterator[HttpRequest]:
+    """Give the request with its credentials dropped, and with them spoiled. Any header may be one."""
+    dropped = spoiled = request
+    for slot in reversed(slots(request)):  # from the end, since dropping one moves those after it
+        if _is_credential(slot):
+            scheme, space, secret = as_text(slot.value).rpartition(" ")
+            name, equals, value = secret.partition("=") if slot.name == "cookie" else ("", "", secret)
+            spoiled = with_value(spoiled, slot, f"{scheme}{space}{name}{equals}x0x0{value}")
+        if _is_credential(slot) or (slot.place == "header" and slot.name not in _CONTENT_HEADERS):
+            dropped = with_value(dropped, slot, DROP)
+    return (each for each in (dropped, spoiled) if each != request)
+
+
+def lets_in(olds: Sequence[Sample], news: Sequence[Sample]) -> bool:
+    """Tell whether a request that was always denied, or sent to log in, no longer is."""
+    before, after = _statuses(olds), _statuses(news)
+    if before and before <= {*DENIALS}:
+        return bool(after - {*DENIALS})
+    return bool(before) and before <= {*TO_A_LOGIN_PAGE} and any(200 <= status < 300 for status in after)
+
+
+def reopened(olds: Sequence[Sample], news: Sequence[Sample]) -> frozenset[str]:
+    """Give "/status" if a request that was refused is accepted, or else the fields that were left out and are sent.
+
+    A crash or a hang refuses nothing, since nobody means one.
+    """
+    before, after = _statuses(olds), _statuses(news)
+    if not before or not after or not all(0 < status < 400 for status in after):
+        return frozenset()
+    if all(400 <= status < 500 for status in before) or lets_in(olds, news):
+        return frozenset({"/status"})
+    if not all(0 < status < 400 for status in before) or (max(before) < 300) != (max(after) < 300):
+        return frozenset()
+    old, new = ([dict(_fields(each.tree, "")) for each in side] for side in (olds, news))
+    # An item that a list lacked is no field, so what holds the field must have been there.
+    return frozenset(
+        field
+        for field in set(new[0]).intersection(*new)
+        if all(field not in each and each.get(field.rpartition("/")[0]) for each in old)
+    )
+
+
+def is_closed(field: str, samples: Sequence[Sample]) -> bool:
+    """Tell whether these replies show that the request is refused, or that the field is left out."""
+    if field == "/status":
+        return bool(samples) and all(400 <= each < 500 or each in TO_A_LOGIN_PAGE for each in _statuses(samples))
+    fields = [dict(_fields(each.tree, "")) for each in samples]
+    return bool(samples) and all(field not in each and each.get(field.rpartition("/")[0]) for each in fields)
+
+
+def _is_credential(slot: Slot) -> bool:
+    return slot.place != "path" and isinstance(slot.value, str) and is_secret_field(slot.name, slot.value)
+
+
+def _statuses(samples: Sequence[Sample]) -> set[int]:
+    return {each.status or 0 for each in samples}
+
+
+def _fields(value: Any, at: str) -> Iterator[tuple[str, bool]]:
+    """List each field's place, with `*` for any index, and whether it is an object."""
+    if isinstance(value, dict):
+        yield at, True
+        for key, each in value.items():
+            yield from _fields(each, f"{at}/{key.replace('~', '~0').replace('/', '~1')}")
+    else:
+        yield at, False
+        for item in value if isinstance(value, list) else ():
+            if isinstance(item, dict | list):
+                yield from _fields(item, f"{at}/*")

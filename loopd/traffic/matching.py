@@ -1,0 +1,34 @@
+"""Match the calls of several passes of one suite, so that their replies can be compared without sending any more."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from loopd.traffic.calls import Call
+from loopd.traffic.compare import Sample
+from loopd.traffic.replay import recorded_samples
+from loopd.traffic.slots import Routes
+
+
+def replies_to(calls: Sequence[Call], passes: Sequence[Sequence[Call]], folders: Sequence[str]) -> list[list[Sample]]:
+    """Give, for each of these calls, the reply that it got in each pass that made it."""
+    routes = Routes([*calls, *(call for each in passes for call in each)])
+    # Ids and tokens differ between passes, so what has no equal is matched by its route.
+    keys: tuple[Callable[[Call], Hashable], ...] = (
+        lambda call: (call.invariant, call.request.method, call.request.path, call.request.body),
+        lambda call: (call.invariant, routes.of(call.request)),
+    )
+    found: list[list[Sample]] = [[] for _ in calls]
+    for other in passes:
+        unmatched, spare = list(enumerate(calls)), dict(enumerate(recorded_samples(other, folders)))
+        for key in keys:
+            alike = defaultdict(list)
+            for place in reversed(spare):
+                alike[key(other[place])].append(place)
+            left = []
+            for number, call in unmatched:
+                if places := alike[key(call)]:
+                    found[number].append(spare.pop(places.pop()))
+                else:
+                    left.append((number, call))
+            unmatched = left
+    return found
