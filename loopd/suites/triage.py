@@ -6,19 +6,36 @@ from dataclasses import replace
 
 from loopd.results import Exchange, Result, Results
 
-_REFUSED = r"connection refused|ConnectionRefusedError|ECONNREFUSED|All connection attempts failed|Failed to connect to"
-_DROPPED = (
-    r"connection reset|ConnectionResetError|ECONNRESET|RemoteDisconnected|Server disconnected|socket hang up"
-    r"|other side closed|UND_ERR_SOCKET|BrokenPipeError|\bEPIPE\b|Empty reply from server|IncompleteRead"
-    r"|peer closed connection|closed connection without response"
+
+def _signs(names: str, phrases: str) -> re.Pattern[str]:
+    """Match whole words only, and the names of errors in their own case."""
+    return re.compile(rf"(?<![\w-])(?:{names}|(?i:{phrases}))(?!\w)")
+
+
+_REFUSED = _signs(
+    "ConnectionRefusedError|ECONNREFUSED|(?:net::)?ERR_CONNECTION_REFUSED",
+    r"connection refused(?! [a-z])|All connection attempts failed|Failed to connect to \S+(?::| port )\d+",
+)
+_DROPPED = _signs(
+    "ConnectionResetError|ECONNRESET|RemoteDisconnected|UND_ERR_SOCKET|BrokenPipeError|EPIPE|IncompleteRead",
+    "connection reset|Server disconnected|socket hang up|other side closed|Empty reply from server"
+    "|peer closed connection|closed connection without response",
 )
 _UNREACHABLE = {
     "connection refused": _REFUSED,
-    "DNS failure": r"gaierror|NameResolutionError|Name or service not known|nodename nor servname|ENOTFOUND|EAI_AGAIN"
-    r"|failure in name resolution|Could not resolve host|No address associated with hostname",
-    "TLS failure": r"\bSSL(CertVerification|EOF)?Error|\[SSL[:\]]|CERTIFICATE_VERIFY_FAILED|CERT_HAS_EXPIRED"
-    r"|ERR_(TLS|SSL)_|SELF_SIGNED_CERT|self.signed certificate|UNABLE_TO_VERIFY_LEAF|SSL certificate problem",
-    "host unreachable": r"ConnectTimeout|EHOSTUNREACH|ENETUNREACH|No route to host|Network is unreachable",
+    "DNS failure": _signs(
+        "gaierror|NameResolutionError|ENOTFOUND|EAI_AGAIN",
+        "Name or service not known|nodename nor servname|failure in name resolution|Could not resolve host"
+        "|No address associated with hostname",
+    ),
+    "TLS failure": _signs(
+        r"SSL(?:CertVerification|EOF)?Error|\[SSL[:\]]|CERTIFICATE_VERIFY_FAILED|CERT_HAS_EXPIRED|ERR_(?:TLS|SSL)_\w+"
+        r"|(?:DEPTH_ZERO_)?SELF_SIGNED_CERT(?:_IN_CHAIN)?|UNABLE_TO_VERIFY_LEAF_SIGNATURE",
+        "self.signed certificate|SSL certificate problem",
+    ),
+    "host unreachable": _signs(
+        r"ConnectTimeout(?:Error|Exception)?|EHOSTUNREACH|ENETUNREACH", "No route to host|Network is unreachable"
+    ),
 }
 _BUSY = (429, 502, 503, 504)
 _DENIED = (401, 403)
@@ -46,6 +63,14 @@ _COMPARED = re.compile(
 _SOURCE_LINE = re.compile(r"^(?:> .*|\s*>?\s*\d+ ?\|.*)$", re.MULTILINE)
 _ACCESS_LINE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS) /.*")
 _OWN_FAULT = re.compile(r"\b(?:Type|Key|Index|Name|Attribute|ZeroDivision|Reference|Range)Error\b(?!: fetch failed)")
+# No network raises these, so their text is the code's own, whatever it speaks of.
+_OWN_ERROR = re.compile(
+    r"\b(?:Type|Key|Index|Name|Attribute|ZeroDivision|Reference|Range|Value|Lookup|UnboundLocal|Import|ModuleNotFound"
+    r"|Syntax|FileNotFound|NotImplemented)Error(?=:|\(| at /)(?!: fetch failed).*"
+)
+_COMPARISON = re.compile(r"\bAssertionError\b|\bERR_ASSERTION\b|^assert |\bexpected .* to |^\s*Expected\b.*:", re.M)
+# These are the values that a failed comparison quotes, the lines of its diff, and Playwright's titles.
+_COMPARED_TEXT = re.compile(r"""'[^'\n]*'|"[^"\n]*"|^\s*[+-] .*|^.* \u203a .*""", re.MULTILINE)
 _ASSERTION = re.compile(r"^(?:In \w+: )?(?:Passed \d+ of .*\n)?(?:assert |AssertionError|Failed: )|^> assert ", re.M)
 
 
@@ -78,14 +103,20 @@ def lost_connection(result: Result) -> bool:
         return False
     text = result.exchanges[-1].error if result.exchanges else ""
     if not text and not (result.exchanges and _ASSERTION.search(result.message)):
-        text = _said(result)
-    return bool(re.search(f"{_REFUSED}|{_DROPPED}", text, re.IGNORECASE))
+        text = _met(result)
+    return bool(_REFUSED.search(text) or _DROPPED.search(text))
 
 
 def _said(result: Result) -> str:
     # A Python traceback quotes source, and adds nothing to the message.
     detail = "" if "Traceback (most recent call last)" in result.detail else result.detail
     return _SOURCE_LINE.sub("", f"{result.message}\n{detail}")
+
+
+def _met(result: Result) -> str:
+    """Give what the failure says of the errors that the test met, without the text that it only handled."""
+    said = _OWN_ERROR.sub("", _said(result))
+    return _COMPARED_TEXT.sub("", said) if _COMPARISON.search(said) else said
 
 
 def _users_reason(result: Result, patterns: Sequence[str]) -> str | None:
@@ -96,7 +127,7 @@ def _users_reason(result: Result, patterns: Sequence[str]) -> str | None:
 
 
 def _unreachable(text: str) -> str | None:
-    return next((reason for reason, signs in _UNREACHABLE.items() if re.search(signs, text, re.IGNORECASE)), None)
+    return next((reason for reason, signs in _UNREACHABLE.items() if signs.search(text)), None)
 
 
 def _statuses(text: str) -> list[int]:
@@ -112,13 +143,13 @@ def _compared(result: Result) -> list[int]:
 
 
 def _statuses_told(result: Result) -> list[int]:
-    return _compared(result) or _statuses(_said(result))
+    return _compared(result) or _statuses(_OWN_ERROR.sub("", _said(result)))
 
 
 def _reason(result: Result) -> str | None:
     if not result.exchanges:
         statuses = _statuses_told(result)
-        if reason := _unreachable(_said(result)):
+        if reason := _unreachable(_met(result)):
             return reason
         if busy := [status for status in statuses if status in _BUSY]:
             return f"HTTP {busy[0]}"
@@ -146,7 +177,10 @@ def _was_expected(status: int, result: Result) -> bool:
 
 
 def _upstream(body: str, log: str) -> str | None:
-    for text in (body, _last_error(log)):
+    # A page that shows the code's own error may quote source too, and with it the errors that this handles.
+    error = _last_error(log)
+    is_own = _OWN_ERROR.search(body) or _OWN_ERROR.search(error)
+    for text in ("" if is_own else body, _OWN_ERROR.sub("", error)):
         if reason := _unreachable(text):
             return f"HTTP 500, and upstream: {reason}"
         if busy := [status for status in _statuses(text) if status in _BUSY]:

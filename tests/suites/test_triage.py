@@ -6,6 +6,7 @@ from loopd.suites.triage import classify, lost_connection, retry_after
 PASSED = Result("other", "passed", exchanges=(Exchange("GET", "/", 200),))
 START = 'Traceback (most recent call last):\n  File "shop.py", line 429, in total\n    if status == 503:\n'
 LIMITED = START + "requests.exceptions.HTTPError: 429 Client Error: Too Many Requests for url: http://x\n"
+CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 
 
@@ -32,6 +33,10 @@ def verdicts(*results, patterns=()):
         failure(500, log=START + "openai.RateLimitError: slow down\n"),
         failure(500, log="TypeError: fetch failed\n  [cause]: Error: connect ECONNREFUSED 127.0.0.1:5432"),
         failure(message="Error: getaddrinfo ENOTFOUND staging.invalid"),
+        failure(500, log=START + "ConnectionRefusedError: x\n" + CAUSED + START + "ValueError: no quote\n"),
+        failure(500, log="dial tcp 127.0.0.1:5432: connect: connection refused"),
+        failure(message="curl: (7) Failed to connect to localhost port 80 after 0 ms"),
+        failure(message="TypeError: fetch failed\n  [cause]: ConnectTimeoutError: Connect Timeout Error"),
         failure(message="AxiosError: Request failed with status code 429"),
         failure(message="expected 503 to be 404\n> expect(response.status).toBe(404)"),
         failure(message="curl: (22) The requested URL returned error: 502"),
@@ -62,6 +67,21 @@ def test_infrastructure(result):
         failure(message="expected 503 to be 200\n> expect(order.total).toBe(200)"),
         failure(message="expected 200 to be 429\n> expect(response.status).toBe(429) // HTTP 429"),
         failure(message="Error at shop.js line 429"),
+        failure(500, log=START + "FileNotFoundError: [Errno 2] No such file or directory: 'rates.json'\n"),
+        failure(500, log=START + "shop.errors.RouteNotFound: no such route\n"),
+        failure(500, log=START + "ModuleNotFoundError: No module named 'rates'\n"),
+        failure(500, log="java.io.FileNotFoundException: rates.json"),
+        failure(500, log="Error: bad option connectTimeout, or ReconnectTimeout"),
+        failure(500, log=START + "NameError: name 'ConnectTimeout' is not defined\n"),
+        failure(500, log=START + "ImportError: cannot import name 'RateLimitError' from 'openai'\n"),
+        failure(500, log=START + "ValueError: unknown status 503\n"),
+        failure(500, log=START + "RuntimeError: connection refused for a banned user\n"),
+        failure(500, body='{"error": "Failed to connect to the order its coupon"}'),
+        failure(500, body="<title>KeyError: 'x'</title>\n<pre>except ConnectionRefusedError:</pre>"),
+        failure(500, body="No route to host", log=START + "KeyError: 'host'\n"),
+        failure(message="Error: PageNotFound"),
+        failure(message="AssertionError: expected 'connection refused' to be 'ok'"),
+        failure(message='expect(received).toBe(expected)\nExpected: "ENOTFOUND"\nReceived: "ok"'),
     ],
 )
 def test_the_codes_own_fault(result):
