@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -62,7 +63,10 @@ def headers(endpoint: Endpoint, omit: object) -> dict[str, Any]:
     ambient = [line.partition(":")[0].strip() for line in lines if ":" in line]
     ours = {"authorization": f"Bearer {key(endpoint)}", "accept-encoding": "identity"}
     omitted = [] if endpoint.owns_sdk_headers else ["OpenAI-Organization", "OpenAI-Project", *ambient]
-    names = [*omitted, *(name for name in ambient if name.lower() in ours), "Authorization", "Accept-Encoding"]
+    is_gateway = endpoint.kind == "anthropic" and urlsplit(endpoint.base_url).hostname != "api.anthropic.com"
+    if is_gateway and not (endpoint.owns_sdk_headers and "x-api-key" in map(str.lower, ambient)):
+        ours["x-api-key"] = key(endpoint)  # some read no other header
+    names = [*omitted, *(name for name in ambient if name.lower() in ours), *map(str.title, ours)]
     return {name: ours.get(name.lower(), omit) for name in names}
 
 

@@ -31,6 +31,7 @@ class _ChatChoice(BaseModel):
 class _ChatUsage(BaseModel):
     prompt_tokens: TokenCount | None = None
     completion_tokens: TokenCount | None = None
+    total_tokens: TokenCount | None = None
 
 
 class _ChatCompletion(BaseModel):
@@ -82,5 +83,7 @@ def _read(body: object) -> Completion:
         unfinished = f"The model refused: {choice.message.refusal or 'content filter'}"
     elif choice.finish_reason in ("error", "abort"):
         unfinished = "The server failed while it was writing the reply."
-    read, written = usage.prompt_tokens or 0, usage.completion_tokens or 0
+    # Gemini and xAI count thinking in the total only.
+    read = usage.prompt_tokens or 0
+    written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read)
     return Completion(text, completion.model or "", read, written, unfinished, choice.finish_reason == "length")

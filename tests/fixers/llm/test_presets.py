@@ -7,6 +7,7 @@ from loopd.errors import UserError
 from loopd.fixers.llm.model import Model
 from loopd.fixers.llm.presets import BUILTIN, PRESETS, how_to_get_a_model, key_names, resolve
 from tests.fixers.llm.rig import GOOD, schema_of
+from tests.support.provider import Raw
 
 LOCAL = {"kind": "openai", "base_url": "http://unused.invalid/v1", "model": "m"}
 KEYS = {preset.keys[0]: f"key-of-{name}" for name, preset in PRESETS.items() if preset.keys}
@@ -131,7 +132,23 @@ def test_a_preset_gets_its_own_key_and_nothing_of_anothers(sent, name):
 def test_a_custom_endpoint_gets_nothing_from_the_sdks_environment(sent, kind, variable, key):
     request = sent("local", kind=kind, api_key_env=variable)
     assert request.headers["authorization"] == f"Bearer {key}"
+    assert request.headers.get("x-api-key") == (key if kind == "anthropic" else None)
     assert "-of-" not in str(request)
+
+
+def test_a_gateway_behind_the_anthropic_preset_gets_the_key_in_both_headers(sent, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_CUSTOM_HEADERS")
+    headers = sent("anthropic").headers
+    assert (headers["x-api-key"], headers["authorization"]) == ("key-of-anthropic", "Bearer key-of-anthropic")
+
+
+@pytest.mark.parametrize(("total", "written"), [(900, 800), (120, 20), (50, 20), (None, 20)])
+def test_thinking_that_only_the_total_counts_is_output(rig, provider, total, written):
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": total}
+    server = provider(Raw(200, {"choices": [{"message": {"content": "{}"}}], "usage": usage}))
+    (endpoint,) = chain(["local"], {}, local=server.table())
+    Model(endpoint, rig.redactor, rig.budget, rig.events.append).propose(rig.case)
+    assert {event.output_tokens for event in rig.events if getattr(event, "input_tokens", 0)} == {written}
 
 
 def test_an_sdks_headers_reach_its_own_provider_unless_the_key_is_another(sent):
