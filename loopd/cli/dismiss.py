@@ -18,7 +18,7 @@ from loopd.system import lock
 def command(run: str, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
     with lock.held(repo.home):
-        run_id = proposals.dismiss(Store.of(repo.home, settings), run).start.run_id
+        run_id = proposals.dismiss(Store.of(repo.home, settings), run, settings).start.run_id
     if as_json:
         output.print_json({"schema": SCHEMA, "run_id": run_id, "command": "dismiss", "outcome": "dismissed"})
     else:

@@ -11,7 +11,8 @@ from loopd.results import STAND_INS
 from loopd.state.record import timestamp
 from loopd.state.unfinished import listed_runs
 
-HOLDING = ("passed", "mended", "flaky")
+PASSED = ("passed", "mended")
+HOLDING = (*PASSED, "flaky")
 _ORDER = ("failed", "infra", "timeout", "missing", "flaky", "skipped")
 
 
@@ -62,7 +63,7 @@ class Overview:
     def passed(self) -> tuple[int, int] | None:
         """Count those that passed and all of them, if the present code has been judged."""
         judged = [each for each in self.invariants if each.seen.run_id == self.checked and each.last.state != "missing"]
-        return (sum(each.last.state in HOLDING for each in judged), len(judged)) if judged else None
+        return (sum(each.last.state in PASSED for each in judged), len(judged)) if judged else None
 
     @property
     def flakes(self) -> tuple[int, int]:

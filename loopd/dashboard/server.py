@@ -28,6 +28,7 @@ from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.reports import view
+from loopd.run.status import config_flag
 from loopd.state.unfinished import as_the_ledger_has_it, listed_runs
 
 HOST = "127.0.0.1"
@@ -68,9 +69,13 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
         run_id, unfinished = request.path_params["run_id"], history.unfinished()
         if not re.fullmatch("[0-9a-z-]{1,64}", run_id) or not (record := history.store.read(run_id)):
             raise HTTPException(404, "There is no such run. Old ones are forgotten after loop.keep_runs.")
+        if record.start.project != history.project:
+            raise HTTPException(
+                404, f"That run is of the project in {record.start.project}, which has its own dashboard."
+            )
         running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
         shown = view.of_run(as_the_ledger_has_it(record, unfinished))
-        return page("run", run=shown, running=running, lanes=lanes(shown))
+        return page("run", run=shown, running=running, lanes=lanes(shown), config_flag=config_flag(settings))
 
     def problem(request: Request, error: Exception) -> Response:
         status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))

@@ -48,6 +48,7 @@ class Status(NamedTuple):
     check: LastCheck | None = None  # the check of the present code that the state rests on
     running: str | None = None  # the run that is under way
     failing: tuple[Broken, ...] = ()
+    flaky: tuple[Broken, ...] = ()
     last_green: str | None = None
     culprits: tuple[BreakingCommit, ...] = ()
     tried: tuple[FailedTry, ...] = ()
@@ -59,6 +60,7 @@ class Status(NamedTuple):
     def facts(self) -> list[tuple[str, str]]:
         """Give what lies behind the headline, as labels with their text."""
         facts = [("Fails", f"{each.id}: {each.message}" if each.message else each.id) for each in self.failing]
+        facts += [("Flaky", f"{each.id}: {each.message}" if each.message else each.id) for each in self.flaky]
         for culprit in self.culprits:
             since = f"{culprit.commit[:12]} {culprit.subject}" if culprit.commit else "work that is not committed yet"
             facts.append(("Since", since))
@@ -82,7 +84,10 @@ def as_json(status: Status) -> dict[str, Any]:
         "details": list(status.details),
         "check": check and {**check._asdict(), "at": timestamp(check.at)},
         **{name: [row._asdict() for row in getattr(status, name)] for name in ("next", "proposals", "loosened")},
-        **{name: [row.model_dump() for row in getattr(status, name)] for name in ("failing", "culprits", "tried")},
+        **{
+            name: [row.model_dump() for row in getattr(status, name)]
+            for name in ("failing", "flaky", "culprits", "tried")
+        },
     }
 
 

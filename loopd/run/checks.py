@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache, partial
 from pathlib import PurePath
 
 from loopd import hidden
 from loopd.config.load import Settings
-from loopd.repo import contents, history
+from loopd.repo import contents, history, ignored_source
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import SOURCE_SUFFIXES
 from loopd.run.loosened import SuiteSeen, follow
@@ -35,10 +35,11 @@ class CheckInProgress:
         self._last_green: str | None = None
         self._began = time.time_ns()
         self._before = contents.read(repo)
+        self._ignored = ignored_source.read(repo)
         self.is_uncommitted = contents.is_uncommitted(repo, self._before)
         files = self._before.files
-        apart = contents.unrelated_projects(repo, files, settings.from_root()) if self._counts else ()
-        code, config = code_digest(files, apart), settings_digest(settings, files)
+        apart = contents.unrelated_projects(repo, files, settings.from_root()) if not settings.other_target else ()
+        code, config = code_digest(files | self._ignored, apart), settings_digest(settings, files)
         self._check = StoredCheck(
             run_id=start.run_id,
             settings=config,
@@ -74,14 +75,18 @@ class CheckInProgress:
 
     def finish(self, record: Record) -> None:
         check, found = self._check, result_of(record, self._settings)
-        is_wanted = found.result == "failed" or (check.whole and (found.total or self._request.command != "apply"))
-        if not self._counts or not is_wanted:
+        is_bad_news = found.result == "failed" or found.down or found.flaky
+        is_wanted = is_bad_news or (check.whole and (found.total or self._request.command != "apply"))
+        if found.down and not self._counts and not self._settings.other_target:
+            found = found.model_copy(update={"result": "unjudged"})  # all that `baseline` can tell
+        elif not self._counts or not is_wanted:
             return
         note, after = self._log.read(), contents.read(self._repo)
         written = contents.written_since(self._repo.root, after.files, self._began)
         if after.files != self._before.files:
             written.update(file for file, _ in self._before.files.items() ^ after.files.items())
-        written = {file for file in written if not file.startswith(tuple(f"{folder}/" for folder in check.apart))}
+        others = tuple(f"{folder}/" for folder in check.apart)
+        written = {file for file in written if not file.startswith(others)}
         # Without re-runs the last pass is on the user's tree, once the patches have held in the worktree.
         patched = [each.commit for each in record.all(e.Verified) if each.stage in ("patch", "landing")]
         if record.patches and (verified := self._verified or (patched and patched[-1])):
@@ -90,7 +95,14 @@ class CheckInProgress:
         kinds = {file: self._kind(file, after) for file in written}
         edited = sorted(written - self._outputs(kinds, after, note.written))
 
-        code = code_digest(after.files, check.apart) if written or record.patches else check.code
+        ignored = ignored_source.read(self._repo)
+        rewritten = contents.written_since(self._repo.root, ignored, self._began)
+        ignored_kinds = {file: _ignored_kind(file) for file in sorted(rewritten) if not file.startswith(others)}
+        edited += [file for file in ignored_kinds if self._is_ignored_edit(file, ignored[file], note.written)]
+        kinds |= ignored_kinds
+
+        has_moved = written or record.patches or ignored != self._ignored
+        code = code_digest(after.files | ignored, check.apart) if has_moved else check.code
         earlier = (each.found for each in note.checks if (each.settings, each.code) == (check.settings, code))
         if found.result == "failed":
             found = _with_earlier_work(found.model_copy(update={"last_green": self._last_green}), earlier)
@@ -98,6 +110,16 @@ class CheckInProgress:
         checks = with_check(note.checks, check.model_copy(update=told))
         remembered = tuple(sorted(set(kinds.values()))[:MOST_REMEMBERED])
         self._log.write(note.model_copy(update={"checks": checks, "written": remembered}))
+
+    @property
+    def _generates(self) -> bool:
+        config = self._settings.config
+        return bool(config.target.build or config.target.prepare or config.commands.before)
+
+    def _is_ignored_edit(self, file: str, content: str, last_time: Collection[str]) -> bool:
+        """Tell an edit to ignored source from a build's output, which is new, or is written by each run."""
+        is_changed = self._ignored.get(file, content) != content
+        return is_changed and not self._generates and _ignored_kind(file) not in last_time
 
     def _kind(self, file: str, after: contents.Contents) -> str:
         """Group untracked files by folder and suffix, since a service may write a new name each time."""
@@ -111,15 +133,17 @@ class CheckInProgress:
         untracked, again = after.untracked | self._before.untracked, set(last_time)
         tracked_types = {os.path.splitext(file)[1] for file in after.files.keys() - untracked}
 
-        config = self._settings.config
-        generates = bool(config.target.build or config.target.prepare or config.commands.before)
-
         def is_output(file: str) -> bool:
             if file in untracked and not file.endswith(SOURCE_SUFFIXES):
                 return kinds[file] in again or os.path.splitext(file)[1] not in tracked_types
-            return generates and kinds[file] in again and after.files.get(file) == self._before.files.get(file)
+            return self._generates and kinds[file] in again and after.files.get(file) == self._before.files.get(file)
 
         return set(filter(is_output, kinds))
+
+
+def _ignored_kind(file: str) -> str:
+    """Group ignored files by their outermost folder, since a build writes many."""
+    return digest(f"ignored {file.partition('/')[0]} {PurePath(file).suffix}")
 
 
 def _with_earlier_work(found: CheckResult, earlier: Iterable[CheckResult | None]) -> CheckResult:

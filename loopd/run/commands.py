@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from loopd import hidden
 from loopd.config.schema import Config
+from loopd.errors import WillNotStart
 from loopd.repo.git import Repo
 from loopd.results import START
 from loopd.run.baseline import Baseline
 from loopd.run.memory import Memory
 from loopd.run.request import Request
+from loopd.run.summing_up import NOT_STARTED
 from loopd.state.events import Outcome, Ratcheted, RunEnded
 from loopd.state.record import Record
 from loopd.state.store import Journal
@@ -75,7 +77,11 @@ def verify_and_mend(
 
 
 def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callable[[], None]) -> Verdicts:
-    first = verifier.first(on_red)
+    try:
+        first = verifier.first(on_red)
+    except WillNotStart:
+        journal.note(NOT_STARTED, "The service did not come up, so no invariant ran.")
+        raise
     if not config.target.start and not config.target.version:
         journal.note("version", "The served commit is unknown. Set target.version to have loopd check it.")
     if config.suite.kind == "testsprite":

@@ -1,8 +1,11 @@
 """A proposal waits until it is applied or dismissed, or its patch reaches the branch by another way."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from functools import cache
 
+from loopd.config.load import Settings
 from loopd.errors import UserError
 from loopd.repo import history
 from loopd.repo.git import Repo
@@ -23,8 +26,25 @@ def close_those_merged(repo: Repo, store: Store, project: str) -> None:
             store.add_to(record, [ProposalClosed(how="merged")])
 
 
-def dismiss(store: Store, name: str) -> Record:
+def own_run(store: Store, name: str | None, settings: Settings, command: str) -> Record:
+    """Find the run that a command acts on. Another project's has its own suite and LOOP.md, so it is refused."""
     record = store.find(name)
+    run_id, project = record.start.run_id, record.start.project
+    if project == settings.from_root():
+        return record
+    folder = settings.root / project
+    if not folder.is_dir():
+        remedy = "That folder is gone. Switch to a branch that has it, or use git itself."
+    elif (folder / "loopd.toml").is_file():
+        remedy = f"Run `loopd {command} {run_id} --config {shlex.quote(os.path.relpath(folder / 'loopd.toml'))}`."
+    else:
+        remedy = f"Run `cd {shlex.quote(os.path.relpath(folder))} && loopd {command} {run_id}`, with that run's flags."
+    where = "at the repo's root" if project == "." else f"in {project}"
+    raise UserError(f"Run {run_id} belongs to another project, the one {where}.", remedy)
+
+
+def dismiss(store: Store, name: str, settings: Settings) -> Record:
+    record = own_run(store, name, settings, "dismiss")
     if not record.waiting:
         run_id = record.start.run_id
         raise UserError(f"Run {run_id} has no proposal that waits.", "`loopd status` lists those that do.")

@@ -139,7 +139,8 @@ class _Session:
         store, ledger, journal, workspace, shell = self.store, self.ledger, self.journal, self.workspace, self.shell
         if request.command != "check" and journal.record.start.head is None:
             raise UserError("This repo has no commits yet, so a patch has nowhere to land.", "Commit your files first.")
-        source = store.find(request.subject) if request.command in ("apply", "revert") else None
+        is_replay = request.command in ("apply", "revert")
+        source = proposals.own_run(store, request.subject, settings, request.command) if is_replay else None
         if source and request.command == "revert":
             return replay.revert(source, repo, store, ledger, journal, self.committer), True
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from loopd import hidden
 from loopd.config.load import Settings
-from loopd.repo import contents
+from loopd.repo import contents, ignored_source
 from loopd.repo.git import Repo
 from loopd.reports.status import LastCheck, Loosened, NextStep, Status, WaitingProposal
 from loopd.run import proposals
 from loopd.run.summing_up import code_digest, result_of, settings_digest
-from loopd.state.checks import CheckLog, CheckResult, StoredCheck
+from loopd.state.checks import Broken, CheckLog, CheckResult, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
@@ -41,7 +41,7 @@ def status_of(repo: Repo, settings: Settings) -> Status:
     """Give the status of this project in this worktree. It names no hidden invariant, so an agent may see it."""
     branch = (repo.branch() or "").removeprefix("refs/heads/") or None
     status = decide(_gather(repo, settings, branch))
-    flag = _config_flag(settings)
+    flag = config_flag(settings)
     steps = tuple(step._replace(command=step.command + flag) for step in status.next)
     return status._replace(project=settings.from_root(), branch=branch, next=steps)
 
@@ -87,7 +87,7 @@ def decide(facts: StatusFacts) -> Status:
 
 def _of_the_checks(facts: StatusFacts) -> Status:
     """Go back to the last check that judged. A later one that could not judge leaves a red red, but no green green."""
-    doubt = None
+    doubt, flaky = None, dict[str, Broken]()
     for check in facts.checks:
         found = check.found
         if check.edited:
@@ -99,11 +99,21 @@ def _of_the_checks(facts: StatusFacts) -> Status:
         elif found.result == "failed":
             return _failing(_last(check, found), found, facts.takes_patches)
         elif found.result == "held":
-            headline = "No blocking invariant is failing" if found.excused else "Everything is holding"
-            return doubt or Status("holding", headline, check=_last(check, found))
+            flaky |= {each.id: each for each in found.flaky}
+            if check.whole:
+                return doubt or _held(_last(check, found), found, tuple(flaky.values()))
         else:
             doubt = doubt or _unjudged(_last(check, found), found)
     return doubt or _unknown(facts.why_unchecked)
+
+
+def _held(check: LastCheck, found: CheckResult, flaky: tuple[Broken, ...]) -> Status:
+    if not flaky:
+        headline = "No blocking invariant is failing" if found.excused else "Everything is holding"
+        return Status("holding", headline, check=check)
+    headline = "An invariant is flaky" if len(flaky) == 1 else "Several invariants are flaky"
+    step = NextStep("loopd check", "Check again, once you know why the same code both fails and passes")
+    return Status("attention", headline, next=(step,), check=check, flaky=flaky)
 
 
 def _failing(check: LastCheck, found: CheckResult, takes_patches: bool) -> Status:
@@ -159,10 +169,16 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
         files = tree.files
         digest = settings_digest(settings, files)
         ours = [each for each in reversed(note.checks) if each.settings == digest]
-        code: Callable[[tuple[str, ...]], str] = cache(lambda apart: code_digest(files, apart))
+        with_ignored = files | ignored_source.read(repo)
+        code: Callable[[tuple[str, ...]], str] = cache(lambda apart: code_digest(with_ignored, apart))
+
+        def is_present(check: StoredCheck) -> bool:
+            # An outage of a service that loopd does not start is no matter of the code.
+            return check.code == code(check.apart) or bool(check.found and check.found.down and not target.start)
+
         # A service that someone else runs can change by itself, so going back to older code brings no old green back.
         select = filter if target.start or target.reload else takewhile
-        present = select(lambda check: check.code == code(check.apart), ours)
+        present = select(is_present, ours)
         checks = [told for each in present if (told := _as_it_stands(each, store, settings, each.run_id == live))]
         serves_commits = target.deploy or (target.version and not (target.start or target.reload))
         if serves_commits and checks and checks[0].uncommitted and not contents.is_uncommitted(repo, tree):
@@ -206,7 +222,7 @@ def _proposal(record: Record, settings: Settings) -> WaitingProposal:
     )
 
 
-def _config_flag(settings: Settings) -> str:
+def config_flag(settings: Settings) -> str:
     """Name the config in a command, unless loopd would find that very file from here."""
     file = settings.file
     usual = settings.project / ("loopd.toml" if (settings.project / "loopd.toml").exists() else "pyproject.toml")

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from loopd.suites.selecting import files_of
 from loopd.text import one_line
 
 MOST_LISTED = 10
+NOT_STARTED = "not-started"  # the topic of a note
 _JUDGING = {"target", "data", "suite", "commands"}  # the tables of the config that can change a verdict
 
 
@@ -56,10 +57,23 @@ def result_of(record: Record, settings: Settings) -> CheckResult:
         total=len(end.findings),
         failing=len(broken),
         excused=sum(not each.blocking and each.verdict in ("failed", "infra", "timeout") for each in end.findings),
-        broken=tuple(Broken(id=one_line(each.id), message=_gist(each.message)) for each in broken[:MOST_LISTED]),
+        broken=_listed(broken),
+        flaky=_listed([each for each in end.findings if each.verdict == "flaky"]),
+        down=not held and _found_it_down(record),
         culprits=tuple(dict.fromkeys(_culprits(record, {each.id for each in broken})))[:MOST_LISTED],
         tried=() if held else tuple(_tried(shown))[-MOST_LISTED:],
     )
+
+
+def _listed(findings: Sequence[e.Finding]) -> tuple[Broken, ...]:
+    return tuple(Broken(id=one_line(each.id), message=_gist(each.message)) for each in findings[:MOST_LISTED])
+
+
+def _found_it_down(record: Record) -> bool:
+    verdicts = {each.verdict for each in record.end.findings}
+    if verdicts & {"infra", "timeout"} or any(note.topic == NOT_STARTED for note in record.all(e.Noted)):
+        return True
+    return record.end.outcome == "inconclusive" and not verdicts
 
 
 def _culprits(record: Record, broken: set[str]) -> Iterator[BreakingCommit]:

@@ -43,6 +43,8 @@ class CheckResult(Value):
     failing: int = 0
     excused: int = 0  # these do not hold, but are known or non-blocking
     broken: tuple[Broken, ...] = ()  # the first few
+    flaky: tuple[Broken, ...] = ()  # the first few
+    down: bool = False  # the service did not start, or did not answer
     last_green: str | None = None
     culprits: tuple[BreakingCommit, ...] = ()
     tried: tuple[FailedTry, ...] = ()
@@ -97,7 +99,8 @@ def with_check(checks: tuple[StoredCheck, ...], new: StoredCheck) -> tuple[Store
     """Add a check, in place of its own beginning and of any earlier one that says the same of the same code."""
 
     def says(check: StoredCheck) -> object:
-        return check.settings, check.code, check.whole, bool(check.edited), check.found and check.found.result
+        found = check.found and (check.found.result, check.found.down, bool(check.found.flaky))
+        return check.settings, check.code, check.whole, bool(check.edited), found
 
     kept = [each for each in checks if each.run_id != new.run_id and not (new.found and says(each) == says(new))]
     return (*kept, new)[-CHECKS_KEPT:]

@@ -9,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from loopd.config.load import load
-from loopd.errors import SuiteBroken
+from loopd.errors import CannotJudge, SuiteBroken
 from loopd.repo.git import Repo
 from loopd.results import Result, Selection
 from loopd.run.request import Request
@@ -29,6 +29,10 @@ def cannot_collect():
     raise SuiteBroken("The suite cannot be collected.", "Mend it.")
 
 
+def is_down():
+    raise CannotJudge("The service does not answer.", "Start it.")
+
+
 class _Ready(BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(204)
@@ -39,7 +43,8 @@ class _Ready(BaseHTTPRequestHandler):
 
 
 class _Suite:
-    def __init__(self, rules, keyword, meanwhile):
+    def __init__(self, rules, keyword, meanwhile, stumbles):
+        self.stumbles = stumbles
         self.rules, self.selection, self.meanwhile = rules, Selection(keyword=keyword), meanwhile
 
     def run(self, job):
@@ -49,6 +54,9 @@ class _Suite:
         if callable(undo):
             undo()
         healthy = job.url.endswith("/healthy")
+        stumbles, self.stumbles = self.stumbles, None
+        if stumbles:
+            verdicts[stumbles] = False
         return tuple(
             Result(
                 name,
@@ -63,14 +71,15 @@ class _Suite:
 
 
 class Rules:
-    def __init__(self, project, folder="."):
+    def __init__(self, project, folder=".", rerun=False):
         self.project, self.folder, self.advisory = project, project.root / folder, set()
         self.server = HTTPServer(("127.0.0.1", 0), _Ready)
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
         self.url = f"http://127.0.0.1:{self.server.server_port}"
         tables = f'[target]\nurl = "{self.url}"\nreload = true\n[fixer]\norder = []\n[loop]\nrecord = false\n'
-        project.write(f"{folder}/loopd.toml", f"{tables}[suite]\nrerun = false\n")
+        project.write(f"{folder}/loopd.toml", f"{tables}[suite]\nrerun = {str(rerun).lower()}\n")
         project.write(f"{folder}/values.py", "a = 1\nb = 1\n")
+        project.write(f"{folder}/.gitignore", "local.py\n")
         project.write("shared.py", "0\n")
         self.write_rules(a=1, b=1)
         project.commit()
@@ -86,7 +95,7 @@ class Rules:
         (self.folder / "rules.json").write_text(json.dumps(rules, sort_keys=True))
 
     def values(self):
-        files = (self.folder / name for name in ("values.py", "extra.py"))
+        files = (self.folder / name for name in ("values.py", "extra.py", "local.py"))
         lines = (line.split(" = ") for file in files if file.exists() for line in file.read_text().splitlines())
         return {name: int(value) for name, value in lines}
 
@@ -102,9 +111,12 @@ class Rules:
         repo = Repo.around(self.folder)
         return repo, load(self.folder, repo.root, **flags)
 
-    def check(self, command="check", keyword=None, meanwhile=None, selection=None, request=(), **flags):
-        """`meanwhile` is called before the suite reads the tree, and whatever it returns is called after."""
-        suite = _Suite(self, keyword, meanwhile)
+    def check(self, command="check", keyword=None, meanwhile=None, selection=None, request=(), stumbles=None, **flags):
+        """`meanwhile` is called before the suite reads the tree, and whatever it returns is called after.
+
+        The invariant that `stumbles` names fails in the first pass.
+        """
+        suite = _Suite(self, keyword, meanwhile, stumbles)
         asked = Request(command, selection or Selection(keyword=keyword), suite=suite, **dict(request))
         return execute(asked, *self.open(**flags))
 

@@ -4,18 +4,21 @@ import copy
 import os
 import random
 import shlex
+import tomllib
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import pytest
 
+from loopd.dashboard.history import History
+from loopd.dashboard.overview import Overview
 from loopd.repo import contents
 from loopd.results import Selection
 from loopd.state import events as e
 from loopd.state.checks import CheckLog, FailedTry
 from loopd.state.record import Record
 from loopd.state.store import Store
-from tests.run.rules import Killed, Rules, cannot_collect, kill
+from tests.run.rules import Killed, Rules, cannot_collect, is_down, kill
 from tests.support.patches import FIX, useless
 
 SEEDS, STEPS = int(os.environ.get("LOOPD_STATUS_SEEDS", "1")), 60
@@ -24,7 +27,7 @@ SEEDS, STEPS = int(os.environ.get("LOOPD_STATUS_SEEDS", "1")), 60
 @pytest.fixture
 def make_rules(project):
     with ExitStack() as stack:
-        yield lambda folder=".": stack.enter_context(closing(Rules(project, folder)))
+        yield lambda folder=".", **more: stack.enter_context(closing(Rules(project, folder, **more)))
 
 
 @pytest.fixture
@@ -215,12 +218,98 @@ def test_a_loosened_invariant_needs_attention_until_it_is_accepted(red, loosened
     assert red.state == "holding"
 
 
+@pytest.mark.parametrize("keyword", [None, "a"])
+def test_a_flaky_invariant_needs_attention_and_is_not_counted_as_passed(make_rules, keyword):
+    rules = make_rules(rerun=True)
+    rules.check()
+    assert rules.check(stumbles="a", keyword=keyword).end.outcome == "green"
+    rules.check(keyword="b")
+    status = rules.status()
+    assert (status.state, [each.id for each in status.flaky]) == ("attention", ["a"])
+    assert keyword or Overview(History(*rules.open())).passed == (1, 2)
+    rules.check()
+    assert rules.state == "holding"
+
+
+@pytest.mark.parametrize(
+    "how", [{"selection": Selection(tier="nightly")}, {"keyword": "a"}, {"request": {"with_baseline": False}}]
+)
+def test_any_later_check_that_finds_the_service_down_ends_holding(green, how):
+    green.check(keyword="a", meanwhile=cannot_collect)
+    green.check(target_url=green.url, meanwhile=is_down)
+    assert green.state == "holding"
+    green.check(meanwhile=is_down, **how)
+    green.check(keyword="b")
+    assert green.state == "unknown"
+    green.check()
+    assert green.state == "holding"
+
+
+def test_an_outage_outlasts_the_code_that_it_was_seen_on(green):
+    green.set_value("a", 2)
+    green.check(keyword="a", meanwhile=is_down)
+    green.set_value("a", 1)
+    assert green.state == "unknown"
+
+
+def test_a_narrow_check_whose_service_does_not_start_ends_holding(shop, tmp_path):
+    start = tomllib.loads(shop.read("loopd.toml"))["target"]["start"]
+    shop.configure(target={"start": f"test ! -e {tmp_path}/outage && {start}"})
+    assert shop.loopd("check").code == 0
+    (tmp_path / "outage").touch()
+    assert shop.loopd("check", "-k", "total").code == 2
+    assert shop.loopd("status", "--json").json["state"] == "unknown"
+
+
+def test_an_edit_to_ignored_source_counts_and_what_the_service_writes_does_not(rules, project):
+    sources = ("local_settings.py", "instance/config.py", "instance/deep/rates.js", "app.local.json", "db.yml")
+    written = ("instance/shop.db", "instance/1.json", "out.txt", "cache/page.py", ".next/a.js", "env/lib/a.py")
+    project.write(".git/info/exclude", "".join(f"/{file.split('/')[0]}\n" for file in (*sources, *written)))
+    for file in (*sources, "env/pyvenv.cfg"):
+        project.write(file, "1")
+    rules.check()
+    for file in written:
+        project.write(file, "1")
+    assert rules.state == "holding"
+    for file in sources:
+        project.write(file, "2")
+        assert rules.state == "unknown", file
+        project.write(file, "1")
+    assert rules.state == "holding"
+    (project.root / "local_settings.py").unlink()
+    assert rules.state == "unknown"
+
+
+def test_ignored_source_that_changes_during_a_check_is_an_edit_unless_each_check_writes_it(green, project):
+    project.write(".git/info/exclude", "dist\n")
+    for built in "12":
+        green.check(meanwhile=partial(project.write, "dist/app.js", built))
+        assert green.state == "holding"
+    project.write("local.py", "a = 1\n")
+    green.check(meanwhile=lambda: partial(project.write, "local.py", "a = 2\n"))
+    assert green.state == "unknown" and "local.py" in green.status().details[0]
+
+
+@pytest.mark.parametrize("command", ["apply", "revert", "dismiss"])
+def test_another_projects_run_is_refused_with_the_command_that_takes_it(project, make_rules, command):
+    first, _ = make_rules("first"), make_rules("second")
+    propose(first, "theirs", "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-1\n+2\n")
+    head = project.git("rev-parse", "HEAD")
+    refused = project.loopd(command, "theirs", "--config", "second/loopd.toml")
+    right = f"{command} theirs --config first/loopd.toml"
+    assert refused.code == 2 and f"`loopd {right}`" in " ".join((refused.stdout + refused.stderr).split())
+    assert (project.git("rev-parse", "HEAD"), project.git("status", "--porcelain")) == (head, "")
+    assert first.status().proposals
+    taken = project.loopd(*right.split())
+    assert "another project" not in taken.stdout + taken.stderr
+
+
 def propose(rules, run_id, diff):
     repo, settings = rules.open()
     store = Store.of(repo.home, settings)
     texts = dict.fromkeys(("provider", "message", "reasoning", "commit"), "x")
     events = [
-        e.RunStarted(run_id=run_id, command="run", branch="main", head=repo.head()),
+        e.RunStarted(run_id=run_id, command="run", branch="main", head=repo.head(), project=settings.from_root()),
         e.PatchTried(number=1, iteration=1, invariants=("a",), files=("values.py",), diff=diff, **texts),
         e.PatchSettled(number=1, status="proposed"),
         e.RunEnded(outcome="proposed", branch=f"loopd/{run_id}"),
@@ -308,12 +397,12 @@ class Oracle:
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_holding_is_never_false(project, make_rules, seed):
     """Set LOOPD_STATUS_SEEDS for a longer search."""
-    dice, oracles = random.Random(seed), [Oracle(make_rules(name)) for name in ("first", "second")]
+    dice, oracles = random.Random(seed), [Oracle(make_rules(name, rerun=True)) for name in ("first", "second")]
     project.git("branch", "topic")
     branch, states = "main", set()
 
     def edit(rules):
-        match dice.randrange(7):
+        match dice.randrange(8):
             case 0 | 1:
                 rules.set_value(dice.choice("ab"), dice.choice((1, 1, 2)))
             case 2:
@@ -322,11 +411,14 @@ def test_holding_is_never_false(project, make_rules, seed):
                 project.write("shared.py", dice.choice("001"))
             case 4:
                 rules.write_rules(**dice.choice(({"b": 1}, {"a": 2, "b": 1}, {"a": None, "b": 1})))
+            case 5:
+                (rules.folder / "local.py").write_text(f"b = {dice.choice((1, 2))}\n")  # which git ignores
             case _:
                 mend(rules)
 
     def mend(rules):
         (rules.folder / "extra.py").unlink(missing_ok=True)
+        (rules.folder / "local.py").unlink(missing_ok=True)
         (rules.folder / "values.py").write_text("a = 1\nb = 1\n")
         project.write("shared.py", "0")
         rules.write_rules(a=1, b=1)
@@ -338,7 +430,8 @@ def test_holding_is_never_false(project, make_rules, seed):
     for step in range(STEPS):
         oracle = dice.choice(oracles)
         rules = oracle.rules
-        action = dice.choice(("edit",) * 4 + ("check",) * 3 + ("follow", "commit", "switch", "lesser", "race", "kill"))
+        others = ("follow", "commit", "switch", "lesser", "race", "kill", "down", "flake")
+        action = dice.choice(("edit",) * 4 + ("check",) * 4 + others)
         before = rules.status() if action in ("follow", "commit") else None
         if action == "edit":
             edit(rules)
@@ -351,6 +444,14 @@ def test_holding_is_never_false(project, make_rules, seed):
         elif action == "lesser":
             rules.check(**dice.choice(({"keyword": "b"}, {"target_url": f"{rules.url}/healthy"})))
             ran()
+        elif action == "down":
+            rules.check(keyword=dice.choice((None, "a")), meanwhile=is_down)
+            ran()
+            oracle.held.clear()
+        elif action == "flake":
+            rules.check(keyword="b", stumbles="b")
+            ran()
+            oracle.held.discard(oracle.code())
         elif action == "race":
             values = (rules.folder / "values.py").read_text()
             code = oracle.code()
