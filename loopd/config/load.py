@@ -2,14 +2,16 @@
 
 import io
 import os
+import re
 import tomllib
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
 from loopd.config.schema import Config, Section
@@ -19,6 +21,11 @@ from loopd.text import decode, no_break_warning
 MAX_BYTES = 1_000_000
 BASELINE_FILE = "loopd.baseline.json"
 DISPOSABLE = "LOOPD_DISPOSABLE"
+_VARIABLE = re.compile(
+    r"\\\$|\$\$|\$(?P<bare>[A-Za-z_]\w*)"
+    r"|\$\{(?P<name>[\w.]+)(?:(?P<operator>:?[-+?])(?P<word>(?:[^{}]|\{[^{}]*\})*))?\}",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,30 @@ def load(
 def read_dotenv(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
-    return {name: value for name, value in dotenv_values(stream=io.StringIO(read_text(path))).items() if value}
+    values: dict[str, str] = {}
+    known = ChainMap(values, os.environ)
+    for line in parse_stream(io.StringIO(read_text(path))):
+        if line.key and line.value is not None:
+            is_literal = line.original.string.partition("=")[2].lstrip().startswith("'")
+            values[line.key] = line.value if is_literal else _expanded(line.value, known)
+    return {name: value for name, value in values.items() if value}
+
+
+def _expanded(text: str, variables: Mapping[str, str]) -> str:
+    """Fill in variables as a shell does. A bare $word that names none stays, since passwords hold such text."""
+
+    def value(match: re.Match[str]) -> str:
+        if match["bare"]:
+            return variables.get(match["bare"], match[0])
+        if not match["name"]:
+            return "$" if match[0] == r"\$" else match[0]
+        found, operator = variables.get(match["name"]), match["operator"] or ""
+        is_set = bool(found) if operator.startswith(":") else found is not None
+        if operator.endswith("+"):
+            return _expanded(match["word"], variables) if is_set else ""
+        return _expanded(match["word"], variables) if operator.endswith("-") and not is_set else found or ""
+
+    return _VARIABLE.sub(value, text)
 
 
 def read_text(path: Path) -> str:
