@@ -1,10 +1,15 @@
 """Ask a service whether it is ready, and which commit it serves."""
 
 import http.client
+import ssl
+import string
 import time
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib import request
+from urllib.error import URLError
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from loopd.system.network import BadNetworkSetting, client_options
 from loopd.system.polling import poll
@@ -67,41 +72,46 @@ def _follow(url: str, headers: Mapping[str, str], seconds: float, hops: int = MA
 
 
 def get(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAnswer:
-    parts = urlsplit(url)
-    local = parts.scheme == "http" and parts.hostname in LOOPBACK and not parts.username
-    return (_get_local if local else _get_remote)(url, headers, seconds)
-
-
-def _get_local(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAnswer:
-    """Ask without httpx, whose import and certificates would add a quarter to a short green run."""
-    parts = urlsplit(url)
-    connection = http.client.HTTPConnection(parts.netloc, timeout=seconds)
+    """Ask with the standard library, since importing httpx would add a tenth to a short green run."""
     try:
-        connection.request("GET", parts._replace(scheme="", netloc="").geturl(), headers=dict(headers))
-        with connection.getresponse() as response:
-            body = _read(lambda: response.read1(MAX_BODY_BYTES), seconds)
-            return ProbeAnswer(response.status, body, response.getheader("Location"))
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise NoAnswer(str(error) or type(error).__name__) from None
-    finally:
-        connection.close()
+        with _opener(url).open(_request(url, headers), timeout=seconds) as response:
+            body, deadline = b"", time.monotonic() + min(seconds, 2)
+            while (
+                len(body) < MAX_BODY_BYTES and time.monotonic() < deadline and (more := response.read1(MAX_BODY_BYTES))
+            ):
+                body += more
+            return ProbeAnswer(response.status, body.decode(errors="replace"), response.getheader("Location"))
+    except (OSError, ValueError, http.client.HTTPException, BadNetworkSetting) as error:
+        cause = error.reason if isinstance(error, URLError) else error
+        raise NoAnswer(str(cause) or type(cause).__name__) from None
 
 
-def _get_remote(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAnswer:
+def _opener(url: str) -> request.OpenerDirector:
+    """Give a client that follows no redirect, and takes any status for an answer."""
+    options, opener = client_options(url, _certificates), request.OpenerDirector()
+    opener.addheaders = [("User-Agent", "loopd"), ("Accept", "*/*")]
+    if proxy := options["proxy"]:
+        if not proxy.startswith("http://"):
+            raise NoAnswer("it can be asked only through an http:// proxy. Name one, or add its host to NO_PROXY")
+        opener.add_handler(request.ProxyHandler({"http": proxy, "https": proxy}))
+    for handler in (request.HTTPHandler(), request.HTTPSHandler(context=options["verify"]), request.UnknownHandler()):
+        opener.add_handler(handler)
+    return opener
+
+
+def _request(url: str, headers: Mapping[str, str]) -> request.Request:
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    path, query = (quote(each, safe=string.punctuation) for each in (parts.path, parts.query))
+    asked = request.Request(parts._replace(netloc=host, path=path, query=query).geturl(), headers=dict(headers))
+    if login:
+        pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        asked.add_header("Authorization", f"Basic {b64encode(pair.encode()).decode()}")
+    return asked
+
+
+def _certificates() -> ssl.SSLContext:
+    """Trust the same authorities as the rest of loopd."""
     import httpx  # noqa: PLC0415
 
-    try:
-        options = client_options(url, httpx.create_ssl_context)
-        with httpx.stream("GET", url, headers=dict(headers), timeout=seconds, **options) as response:
-            chunks = response.iter_bytes()
-            body = _read(lambda: next(chunks, b""), seconds)
-            return ProbeAnswer(response.status_code, body, response.headers.get("Location"))
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, BadNetworkSetting) as error:
-        raise NoAnswer(str(error) or type(error).__name__) from None
-
-
-def _read(chunk: Callable[[], bytes], seconds: float) -> str:
-    body, deadline = b"", time.monotonic() + min(seconds, 2)
-    while len(body) < MAX_BODY_BYTES and time.monotonic() < deadline and (more := chunk()):
-        body += more
-    return body.decode(errors="replace")
+    return httpx.create_ssl_context()

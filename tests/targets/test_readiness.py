@@ -71,6 +71,20 @@ def test_a_redirect_that_leads_nowhere_is_not_ready(site, onward, said):
         readiness.until_ready(url, "/health", {}, time.monotonic())
 
 
+def test_a_probe_goes_through_the_proxy_and_quotes_its_path(site, monkeypatch):
+    proxy, seen = site({"http://shop.invalid/sant%C3%A9?a=b%20c": 204})
+    monkeypatch.setenv("http_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "other.invalid")
+    assert readiness.get("http://ada:pw@shop.invalid/santé?a=b c", {"X-Pass": "mine"}, 5).status == 204
+    assert seen == ["mine"]
+
+
+def test_a_redirect_to_a_file_is_not_read(site):
+    url, _ = site({"/health": "file://localhost/etc/hosts"})
+    with pytest.raises(readiness.NoAnswer, match="unknown url type"):
+        readiness.until_ready(url, "/health", {}, time.monotonic())
+
+
 def test_another_host_is_not_asked(site):
     other, seen = site({"/login": 200}, host="127.0.0.2")
     url, _ = site({"/health": f"{other}/login"})
