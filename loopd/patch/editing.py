@@ -13,7 +13,6 @@ from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Refused
 from loopd.redaction import MARK
 from loopd.text import decode
 
-_DECLARES_LATIN = re.compile(rb"(?:.*\n)?[ \t]*#.*coding[:=][ \t]*(?:latin|iso-?8859|cp125|windows-125)", re.IGNORECASE)
 _MAX_HELP_LINES = 30
 _MAX_HELP_CHARS = 3000
 
@@ -21,29 +20,24 @@ _MAX_HELP_CHARS = 3000
 def edited(file: str, data: bytes, edits: Sequence[Edit]) -> bytes:
     """Apply the edits. Every anchor is looked for in the file as it is now, so their order does not matter."""
     text, encoding = decode(data)
-    if data.isascii() and _DECLARES_LATIN.match(data[:300]):
-        encoding = "latin_1"
     if text.encode(encoding) != data:
         raise Refused("file", f"{file} is not a text file.")
-    known = set(text) if encoding == "cp1252" else None
     splices = sorted(splice for edit in edits for splice in _splices(file, text, edit))
     if any(second[0] < first[1] or second[:2] == first[:2] for first, second in pairwise(splices)):
         raise Refused("anchor", f"Two edits change the same lines of {file}. Make them one edit.")
+    _check_characters(file, text, encoding, edits)
     for start, end, replacement in reversed(splices):
         text = text[:start] + replacement + text[end:]
-    return _encoded(file, text, encoding, known)
+    return text.encode(encoding)
 
 
-def _encoded(file: str, text: str, encoding: str, known: set[str] | None) -> bytes:
-    """Encode the text. A guess of cp1252 may be wrong, so beyond Latin-1 it holds only the `known` characters."""
-    unfit = next((each for each in text if ord(each) > 0xFF and each not in known), None) if known else None
-    if unfit is None:
-        try:
-            return text.encode(encoding)
-        except UnicodeEncodeError as error:
-            unfit = text[error.start]
-    name = "latin-1" if known else encoding.replace("_", "-")
-    raise Refused("text", f"new_string holds U+{ord(unfit):04X}, which {file} ({name}) cannot hold.")
+def _check_characters(file: str, text: str, encoding: str, edits: Sequence[Edit]) -> None:
+    """Refuse what cannot be written. Unless the file is Unicode, only ASCII and its own characters have known bytes."""
+    is_unicode = encoding.startswith("utf")
+    for each in sorted({each for edit in edits for each in edit.new_string if not each.isascii()} - set(text)):
+        if not is_unicode or "\ud800" <= each <= "\udfff":
+            why = "is not a character" if is_unicode else f"{file} may not hold, since it is not UTF-8. Use an escape"
+            raise Refused("text", f"new_string holds U+{ord(each):04X}, which {why}.")
 
 
 def _splices(file: str, text: str, edit: Edit) -> list[tuple[int, int, str]]:
