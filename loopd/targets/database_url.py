@@ -1,9 +1,9 @@
 """Take a PostgreSQL URL apart, without loading a driver."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 from loopd.errors import UserError
 
@@ -12,6 +12,14 @@ _URL = re.compile(
     r"(?P<host>[^@/?\s]*)(?:/(?P<database>[^@/?]*))?(?:\?(?P<query>[^=&]+=.*))?"
 )
 _SECRET_OPTIONS = ("password", "sslpassword")
+_ABOUT_THE_WAY = re.compile(r"host|hostaddr|port|ssl\w*|channel_?[bB]inding|gssencmode")
+# What node-postgres, JDBC, Npgsql and others write, without dashes, and libpq's word for it.
+_SSL_MODES = {
+    **dict.fromkeys(("noverify", "true", "1"), "require"),
+    **dict.fromkeys(("false", "0"), "disable"),
+    "verifyca": "verify-ca",
+    "verifyfull": "verify-full",
+}
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,29 @@ class DatabaseUrl:
         options = {name: value for name, value in self.options.items() if name != "dbname"}
         return self._join(self.scheme, self.password, database, options)
 
+    def through(self, host: str, port: int, is_encrypted: bool) -> Self:
+        """Give the URL of a relay, which takes no TLS. Drivers differ in how that is said, and in their default."""
+        options = {name: value for name, value in self.options.items() if not _ABOUT_THE_WAY.fullmatch(name)}
+        takes_sslmode = "+" not in self.scheme and "ssl" not in self.options
+        if "sslmode" in self.options or (is_encrypted and takes_sslmode):
+            options["sslmode"] = "disable"
+        return replace(self, host=f"{host}:{port}", query=_query(options))
+
     def for_libpq(self, known_options: set[str]) -> str:
-        """Leave out what only the service's own driver knows, such as `+asyncpg` or Prisma's `schema`."""
-        options = {name: value for name, value in self.options.items() if name in known_options}
-        return self._join("postgresql", self.password, self.database or "postgres", options)
+        """Say the same as libpq reads it, less what only the service's driver knows, such as Prisma's `schema`."""
+        options = {name: unquote(value) for name, value in self.options.items()}
+        if mode := options.get("sslmode") or options.get("ssl"):
+            options["sslmode"] = _SSL_MODES.get(re.sub("[-_]", "", mode.lower()), mode.lower())
+        if "options" in options:  # a space may be written as in a form
+            options["options"] = unquote_plus(self.options["options"])
+        encoded = {name: quote(value, safe="") for name, value in options.items() if name in known_options and value}
+        return self._join("postgresql", self.password, self.database or "postgres", encoded)
 
     def _join(self, scheme: str, password: str, database: str, options: dict[str, str]) -> str:
         login = f"{self.user}:{password}" if password else self.user
-        query = "&".join(f"{name}={value}" for name, value in options.items())
+        query = _query(options)
         return f"{scheme}://{login}{'@' * bool(login)}{self.host}/{database}{'?' * bool(query)}{query}"
+
+
+def _query(options: dict[str, str]) -> str:
+    return "&".join(f"{name}={value}" for name, value in options.items())

@@ -2,16 +2,22 @@
 
 import os
 import re
+import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import errors, sql
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from loopd.errors import UserError
 from loopd.state.notes import NoteFolder
+from loopd.system.polling import poll
 from loopd.system.process import uninterrupted
+from loopd.targets.database_relay import ServerAddress
 from loopd.targets.database_url import DatabaseUrl
 from loopd.text import one_line
 
@@ -19,11 +25,26 @@ CONNECT_SECONDS = 10
 LOCK_SECONDS = 10
 OLDEST_SERVER = 13  # the first that can drop a database which still has connections
 MAX_TEMPLATES = 8
-EMPTY = "template0"  # unlike template1, it takes no connections, so it is never in use
+DEFAULT_TEMPLATE = "template1"  # as for createdb, so it has the extensions that were installed for every database
+LATE_STATISTICS_SECONDS = 0.7  # before version 15, a collector publishes them twice a second
+EXIT_SECONDS = 0.3  # for the session of a command that has ended
+ROOT_CERTIFICATES = "~/.postgresql/root.crt"
 
 
 class DatabaseInUse(UserError):
     """Another connection keeps a database from being copied, or another run holds it."""
+
+
+class Session(NamedTuple):
+    pid: int
+    database: str
+    client_port: int | None
+
+
+class Sessions(NamedTuple):
+    open: frozenset[Session]
+    ever: dict[str, int]  # for each database, a number that grows with every session
+    server_port: int
 
 
 class Databases:
@@ -42,6 +63,7 @@ class Databases:
         left = ledger.get(note) or {}
         self.owner: str = left.get("owner") or f"loopd_{os.urandom(6).hex()}"
         self._names: list[str] = [name for name in left.get("names", ()) if name.startswith("loopd_")]
+        self.was_used = False  # a service has connected to one of them
         self._made = 0
         self._seed: str | None = None
         self._prepared: dict[str, str] = {}  # for each version of the code, least recently used first
@@ -59,7 +81,7 @@ class Databases:
             # Copied once, since its owner may change it, or connect to it, while we run.
             source = self._seed = self._seed or self._create(self.template)
         else:
-            source = EMPTY
+            source = DEFAULT_TEMPLATE
         name = self._create(source)
         try:
             yield name
@@ -79,6 +101,42 @@ class Databases:
             self._prepared[version] = self._create(name)
         if len(self._prepared) > MAX_TEMPLATES:
             self._drop(self._prepared.pop(next(iter(self._prepared))))
+
+    @property
+    def lag(self) -> float:
+        """Give the seconds for which a session that has ended may be missing from the statistics."""
+        return LATE_STATISTICS_SECONDS if self._connect().info.server_version < 15 * 10_000 else 0
+
+    def sessions(self) -> Sessions:
+        """List the open sessions first, so that one which ends meanwhile is in the count."""
+        others = "SELECT pid, datname, client_port FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
+        rows = self._execute(sql.SQL(others + " AND usesysid IS NOT NULL AND datname IS NOT NULL").format())
+        now = frozenset(map(Session._make, rows))
+        # Version 13 counts no sessions, but each one makes a transaction. So do our own queries.
+        counts = sql.SQL(
+            "SELECT datname, coalesce((to_jsonb(d) ->> 'sessions')::bigint,"
+            " CASE WHEN datname = current_database() THEN 0 ELSE xact_commit + xact_rollback END)"
+            " FROM pg_stat_database d"
+        )
+        counted = self._execute(counts.format())
+        return Sessions(now, dict(counted), counted.connection.info.port)
+
+    def settled_sessions(self, name: str) -> Sessions:
+        """Give the sessions, once those of the commands that have used this database are counted."""
+        poll(lambda: all(each.database != name for each in self.sessions().open), EXIT_SECONDS)
+        time.sleep(self.lag)
+        return self.sessions()
+
+    def address(self) -> ServerAddress:
+        """Say where and how our own connection reached the server."""
+        connection = self._connect()
+        used = {each.keyword.decode(): os.fsdecode(each.val or b"") for each in connection.pgconn.info}
+        try:
+            tls = _tls_context(used) if connection.pgconn.ssl_in_use else None
+        except OSError as error:
+            problem = f"The certificates in data.postgres cannot be loaded: {error.strerror or error}."
+            raise UserError(problem, "Give sslrootcert, sslcert and sslkey as PEM files.") from None
+        return ServerAddress(connection.info.host, connection.info.hostaddr, connection.info.port, tls)
 
     def close(self) -> None:
         """Drop them all. Those that cannot be dropped stay in the ledger."""
@@ -128,14 +186,17 @@ class Databases:
             except psycopg.Error:  # it was idle for too long, or a signal cut a statement short
                 self._disconnect()
         known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
+        url = self.url.for_libpq(known)
         try:
-            connection = psycopg.connect(
-                self.url.for_libpq(known), autocommit=True, connect_timeout=CONNECT_SECONDS, prepare_threshold=None
-            )
+            url = make_conninfo(url, connect_timeout=CONNECT_SECONDS, **_system_certificates(url))
+            connection = psycopg.connect(url, autocommit=True, prepare_threshold=None)
         except psycopg.Error as error:
+            is_silent = isinstance(error, errors.ConnectionTimeout) or (
+                isinstance(error, psycopg.OperationalError) and _is_down(url)
+            )
             raise UserError(
                 f"Cannot connect to PostgreSQL at {self.url.public}: {self._said(error)}",
-                "Start the server, or mend data.postgres.",
+                "Start the server, or mend data.postgres." if is_silent else "Mend data.postgres.",
             ) from None
         try:
             self._claim(connection)
@@ -179,6 +240,41 @@ class Databases:
         for password in self.url.passwords:  # libpq quotes one that it cannot decode
             text = re.sub(rf'(?<=[":=]){re.escape(password)}(?=["@&])', "...", text)
         return one_line(text, 600)
+
+
+def _is_down(url: str) -> bool:
+    """Ask without TLS, since a server that lacks it counts as silent otherwise."""
+    plain = make_conninfo(url, sslmode="disable", sslrootcert="")
+    return psycopg.pq.PGconn.ping(plain.encode()) == psycopg.pq.Ping.NO_RESPONSE
+
+
+def _system_certificates(url: str) -> dict[str, str]:
+    """Trust the system's authorities if no others are given, as most drivers do and libpq does not."""
+    options = conninfo_to_dict(url)
+    is_given = options.get("sslrootcert") or os.environ.get("PGSSLROOTCERT") or _default_root().exists()
+    if is_given or not str(options.get("sslmode")).startswith("verify"):
+        return {}
+    return {"sslrootcert": ssl.get_default_verify_paths().cafile or "system"}
+
+
+def _default_root() -> Path:
+    return Path(os.path.expanduser(ROOT_CERTIFICATES))
+
+
+def _tls_context(options: dict[str, str]) -> ssl.SSLContext:
+    """Check the server, and show a certificate to it, as libpq does with these options."""
+    context, root = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), options["sslrootcert"] or _default_root()
+    context.check_hostname = options["sslmode"] == "verify-full"
+    if root == "system":
+        context.load_default_certs()
+    elif options["sslmode"].startswith("verify") or os.path.exists(root):
+        context.load_verify_locations(root)
+    else:
+        context.verify_mode = ssl.CERT_NONE
+    if os.path.exists(certificate := options["sslcert"] or _default_root().with_name("postgresql.crt")):
+        key = options["sslkey"] or _default_root().with_name("postgresql.key")
+        context.load_cert_chain(certificate, key, lambda: options["sslpassword"])
+    return context
 
 
 def drop_noted(ledger: NoteFolder, note: str, configured: DatabaseUrl | None, seconds: float) -> None:

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from loopd.config.load import load
 from loopd.errors import UserError
@@ -85,6 +86,41 @@ def test_what_the_server_refuses_is_explained(postgres, tmp_path):
                 pass
             assert "quiet" not in str(raised.value)
     assert (postgres.databases(role), NoteFolder(tmp_path).names()) == ([busy], [])
+
+
+@pytest.mark.parametrize(
+    ("query", "meant"),
+    [
+        ("sslmode=no-verify", {"sslmode": "require"}),
+        ("ssl=true&sslmode=VerifyFull", {"sslmode": "verify-full"}),
+        ("ssl=require&schema=app&application_name=", {"sslmode": "require"}),
+        ("ssl=false", {"sslmode": "disable"}),
+        ("options=-c%20search_path=app", {"options": "-c search_path=app"}),
+        ("options=-c+search_path%3Da,b&password=x+y=", {"options": "-c search_path=a,b", "password": "x+y="}),
+    ],
+)
+def test_a_drivers_options_are_put_as_libpq_reads_them(query, meant):
+    url = DatabaseUrl.parse(f"postgresql+asyncpg:///app?{query}")
+    known = {"sslmode", "options", "password", "application_name"}
+    assert conninfo_to_dict(url.for_libpq(known)) == {"dbname": "app", **meant}
+    assert url.naming("new").endswith(f"/new?{query}")
+
+
+@pytest.mark.parametrize("query", ["sslmode=sometimes", "sslmode=no-verify", "options=-c%20no_such=setting"])
+def test_a_server_that_is_up_is_not_called_down(postgres, tmp_path, query):
+    with pytest.raises(UserError) as raised, databases_for(f"{postgres.url()}?{query}", tmp_path) as made:
+        made.address()
+    assert raised.value.remedy == "Mend data.postgres."
+
+
+def test_a_new_database_has_the_extensions_of_template1(postgres, tmp_path):
+    url = postgres.url(role=postgres.new_role()) + "?options=-c%20search_path=app"
+    postgres.query("CREATE EXTENSION citext", "template1")
+    try:
+        with databases_for(url, tmp_path) as made, made.fresh("") as name:
+            assert postgres.query("SELECT 'A'::citext = 'a'", name) == [True]
+    finally:
+        postgres.query("DROP EXTENSION citext", "template1")
 
 
 def test_a_template_is_read_once_whatever_its_name_and_the_connection_may_drop(postgres, tmp_path):
