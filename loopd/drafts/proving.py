@@ -1,17 +1,17 @@
 """Decide whether an invariant that a model wrote is worth keeping: it must pass now, and fail under a planted fault."""
 
-import re
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from loopd.drafts.caller import parsed_json
 from loopd.drafts.planting import Fault, Planter
-from loopd.drafts.trial import trial_runner
+from loopd.drafts.trial import failed_an_assertion, trial_runner
 from loopd.errors import SuiteBroken
 from loopd.patch.change import read_change
 from loopd.patch.protected import Protection
@@ -26,13 +26,14 @@ from loopd.steps.verdicts import Verdicts
 from loopd.suites.pytest_process import short_temp
 from loopd.system import sandbox
 from loopd.text import count
+from loopd.traffic.calls import Call, header
+from loopd.traffic.slots import Routes
 
 MAX_SOURCE_CHARS = 20_000
 MOST_FAULTS = 60
 MESSAGE_CHARS = 4000
 FILE = "test_draft.py"
 _BARRED = ("process", "eval", "new-host")  # once kept, it runs outside the sandbox like any invariant
-_RAISED = re.compile(r"In (?:setup|teardown)|(?!Failed:)[\w.]*(?:Error|Exception)\b")
 
 
 class InvariantProof(BaseModel):
@@ -92,7 +93,7 @@ def _prove(parts: Parts, runner: Runner, about: str) -> InvariantProof:
     deadline, tried = time.monotonic() + parts.settings.config.fixer.builtin_seconds, 0
     for tried, fault in enumerate(planter.faults(first, about)[:MOST_FAULTS], 1):
         emit(Progress(text=f"Planting fault {tried}, in {fault.file}"))
-        if failure := _catches(planter, fault) and _catches(planter, fault):
+        if failure := _catches(planter, fault, first.calls()) and _catches(planter, fault, first.calls()):
             # Were the failures down to the time or to data left behind, it would now fail without the fault too.
             told = f"It passes now, and fails under a planted fault.\n{failure.message}"
             proved = InvariantProof(verdict="proved", message=told, fault=f"{fault.file}:{fault.line}: {fault.action}")
@@ -114,12 +115,27 @@ def _unless_it_passes(verdicts: Verdicts, is_rerun: bool = False) -> InvariantPr
     return InvariantProof(verdict="unusable", message=f"Its verdict is {result.verdict}.\n{result.message}")
 
 
-def _catches(planter: Planter, fault: Fault) -> Result | None:
-    """Give the failure, if an assertion noticed the fault. A crash or a lost route would fail any test."""
-    verdicts = planter.run_with(fault)
-    for result in verdicts.results if verdicts else ():
-        statuses = [each.status or 500 for each in result.exchanges] or [200]
-        is_loud = max(statuses) >= 500 or statuses[-1] in (404, 405)
-        if result.verdict == "failed" and not is_loud and not _RAISED.match(result.message):
+def _catches(planter: Planter, fault: Fault, clean: Sequence[Call]) -> Result | None:
+    """Give the failure, if an assertion noticed the fault. A crash, a lost route or a broken reply fails any test."""
+    if not (verdicts := planter.run_with(fault)):
+        return None
+    for result in filter(failed_an_assertion, verdicts.results):
+        statuses = [500 if each.error else each.status or 500 for each in result.exchanges] or [200]
+        calls = [call for call in verdicts.calls() if call.invariant in ("", result.id)]
+        if max(statuses) < 500 and statuses[-1] not in (404, 405) and all(is_well_formed(c, clean) for c in calls):
             return result
     return None
+
+
+def is_well_formed(call: Call, clean: Sequence[Call]) -> bool:
+    """Tell whether a reply is whole, and is JSON if the clean code always answered that route in JSON."""
+    if not (reply := call.reply) or reply.status >= 500:
+        return False
+    length = header(reply.headers, "content-length")
+    is_plain = call.request.method != "HEAD" and not header(reply.headers, "content-encoding")
+    if length and is_plain and length != str(len(reply.body)):
+        return False
+    routes = Routes([*clean, call])
+    before = [each.reply for each in clean if each.reply and routes.of(each.request) == routes.of(call.request)]
+    was_json = [parsed_json(each.body) is not None for each in before]
+    return not (was_json and all(was_json)) or parsed_json(reply.body) is not None

@@ -17,6 +17,7 @@ from loopd.suites.pytest_suite import PytestSuite
 from loopd.system.orphans import RUN_TAG
 
 TrialRound = Literal["forward", "backward", "spoiled"]
+_NOT_AN_ASSERTION = ("In setup", "In teardown", "conftest.Crash", "pytest itself")
 
 
 @dataclass
@@ -62,15 +63,21 @@ def trial_runner(
     """Give a runner whose suite is these files, by their plain names. They may write only in `sandbox`, if given."""
     config, own = parts.settings.config, parts.settings.config.suite
     suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
-    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite}))
+    loop = config.loop.model_copy(update={"record": True})  # a proof rests on the replies
+    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite, "loop": loop}))
     env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
     pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env, sandbox)
     with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
         yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
 
 
+def failed_an_assertion(result: Result) -> bool:
+    """Tell whether the test itself noticed something. Any test fails if its fixture does, or if it crashes."""
+    return result.verdict == "failed" and not result.message.startswith(_NOT_AN_ASSERTION)
+
+
 def _reversed_verdict(result: Result) -> Result:
-    if result.verdict == "failed" and not result.message.startswith(("In setup", "In teardown")):
+    if failed_an_assertion(result):
         return replace(result, verdict="passed", message="")
     if result.verdict == "passed":
         return replace(result, verdict="failed", message="It still passed when the replies were spoiled.")

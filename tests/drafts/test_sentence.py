@@ -1,8 +1,9 @@
 import pytest
 
-from loopd.drafts.proving import problem_with
+from loopd.drafts.proving import is_well_formed, problem_with
 from loopd.drafts.sentence import file_name
 from loopd.system import sandbox
+from loopd.traffic.calls import Call, HttpReply, HttpRequest
 
 TOTAL = """\
 def test_total_covers_the_goods(loopd_http):
@@ -37,6 +38,62 @@ def test_a_draft_that_only_a_crash_can_fail_is_not_kept(shop, draft):
     shop.commit()
     ran, _ = draft(TOTAL.replace('21 <= reply.json()["value"] <= 26', "reply.status_code == 200"))
     assert (ran.code, ran.json["verdict"], shop.git("status", "--porcelain")) == (1, "cannot-fail", "")
+
+
+CUT_SHORT = """\
+import json, os
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.dumps(dict(value=21)).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body) + 0))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+VACUOUS = """\
+def test_plain(loopd_http):
+    quote = loopd_http.get("/quote").json()
+    assert quote or True
+
+
+def test_guarded(loopd_http):
+    try:
+        quote = loopd_http.get("/quote").json()
+    except Exception:
+        raise AssertionError("no quote")
+    assert quote or True
+"""
+
+
+def test_a_reply_that_is_cut_short_proves_nothing(shop, draft):
+    shop.write("app.py", CUT_SHORT)
+    shop.git("rm", "-rq", "invariants")
+    shop.commit()
+    ran, _ = draft(VACUOUS)
+    assert (ran.code, ran.json["verdict"]) == (1, "cannot-fail")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (HttpReply(200, (("content-length", "8"),), b'{"a": 2}'), True),
+        (HttpReply(400, (), b'{"error": 1}'), True),
+        (HttpReply(200, (("content-length", "9"),), b'{"a": 2}'), False),
+        (HttpReply(200, (("content-length", "7"),), b'{"a": 2'), False),
+        (HttpReply(200, (), b""), False),
+        (HttpReply(500, (), b"{}"), False),
+        (None, False),
+    ],
+)
+def test_what_is_well_formed(reply, expected):
+    request = HttpRequest("GET", "/quote")
+    assert is_well_formed(Call(request, reply), [Call(request, HttpReply(200, (), b'{"a": 1}'))]) == expected
 
 
 @pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")

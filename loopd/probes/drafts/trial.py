@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Callable, Generator
@@ -22,6 +23,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtest_call(item: pytest.Function) -> Generator[None, Any, None]:
     """Spoil only the test's own requests, since a fixture that fails would prove nothing about the test."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(item, "runtest", functools.partial(run_marking_crashes, item.runtest))
         if os.environ.get("LOOPD_TRIAL") == "spoiled":
             client: Any = type(item.funcargs["loopd_http"])
             fault = json.loads(item.path.with_name("faults.json").read_text())[item.originalname]
@@ -29,6 +31,19 @@ def pytest_runtest_call(item: pytest.Function) -> Generator[None, Any, None]:
             for method in METHODS:
                 patch.setattr(client, method.lower(), service.sender(method))
         yield
+
+
+class Crash(Exception):
+    """A test ended by something other than one of its assertions."""
+
+
+def run_marking_crashes(runtest: Callable[[], None]) -> None:
+    try:
+        runtest()
+    except AssertionError:
+        raise
+    except Exception as error:
+        raise Crash(f"{type(error).__name__}: {error}").with_traceback(error.__traceback__) from None
 
 
 class SpoiledService:
