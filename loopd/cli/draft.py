@@ -7,6 +7,7 @@ import click
 
 from loopd.cli import options, output
 from loopd.cli.running import showing_progress
+from loopd.drafts.consent import given_route
 from loopd.drafts.drafting import draft
 from loopd.drafts.sentence import SentenceReport, draft_from
 from loopd.errors import OverBudget, UserError
@@ -16,14 +17,20 @@ from loopd.run.parts import open_parts
 
 @click.command("draft")
 @click.argument("sentence", required=False)
+@click.option(
+    "--route", "routes", multiple=True, metavar="ROUTE", help='A route that is safe to call, such as "GET /orders".'
+)
 @options.target_url
 @options.config
 @options.as_json
-def command(sentence: str | None, target_url: str | None, config: Path | None, as_json: bool) -> None:
+def command(
+    sentence: str | None, routes: tuple[str, ...], target_url: str | None, config: Path | None, as_json: bool
+) -> None:
+    given = [given_route(each) for each in routes]
     repo, settings = options.open_project(config, target_url)
     try:
         with showing_progress(settings), open_parts(repo, settings, [log.event]) as parts:
-            report = draft(parts) if sentence is None else draft_from(sentence, parts)
+            report = draft(parts, given) if sentence is None else draft_from(sentence, parts, given)
     except OverBudget as limit:
         raise UserError(
             f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."

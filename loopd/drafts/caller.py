@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from loopd.drafts.consent import Consent, Request
+from loopd.drafts.maps import FieldNames
 from loopd.drafts.source import quoted_path
 from loopd.errors import OverBudget
 from loopd.text import one_line
@@ -40,18 +42,44 @@ class Answer:
         return header(self.headers, name)
 
     def __str__(self) -> str:
+        if self is NOT_SENT:
+            return "nothing, since it may not be sent"
         if not self.status:
             return f"nothing within {SECONDS} s"
         return f"{self.status} {json.dumps(self.json)}" if self.json else str(self.status)
 
 
+NOT_SENT = Answer(0)
+
+
+class Disrupted(Exception):
+    """A call ended the service or the login. Its arguments are the route, and what happened."""
+
+
+@dataclass
 class Caller:
-    def __init__(self, url: str, headers: Mapping[str, str], may_write: bool, deadline: float) -> None:
-        self.url, self.headers, self.may_write = url, dict(headers), may_write
-        self.login: Mapping[str, str] = {}
-        self.samples: dict[str, Call] = {}  # the first success of each operation
-        self.server_errors: dict[str, str] = {}
-        self._address, self._deadline, self._sent = Address(url), deadline, 0
+    url: str
+    headers: Mapping[str, str]
+    consent: Consent | None  # None on a disposable target, which takes any request
+    deadline: float
+    names: FieldNames = field(default_factory=FieldNames)
+    avoided: Mapping[str, str] = field(default_factory=dict)  # routes that disrupted an earlier start, with how
+    ready: str = ""  # a path that answers while the service is up
+    login: Mapping[str, str] = field(default_factory=dict)
+    login_probe: tuple[str, str] | None = None  # a method and a path that are refused once the login has ended
+    samples: dict[str, Call] = field(default_factory=dict)  # the first success of each operation
+    server_errors: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._address, self._sent = Address(self.url), 0
+        self._harmless: set[tuple[str, int, bool]] = set()  # a route, a status, and whether the login went with it
+
+    def may_call(self, operation: Operation) -> bool:
+        """Tell whether a route may be explored, with whatever values."""
+        return self.consent is None or self.consent.covers_route(operation.method, operation.path)
+
+    def may_send(self, request: Request) -> bool:
+        return self.consent is None or self.consent.covers(request)
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Answer:
         return self.send(Operation("GET", ""), path, params)
@@ -63,13 +91,15 @@ class Caller:
         params: Mapping[str, Any] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
-        logs_in: bool = False,
+        is_secret: bool = False,
     ) -> Answer:
         """Call an operation at a concrete path. `headers` take the place of the target's and the login's."""
-        if operation.method != "GET" and not self.may_write and not logs_in:
-            raise RuntimeError(f"{operation} would write to a target that is not disposable")
+        route = f"{operation.method} {operation.path or path}"
+        query = f"?{urlencode(params, doseq=True, errors='replace')}" if params else ""
+        if route in self.avoided or not self.may_send(replace(Request.of(operation.method, query), path=path)):
+            return NOT_SENT
         self._sent += 1
-        if self._sent > MAX_REQUESTS or time.monotonic() > self._deadline:
+        if self._sent > MAX_REQUESTS or time.monotonic() > self.deadline:
             raise OverBudget(f"{MAX_REQUESTS:,} requests" if self._sent > MAX_REQUESTS else "budget.seconds")
         sent = {**self.headers, **self.login} if headers is None else dict(headers)
         content = b""
@@ -77,17 +107,36 @@ class Caller:
             is_form = operation.media_type == FORM
             content = (urlencode(body) if is_form else json.dumps(body)).encode()
             sent["Content-Type"] = FORM if is_form else "application/json"
-        query = f"?{urlencode(params, doseq=True, errors='replace')}" if params else ""
         pairs = tuple({name.lower(): value for name, value in sent.items()}.items())
         request = HttpRequest(operation.method, urlsplit(self.url).path + quoted_path(path) + query, pairs, content)
         reply = send(self._address, request, SECONDS) or HttpReply(0)
         response = Answer(reply.status, reply.headers, reply.body)
+        if (kind := (route, reply.status, bool(self.login) and headers is None)) not in self._harmless:
+            self._check_after(route)
+            self._harmless.add(kind)
         if operation.path and response.ok:
+            self.names.see(operation.path, body, response.json)
             self.samples.setdefault(str(operation), Call(request, reply, self.url))
         elif operation.path and reply.status >= 500 and reply.status != 501:
-            given = f" to {one_line(query + content.decode(), 200)}" if (query or content) and not logs_in else ""
+            given = f" to {one_line(query + content.decode(), 200)}" if (query or content) and not is_secret else ""
             self.server_errors.setdefault(str(operation), f"It answers {reply.status}{given}.")
         return response
+
+    def _check_after(self, route: str) -> None:
+        """Raise Disrupted if the service or the login did not outlive a call, as after a shutdown or a logout."""
+        if self.ready and not self.fetch("GET", self.ready).status:
+            raise Disrupted(route, "The service stopped answering after it was called.")
+        self.check_login(route)
+
+    def check_login(self, route: str) -> None:
+        if self.login_probe and self.fetch(*self.login_probe).status in REFUSALS:
+            raise Disrupted(route, "Calling it ends the login.")
+
+    def fetch(self, method: str, target: str) -> HttpReply:
+        """Send a request with no body. Whoever calls this has seen to it that the request may be sent."""
+        headers = tuple({name.lower(): value for name, value in {**self.headers, **self.login}.items()}.items())
+        request = HttpRequest(method, urlsplit(self.url).path + target, headers)
+        return send(self._address, request, SECONDS) or HttpReply(0)
 
     def own_path(self, link: str) -> str | None:
         """Give the path of a link, if it leads to the target."""

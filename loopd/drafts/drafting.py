@@ -1,37 +1,27 @@
 """`loopd draft` with no model: explore the service, try the drafts, and write those that held."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from loopd.drafts import routes
-from loopd.drafts.caller import Caller
-from loopd.drafts.exploring import NOT_DISPOSABLE, Explorer
+from loopd.drafts.consent import Request
+from loopd.drafts.discovery import explore
+from loopd.drafts.exploring import NOT_DISPOSABLE
 from loopd.drafts.findings import Findings
 from loopd.drafts.folder import suite_folder, suite_texts, write_new
-from loopd.drafts.source import MARK, STRING, Draft, render
+from loopd.drafts.source import STRING, Draft, render
 from loopd.drafts.trial import TrialRound, trial_runner
-from loopd.errors import CannotJudge, SuiteBroken
-from loopd.languages import role_of
+from loopd.errors import CannotJudge
 from loopd.redaction import Redactor
 from loopd.reports.json import SCHEMA
 from loopd.reports.terminal import Line
-from loopd.results import BEFORE, Selection
+from loopd.results import BEFORE
 from loopd.run.parts import Parts
-from loopd.state.events import Noted, Progress
-from loopd.suites.layout import is_named_as_test, is_test_folder
 from loopd.targets.target import Code
-from loopd.text import count, decode, one_line
-from loopd.traffic.calls import Call
-from loopd.traffic.openapi import find_api
+from loopd.text import count, one_line
 
-MAX_SOURCES = 2000
-MAX_SOURCE_BYTES = 200_000
 SHOWN_ROWS = 15
 # Each pass has a fresh environment. Its second round meets what the first left behind.
 PASSES: tuple[tuple[TrialRound, ...], ...] = (("forward", "backward"), ("backward", "spoiled"))
@@ -75,8 +65,10 @@ class DraftReport:
         yield from _section("Not covered:", uncovered)
         yield from _section("Dropped:", list(self.dropped.items()))
         if not self.may_write:
-            text = "Nothing was created or changed. If the service's data is throwaway, set disposable = true"
-            yield f"{text} in loopd.toml and draft again: that gives far more.", "yellow"
+            uncalled = [(route, "") for route, why in self.uncovered.items() if why == NOT_DISPOSABLE]
+            yield from _section("Not called, since the target is not disposable:", uncalled)
+            text = 'Name each route that is safe to call, as in --route "GET /orders". If the service\'s data is'
+            yield f"{text} throwaway, set disposable = true in loopd.toml instead: that gives far more.", "yellow"
         yield self._conclusion(), "bold"
 
     def _conclusion(self) -> str:
@@ -89,16 +81,14 @@ class DraftReport:
             return f"Nothing new: the suite has all {count(self.already_there, 'draft')} already."
         if self.uncovered:
             return "Nothing could be drafted."
-        return (
-            "Found no routes. Add an OpenAPI document to the repo, or a test that calls the service, and draft again."
-        )
+        return "Found no routes. Give --route, or add an OpenAPI document or a test that calls the service."
 
 
-def draft(parts: Parts) -> DraftReport:
+def draft(parts: Parts, given: Sequence[Request] = ()) -> DraftReport:
     settings, redactor = parts.settings, parts.journal.redactor
     folder = suite_folder(settings)
     texts = [text for _, text in suite_texts(folder)]
-    findings = explore(parts)
+    findings = explore(parts, given)
     present = {name for text in texts for name in re.findall(r"(?m)^def (test_\w+)\(", text)}
     new = [each for each in findings.drafts if each.name not in present]
     dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}
@@ -126,61 +116,6 @@ def draft(parts: Parts) -> DraftReport:
         else:
             report.covered.append(told(route))
     return report
-
-
-def explore(parts: Parts) -> Findings:
-    """Start the service, and find its routes, a real reply of each, and drafts that have not been tried yet."""
-    settings, deadline = parts.settings, parts.budget.deadline
-    calls = _suite_traffic(parts)
-    parts.journal.emit(Progress(text="Exploring the service"))
-    with parts.target.serve(Code()) as live:
-        live.wait(deadline)
-        environment = live.environment
-        if (before := settings.config.commands.before) and not (done := parts.shell.run(before, environment)).ok:
-            raise CannotJudge(parts.shell.failure(BEFORE, done), "Mend it, and draft again.")
-        headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
-        caller = Caller(environment.url, headers, settings.takes_writes, deadline)
-        here = settings.from_root()
-        files = parts.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", here)
-        api = find_api(caller.url, headers, settings.root, files)
-        others = list(routes.from_traffic(calls, caller.url))
-        if not api:
-            live.flush_log()
-            others += routes.from_source(_sources(settings.root, files), caller)
-            plain = [each.path for each in others if each.method == "GET" and "{" not in each.path]
-            if (ready := settings.config.target.ready or "").startswith("/"):
-                plain.append(ready.partition("?")[0])
-            others += routes.from_links(caller, "".join(text for _, text in live.log()), plain)
-        findings = Explorer(caller, api, others, parts.journal.redactor).explore(environment.variables)
-        if death := live.death():
-            findings.problems.append(("The service", f"While it was explored, {death}."))
-        return findings
-
-
-def _suite_traffic(parts: Parts) -> list[Call]:
-    """Record what the user's own invariants ask. They may write, so they run only on a disposable target."""
-    settings = parts.settings
-    texts = suite_texts(suite_folder(settings))
-    own = tuple(os.path.relpath(file, settings.project) for file, text in texts if MARK not in text[:100])
-    if not (own and settings.takes_writes and settings.config.target.start):
-        return []
-    try:
-        with parts.runner(Selection(own)) as runner:
-            return [call for call in runner.run(Code()).calls() if not call.hidden]
-    except SuiteBroken as problem:
-        parts.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
-        return []
-
-
-def _sources(root: Path, files: Sequence[str]) -> dict[str, str]:
-    texts = {}
-    for file in [each for each in files if role_of(each) == "code" and not is_named_as_test(each)][:MAX_SOURCES]:
-        path = root / file
-        if not is_test_folder(os.path.dirname(file)) and "node_modules/" not in file:
-            with suppress(OSError):
-                if path.is_file() and 0 < path.stat().st_size <= MAX_SOURCE_BYTES:
-                    texts[file] = decode(path.read_bytes())[0]
-    return texts
 
 
 def _holds_secret(draft: Draft, findings: Findings, redactor: Redactor) -> bool:
@@ -216,6 +151,6 @@ def _section(heading: str, rows: Sequence[tuple[str, str]]) -> Iterator[Line]:
     if rows:
         yield heading, "yellow"
     for name, text in rows[:SHOWN_ROWS]:
-        yield f"  {name}: {text}", ""
+        yield f"  {name}: {text}" if text else f"  {name}", ""
     if len(rows) > SHOWN_ROWS:
         yield f"  ... and {len(rows) - SHOWN_ROWS} more, which --json lists.", ""

@@ -8,11 +8,12 @@ from typing import Any
 
 from loopd.drafts import routes
 from loopd.drafts.caller import FORM, Answer, Caller, at
+from loopd.drafts.consent import Request
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique, made, one_of
 from loopd.drafts.items import ItemDrafter
 from loopd.drafts.lists import ListDrafter, draft_narrowed_list
-from loopd.drafts.login import ADVICE, Login
+from loopd.drafts.login import ADVICE, NAME_THE_ROUTE, Login
 from loopd.drafts.operations import OperationDrafter
 from loopd.drafts.plans import CallPlan, Try, learn
 from loopd.drafts.resources import (
@@ -33,7 +34,7 @@ from loopd.errors import OverBudget
 from loopd.redaction import Redactor
 from loopd.traffic.openapi import Api, Operation
 
-NOT_DISPOSABLE = "It writes, and the target is not disposable."
+NOT_DISPOSABLE = "It was not called, since the target is not disposable."
 
 
 class Explorer:
@@ -41,7 +42,7 @@ class Explorer:
         """`others` are the routes that were found outside the document."""
         self.caller, self.api = caller, api
         described = [each for each in api.operations if each.path != api.source] if api else []
-        self.findings = Findings(api.source if api else "", operations=described)
+        self.findings = Findings(api.source if api else "", operations=described, names=caller.names)
         for operation in others:
             if not (api and api.match(operation.method, operation.path)):
                 self._add_operation(operation)
@@ -51,10 +52,12 @@ class Explorer:
         self._resources: list[Resource] = []
         self._begun: set[str] = set()
 
-    def explore(self, variables: Mapping[str, str]) -> Findings:
+    def explore(self, variables: Mapping[str, str], requests: Sequence[Request] = ()) -> Findings:
+        """`requests` are GETs to draft just as they are."""
         findings = self.findings
         try:
             self.login.establish(variables)
+            self._draft_as_they_are(requests)
             self._resources = list(self._find_resources())
             # What cannot be created comes first, before there are rows of ours for it to show.
             for resource in sorted(self._resources, key=lambda each: each.on_list.keys() != {"GET"}):
@@ -80,16 +83,24 @@ class Explorer:
         operations.append(operation)
         return operation
 
+    def _draft_as_they_are(self, requests: Sequence[Request]) -> None:
+        drafter = OperationDrafter(self.caller, self.findings, self.known, self.maker)
+        for request in requests:
+            operation = self._add_operation(request.operation)
+            fields = {name: one_of([each if each[1:] else each[0]]) for name, each in request.query.items()}
+            drafter.draft_once(CallPlan(replace(operation, path=request.path), fields=fields))
+
     def _is_allowed(self, operation: Operation) -> bool:
-        if routes.is_drastic(operation.path) and operation.method != "DELETE":
-            why = "Its name suggests that calling it would do harm."
-        elif operation.method != "GET" and not self.caller.may_write:
+        if str(operation) in self.caller.avoided:
+            why = self.caller.avoided[str(operation)]
+        elif not self.caller.may_call(operation):
             why = NOT_DISPOSABLE
         elif operation.media_type and "json" not in operation.media_type and operation.media_type not in (FORM, "*/*"):
             why = f"It takes {operation.media_type}, and drafts send only JSON and forms."
         else:
             return operation not in self.login.used
-        self.findings.add_obstacle(operation, why)
+        if str(operation) not in self.caller.samples:  # else it was called just as the user's suite calls it
+            self.findings.add_obstacle(operation, why)
         return False
 
     def _find_resources(self) -> Iterator[Resource]:
@@ -166,11 +177,11 @@ class Explorer:
     def _draft_resource(self, resource: Resource, things: ThingMaker) -> None:
         rows: list[Row] = []
         if "GET" in resource.on_list and (listed := resource.listing.send(self.caller, things, {})).status == 200:
-            resource.rows_at = find_rows(listed.json, resource.on_list["GET"])
+            resource.rows_at = find_rows(listed.json, resource.on_list["GET"], self.caller.names)
             rows = at(listed.json, resource.rows_at) if resource.rows_at is not None else []
             resource.key = find_key(rows[0], resource) if rows else ""
         if resource.rows_at is not None and not self.api:
-            guesses = list(routes.by_convention(resource.on_list["GET"], rows))
+            guesses = list(routes.by_convention(resource.on_list["GET"], self.caller.names.without_maps(rows)))
             for operation in (each for each in guesses if self._is_allowed(each)):
                 on = resource.on_list if operation.method == "POST" else resource.on_item
                 on[operation.method] = self._add_operation(operation)
@@ -272,10 +283,12 @@ class Explorer:
             elif arguments is not None:
                 with self._things([operation]) as things:
                     drafter.draft(CallPlan(operation, arguments), things)
-                if not self.api and operation.method == "GET" and not arguments and self.caller.may_write:
+                if not self.api and operation.method == "GET" and not arguments and not self.caller.consent:
                     guess = replace(operation, method="PATCH", summary=GUESSED, parameters=())
                     if self._add_operation(guess) is guess:
                         drafter.draft_setting(guess)
         for route, why in findings.obstacles.items():
             if route in self.login.refused and not findings.login and why.startswith("It answers 40"):
-                findings.obstacles[route] = f"It needs a login. {ADVICE}"
+                findings.obstacles[route] = f"It needs a login. {ADVICE}" + f" {NAME_THE_ROUTE}" * bool(
+                    self.caller.consent
+                )

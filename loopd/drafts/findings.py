@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from loopd.drafts.maps import FieldNames
 from loopd.drafts.shapes import breaches, shape_source
 from loopd.drafts.source import Draft, function, names_in
 from loopd.traffic.calls import Call
@@ -23,6 +24,7 @@ class Findings:
     problems: list[tuple[str, str]] = field(default_factory=list)  # a route, and what it gets wrong
     obstacles: dict[str, str] = field(default_factory=dict)  # by route: why it could not be drafted
     empty_lists: list[str] = field(default_factory=list)  # routes whose rows were never seen
+    names: FieldNames = field(default_factory=FieldNames)
     fixtures: list[str] = field(default_factory=lambda: ["api", "loopd_http", "loopd_cleanup"])
 
     def add_test(
@@ -52,7 +54,7 @@ class Findings:
         if wrong := list(dict.fromkeys(each for reply in replies if schema for each in breaches(reply, schema))):
             more = f"; and {len(wrong) - 3} more" if len(wrong) > 3 else ""
             self.add_problem(operation, f"It differs from the document: {'; '.join(wrong[:3])}{more}.")
-        source = shape_source(replies, schema, is_own)
+        source = shape_source(replies, schema, is_own, self.names)
         if len(source) < 40:
             return source
         while self.definitions.setdefault(name, f"{name} = {source}") != f"{name} = {source}":

@@ -241,7 +241,7 @@ class ItemDrafter:
         names = self.resource.references(self.known)
         return [
             {variable: row, "body": each.sent, **{name: each.things[name] for name in names}}
-            for row, each in zip(rows, self.tries, strict=True)
+            for row, each in zip(self.caller.names.without_maps(rows), self.tries, strict=True)
         ]
 
     def _new_row(self, variant: int = 0) -> Row:

@@ -95,7 +95,7 @@ class ListDrafter:
         """List the fields that every row has, of one type, with values that differ. Those that we set come first."""
         names = [
             name
-            for name in self.rows[0]
+            for name in self.caller.names.without_maps(self.rows)[0]
             if not PASSWORD.search(name.lower())
             if any({type(row.get(name)) for row in self.rows} <= kind for kind in ({str}, {int, float}, {bool}))
             if len({row[name] for row in self.rows}) > 1
@@ -111,7 +111,7 @@ class ListDrafter:
             lines.append(f"assert {self._key_set(self.plural)} <= {self._key_set('rows')}")
         else:
             lines.append("assert rows")
-        if found := relations([{"row": row} for row in self.rows[:50]], "row"):
+        if found := relations([{"row": row} for row in self.caller.names.without_maps(self.rows[:50])], "row"):
             lines += ["for row in rows:", *(f"    {line}" for line in found)]
         lines += self._default_order()
         checks = []
@@ -387,7 +387,7 @@ class ListDrafter:
         for parameter, name, _ in (each for each in self.filters if each[2] in ("operator.eq", "contains")):
             narrowed = self._get({limit: 10, parameter: self.rows[0][name]})
             if 0 < len(self._rows_in(narrowed) or []) == totals(narrowed).get(source, 0) < size:
-                lines.append(f"value = {self.resource.rows_source()}[0][{literal(name)}]")
+                lines += [f"rows = {self.resource.rows_source()}", "assert rows", f"value = rows[0][{literal(name)}]"]
                 asked.append(literal({parameter: Source("value")}))
                 break
         lines += [
@@ -402,7 +402,8 @@ class ListDrafter:
     def _facts(self, response: Answer) -> list[tuple[tuple[str | int, ...], Any]]:
         """Give what a reply says beside its rows."""
         place = self.resource.rows_at
-        return [(path, value) for path, value in leaves(response.json) if place and path[:1] != place]
+        (reply,) = self.caller.names.without_maps([response.json])
+        return [(path, value) for path, value in leaves(reply) if place and path[:1] != place]
 
     def _names(self, usual: Sequence[str]) -> Sequence[str]:
         """Give the usual names that the document has, or all of them if it says little."""
@@ -442,7 +443,7 @@ def draft_narrowed_list(
     own = ThingMaker(things.caller, things.resources, things.cleanup)
     key, other = own[resource.name][resource.key], own.create(parent, 1)
     with_row, without = (plan.send(own.caller, {parent.name: each}, {}).json for each in (own[parent.name], other))
-    place = find_rows(with_row, plan.operation)
+    place = find_rows(with_row, plan.operation, findings.names)
     if (
         place is not None
         and [row.get(resource.key) for row in at(with_row, place)] == [key]

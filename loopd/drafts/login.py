@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loopd.drafts.caller import FORM, REFUSALS, Answer, Caller, at
+from loopd.drafts.consent import Request
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, InputMaker, made, written
 from loopd.drafts.plans import CallPlan, Try, learn
-from loopd.drafts.routes import is_drastic
 from loopd.drafts.source import Source, function, literal, path_source, quoted_path, snake_case, subscripts
 from loopd.traffic.compare import leaves
 from loopd.traffic.openapi import Operation, Schema, SecurityScheme
 
 ADVICE = "Set LOOPD_USERNAME and LOOPD_PASSWORD, or LOOPD_TOKEN, or target.headers."
+NAME_THE_ROUTE = 'A password is posted only to a route that you name, as in --route "POST /login".'
 _LOGS_IN = re.compile(r"(?:log_?in|sign_?in|tokens?|sessions?|auth|authenticate|jwt|jwt_create)$")
 _SIGNS_UP = re.compile(r"(?:register|registration|sign_?up|users?|accounts?)$")
 _USER = re.compile(r"^(?:email|user_?name|login|user|id|identifier|name)$")
@@ -48,12 +49,10 @@ class Login:
 
     def establish(self, variables: Mapping[str, str]) -> None:
         """Log the caller in if any route needs that, and define the fixtures `api` and `stranger`."""
-        operations = [each for each in self.findings.operations if not is_drastic(each.path)]
+        operations = [op for op in self.findings.operations if self.caller.may_send(Request(op.method, op.path))]
         self.used = [each for each in operations if self._is_login(each)]
         for each in sorted(operations, key=lambda each: each.method != "GET"):
-            may_probe = (
-                self.caller.may_write and (each.protected or self.used or self.refused) and each not in self.used
-            )
+            may_probe = (each.protected or self.used or self.refused) and each not in self.used
             if each.method == "GET" or (may_probe and (each.method == "POST" or each.path.rstrip("/").endswith("}"))):
                 self._call_anonymously(each)
         probes = sorted(
@@ -98,6 +97,8 @@ class Login:
             needs_more = probe.method != "GET" or "{" in probe.path or any(each.required for each in probe.parameters)
             if 200 <= status < 300 or (needs_more and status in (400, 404, 422)):
                 self.caller.login, self._probe = headers or {}, probe
+                self.caller.login_probe = (probe.method, quoted_path(_nowhere(probe)))
+                self.caller.check_login(f"{probe.method} {_nowhere(probe)}")  # the probe may be the logout
                 return True
         return False
 
@@ -136,7 +137,7 @@ class Login:
         if "LOOPD_USERNAME" in variables and "LOOPD_PASSWORD" in variables:
             given = (variables["LOOPD_USERNAME"], variables["LOOPD_PASSWORD"])
             yield given, 'os.environ["LOOPD_USERNAME"], os.environ["LOOPD_PASSWORD"]', None
-        for operation in self.findings.operations if self.caller.may_write else ():
+        for operation in filter(self.caller.may_call, self.findings.operations):
             is_named = _SIGNS_UP.search(snake_case(operation.path[-30:])) and "{" not in operation.path
             if operation.method == "POST" and is_named and _takes_password(operation):
                 yield from self._signed_up(operation)
@@ -189,7 +190,7 @@ class Login:
         fields = {name: values[each] if isinstance(each, Source) else each for name, each in plan.fields.items()}
         body = {plan.wrapper: fields} if plan.wrapper else fields
         return self.caller.send(
-            plan.operation, plan.operation.path, body=body, headers=self.caller.headers, logs_in=True
+            plan.operation, plan.operation.path, body=body, headers=self.caller.headers, is_secret=True
         )
 
     def _ways_after(self, plan: CallPlan, response: Answer) -> Iterator[LoginWay]:

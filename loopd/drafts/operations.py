@@ -44,6 +44,14 @@ class OperationDrafter:
             earlier.append(plan)
         self._draft_call(plan, tries, steps)
 
+    def draft_once(self, plan: CallPlan) -> None:
+        """Draft a call with the fields that it has, and try no others."""
+        sent = made(plan.fields, 0, {})
+        if (response := plan.send(self.caller, {}, sent)).ok:
+            self._draft_call(plan, [Try({}, sent, response)], [])
+        else:
+            self.findings.add_obstacle(plan.operation, f"It answers {response}")
+
     def _learn(
         self, start: CallPlan, things: ThingMaker, steps: Sequence[CallPlan]
     ) -> tuple[CallPlan, Sequence[Try]] | Answer:
@@ -74,7 +82,7 @@ class OperationDrafter:
             used = [each for each in names_in("\n".join([*lines, call])) if each in self.known]
             scenes = [
                 {"reply": reply, "sent": each.sent, **{name: each.things[name] for name in used}}
-                for reply, each in zip(replies, tries, strict=True)
+                for reply, each in zip(self.caller.names.without_maps(replies), tries, strict=True)
             ]
             lines += [f"reply = expect({call}, {first.status})", f"assert_shape(reply, {shape})"]
             lines += relations(scenes, "reply", "sent")

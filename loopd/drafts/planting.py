@@ -117,7 +117,7 @@ class Planter:
 
 def insist_on_planting(settings: Settings) -> None:
     target = settings.config.target
-    if not (target.start and target.disposable):
+    if not (target.start and target.disposable) or settings.other_url:
         raise UserError(
             "Planted faults run against the service's data, so they need a start target that is disposable.",
             "Set target.start. If its data is throwaway and its calls cost nothing, set target.disposable = true.",

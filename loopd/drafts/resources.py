@@ -8,6 +8,7 @@ from typing import Any
 
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.inputs import VARIANTS, Input, field_of, made, written
+from loopd.drafts.maps import FieldNames
 from loopd.drafts.plans import CallPlan
 from loopd.drafts.routes import pattern
 from loopd.drafts.source import names_in, snake_case, subscripts
@@ -143,16 +144,22 @@ def last_word(path: str) -> str:
     return snake_case(next((each for each in reversed(path.split("/")) if each and "{" not in each), ""))
 
 
-def find_rows(reply: Any, operation: Operation) -> tuple[str, ...] | None:
+def find_rows(reply: Any, operation: Operation, names: FieldNames) -> tuple[str, ...] | None:
     """Find the list of objects in a reply that is one, or that wraps one with a few facts about it."""
     if isinstance(reply, list):
         return () if all(isinstance(row, dict) for row in reply) else None
     if not isinstance(reply, dict) or "id" in reply:
         return None
-    lists = [key for key, value in reply.items() if isinstance(value, list) and find_rows(value, operation) == ()]
+    lists = [
+        key for key, value in reply.items() if isinstance(value, list) and find_rows(value, operation, names) == ()
+    ]
     usual = ("data", "items", "results", "rows", "content", "records", last_word(operation.path))
     named = [key for key in lists if snake_case(key) in usual]
-    return (named[0],) if named else (lists[0],) if len(lists) == 1 and reply[lists[0]] else None
+    if named:
+        names.known.add(named[0])
+        return (named[0],)
+    is_the_only_list = len(lists) == 1 and reply[lists[0]]
+    return (lists[0],) if is_the_only_list and not names.is_map([reply], operation.reply_schema(200)) else None
 
 
 def find_key(row: Any, resource: Resource) -> str:

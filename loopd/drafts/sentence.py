@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from loopd.drafts.drafting import explore
+from loopd.drafts.consent import Request
+from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
 from loopd.drafts.folder import suite_folder, write_new
 from loopd.drafts.planting import insist_on_planting
@@ -76,13 +77,13 @@ class SentenceReport:
             yield "It was not kept, and nothing was written.", "bold yellow"
 
 
-def draft_from(sentence: str, parts: Parts) -> SentenceReport:
+def draft_from(sentence: str, parts: Parts, given: Sequence[Request] = ()) -> SentenceReport:
     settings, journal = parts.settings, parts.journal
     if not sentence.strip() or len(sentence) > MAX_SENTENCE_CHARS:
         raise UserError(f"The sentence must have 1 to {MAX_SENTENCE_CHARS:,} characters.", "Say what must be true.")
     folder = suite_folder(settings)
     insist_on_planting(settings)
-    written = _ask(parts, sentence)
+    written = _ask(parts, sentence, given)
     source = written.source.rstrip() + "\n"
     proof = prove(parts, source, sentence)
     file = None
@@ -96,13 +97,13 @@ def file_name(name: str) -> str:
     return f"test_{'_'.join(words[words[:1] == ['test'] :])[:60].strip('_') or 'draft'}.py"
 
 
-def _ask(parts: Parts, sentence: str) -> WrittenInvariant:
+def _ask(parts: Parts, sentence: str, given: Sequence[Request]) -> WrittenInvariant:
     settings, journal = parts.settings, parts.journal
     config, variables = settings.config, (settings.environ, settings.dotenv)
     endpoints = [each for each in presets.resolve(config, *variables) if isinstance(each, presets.Endpoint)]
     if not endpoints:
         raise UserError("Drafting from a sentence needs a model.", presets.how_to_get_a_model(config, *variables))
-    question = _question(sentence, explore(parts), journal.redactor)
+    question = _question(sentence, explore(parts, given), journal.redactor)
 
     def tell_failures(event: Event) -> None:
         if not (isinstance(event, ProviderTried) and event.result == "patch"):

@@ -38,7 +38,7 @@ def expect(reply, status):
     return reply.json()''',
     "assert_shape": '''\
 def assert_shape(value, shape, at="reply"):
-    """Check types. A tuple is a choice, and a key that ends in ? may be missing."""
+    """Check types. A tuple is a choice, "key?" may be missing, and str is any key."""
     choices = shape if isinstance(shape, tuple) else (shape,)
     by_type = {each if isinstance(each, type) else type(each): each for each in choices}
     assert object in by_type or type(value) in by_type, f"{at} is {value!r}"
@@ -46,6 +46,9 @@ def assert_shape(value, shape, at="reply"):
     if isinstance(shape, list):
         for index, item in enumerate(value):
             assert_shape(item, shape[0], f"{at}[{index}]")
+    elif isinstance(shape, dict) and str in shape:
+        for key, item in value.items():
+            assert_shape(item, shape[str], f"{at}.{key}")
     elif isinstance(shape, dict):
         for key, inner in shape.items():
             name = key.removesuffix("?")
@@ -71,6 +74,7 @@ class Draft:
     source: str
     routes: tuple[str, ...]  # those that it checks
     fault: str  # one that it must notice, as the trial's SpoiledService names them
+    is_vouched_for: bool = False  # it writes only to routes that the user gave for a target that is not disposable
 
 
 def literal(value: object) -> str:
@@ -126,7 +130,7 @@ def function(name: str, arguments: Iterable[str], lines: Iterable[str], decorato
 def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
     """Write a file that stands alone: the drafts, and just the definitions that they need."""
     known = {**HELPERS, **definitions}
-    needs = [_requirements(draft.source, known) for draft in drafts]
+    needs = [_requirements(draft, known) for draft in drafts]
     tests = [draft.source for draft in drafts]
     marks = [f"pytestmark = {_LIVE_ONLY}"]
     if len(set(needs)) == 1:
@@ -161,13 +165,13 @@ def _used(source: str, known: Mapping[str, str]) -> set[str]:
     return used
 
 
-def _requirements(source: str, known: Mapping[str, str]) -> tuple[str, ...]:
+def _requirements(draft: Draft, known: Mapping[str, str]) -> tuple[str, ...]:
     """Name the variables that a test needs. Whether it writes is read off its code, so that none can be missed."""
-    used = _used(source, known)
-    code = "\n".join([source, *(known[name] for name in sorted(used - {"log_in"}))])
+    used = _used(draft.source, known)
+    code = "\n".join([draft.source, *(known[name] for name in sorted(used - {"log_in"}))])
     writes = {".post", ".put", ".patch", ".delete"}.intersection(_TOKEN.findall(code))
     variables = re.findall(r'os\.environ\["(\w+)"\]', code)
-    return tuple(dict.fromkeys([*([DISPOSABLE] if writes else []), *variables]))
+    return tuple(dict.fromkeys([*([DISPOSABLE] if writes and not draft.is_vouched_for else []), *variables]))
 
 
 def _marker(variables: Sequence[str]) -> str:

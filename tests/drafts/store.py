@@ -34,7 +34,6 @@ class Store:
         health = {"200": {"content": {"application/json": {"schema": shaped(ok="boolean")}}}}
         paths = {
             "/health": {"get": {"security": [], "responses": health}},
-            "/shutdown": {"get": {}},
             "/products": {
                 "get": asks(limit="integer", offset="integer", min_price="number", sort="string"),
                 "post": product,

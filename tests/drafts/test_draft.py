@@ -24,7 +24,7 @@ def test_drafts_are_written_once_and_write_only_to_the_projects_own_target(proje
     report = project.loopd("draft", "--json").json
     files = sorted(each["file"] for each in report["files"])
     assert files == [f"invariants/test_{name}.py" for name in ("login", "orders", "products", "routes")]
-    assert (report["dropped"], [each["route"] for each in report["uncovered"]]) == ([], ["GET /shutdown"])
+    assert (report["dropped"], [each["route"] for each in report["uncovered"]]) == ([], [])
     assert project.git("status", "--porcelain", "-uall").splitlines() == [f"?? {file}" for file in files]
     assert "Nothing new" in project.loopd("draft").stdout
 
@@ -42,9 +42,10 @@ def test_the_trial_drops_what_cannot_fail_or_runs_only_once(project, monkeypatch
     findings.add_test("all", "vacuous", [f"assert {health}"], [], "GET values")
     once = [f'assert {health}["ok"] is True', 'open("mark", "x").close()']
     findings.add_test("all", "once", once, [], "GET values")
+    findings.add_test("all", "crashes", [f'assert [1, 2][{health}["ok"] is False and 2] or True'], [], "GET values")
     with open_parts(Repo.around(project.root), load(project.root, project.root)) as parts:
         failures = failures_of(parts, findings.drafts, findings, ("forward", "backward", "spoiled"))
-    assert failures.keys() == {"test_vacuous", "test_once"}
+    assert failures.keys() == {"test_vacuous", "test_once", "test_crashes"}
     assert "spoiled" in failures["test_vacuous"]
 
 

@@ -12,7 +12,9 @@ import pytest
 
 from loopd.drafts import routes
 from loopd.drafts.caller import Caller
+from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.exploring import NOT_DISPOSABLE, Explorer
+from loopd.drafts.maps import FieldNames
 from loopd.drafts.relations import relations
 from loopd.drafts.source import render
 from loopd.probes.suite._loopd_suite.client import Client
@@ -32,10 +34,11 @@ def serving(store):
             server.shutdown()
 
 
-def explored(store, may_write=True, variables=None, headers=None, others=None):
+def explored(store, may_write=True, variables=None, headers=None, others=None, given=()):
     with serving(store) as url:
-        caller = Caller(url, headers or {}, may_write, math.inf)
         api = None if others else served_api(url, {})
+        consent = None if may_write else Consent([given_route(each) for each in given], api.operations)
+        caller = Caller(url, headers or {}, consent, math.inf, FieldNames([inspect.getsource(Store)]))
         return Explorer(caller, api, others(caller) if others else [], Redactor()).explore(variables or {})
 
 
@@ -69,7 +72,7 @@ def findings():
 def test_drafts_from_an_empty_store_hold_and_cover_it(findings):
     assert failing(findings, Store()) == set()
     checked = {route for draft in findings.drafts for route in draft.routes}
-    assert set(map(str, findings.operations)) - checked == {"GET /shutdown"}
+    assert set(map(str, findings.operations)) - checked == set()
     assert findings.problems == []
 
 
@@ -126,16 +129,21 @@ def test_drafts_sign_up_and_log_in(login):
 )
 def test_given_credentials_are_used_but_not_written_and_nothing_is_changed(login, variables, monkeypatch):
     store = Store(login)
-    found = explored(store, False, variables, json.loads(variables.get("LOOPD_HEADERS", "{}")))
+    found = explored(store, False, variables, json.loads(variables.get("LOOPD_HEADERS", "{}")), given=["POST /login"])
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert failing(found, store) == set()
     assert {each for each in store.requests if not each.startswith("GET")} <= {"POST /login"}
-    assert "GET /shutdown" not in store.requests
     assert (found.empty_lists, found.obstacles["POST /products"]) == (["GET /products"], NOT_DISPOSABLE)
     text = render(found.drafts, found.definitions)
     assert "given-" not in text and "LOOPD_DISPOSABLE" not in text
     assert failing(found, Store(login, fault="open")) == {"test_a_get_with_no_login_is_refused"}
+
+
+def test_a_password_is_posted_only_to_a_route_that_was_given():
+    found = explored(store := Store("bearer"), False, {"LOOPD_USERNAME": "ada", "LOOPD_PASSWORD": "given-Secret-1"})
+    assert {each.split()[0] for each in store.requests} == {"GET"}
+    assert '--route "POST /login"' in found.obstacles["GET /products"]
 
 
 def test_a_row_is_found_in_the_list_if_creating_it_answers_nothing():

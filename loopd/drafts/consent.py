@@ -1,0 +1,73 @@
+"""Decide which requests drafting may send to a target that is not disposable. Even a GET can charge a card."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote
+
+from loopd.drafts.source import snake_case
+from loopd.errors import UserError
+from loopd.traffic.openapi import METHODS, Operation
+
+Query = Mapping[str, Sequence[str]]
+
+# Frameworks document every route by themselves, so a document alone does not vouch for a GET that is named as an order.
+_ORDER = re.compile(
+    r"(?:^|_)(?:log_?out|sign_?out|shut_?down|restart|reboot|stop|kill|quit|exit|flush|reset|purge|wipe|clear|drop"
+    r"|delete|remove|destroy|revoke|unsubscribe|forgot|send|crash|heapdump)(?:_|$)"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """This is a method, a path and a query, as the user or the user's suite wrote them."""
+
+    method: str
+    path: str
+    query: Query = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, method: str, target: str) -> "Request":
+        path, _, text = target.partition("?")
+        query: dict[str, list[str]] = {}
+        for name, value in parse_qsl(text, keep_blank_values=True):
+            query.setdefault(name, []).append(value)
+        return cls(method, path, query)
+
+    @property
+    def operation(self) -> Operation:
+        return Operation(self.method, self.path)
+
+
+@dataclass(frozen=True)
+class Consent:
+    """What is not named here is not sent."""
+
+    given: Sequence[Request] = ()  # by --route, with any query
+    documented: Sequence[Operation] = ()
+    exact: Sequence[Request] = ()  # target.ready and the suite's GETs, with no other query
+
+    def covers_route(self, method: str, path: str) -> bool:
+        """Tell whether a path, or a template of paths, may be called with any query."""
+        if any(_fits(each.operation, method, path) for each in self.given):
+            return True
+        is_documented = method == "GET" and any(_fits(each, method, path) for each in self.documented)
+        return is_documented and not any(_ORDER.search(snake_case(s)) for s in path.split("/") if "{" not in s)
+
+    def covers(self, request: Request) -> bool:
+        return self.covers_route(request.method, request.path) or request in self.exact
+
+
+def given_route(text: str) -> Request:
+    """Read the value of --route."""
+    found = re.fullmatch(r"\s*(?:([A-Za-z]+)\s+)?(/(?!/)[^\s#]*)\s*", text)
+    if not found or (method := (found[1] or "GET").upper()) not in METHODS:
+        remedy = f'Give a path, after one of {", ".join(METHODS)}, as in --route "GET /orders/{{id}}".'
+        raise UserError(f"--route {text!r} is not a route.", remedy)
+    return Request.of(method, found[2])
+
+
+def _fits(operation: Operation, method: str, path: str) -> bool:
+    """Tell whether a path is one of this operation's. A value such as `..` would lead to another route."""
+    arguments = operation.arguments(path) if operation.method == method and "?" not in path else None
+    return arguments is not None and {".", ".."}.isdisjoint(map(unquote, arguments.values()))

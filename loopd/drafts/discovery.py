@@ -1,0 +1,147 @@
+"""Start the service, gather its routes from every source, and have them explored."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from loopd.drafts import routes
+from loopd.drafts.caller import Caller, Disrupted
+from loopd.drafts.consent import Consent, Request
+from loopd.drafts.exploring import Explorer
+from loopd.drafts.findings import Findings
+from loopd.drafts.folder import suite_folder, suite_texts
+from loopd.drafts.maps import FieldNames
+from loopd.drafts.source import MARK
+from loopd.errors import CannotJudge, SuiteBroken
+from loopd.languages import role_of
+from loopd.results import BEFORE, Selection
+from loopd.run.parts import Parts
+from loopd.state.events import Noted, Progress
+from loopd.suites.layout import is_named_as_test, is_test_folder
+from loopd.targets.target import Code, Live
+from loopd.text import decode
+from loopd.traffic import openapi
+from loopd.traffic.calls import Call
+from loopd.traffic.slots import Routes
+
+MAX_SOURCES = 2000
+MAX_SOURCE_BYTES = 200_000
+MAX_STARTS = 8
+MAX_REPEATED = 3  # of the suite's requests to one route
+
+
+def explore(parts: Parts, given: Sequence[Request] = ()) -> Findings:
+    """Find the routes, a real reply of each, and drafts that have not been tried yet."""
+    calls = _suite_traffic(parts)
+    avoided: dict[str, str] = {}
+    for _ in range(MAX_STARTS):
+        parts.journal.emit(Progress(text="Exploring the service"))
+        with parts.target.serve(Code()) as live:
+            try:
+                return _explore_once(parts, live, calls, given, avoided)
+            except Disrupted as disruption:
+                route, what = disruption.args
+                avoided[route] = what
+    raise CannotJudge(
+        f"The service or the login ended in each of {MAX_STARTS} starts, after {', '.join(avoided)}.",
+        "`loopd doctor` tries the service.",
+    )
+
+
+def _explore_once(
+    parts: Parts, live: Live, calls: Sequence[Call], given: Sequence[Request], avoided: Mapping[str, str]
+) -> Findings:
+    settings, deadline = parts.settings, parts.budget.deadline
+    live.wait(deadline)
+    environment = live.environment
+    if (before := settings.config.commands.before) and not (done := parts.shell.run(before, environment)).ok:
+        raise CannotJudge(parts.shell.failure(BEFORE, done), "Mend it, and draft again.")
+    files = parts.repo.fields(
+        "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", settings.from_root()
+    )
+    sources = _sources(settings.root, files)
+    ready = path if (path := settings.config.target.ready or "").startswith("/") else ""
+    headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
+    caller = Caller(environment.url, headers, None, deadline, FieldNames(sources.values()), avoided, ready)
+    exact = [Request.of("GET", ready)] if ready else []
+    if settings.takes_writes:
+        api = openapi.find_api(caller.url, headers, settings.root, files)
+        caller.ready = ready or "/"
+    else:
+        api = _served_document(caller) or openapi.stored_api(settings.root, files, caller.url)
+        exact += _repeatable(calls, caller.url, "\n".join(text for _, text in suite_texts(suite_folder(settings))))
+        caller.consent = Consent(given, api.operations if api else (), exact)
+
+    others = [*(each.operation for each in given), *routes.from_traffic(calls, caller.url)]
+    if not api:
+        live.flush_log()
+        others += routes.from_source(sources, caller)
+        plain = [each.path for each in others if each.method == "GET" and "{" not in each.path]
+        plain += [each.path for each in exact]
+        others += routes.from_links(caller, "".join(text for _, text in live.log()), plain)
+    as_they_are = [each for each in given if each.method == "GET" and each.query and "{" not in each.path]
+    as_they_are += [
+        each for n, each in enumerate(exact) if each not in exact[:n] and not caller.may_call(each.operation)
+    ]
+    findings = Explorer(caller, api, others, parts.journal.redactor).explore(environment.variables, as_they_are)
+    findings.drafts = [replace(each, is_vouched_for=not settings.takes_writes) for each in findings.drafts]
+    if death := live.death():
+        findings.problems.append(("The service", f"While it was explored, {death}."))
+    return findings
+
+
+def _served_document(caller: Caller) -> openapi.Api | None:
+    """Ask for the document at its usual addresses, and follow no link from a page."""
+
+    def read(path: str) -> bytes | None:
+        reply = caller.fetch("GET", path)
+        return reply.body if reply.status == 200 else None
+
+    paths = (prefix + route for prefix in openapi.PREFIXES for route in openapi.ROUTES)
+    return next(filter(None, (openapi.parse_api(read(path) or b"", path, read, caller.url) for path in paths)), None)
+
+
+def _suite_traffic(parts: Parts) -> list[Call]:
+    """Run the user's own invariants once, as `loopd check` would, and record what they ask."""
+    settings = parts.settings
+    texts = suite_texts(suite_folder(settings))
+    own = tuple(os.path.relpath(file, settings.project) for file, text in texts if MARK not in text[:100])
+    if not (own and settings.config.target.start) or settings.other_url:
+        return []
+    try:
+        with parts.runner(Selection(own)) as runner:
+            return [call for call in runner.run(Code()).calls() if not call.hidden]
+    except SuiteBroken as problem:
+        parts.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
+        return []
+
+
+def _repeatable(calls: Sequence[Call], url: str, suite_source: str) -> Iterator[Request]:
+    """Give some GETs of the suite that succeeded, but none with a value that it got at run time, which is real data."""
+    templates, written = Routes(calls), set(re.findall(r"\w+", suite_source))
+    by_route: dict[str, list[Request]] = {}
+    for call in calls:
+        target, route = call.request.path.removeprefix(urlsplit(url).path), templates.of(call.request)
+        request = Request.of(call.request.method, target)
+        values = " ".join([request.path, *(value for each in request.query.values() for value in each)])
+        is_fixed = "{" not in route and written.issuperset(re.findall(r"\w+", values))
+        if is_fixed and request.method == "GET" and call.reply and 200 <= call.reply.status < 300:
+            by_route.setdefault(route, []).append(request)
+    for requests in by_route.values():
+        yield from requests[:MAX_REPEATED]
+
+
+def _sources(root: Path, files: Sequence[str]) -> dict[str, str]:
+    texts = {}
+    for file in [each for each in files if role_of(each) == "code" and not is_named_as_test(each)][:MAX_SOURCES]:
+        path = root / file
+        if not is_test_folder(os.path.dirname(file)) and "node_modules/" not in file:
+            with suppress(OSError):
+                if path.is_file() and 0 < path.stat().st_size <= MAX_SOURCE_BYTES:
+                    texts[file] = decode(path.read_bytes())[0]
+    return texts
