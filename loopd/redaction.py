@@ -146,13 +146,17 @@ def is_secret_file(path: str) -> bool:
     return bool(_compiled(_SECRET_FILE).search(path)) and not _compiled(_TEMPLATE_FILE).search(path)
 
 
+def has_a_secrets_name(variable: str) -> bool:
+    return bool(re.search(_SECRET_VARIABLE, variable)) and not re.search(_ABOUT_A_SECRET, variable)
+
+
 def secret_values(environ: Mapping[str, str], dotenv: Mapping[str, str]) -> list[str]:
     """The values that are to be redacted wherever they turn up."""
     found = []
     for variables, random_is_secret in ((environ, False), (dotenv, True)):
         for name, raw in variables.items():
             value = re.sub(r"^(?:Bearer|Basic|Token) ", "", raw.strip())
-            named = bool(re.search(_SECRET_VARIABLE, name)) and not re.search(_ABOUT_A_SECRET, name)
+            named = has_a_secrets_name(name)
             if re.match(r"[\w+.:-]{1,30}://", value):
                 whole_url = named or random_is_secret or bool(re.search(r"(?i)webhook|dsn", name))
                 found += _secrets_in_url(value, whole_url)

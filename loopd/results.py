@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from loopd.system.sandbox import Limits
+
 Verdict = Literal["passed", "failed", "flaky", "infra", "timeout", "skipped"]
 LogLines = list[tuple[float, str]]  # each with the time it was printed, or 0 if that is unknown
 
@@ -87,6 +89,7 @@ class Job:
     switch: Callable[[str | None], None] | None = None
     report: Callable[[Result], None] | None = None  # live progress
     flush_log: Callable[[], None] = lambda: None  # reads all that the service has printed by now
+    limits: Limits | None = None  # of the sandbox, if the suite may import a patch
 
 
 class Suite(Protocol):

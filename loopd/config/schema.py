@@ -61,8 +61,10 @@ class TargetConfig(Section):
     setup: str | None = None
     build: str | None = None
     prepare: str | None = None
-    sandbox: Literal["auto", "require", "off"] = "auto"
+    sandbox: Literal["auto", "require", "off"] = "require"
     writable: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    connect: tuple[str, ...] = ()
     env: dict[str, str] = {}
     pass_env: tuple[str, ...] = ()
     headers: dict[str, str] = {}
@@ -78,8 +80,9 @@ class TargetConfig(Section):
             raise ValueError("takes only one of start, deploy and reload")
         if self.deploy and not self.disposable:
             raise ValueError("deploy puts unproven patches on the URL, so it needs disposable = true")
-        if self.sandbox == "require" and (self.deploy or self.reload):
-            raise ValueError('sandbox = "require" cannot go with deploy or reload, where loopd starts no service')
+        for entry in self.connect:
+            if not re.fullmatch(r"\*|@.+|[^:]*/.+|(?:[\w.-]+|\[[\w:.]+]|\*):(?:\d{1,5}|\*)", entry):
+                raise ValueError(f'connect holds {entry!r}, which is not "HOST:PORT", the path of a socket, or "*"')
         for key in ("stop", "build", "prepare"):
             if getattr(self, key) and not self.start:
                 raise ValueError(f"{key} needs start")

@@ -27,7 +27,7 @@ from loopd.steps.code_view import CodeView
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import DENIED
-from loopd.targets.target import Code, works_in_or_out_of_the_sandbox
+from loopd.targets.target import Code
 from loopd.text import decode
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
@@ -76,7 +76,7 @@ class Planter:
                 return False
             return not verdicts.having("infra") and not any(DENIED.search(each.log) for each in verdicts.results)
 
-        worked = works_in_or_out_of_the_sandbox(self._parts.target, works, "The service does not work inside it.")
+        worked = self._parts.shell.sandbox.works(works)
         self._seconds = SLACK_SECONDS + SLACK_FACTOR * (time.monotonic() - began)
         if isinstance(last := passes[-1 if worked else 0], WillNotStart):
             raise last

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.config.schema import TargetConfig
-from loopd.errors import SuiteBroken, UserError
+from loopd.errors import SuiteBroken, UserError, WillNotStart
 from loopd.onboarding.checks import Check
 from loopd.onboarding.environment import has_module, install_command
 from loopd.repo.git import Repo
@@ -18,17 +18,17 @@ from loopd.run import wiring
 from loopd.state.notes import NoteFolder
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
-from loopd.steps.verifier import REMEDY
+from loopd.steps.verifier import REMEDY, fail_differently
 from loopd.suites.interpreter import find_python
 from loopd.suites.selecting import pytest_paths
 from loopd.targets.isolation import DATABASES_NOTE, database_warning
-from loopd.targets.sandboxing import Sandbox
+from loopd.targets.reloading import UNCONFINED
+from loopd.targets.sandboxing import Sandbox, Untried
 from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
 MOST_LISTED = 5
-WRITABLE = "List the places that it writes to in target.writable."
 
 
 def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Iterator[Check]:
@@ -63,14 +63,33 @@ def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, 
         if config.target.start and not target:
             yield Check("worktree", "skipped", "The target is not up.")
         elif config.target.start and target:
-            worktree = _worktree(target, workspace, budget, runner, here)
-            inside = worktree
-            if worktree.status == "problem" and target.leave_sandbox(worktree.message):
-                worktree = _worktree(target, workspace, budget, runner, here)
-                if worktree.status == "problem":
-                    target.return_to_sandbox()
-            yield worktree
-            yield _sandbox(shell.sandbox, inside)
+            yield from _worktree_and_sandbox(target, workspace, shell, budget, runner, here)
+        elif config.target.reload:
+            yield _sandbox(shell.sandbox)
+
+
+def _worktree_and_sandbox(
+    target: Target, workspace: Workspace, shell: Shell, budget: Budget, runner: Runner | None, here: Verdicts | None
+) -> Iterator[Check]:
+    tries: list[Check] = []
+
+    def works() -> bool:
+        tries.append(_worktree(target, workspace, budget, runner, here))
+        return tries[-1].status != "problem"
+
+    def passes_require() -> bool:
+        with suppress(WillNotStart), target.prepared(Code(workspace.base.commit)) as environment:
+            return shell.run(shell.settings.config.commands.require or "", environment).ok
+        return False
+
+    if not shell.sandbox.works(works):
+        yield tries[0]
+        yield Check("sandbox", "skipped", "The service does not work in the worktree.")
+        return
+    yield tries[-1]
+    if shell.settings.config.commands.require:
+        shell.sandbox.works(passes_require)
+    yield _sandbox(shell.sandbox)
 
 
 def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | None:
@@ -92,25 +111,16 @@ def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | N
     return Check("database", "ok", f"Each pass gets {given}.") if server else None
 
 
-def _sandbox(sandbox: Sandbox, inside: Check) -> Check:
-    """Judge the sandbox by the check of the worktree that was made inside it."""
-    if sandbox.mode == "off":
+def _sandbox(sandbox: Sandbox) -> Check:
+    if sandbox.target.sandbox == "off":
         return Check("sandbox", "skipped", 'target.sandbox is "off".')
-    if sandbox.left_because is not None:
-        message = f"A run would go on without it, since the service needs to write elsewhere.\n{inside.message}"
-        return Check("sandbox", "warning", message, WRITABLE)
-    if warning := sandbox.warning():
-        return Check(
-            "sandbox", "warning", warning, "Run loopd in a container, or on Linux 5.13 or later with Landlock."
-        )
-    if inside.status == "problem":
-        return Check(
-            "sandbox",
-            "skipped",
-            "The service does not work in the worktree.",
-            WRITABLE if sandbox.mode == "require" else "",
-        )
-    return Check("sandbox", "ok", "Patched code can write only to its worktree, its TMPDIR and target.writable.")
+    if untried := Untried(*UNCONFINED) if sandbox.target.reload else sandbox.why_untried():
+        message = f"A run would propose its patches untried: {untried.cause}.\n{untried.remedy}"
+        return Check("sandbox", "warning", message)
+    if lack := sandbox.lack():
+        remedy = "Run loopd on Linux 5.13 or later with Landlock."
+        return Check("sandbox", "warning", f"Patched code runs without some or all limits: {lack}.", remedy)
+    return Check("sandbox", "ok", "Your code works inside the limits that a patch will have.")
 
 
 def _target(config: TargetConfig, seconds: float) -> Check:
@@ -169,6 +179,8 @@ def _worktree(
             _come_up(target, code, budget)
             return Check("worktree", "ok", "The service comes up in the scratch worktree too.")
         there = runner.run(code)
+        if fail_differently(here, there.results) and not fail_differently(here, runner.run(Code()).results):
+            return Check("worktree", "problem", "An invariant fails in another way in the scratch worktree.", REMEDY)
         if not (differing := here.differences(there)):
             return Check("worktree", "ok", "The service comes up in the scratch worktree, with the same verdicts.")
         steady = differing - here.differences(runner.run(Code())) - there.differences(runner.run(code))

@@ -14,6 +14,7 @@ from loopd.errors import UserError
 from loopd.repo.git import Git
 from loopd.repo.packages import install_commands, mirror
 from loopd.repo.packages.dependencies import PYTHON_MANIFESTS, Dependencies, index_file
+from loopd.repo.packages.installing import Confine
 from loopd.repo.packages.lock_files import NODE_LOCKS, PYTHON_LOCKS
 from loopd.repo.packages.relocation import Relocation
 from loopd.repo.snapshot import beside_copies
@@ -34,7 +35,8 @@ def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
 class Carrier:
     dependencies: Dependencies  # known after `survey`
 
-    def __init__(self, settings: Settings, withheld: Collection[str]) -> None:
+    def __init__(self, settings: Settings, withheld: Collection[str], confine: Confine) -> None:
+        self.confine = confine
         self.settings = settings
         self.withheld = withheld  # names of provider keys
         target = settings.config.target
@@ -55,13 +57,16 @@ class Carrier:
         left_out = list(beside_copies(root, left_out, self.asked_copies))
         self.modes = modes
         self.env_files = {file for file in (*nearby, *left_out) if _is_env_file(root / file)}
+        # Env files by other names come only if they are brought anyway, and may hold a provider's key too.
+        brought = (*left_out, *self.asked_links, *self.asked_copies)
+        self.env_files |= {file for file in brought if file.endswith((".env", ".envrc")) and (root / file).is_file()}
         self.package_settings = {
             file for file, path in nearby.items() if path.name in _PACKAGE_SETTINGS and file not in modes
         }
         submodules = (file for file, mode in modes.items() if mode == "160000")
         links = {*self.asked_links, *submodules, *left_out} - {*self.env_files, *self.package_settings}
         links -= set(self.asked_copies)
-        self.dependencies = Dependencies(self.settings, self.withheld, modes, folders, links)
+        self.dependencies = Dependencies(self.settings, self.withheld, modes, folders, links, self.confine)
         self.links = links - self.dependencies.places
         self.copies = [file for file in self.asked_copies if file not in self.dependencies.places]
 

@@ -102,7 +102,7 @@ class Scratch:
 
     def _changed_locks(self, commit: str) -> ChangedLocks:
         changed = self.carrier.dependencies.locks(self.repo, commit) - self._locks
-        # Installs run outside the sandbox, so what a patch asks for is never installed.
+        # Installs can reach the network, so what a patch asks for is never installed.
         if changed and any(head != commit and self.repo.is_ancestor(head, commit) for head in self._heads):
             return frozenset()
         return changed

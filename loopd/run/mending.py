@@ -107,7 +107,8 @@ class Mending:
             reloaded=target.reloaded if isinstance(target, Reloading) else nullcontext,
         )  # fmt: skip
         trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view)
-        fixer: Provider = Chain(self._providers(trials, budget), self._advise, self._tell_stale)
+        self._sandbox, self._fixers = shell.sandbox, self._providers(trials, budget)
+        fixer: Provider = Chain(self._fixers, self._advise, self._tell_stale)
         cap = config.loop.max_iterations
         if request.patch:
             fixer, cap = Submitted(request.patch, journal.emit), 1
@@ -169,6 +170,9 @@ class Mending:
         """Learn from unpatched code what cannot run in the sandbox, since no patch may switch it off."""
         self._verifier.try_the_sandbox(first)
         self._require.try_the_sandbox(self._workspace.base.commit)
+        if untried := self._sandbox.why_untried():
+            self._journal.note("sandbox", str(untried))
+            self._fixers[:] = self._models.values()  # builtin finds its patches by trying them
 
     def _providers(self, trials: ScratchTrialRunner, budget: Budget) -> list[Provider]:
         fixer, target, emit = self._config.fixer, self._config.target, self._journal.emit

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,9 @@ from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.store import Journal
 from loopd.suites.kinds import make_suite
 from loopd.system.orphans import RUN_TAG
+from loopd.system.sandbox import Limits
 from loopd.targets.deployed import Deployed
+from loopd.targets.environment import Environment
 from loopd.targets.isolation import Isolation
 from loopd.targets.reloading import Reloading
 from loopd.targets.remote import Remote
@@ -82,11 +85,16 @@ def make_workspace(repo: Repo, settings: Settings, shell: Shell, emit: Emit) -> 
         if target.setup:
             emit(Progress(text="Running target.setup"))
             environment = replace(shell.plain_environment(worktree), users_tree=repo.root)
+            environment = shell.sandbox.around_install(environment)
             if not (done := shell.run(target.setup, environment)).ok:
                 raise WillNotStart(shell.failure("target.setup", done), "Try it by hand in a fresh clone.")
 
+    def confine(worktree: Path, variables: Mapping[str, str]) -> tuple[Mapping[str, str], Limits | None]:
+        environment = shell.sandbox.around_install(Environment(worktree, worktree, variables, {}))
+        return environment.variables, environment.limits
+
     def scratch() -> Scratch:
-        return Scratch(repo, Carrier(settings, withheld(settings)), setup)
+        return Scratch(repo, Carrier(settings, withheld(settings), confine), setup)
 
     return Workspace(repo, shell.run_id, scratch, committed_only=bool(target.deploy))
 

@@ -27,6 +27,7 @@ from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
+from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
 from loopd.trace.coverage import Lines
 
@@ -66,6 +67,10 @@ class Acceptance:
             return self._judge(self._rule_out_bad_luck(self._first_pass(claim, "patch")))
         except (WillNotStart, SuiteBroken) as error:
             return self._refusal(f"the invariants could not run with it.\n{error.problem}")
+        except Untried as untried:
+            return self._passes_require(claim) or Decision(
+                True, f"it is untried, since {untried.cause}.\n{untried.remedy}"
+            )
         except Moved:
             unverified = Decision(True, "it no longer applies: its lines were edited meanwhile")
             return self._fails_require(claim) or unverified

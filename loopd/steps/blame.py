@@ -14,7 +14,7 @@ from loopd.state.store import Journal
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner, failed_start
 from loopd.steps.verdicts import Verdicts
-from loopd.targets.target import Code, Target, works_in_or_out_of_the_sandbox
+from loopd.targets.target import Code, Target
 
 MakePass = Callable[[Code, str, frozenset[str] | None, bool], Verdicts]
 IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, and loopd patches none."
@@ -89,7 +89,7 @@ class Blame:
         self._works(starts)
 
     def _works(self, holds: Callable[[], bool]) -> bool:
-        return works_in_or_out_of_the_sandbox(self.target, holds, "Code with no patch does not work in it.")
+        return self.runner.shell.sandbox.works(holds)
 
     def _good(self, invariant: str) -> str | None:
         remembered = self.last_green(invariant) if self.config.start else None

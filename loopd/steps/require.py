@@ -7,7 +7,7 @@ from loopd.repo.git import Repo
 from loopd.state.events import GuardRan, Progress
 from loopd.state.store import Journal
 from loopd.targets.shell import Shell
-from loopd.targets.target import Code, Target, works_in_or_out_of_the_sandbox
+from loopd.targets.target import Code, Target
 
 
 @dataclass
@@ -27,11 +27,14 @@ class Require:
             return not self._problem_at(commit)
 
         if self.command:
-            works_in_or_out_of_the_sandbox(self.target, passes, "commands.require fails in it.")
+            self.shell.sandbox.works(passes)
 
     def problem_with(self, old: str, new: str) -> str | None:
         """Give what it says, if it passes without the patch and fails with it."""
         if not self.command:
+            return None
+        if self.shell.sandbox.why_untried():
+            self.journal.note("require", "commands.require was not run, since it would run the patch.")
             return None
         problem = self._problem_at(new)
         if problem and self._problem_at(old):

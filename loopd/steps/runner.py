@@ -19,10 +19,12 @@ from loopd.steps.verdicts import Verdicts, merged
 from loopd.suites import triage
 from loopd.suites.source import SuiteSources
 from loopd.system.orphans import RUN_TAG
+from loopd.targets.sandboxing import address_of
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
 from loopd.text import last_lines
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
+from loopd.trace.redirect import redirect
 from loopd.traffic.calls import Call
 from loopd.traffic.proxy import Proxy, can_record
 from loopd.traffic.recording import Recording, with_exchanges
@@ -215,7 +217,10 @@ class Runner:
         if not is_recorded:
             return self.suite.run(job), None
         with closing(Proxy(job.url)) as proxy:
-            results = self.suite.run(replace(job, url=proxy.url, env={**job.env, "TARGET_URL": proxy.url}))
+            limits = job.limits and job.limits.also_connecting(address_of(proxy.url))
+            results = self.suite.run(
+                replace(job, url=proxy.url, env={**job.env, "TARGET_URL": proxy.url}, limits=limits)
+            )
         return results, Recording(proxy, results)
 
     @contextmanager
@@ -245,6 +250,10 @@ class Runner:
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
         if tree == root:
             env["PYTHONDONTWRITEBYTECODE"] = "1"
+        elif self.config.suite.kind == "command":
+            env = redirect(env, root, tree)
+        else:  # the warm pytest has started already, and applies these itself
+            env |= {"LOOPD_TREE": str(root), "LOOPD_WORKTREE": str(tree)}
         return Job(
             tree,
             tree / self.settings.from_root(),
@@ -256,6 +265,7 @@ class Runner:
             switch=switch if live.tracer else None,
             flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
+            limits=None if tree == root else environment.limits,  # the user's tree holds no patch
         )
 
 

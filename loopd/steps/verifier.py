@@ -11,7 +11,7 @@ import tenacity
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
-from loopd.results import Results
+from loopd.results import Result, Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
 from loopd.steps.blame import Blame
@@ -70,7 +70,7 @@ class Verifier:
         if not self.config.suite.rerun:
             return self._keep(first)
         try:
-            return self._keep(self._confirm_in_or_out_of_the_sandbox(first))
+            return self._keep(self._confirm_and_try_the_sandbox(first))
         except OverBudget as spent:
             return replace(first, obstacle=f"The failures were not re-run: {spent}.")
 
@@ -127,17 +127,25 @@ class Verifier:
         partial = tuple(Observation(results, whole=False) for results in judged if results)
         return replace(last, observations=partial).including(last) if partial else last
 
-    def _confirm_in_or_out_of_the_sandbox(self, first: Verdicts) -> Verdicts:
-        """Only unpatched code can show that the service cannot live in the sandbox."""
-        inside = self._confirm(first)
-        trouble = inside.obstacle or _newly_denied(first, inside)
-        if not trouble or not self.target.leave_sandbox(trouble):
-            return inside
-        outside = self._confirm(first)
-        if not outside.obstacle and not _newly_denied(first, outside):
-            return outside
-        self.target.return_to_sandbox()
-        return inside
+    def _confirm_and_try_the_sandbox(self, first: Verdicts) -> Verdicts:
+        """The re-run also shows whether unpatched code works in the sandbox."""
+        tries: list[Verdicts] = []
+
+        def confirms() -> bool:
+            tries.append(verdicts := self._confirm(first))
+            later = verdicts.observations[len(first.observations) :]
+            return not verdicts.obstacle and not (later and fail_differently(first, later[0].results))
+
+        def agrees() -> bool:
+            with suppress(WillNotStart, SuiteBroken):
+                there = self.runner.run(Code(first.commit, recorded=False))
+                is_steady = first.differences(there) <= tries[-1].having("flaky") | tries[-1].intermittent
+                return is_steady and not fail_differently(first, there.results)
+            return False
+
+        if not self.in_worktree:
+            return self._confirm(first)
+        return tries[-1 if self.shell.sandbox.works(confirms, agrees) else 0]
 
     def _confirm(self, first: Verdicts) -> Verdicts:
         try:
@@ -224,13 +232,15 @@ def _is_worth_retrying(verdicts: Verdicts) -> bool:
     return bool(verdicts.having("infra")) and (triage.retry_after(verdicts.results) or 0) <= MAX_RETRY_AFTER_SECONDS
 
 
-def _newly_denied(here: Verdicts, there: Verdicts) -> str:
-    """Name a failure that is a refused write in the worktree, and something else in the user's tree."""
-    denied = [
-        {result.id for result in verdicts.results if DENIED.search(f"{result.message}\n{result.log}")}
-        for verdicts in (here, there)
-    ]
-    return "An invariant met a refused write." if denied[1] - denied[0] else ""
+def fail_differently(here: Verdicts, there: Results) -> bool:
+    """Tell whether an invariant that fails in both places meets something else there, as when access is refused."""
+
+    def gist(result: Result) -> tuple[list[str], bool]:
+        words = re.split(r"[\s:,]+", result.message.partition("\n")[0])  # ids, ports and paths differ anyway
+        return list(filter(str.isalpha, words)), bool(DENIED.search(f"{result.message}\n{result.log}"))
+
+    both = (each for each in there if each.verdict == "failed" == here.verdict(each.id))
+    return any(gist(each) != gist(here.by_id[each.id]) for each in both)
 
 
 def _disagreement(invariants: Iterable[str], here: Verdicts, there: Verdicts) -> str:

@@ -16,7 +16,9 @@ BOOT = "import sys; sys.path[:] = filter(None, sys.path); from _loopd_suite.laun
 # Read once, as Python starts. The launcher applies the others itself.
 AT_START = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "OPENSSL_", "HOME")
 APPLIED_LATER = ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
-MAY_BE_WITHHELD = re.compile("^GIT_|KEY|TOKEN|SECRET")
+MAY_BE_WITHHELD = re.compile(
+    r"(?i)^GIT_|key|token|secret|pass|_p(?:wd?|at)s?(?:_|\d|$)|credential|auth|session_?id|salt|cookie|mnemonic|bearer"
+)
 
 
 def default_python(*folders: Path) -> Path:
@@ -30,6 +32,11 @@ def suite_env(env: Mapping[str, str], python_path: Sequence[str]) -> dict[str, s
     return {**kept, "PYTHONPATH": os.pathsep.join([*python_path, str(PROBES)])}
 
 
+def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
+    """Give what a launcher may begin with, since a sandboxed fork can read that. Each job brings its own variables."""
+    return {name: value for name, value in env.items() if not MAY_BE_WITHHELD.search(name)}
+
+
 def _fingerprint(python: Path, env: Mapping[str, str]) -> object:
     prefix = python.parent.parent
     watched = [python, prefix / "pyvenv.cfg", *prefix.glob("lib/python*/*-packages")]
@@ -40,9 +47,9 @@ def _fingerprint(python: Path, env: Mapping[str, str]) -> object:
 class Launcher(Child):
     """A launcher is one process of probes/suite/_loopd_suite/launcher.py."""
 
-    def __init__(self, python: Path, env: Mapping[str, str], temp: Path | None = None) -> None:
+    def __init__(self, python: Path, env: Mapping[str, str]) -> None:
         self.variables, self.fingerprint = set(env), _fingerprint(python, env)
-        self.errors = tempfile.TemporaryFile(dir=temp)  # noqa: SIM115
+        self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             super().__init__([python, "-c", BOOT], cwd=PROBES, env=env, stderr=self.errors)
         except OSError:
@@ -66,8 +73,7 @@ def head_start() -> None:
     with suppress(OSError):
         cwd = Path.cwd()
         if root := next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None):
-            env = {name: value for name, value in os.environ.items() if not MAY_BE_WITHHELD.search(name)}
-            _early.append(Launcher(default_python(cwd, root), suite_env(env, [])))
+            _early.append(Launcher(default_python(cwd, root), suite_env(without_secrets(os.environ), [])))
             atexit.register(drop_head_start)
 
 

@@ -117,6 +117,7 @@ class CommandSuite:
                 cwd=job.folder,
                 env=job.env,
                 seconds=min(seconds, job.deadline - time.monotonic()),
+                limits=job.limits and job.limits.also_writing(report.parent),
             )
         if finished.timed_out and time.monotonic() >= job.deadline:
             raise out_of_time()

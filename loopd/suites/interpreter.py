@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from loopd.errors import SuiteBroken
-from loopd.suites.boot import Launcher, boot, default_python, suite_env
+from loopd.suites.boot import Launcher, boot, default_python, suite_env, without_secrets
 from loopd.suites.common import out_of_time
 from loopd.system import process
-from loopd.system.sandbox import confined
 
 BOOT_SECONDS = 120
 MAX_RESTARTS = 3  # after so many, some library cannot be imported ahead, and trying only costs time
@@ -39,9 +38,8 @@ def split_python_path(env: Mapping[str, str], trees: Sequence[Path]) -> tuple[li
 
 
 class Interpreter:
-    def __init__(self, python: Path, root: Path, env: Mapping[str, str], sandbox: Path | None = None) -> None:
+    def __init__(self, python: Path, root: Path, env: Mapping[str, str]) -> None:
         self.python, self.root = python, root
-        self.sandbox = sandbox  # if given, the only folder in which its jobs may write
         self.lock = threading.Lock()
         self.launcher: Launcher | None = None
         self.working: list[Launcher] = []  # those that ran a job themselves
@@ -51,15 +49,12 @@ class Interpreter:
 
     def _boot_env(self, env: Mapping[str, str], tree: Path) -> dict[str, str]:
         _, outside = split_python_path(env, (self.root, tree))
-        return suite_env(env, outside)
+        return suite_env(without_secrets(env), outside)
 
     def _boot(self, env: Mapping[str, str], warm: bool = True) -> None:
         self._stop()
         try:
-            if self.sandbox:
-                self.launcher = confined([self.sandbox], lambda: Launcher(self.python, env, self.sandbox))
-            else:
-                self.launcher = boot(self.python, env)
+            self.launcher = boot(self.python, env)
         except OSError as error:
             raise SuiteBroken(f"{self.python} cannot be run: {error}", "Mend it, or set suite.python.") from None
         self.warmed: set[str] = set()

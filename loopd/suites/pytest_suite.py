@@ -16,6 +16,7 @@ from loopd.suites.pytest_process import PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
 from loopd.suites.source import SuiteSources
 from loopd.system.children import Channel, Message
+from loopd.system.sandbox import Limits, variables_within
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
@@ -36,9 +37,12 @@ class PytestSuite:
         sandbox: Path | None = None,
     ) -> None:
         self.config, self.selection = config, selection
-        self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env, sandbox)
+        self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env)
+        self.sandbox = sandbox  # if given, the only folder for a job that brings no limits to write in
 
     def run(self, job: Job) -> Results:
+        if self.sandbox and not job.limits:
+            job = replace(job, limits=Limits(writable=(self.sandbox,), readable=(Path("/"),)))
         return PytestPass(self.config, self.selection, self.interpreter, job).run()
 
     def close(self) -> None:
@@ -139,9 +143,9 @@ class PytestPass:
             "paths": [f"./{path}" for path in outer],
             "keyword": self.selection.keyword or "",
             "env": {
-                **suite_env(self.job.env, [*inside, *outside]),
+                **suite_env(variables_within(self.job.limits, self.job.env), [*inside, *outside]),
                 **({"LOOPD_CAPABILITIES": ",".join(self.config.capabilities)} if self.config.capabilities else {}),
-                **({"TMPDIR": str(scratch)} if self.interpreter.sandbox else {}),
+                **({"TMPDIR": str(self.job.limits.writable[0])} if self.job.limits else {}),
             },
             "sys_path": sys_path,
             "suite_folders": sorted({str(place if place.is_dir() else place.parent) for place in places}),
@@ -152,7 +156,7 @@ class PytestPass:
         }
 
     def _run_pytest(self, paths: list[str]) -> str:
-        with pytest_process(self.interpreter.sandbox) as pytest:
+        with pytest_process(self.job.limits and self.job.limits.also_reading(self.root)) as pytest:
             pytest.describe(self._describe(paths, pytest.folder))
             self.interpreter.launch(pytest.folder, self.job.env, self.job.root, self.job.deadline)
             self.running.clear()

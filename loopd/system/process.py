@@ -49,15 +49,16 @@ def run(
     stdin: bytes = b"",
     whole: bool = False,
     started: Callable[[int], None] | None = None,
-    writable: Sequence[Path] | None = None,
+    limits: sandbox.Limits | None = None,
 ) -> Finished:
     """Run a command to its end. Only the tail of its output is kept, unless `whole`.
 
     Output goes to files, not pipes, so that a server which the command leaves running does not hold us up.
-    With `writable`, it runs in the sandbox.
+    With `limits`, it runs in the sandbox.
     """
     # The output's files must lie in the sandbox, or it would refuse `>/dev/stderr`.
-    folder = next((path for path in writable or () if path.is_dir()), None)
+    folder = next((path for path in limits.writable if path.is_dir()), None) if limits else None
+    env = sandbox.variables_within(limits, env)
     with (
         tempfile.TemporaryFile() as source,
         tempfile.TemporaryFile(dir=folder) as out,
@@ -75,7 +76,7 @@ def run(
         try:
             with uninterrupted():
                 try:
-                    child = sandbox.confined(writable, start)
+                    child = sandbox.confined(limits, start)
                 except (FileNotFoundError, PermissionError) as error:
                     return Finished(127, b"", str(error).encode())
             if started:

@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,17 +20,17 @@ MAX_LINE_BYTES = 20_000
 
 
 class Service:
-    def __init__(self, command: str, cwd: Path, env: Mapping[str, str], writable: Sequence[Path] | None = None) -> None:
+    def __init__(self, command: str, cwd: Path, env: Mapping[str, str], limits: sandbox.Limits | None = None) -> None:
         self.tag = os.urandom(8).hex()
         self._older = frozenset(psutil.pids())
         source, sink = os.pipe()
         try:
             self.child = sandbox.confined(
-                writable,
+                limits,
                 lambda: subprocess.Popen(
                     process.shell(command),
                     cwd=cwd,
-                    env={**env, orphans.SERVICE_TAG: self.tag},
+                    env={**sandbox.variables_within(limits, env), orphans.SERVICE_TAG: self.tag},
                     stdin=subprocess.DEVNULL,
                     stdout=sink,
                     stderr=sink,

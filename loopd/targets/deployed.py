@@ -12,6 +12,7 @@ from loopd.system.polling import poll
 from loopd.targets import readiness
 from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
+from loopd.targets.sandboxing import with_dependencies
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code
 
@@ -34,10 +35,11 @@ class Deployed(Remote):
 
     def make_live(self, code: Code) -> str | None:
         commit = code.commit or (self._serving and self.head)
-        if commit and commit != self._serving:
+        self.isolation.admit(code)
+        if commit and (commit != self._serving or self.shell.sandbox.trial):
             if self._taken_over():
                 raise CannotJudge("Someone else has deployed to the URL meanwhile.", "Run loopd again when it is free.")
-            self._deploy(commit)
+            self._deploy(commit, confined=True)
         return commit or self.head
 
     def restore(self) -> str | None:
@@ -48,23 +50,25 @@ class Deployed(Remote):
         told = "Someone else has deployed since, so the URL was left as it is."
         if not self._taken_over():
             if head != self._serving:
-                self._deploy(head)
+                self._deploy(head, confined=self.shell.sandbox.has_run_a_patch)
                 self.await_ready()
             told = f"The URL serves the branch again, at {head[:12]}."
         self.ledger.drop("deploy")
         self._serving, self.head = None, head
         return told
 
-    def _deploy(self, commit: str) -> None:
+    def _deploy(self, commit: str, confined: bool) -> None:
         scratch = self.scratch()
         scratch.checkout(commit)
         self.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
         self._serving = None
         environment = self.shell.plain_environment(scratch.root, self.url).with_placeholders(commit=commit)
+        if confined:
+            environment = with_dependencies(self.shell.sandbox.around(environment), scratch)
         done = self.shell.run(self.config.deploy or "", environment.with_variables(LOOPD_COMMIT=commit))
         if not done.ok:
             raise WillNotStart(self.shell.failure("target.deploy", done), "Try the deploy command by hand.")
-        self._serving = commit
+        self._serving = None if self.shell.sandbox.trial else commit  # what a trial started must not stay
         if self.config.version:
             with suppress(readiness.NoAnswer):  # the pass then says which commit is served
                 poll(lambda: self.shows(self.version(), commit), self.config.ready_timeout, 0.2, readiness.NoAnswer)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from loopd.system.sandbox import Limits
 from loopd.trace.redirect import BOOT, redirect
 
 
@@ -19,7 +20,7 @@ class Environment:
     placeholders: Mapping[str, str]  # what {name} stands for in a command
     url: str = ""
     users_tree: Path | None = None  # given if commands must be kept from running the code that is there
-    writable: tuple[Path, ...] | None = None  # None if it is not sandboxed
+    limits: Limits | None = None  # None if it is not sandboxed
     command_variables: Mapping[str, str] = field(default_factory=dict)  # for the service and commands, not the suite
 
     @property
@@ -34,7 +35,14 @@ class Environment:
         return replace(self, placeholders={**self.placeholders, **placeholders})
 
     def also_writing(self, *paths: Path) -> Self:
-        return self if self.writable is None else replace(self, writable=(*self.writable, *paths))
+        return replace(self, limits=self.limits and self.limits.also_writing(*paths))
+
+    def also_reading(self, *paths: Path) -> Self:
+        return replace(self, limits=self.limits and self.limits.also_reading(*paths))
+
+    def also_connecting(self, *addresses: str) -> Self:
+        """Allow each HOST:PORT, Unix socket or folder of sockets."""
+        return replace(self, limits=self.limits and self.limits.also_connecting(*addresses))
 
     def invocation(self, command: str, variables: Mapping[str, str]) -> tuple[str, dict[str, str]]:
         """Fill in a command, and point it and its variables at this tree, or it might run unpatched code."""

@@ -34,11 +34,14 @@ class GoToolchain:
     def set_up(self, environment: Environment, traced: bool) -> Environment:
         """Give the environment with the variables that Go needs. One without Go comes back as it is."""
         is_named, is_module = self._is_named(environment.folder), _is_module(environment)
-        if not (is_named or is_module) or not (settings := self._ask(environment)):
+        if not (is_named or is_module) or not (settings := self._ask()):
             return environment
         variables = {}
-        if environment.writable is not None and not _may_write(Path(settings["GOCACHE"]), environment.writable):
+        toolchain = (Path(settings[name]) for name in ("GOENV", "GOMODCACHE", "GOROOT") if settings.get(name))
+        environment = environment.also_reading(*(path.resolve() for path in toolchain if path.is_absolute()))
+        if environment.limits and not _may_write(Path(settings["GOCACHE"]), environment.limits.writable):
             variables["GOCACHE"] = str(cache_folder(environment.tree) / "go-build")
+            environment = environment.with_variables(**variables)  # a suite in Go needs it too
         if traced and not (why := _why_untraceable(settings)):
             variables |= _coverage(settings, environment)
         elif traced and is_named:  # otherwise it may be only the suite that is written in Go
@@ -57,10 +60,11 @@ class GoToolchain:
             self._is_run = bool(_RUNS_GO.search(reached(commands, folder)))
         return self._is_run
 
-    def _ask(self, environment: Environment) -> dict[str, str]:
+    def _ask(self) -> dict[str, str]:
         """Give Go's own settings, which its config file can hold too. There are none if Go is not installed."""
         if self._settings is None:
-            done = self.shell.run("go env -json GOCACHE GOFLAGS GOMODCACHE GOROOT GOVERSION 2>/dev/null", environment)
+            command = "go env -json GOCACHE GOENV GOFLAGS GOMODCACHE GOROOT GOVERSION 2>/dev/null"
+            done = self.shell.run(command, self.shell.environment(self.shell.settings.root))
             try:
                 self._settings = json.loads(done.text)
             except ValueError:

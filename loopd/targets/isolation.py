@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from loopd.targets import bytecode
 from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
 from loopd.targets.go import GoToolchain
-from loopd.targets.sandboxing import private_temp, remove_private_temp
+from loopd.targets.sandboxing import database_addresses, private_temp, remove_private_temp, with_dependencies
 from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code
 from loopd.text import one_line
@@ -45,14 +45,12 @@ class Isolation:
         self.ledger = shell.ledger
         self.sandbox = shell.sandbox
         self.journal = journal
-        self.sandbox.insist()
         if warning := database_warning(settings.config):
             self._note("database", warning)
         self._go = GoToolchain(self.target, shell, self._note)
         self._builds: Builds | None = None
         self._databases: Databases | None = None
-        self._unknown: set[str] = set()  # commits that were served, and may hold a patch
-        self._served_overlay = False
+        self._own: set[str] = set()  # commits that are known to hold no patch
 
     @contextmanager
     def open(self, code: Code, url: str | None = None, **placeholders: str) -> Iterator[Environment]:
@@ -62,38 +60,40 @@ class Isolation:
                 bytecode.drop_stale(self.repo)
                 placeholders |= self._fresh_database(stack, "")
                 yield self.shell.environment(self.repo.root, url, **placeholders)
-            elif code.commit is None and not self._has_run_a_patch():
-                yield self._users_code(stack, url, placeholders)
+            elif code.commit is None:
+                # A patch may have left something in the worktree, such as among its dependencies.
+                code = replace(code, commit=snapshot.take(self.repo).commit)
+                yield self._in_worktree(stack, code, url, placeholders, confined=self.sandbox.has_run_a_patch)
             else:
-                if code.commit is None:
-                    code = replace(code, commit=snapshot.take(self.repo).commit)
-                self._served_overlay |= bool(code.overlay)
-                self._unknown.add(code.commit or "")
-                if (warning := self.sandbox.warning()) and self._has_run_a_patch():
-                    self._note("sandbox", warning)
+                self.admit(code)
                 yield self._in_worktree(stack, code, url, placeholders, confined=True)
+
+    def admit(self, code: Code) -> None:
+        """Raise Untried if this code holds a patch and cannot be confined."""
+        if self.target.sandbox != "off" and not self.sandbox.has_run_a_patch and self.holds_a_patch(code):
+            self.sandbox.admit_patch()
+            if lack := self.sandbox.lack():
+                self._note("sandbox", f"Patched code runs without some or all limits: {lack}.")
+
+    def holds_a_patch(self, code: Code) -> bool:
+        """Tell whether it is other than the user's own: a snapshot of their tree, or its history."""
+        if code.overlay or not code.commit or code.commit in self._own:
+            return bool(code.overlay)
+        own = {self.workspace.base.commit, self.workspace.latest.commit}
+        is_own = code.commit in own or any(self.repo.is_ancestor(code.commit, each) for each in own)
+        # Every patch grows from HEAD. Another branch, or a commit from before a rebase, is the user's.
+        if is_own or not self.repo.is_ancestor(self.workspace.base.head or self.workspace.base.commit, code.commit):
+            self._own.add(code.commit)
+        return code.commit not in self._own
 
     def reset_data(self, environment: Environment) -> None:
         if self.data.reset:
             self._run_step("data.reset", self.data.reset, environment)
 
-    def note_unconfined(self, code: Code) -> None:
-        """Say so if this is a patch, for a service that someone else starts."""
-        if code.commit and self.sandbox.mode == "auto" and code.commit != self.workspace.base.commit:
-            self._note("sandbox", "Patched code runs without a sandbox, since loopd does not start the service.")
-
-    def leave_sandbox(self, why: str) -> bool:
-        if self.sandbox.mode != "auto" or not self.sandbox.is_on or self._has_run_a_patch():
-            return False
-        self.sandbox.left_because = one_line(why, 1000)
-        return True
-
-    def return_to_sandbox(self) -> None:
-        self.sandbox.left_because = None
-
     def close(self) -> None:
-        if self.sandbox.left_because is not None:
-            self._note("sandbox", self.sandbox.warning() or "")
+        if self.sandbox.has_run_a_patch and (refused := sorted(self.sandbox.activity.addresses)[:10]):
+            text = f"The sandbox refused connections to {', '.join(map(one_line, refused))}."
+            self._note("sandbox", f"{text} If the service needs one, list it in target.connect.")
         if self._builds:
             self._builds.close()
         if self._databases:
@@ -113,28 +113,6 @@ class Isolation:
     def _installs(self) -> bool:
         return installs_dependencies(self.target, self.settings.project)
 
-    def _has_run_a_patch(self) -> bool:
-        """Tell whether any code has run that is not the user's own: a snapshot of their tree, or its history."""
-        if self._unknown:
-            own = {self.workspace.base.commit, self.workspace.latest.commit}
-            self._unknown = {
-                commit for commit in self._unknown - own if not any(self.repo.is_ancestor(commit, each) for each in own)
-            }
-        return bool(self._unknown) or self._served_overlay
-
-    def _users_code(self, stack: ExitStack, url: str | None, placeholders: dict[str, str]) -> Environment:
-        """Serve the user's tree from the worktree, outside the sandbox, as later passes are compared with it.
-
-        Its build and prepare try the sandbox first, so that sandboxed passes of the same code can use their results.
-        """
-        code = Code(snapshot.take(self.repo).commit)
-        if (self.target.build or self.target.prepare) and self.sandbox.is_on:
-            with suppress(WillNotStart), ExitStack() as attempt:
-                environment = self._in_worktree(attempt, code, url, placeholders, confined=True)
-                stack.enter_context(attempt.pop_all())
-                return replace(environment, writable=None)
-        return self._in_worktree(stack, code, url, placeholders, confined=False)
-
     def _in_worktree(
         self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str], confined: bool
     ) -> Environment:
@@ -142,10 +120,11 @@ class Isolation:
         stack.callback(remove_private_temp, tree)
         version = self._version(code, confined and self.sandbox.is_on)
         placeholders = placeholders | self._fresh_database(stack, version)
-        environment = self.shell.environment(tree, url, **placeholders)
-        environment = environment.also_writing(*self.workspace.scratch().writable())
-        if not confined:
-            environment = replace(environment, writable=None)
+        environment = self.shell.unconfined_environment(tree, url, **placeholders)
+        if confined:
+            environment = with_dependencies(self.sandbox.around(environment), self.workspace.scratch())
+        if database_url := placeholders.get("database_url"):
+            environment = environment.also_connecting(*database_addresses(database_url, environment.variables))
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
         environment = self._go.set_up(environment, code.traced)
@@ -172,7 +151,9 @@ class Isolation:
         if not self.target.build and not self.target.prepare:
             return ""
         contents = (self.repo.resolve(code.commit or "", "tree"), sorted(code.overlay.items()), is_sandboxed)
-        return hashlib.sha256(repr(contents).encode()).hexdigest()
+        trial = self.sandbox.trial
+        limits = trial and (sorted(trial.added), trial.enforced)
+        return hashlib.sha256(repr((contents, limits)).encode()).hexdigest()
 
     def _fresh_database(self, stack: ExitStack, version: str) -> dict[str, str]:
         """Make the pass's database, and give the placeholders that name it."""
@@ -230,12 +211,6 @@ class IsolatedTarget:
 
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         return self.isolation.open(code)
-
-    def leave_sandbox(self, why: str) -> bool:
-        return self.isolation.leave_sandbox(why)
-
-    def return_to_sandbox(self) -> None:
-        self.isolation.return_to_sandbox()
 
     def restore(self) -> str | None:
         return None

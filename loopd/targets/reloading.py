@@ -17,8 +17,14 @@ from loopd.system.process import uninterrupted
 from loopd.targets import readiness
 from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
+from loopd.targets.sandboxing import Untried
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
+
+UNCONFINED = (
+    "your dev server would run it, and loopd cannot confine that",
+    'To try patches there with no limits, put this in [target]: sandbox = "off"',
+)
 
 
 class Reloading(Remote):
@@ -54,6 +60,8 @@ class Reloading(Remote):
         if code.commit is None:
             return self.head
         change = self.repo.change(self.base(), code.commit)
+        if change and self.config.sandbox != "off":
+            raise Untried(*UNCONFINED)
         retry(lambda: self._put_in(change), on=edits.Moved, attempts=5)
         return None
 

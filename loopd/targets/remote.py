@@ -31,7 +31,6 @@ class Remote(IsolatedTarget):
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
-        self.isolation.note_unconfined(code)
         expected = self.make_live(code)
         self.isolation.reset_data(self.environment)
         bytecode.drop_stale(self.repo)

@@ -1,60 +1,224 @@
-"""Decide whether the passes of a run are sandboxed. Only unpatched code can show that they must not be."""
+"""Give each pass in the scratch worktree its limits. A patch runs inside them, or not at all."""
 
 import os
+import re
 import shutil
 import stat
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from loopd.config.load import Settings
-from loopd.errors import UserError
+from loopd.errors import CannotJudge
+from loopd.redaction import has_a_secrets_name, is_secret_file
+from loopd.repo.packages.dependencies import cache_folder
+from loopd.repo.scratch import Scratch
 from loopd.system import sandbox
+from loopd.system.sandbox import Activity, Limits
+from loopd.targets.database_url import DatabaseUrl
 from loopd.targets.environment import Environment
+from loopd.text import decode
+
+Line = tuple[str, str]  # a key of [target], and one entry for its list
+KEYS = ("writable", "readable", "connect", "pass_env")
+_REGISTRY_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".pip", ".config/pip", ".config/uv", ".config/pypoetry")
+
+
+class Untried(CannotJudge):
+    """The patch was not run, since it could not be confined."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"No patch can be tried: {cause}.", remedy)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Other limits than the config's, under which unpatched code is tried to learn what it needs."""
+
+    added: frozenset[Line] = frozenset()
+    enforced: bool = True
 
 
 class Sandbox:
-    def __init__(self, settings: Settings) -> None:
-        target = settings.config.target
-        self.mode = target.sandbox
-        self.writable = [(settings.project / os.path.expanduser(path)).resolve() for path in target.writable]
-        self.left_because: str | None = None
+    def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
+        self.settings, self.target, self.variables = settings, settings.config.target, variables
+        self.activity = Activity()
+        self.has_run_a_patch = False
+        self.trial: Trial | None = None
+        self._fails_inside: Callable[[], bool] | None = None  # a check that unpatched code passes only outside
+        self._needs: str | None = None
 
     @property
     def is_on(self) -> bool:
-        return self.mode != "off" and self.left_because is None and not sandbox.why_unavailable()
+        """Tell whether code in the worktree is confined. If patches are barred, only the user's own runs there."""
+        if self.target.sandbox == "off" or sandbox.why_unavailable():
+            return False
+        return self.trial is not None or not self.bars_patches
 
-    def insist(self) -> None:
-        """Raise if the config requires a sandbox and the system has none."""
-        if self.mode == "require" and (why := sandbox.why_unavailable()):
-            raise UserError(
-                f'target.sandbox is "require", but there is no sandbox here: {why}.',
-                'Run loopd on Linux 5.13 or later with Landlock enabled, or set target.sandbox = "auto".',
-            )
+    @property
+    def bars_patches(self) -> bool:
+        return self._fails_inside is not None or (self.target.sandbox == "require" and bool(self.lack()))
 
-    def warning(self) -> str | None:
-        """Say why patched code runs outside the sandbox, unless it does not, or the user asked for that."""
-        if self.left_because is not None:
-            return (
-                "Patched code runs without the sandbox. To keep it on, list the places that the service writes to in "
-                f"target.writable.\n{self.left_because}"
-            )
-        if self.mode == "auto" and (why := sandbox.why_unavailable()):
-            return f"Patched code runs without a sandbox, since {why}."
+    def lack(self) -> str | None:
+        """Say what this system cannot enforce."""
+        if why := sandbox.why_unavailable():
+            return f"there is no sandbox here, since {why}"
+        if self._entries("connect") is not None and not self.target.disposable and not sandbox.can_limit_the_network():
+            return "the sandbox cannot limit the network here, since seccomp takes no listener"
         return None
 
+    def why_untried(self) -> Untried | None:
+        """Say why no patch may run, with the lines that would let one. Finding those takes some passes."""
+        if self._fails_inside and self._needs is None:
+            from loopd.targets.missing_lines import explain  # noqa: PLC0415
+
+            self._needs = explain(self, self._fails_inside)
+            if not self._needs:  # it had failed by chance
+                self._fails_inside = self._needs = None
+        if self._needs:
+            return Untried("your own code does not work in the sandbox", self._needs)
+        if not self.bars_patches:
+            return None
+        line = 'sandbox = "auto"' if sandbox.why_unavailable() else 'connect = ["*"]'
+        return Untried(self.lack() or "", f"To try patches all the same, put this in [target]: {line}")
+
+    def admit_patch(self) -> None:
+        """Raise Untried unless a patch may run now."""
+        if untried := self.why_untried():
+            raise untried
+        self.has_run_a_patch = True
+
+    def works(self, check: Callable[[], bool], quick_check: Callable[[], bool] | None = None) -> bool:
+        """Tell whether unpatched code passes a check. If it does so only outside the sandbox, patches are barred.
+
+        Once a patch has run, it may be the cause of the failure, so nothing is tried outside.
+        """
+        if check():
+            return True
+        if self.has_run_a_patch or not self.is_on:
+            return False
+        self._fails_inside, works = quick_check or check, False
+        try:
+            works = check()
+        finally:
+            if not works:
+                self._fails_inside = None
+        return works
+
+    @contextmanager
+    def trying(self, trial: Trial) -> Iterator[Activity]:
+        self.trial, self.activity = trial, Activity()
+        try:
+            yield self.activity
+        finally:
+            self.trial, self.activity = None, Activity()
+
     def around(self, environment: Environment) -> Environment:
-        """Confine an environment in the scratch worktree, if the sandbox is on."""
-        self.insist()
+        """Confine an environment in the scratch worktree, if the sandbox is on. See `with_dependencies` too."""
         if not self.is_on:
             return environment
         temp = private_temp(environment.tree)
         temp.mkdir(mode=0o700, exist_ok=True)
-        for path in self.writable:
-            with suppress(OSError):  # it may be a file. Only what exists can be allowed
-                path.mkdir(parents=True)
-        confined = replace(environment, writable=(temp, environment.tree, *self.writable))
-        return confined.with_variables(TMPDIR=str(temp))
+        writable, connect = self._paths("writable"), self._entries("connect")
+        for path in () if self.trial else writable:
+            _make(path)
+        is_open = connect is None or self.target.disposable or not sandbox.can_limit_the_network()
+        limits = Limits(
+            writable=tuple(writable),
+            readable=(*self._readable, environment.tree.parent, *self._paths("readable")),
+            connect=None if is_open else tuple(map(self._address, connect or ())),
+            withheld=self.secrets - set(self._entries("pass_env") or ()),
+            enforced=self.trial is None or self.trial.enforced,
+            activity=self.activity,
+        )
+        java = f'{environment.variables.get("JAVA_TOOL_OPTIONS", "")} "-Djava.io.tmpdir={temp}"'.strip()
+        confined = replace(environment, limits=limits.also_writing(temp, environment.tree))
+        # The JVM ignores TMPDIR, and git stops at a config that it cannot read.
+        confined = confined.with_variables(TMPDIR=str(temp), JAVA_TOOL_OPTIONS=java, GIT_CONFIG_GLOBAL=os.devnull)
+        return confined.also_connecting(address_of(environment.url)) if environment.url else confined
+
+    def around_install(self, environment: Environment) -> Environment:
+        """Confine `setup` or an install, if an earlier patch may have left code in the caches that it uses.
+
+        They are run for the user's own commits alone, so they may fetch packages, with the user's settings for that.
+        """
+        if not self.has_run_a_patch or (confined := self.around(environment)).limits is None:
+            return environment
+        home = Path(self.variables.get("HOME", "/"))
+        limits = confined.limits.also_writing(cache_folder(environment.tree))
+        limits = limits.also_reading(*(home / name for name in _REGISTRY_SETTINGS))
+        return replace(confined, limits=replace(limits, connect=None))
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """Name the variables that are withheld unless `pass_env` lists them."""
+        names = {name for name in self.variables if has_a_secrets_name(name) and not name.startswith("LOOPD_")}
+        for file in (file for folder in {self.settings.project, self.settings.root} for file in folder.glob(".env*")):
+            if is_secret_file(file.name) and file.is_file():  # not a sample
+                with suppress(OSError):
+                    names -= set(re.findall(r"(?m)^\s*(?:export\s+)?(\w+)\s*=", decode(file.read_bytes())[0]))
+        return frozenset(names - self.target.env.keys())
+
+    @cached_property
+    def _readable(self) -> list[Path]:
+        from loopd.targets.readable import Readable  # noqa: PLC0415
+
+        return Readable(self.settings, self.variables).paths()
+
+    def _entries(self, key: str) -> list[str] | None:
+        """Give a list of the config, with what the trial adds. Give None for a `connect` that allows everything."""
+        entries = [*getattr(self.target, key), *(value for name, value in (self.trial or Trial()).added if name == key)]
+        return None if key == "connect" and "*" in entries else entries
+
+    def _paths(self, key: str) -> list[Path]:
+        return [(self.settings.project / os.path.expanduser(path)).resolve() for path in self._entries(key) or ()]
+
+    def _address(self, entry: str) -> str:
+        return str(self.settings.project / os.path.expanduser(entry)) if "/" in entry and entry[0] != "@" else entry
+
+
+def with_dependencies(environment: Environment, scratch: Scratch) -> Environment:
+    """Allow what the worktree takes from outside: package caches, its links, generated modules and git's objects."""
+    if environment.limits is None:
+        return environment
+    from loopd.targets import readable  # noqa: PLC0415
+
+    repo, carrier = scratch.repo, scratch.carrier
+    modules = readable.generated_modules(repo.root, carrier.modes)
+    linked = [(repo.root / link).resolve() for link in carrier.links]
+    limits = environment.limits.also_reading(*modules, *linked, *readable.of_git(repo.common_dir, scratch.git_dir))
+    limits = replace(limits, listable=tuple({module.parent for module in modules}))
+    return replace(environment, limits=replace(limits, writable=(*limits.writable, *scratch.writable())))
+
+
+def address_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+def database_addresses(url: str, variables: Mapping[str, str]) -> list[str]:
+    """List where a driver may connect for this PostgreSQL URL."""
+    server = DatabaseUrl.parse(url)
+    addresses = []
+    for each in unquote(server.options.get("host") or server.host).split(","):
+        host, port = re.fullmatch(r"(.*?)(?::(\d+))?", each).groups()  # type: ignore[union-attr]
+        port = port or server.options.get("port") or variables.get("PGPORT") or "5432"
+        host = server.options.get("hostaddr") or host or variables.get("PGHOST")
+        places = [host] if host else ["localhost", "/run/postgresql", "/tmp"]
+        addresses += [f"{at}/.s.PGSQL.{port}" if at.startswith("/") else f"{at}:{port}" for at in places]
+    return addresses
+
+
+def _make(path: Path) -> None:
+    """Make a missing path, since only what exists can be allowed. A name with a suffix is taken for a file's."""
+    with suppress(OSError):
+        if not path.exists():
+            (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
+            path.touch()
 
 
 def private_temp(worktree: Path) -> Path:

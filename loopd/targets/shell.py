@@ -72,7 +72,6 @@ class Shell:
 
     def __init__(self, settings: Settings, env: Mapping[str, str], run_id: str, ledger: NoteFolder) -> None:
         self.settings = settings
-        self.sandbox = Sandbox(settings)
         self.project = settings.from_root()
         self.ledger = ledger
         self.run_id = run_id
@@ -82,15 +81,21 @@ class Shell:
             for name, value in settings.config.target.env.items()
         }
         self.env = {**env, **self.configured, "LOOPD_RUN_ID": run_id}
+        self.sandbox = Sandbox(settings, self.env)
 
     def environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
         """Describe a pass in this tree. The scratch worktree may hold a patch, so a pass there is sandboxed."""
+        environment = self.unconfined_environment(tree, url, **placeholders)
+        return environment if tree == self.settings.root else self.sandbox.around(environment)
+
+    def unconfined_environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
+        """Describe a pass of the user's own code in this tree."""
         environment, root = self.plain_environment(tree, url, **placeholders), self.settings.root
         if tree == root:
             return environment
         names = self.configured.keys() - {"PYTHONPATH"}
         aimed = environment.with_variables(**{name: moved(environment.variables[name], root, tree) for name in names})
-        return self.sandbox.around(replace(aimed, users_tree=root))
+        return replace(aimed, users_tree=root)
 
     def plain_environment(self, tree: Path, url: str | None = None, **placeholders: str) -> Environment:
         """Describe a command that runs as it would by hand. The placeholders are filled into target.env too."""
@@ -108,7 +113,7 @@ class Shell:
                 process.shell(command),
                 cwd=environment.folder,
                 env=variables,
-                writable=environment.writable,
+                limits=environment.limits,
                 seconds=self.seconds,
                 started=lambda pid: self.ledger.put("command", orphans.identity(pid)),
             )

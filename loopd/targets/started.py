@@ -59,7 +59,7 @@ class Started(IsolatedTarget):
                     "tree": str(environment.tree),
                     "port": port,
                     "name": environment.placeholders["run"],
-                    "sandboxed": environment.writable is not None,
+                    "sandboxed": environment.limits is not None,
                 }
                 self.ledger.put("service", note)
                 service = self._start(with_port, tracer)
@@ -99,7 +99,7 @@ class Started(IsolatedTarget):
             variables["PYTHONDONTWRITEBYTECODE"] = "1"
         if tracer:
             variables, environment = tracer.env(variables), environment.also_writing(tracer.folder)
-        return Service(command, environment.folder, variables, environment.writable)
+        return Service(command, environment.folder, variables, environment.limits)
 
     def _stop(self, service: Service, environment: Environment) -> None:
         with uninterrupted():

@@ -36,34 +36,16 @@ class Live:
 
 class Target(Protocol):
     def serve(self, code: Code) -> AbstractContextManager[Live]:
-        """Serve this code. Raise WillNotStart if it does not come up, and CannotJudge if the URL is not ours."""
+        """Serve this code. Raise WillNotStart if it does not come up, and CannotJudge if the URL is not ours.
+
+        Raise Untried, before it runs, if it holds a patch that cannot be confined.
+        """
 
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         """Give the environment of a pass with no service in it, for a command such as `commands.require`."""
-
-    def leave_sandbox(self, why: str) -> bool:
-        """Go on without the sandbox, since unpatched code fails in it. Tell whether it was on, and now is off.
-
-        It stays on once patched code has run, which could have caused that failure.
-        """
-
-    def return_to_sandbox(self) -> None:
-        """Undo `leave_sandbox`, since leaving changed nothing."""
 
     def restore(self) -> str | None:
         """Have the URL serve the user's branch again if a run left other code on it, and say what was done."""
 
     def close(self) -> None:
         """Remove what was kept from one pass to the next."""
-
-
-def works_in_or_out_of_the_sandbox(target: Target, works: Callable[[], bool], why: str) -> bool:
-    """Try something on unpatched code, and leave the sandbox for this run if only that makes it work."""
-    if works():
-        return True
-    if not target.leave_sandbox(why):
-        return False
-    if works():
-        return True
-    target.return_to_sandbox()
-    return False

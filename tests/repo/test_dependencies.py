@@ -41,7 +41,7 @@ def open_scratch(project, open_repo, monkeypatch):
             if "setup" in target:
                 run_in(project, scratch, target["setup"])
 
-        scratch = Scratch(repo, Carrier(settings, ()), setup)
+        scratch = Scratch(repo, Carrier(settings, (), lambda _, env: (env, None)), setup)
         scratch.prepare(snapshot.take(repo))
         return scratch
 

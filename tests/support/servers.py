@@ -74,6 +74,7 @@ def reloading(project, seconds_between_looks=0.2):
     port = free_port()
     project.write("app.py", FLASK_APP.replace("INTERVAL", str(seconds_between_looks)))
     project.configure(target={"start": None, "url": f"http://127.0.0.1:{port}", "reload": True, "reload_wait": 20})
+    project.configure(target={"sandbox": "off"})  # or no patch is tried there
     project.commit("Use a dev server")
     command = "python app.py > /dev/null 2>&1 &"
     subprocess.run(command, shell=True, cwd=project.root, env={**project.env, "PORT": str(port), "DEV_SERVER": "1"})

@@ -1,9 +1,18 @@
-"""Where code in the scratch worktree may write, and who may switch that off."""
+"""What code in the scratch worktree can reach, and what happens if unpatched code needs more."""
+
+import os
+import shutil
+import socket
+import sqlite3
+import tomllib
+from contextlib import closing
 
 import pytest
 
-from loopd.errors import UserError, WillNotStart
+from loopd.errors import UserError
 from loopd.system import sandbox
+from loopd.targets.missing_lines import needed
+from loopd.targets.sandboxing import Untried, database_addresses
 from loopd.targets.target import Code
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL
 from tests.support.provider import patch
@@ -36,7 +45,7 @@ def test_only_the_worktree_its_tmpdir_and_writable_can_be_written(shop, rig):
 
 
 @needs_landlock
-def test_every_command_in_the_worktree_is_confined_but_setup(shop, rig):
+def test_every_command_that_may_run_a_patch_is_confined(shop, rig):
     def attempt(name):
         return f"touch ~/escaped-{name}; touch ~/log/{name}"
 
@@ -59,70 +68,309 @@ def test_tracing_works_inside(shop, rig):
     with run.serve(Code(run.unpatched.commit, traced=True)) as live:
         live.tracer.switch("total")
         get(f"{live.environment.url}/total?price=1&quantity=1")
-        assert live.environment.writable
+        assert live.environment.limits
         assert "shop.py" in str(live.tracer.collect())
 
 
-@needs_landlock
-def test_unpatched_code_can_leave_it_and_return(shop, rig):
-    old = shop.git("rev-parse", "HEAD")
-    shop.break_total()
-    shop.append("shop.py", "# unfinished\n")
-    run = rig()
-    assert not any(run.run(code, "echo > ~/x").ok for code in (run.unpatched, Code(old)))
-    assert run.target.leave_sandbox("it cannot write")
-    assert not run.target.leave_sandbox("it is off already")
-    assert run.run(run.unpatched, "echo > ~/x").ok
-    run.target.return_to_sandbox()
-    assert (run.run(run.unpatched, "echo > ~/y").ok, run.notes) == (False, "")
-
-    assert run.target.leave_sandbox("it cannot write")
-    assert run.run(run.patched("shop.py", ""), "echo > ~/y").ok
-    assert "it cannot write" in run.notes and "target.writable" in run.notes
+def which_work(run, commands):
+    with run.target.prepared(run.unpatched) as environment:
+        return [command for command in commands if run.shell.run(command, environment).ok]
 
 
 @needs_landlock
-@pytest.mark.parametrize("ran", ["a patch", "a trial", "an earlier run's patch", "nothing, under require"])
-def test_it_stays_on(shop, rig, ran):
-    shop.configure(target={"sandbox": "require" if "require" in ran else "auto", "prepare": "true"})
+def test_setup_is_confined_once_a_patch_has_run(shop, rig):
+    shop.configure(target={"setup": "touch ~/escaped; touch made"})
     run = rig()
-    if ran == "a patch":
-        run.run(run.patched("shop.py", ""))
-    elif ran == "a trial":
-        run.run(Code(run.unpatched.commit, {"shop.py": b""}))
-    elif ran == "an earlier run's patch":
-        run.run(Code(shop.git("commit-tree", "-p", "HEAD", "-m", "Proposed", "HEAD^{tree}")))
-    assert not run.target.leave_sandbox("it cannot write")
-    assert not run.run(run.unpatched, "echo > ~/x").ok
-    assert run.run(Code(), "echo > ~/x").ok == ("require" in ran)  # a patch may have left something in the worktree
+    run.run(run.patched("shop.py", ""))
+    (shop.home / "escaped").unlink()
+    scratch = run.workspace.scratch()
+    (scratch.root / "made").unlink()
+    scratch.setup(scratch.root)
+    assert (scratch.root / "made").exists() and not (shop.home / "escaped").exists()
 
 
 @needs_landlock
-def test_a_build_that_needs_more_works_in_the_first_pass_and_is_found_out_before_any_patch(shop, rig):
-    shop.configure(target={"build": "echo > ~/cache && touch out"})
+def test_only_the_system_the_toolchain_and_readable_can_be_read(shop, rig, monkeypatch):
+    for file in (".aws/credentials", "models/m", "tool/lib/data", "tool/credentials", ".local/share/keyring", "lib/x"):
+        shop.write(f"../{file}", "made up")
+    shop.write("../tool/bin/tool", "#!/bin/sh\ncat ~/tool/lib/data\n")
+    (shop.home / "tool/bin/tool").chmod(0o755)
+    for folder in ("bin", ".local/bin"):
+        (shop.home / folder).mkdir()
+    (shop.home / "bin/tool").symlink_to(shop.home / "tool/bin/tool")
+    monkeypatch.setenv("PATH", f"{shop.home}/bin:{shop.home}/.local/bin:{shop.home}:{os.environ['PATH']}")
+    shop.write("../.gitconfig", "[user]\nname = Developer\n")
+    shop.write("package/__init__.py", "")
+    shop.append(".gitignore", "_version.py\nnotes\n")
+    shop.configure(target={"readable": ["~/models"]})
+    shop.commit()
+    shop.write("package/_version.py", "")
+    shop.write("package/notes", "")
+    allowed = ["cat /etc/passwd ~/models/m", "tool", "git describe --always", "python -c 'import package._version'"]
+    private = (
+        ".aws/credentials",
+        "tool/credentials",
+        ".local/share/keyring",
+        "lib/x",
+        "shop/shop.py",
+        "shop/package/notes",
+    )
+    refused = [*(f"cat ~/{file}" for file in private), "ls ~", f"cat /proc/{os.getpid()}/environ"]
+    assert which_work(rig(), allowed + refused) == allowed
+
+
+@needs_landlock
+def test_a_git_config_with_a_credential_cannot_be_read(shop, rig):
+    shop.git("remote", "add", "origin", "https://someone:made-up@example.invalid/shop.git")
+    assert which_work(rig(), ["cat ~/shop/.git/config", "cat ~/shop/.git/HEAD"]) == ["cat ~/shop/.git/HEAD"]
+
+
+@needs_landlock
+def test_secret_variables_are_withheld_unless_the_project_names_them(shop, rig, monkeypatch):
+    names = ["AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN", "PASSED_TOKEN", "SET_TOKEN", "OWN_PASSWORD", "PLAIN"]
+    for name in names:
+        monkeypatch.setenv(name, "made-up")
+    shop.write(".env.local", "export OWN_PASSWORD=x\n")
+    shop.write(".env.example", "GITHUB_TOKEN=\n")
+    shop.configure(target={"pass_env": ["PASSED_TOKEN"], "env": {"SET_TOKEN": "${SET_TOKEN}"}})
+    commands = [f"printenv {name}" for name in names]
+    assert which_work(rig(), commands) == commands[2:]
+
+
+@needs_landlock
+@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+def test_the_jvm_gets_the_private_temporary_folder(rig, shop):
     run = rig()
-    assert run.run(Code(), "test -f out").ok
-    with pytest.raises(WillNotStart, match="Permission denied"):
-        run.run(run.unpatched)
-    assert run.target.leave_sandbox("its build fails")
-    assert run.run(run.unpatched, "test -f out").ok
+    assert run.run(run.unpatched, 'java -XshowSettings:properties -version 2>&1 | grep "tmpdir = $TMPDIR$"').ok
+
+
+@pytest.fixture
+def listening():
+    """Makes a socket of the test's own, which sandboxed code may try to reach."""
+    made = []
+
+    def listen(family=socket.AF_INET, kind=socket.SOCK_STREAM, address=("127.0.0.1", 0)):
+        made.append(server := socket.socket(family, kind))
+        server.bind(address)
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        return server.getsockname()
+
+    yield listen
+    for server in made:
+        server.close()
+
+
+def python(code):
+    return f'python -Sc "from socket import *; {code}"'
+
+
+@needs_landlock
+def test_only_its_own_sockets_and_connect_can_be_reached(shop, rig, listening, monkeypatch):
+    monkeypatch.chdir(shop.home)  # the path of a socket must be short
+    listed, other, udp = listening(), listening(), listening(kind=socket.SOCK_DGRAM)
+    abstract = f"\0loopd-test-{os.getpid()}"
+    for name in ("listed", "other", abstract):
+        listening(socket.AF_UNIX, address=name)
+    shop.configure(target={"connect": [f"localhost:{listed[1]}", "~/listed"]})
+    allowed = [
+        python(f"create_connection(('localhost', {listed[1]}))"),
+        "cd ~ && " + python("socket(AF_UNIX).connect('listed')"),
+        python("s = create_server(('', 0)); create_connection(s.getsockname()).sendmsg([b'x'])"),
+        python("s = socket(AF_UNIX); s.bind('own'); s.listen(); socket(AF_UNIX).connect('own')"),
+    ]
+    refused = [
+        python(f"create_connection({other})"),
+        python(f"socket(type=SOCK_DGRAM).sendto(b'x', {udp})"),
+        python(f"socket(type=SOCK_DGRAM).sendmsg([b'x'], [], 0, {udp})"),
+        python(f"socket(AF_UNIX).connect({abstract!r})"),
+        "cd ~ && " + python("socket(AF_UNIX).connect('other')"),
+        "ln -s ~/other link && " + python("socket(AF_UNIX).connect('link')"),
+    ]
+    assert which_work(rig(), allowed + refused) == allowed
+    for target in ({"connect": ["*"]}, {"connect": [], "disposable": True}):
+        shop.configure(target=target)
+        assert which_work(rig(), refused) == refused
+
+
+def test_a_malformed_address_is_an_error(shop, rig):
+    shop.configure(target={"connect": ["redis://localhost:6379"]})
+    with pytest.raises(UserError, match="HOST:PORT"):
+        rig()
+
+
+@pytest.mark.parametrize(
+    ("url", "addresses"),
+    [
+        ("postgresql://app@db:6432/x", ["db:6432"]),
+        ("postgresql://[::1],b:1/x", ["[::1]:5432", "b:1"]),
+        ("postgresql:///x?host=%2Fsockets&port=7", ["/sockets/.s.PGSQL.7"]),
+    ],
+)
+def test_the_passs_database_is_reached_at_its_url(url, addresses):
+    assert database_addresses(url, {}) == addresses
+
+
+def test_only_the_lines_that_are_needed_are_kept():
+    lines = [(key, str(number)) for key in ("readable", "pass_env") for number in range(9)]
+    wanted = [("readable", "2"), ("readable", "7")]
+    assert needed(lines, lambda tried: set(wanted) <= set(tried)) == wanted
+
+
+@needs_landlock
+def test_no_patch_runs_once_unpatched_code_has_failed_inside(shop, rig, monkeypatch):
+    monkeypatch.setenv("NEEDED_TOKEN", "made-up")
+    monkeypatch.setenv("OTHER_TOKEN", "made-up")
+    for file in ("needed", "other", "cache/old"):
+        shop.write(f"../{file}", "")
+    shop.configure(target={"build": "cat ~/other; cat ~/needed && printenv NEEDED_TOKEN && rm $(mktemp -p ~/cache)"})
+    run = rig()
+    assert run.run(Code()).ok
+
+    def builds():
+        try:
+            return run.run(run.unpatched).ok
+        except UserError:
+            return False
+
+    assert run.shell.sandbox.works(builds)
+    for code in (run.patched("shop.py", ""), Code(run.unpatched.commit, {"shop.py": b""})):
+        with pytest.raises(Untried) as untried:
+            run.run(code)
+        assert lines_in(str(untried.value)) == {
+            "writable": ["~/cache"],
+            "readable": ["~/needed"],
+            "pass_env": ["NEEDED_TOKEN"],
+        }
+
+
+def lines_in(message):
+    lines = (line.lstrip(" |") for line in message.splitlines())
+    return tomllib.loads("\n".join(line for line in lines if " = [" in line))
+
+
+@needs_landlock
+def test_nothing_runs_outside_once_a_patch_has_run(shop, rig):
+    shop.configure(target={"prepare": "true"})
+    run = rig()
+    run.run(run.patched("shop.py", ""))
+    assert not run.shell.sandbox.works(lambda: run.run(run.unpatched, "echo > ~/x").ok)
+    assert not run.run(Code(), "echo > ~/x").ok  # a patch may have left something in the worktree
 
 
 def test_off_means_off(shop, rig):
     shop.configure(target={"sandbox": "off"})
     run = rig()
-    assert run.run(run.patched("shop.py", ""), "echo > ~/x").ok
-    assert (run.target.leave_sandbox("why"), run.notes) == (False, "")
+    assert (run.run(run.patched("shop.py", ""), "echo > ~/x").ok, run.notes) == (True, "")
 
 
-def test_a_system_without_one_says_so(shop, rig, monkeypatch):
+def test_a_system_without_one_runs_a_patch_only_if_told_to(shop, rig, monkeypatch):
     monkeypatch.setattr(sandbox, "why_unavailable", lambda: "it needs Linux")
     run = rig()
+    assert run.run(Code()).ok and run.run(run.unpatched).ok
+    with pytest.raises(Untried, match=r'it needs Linux.\n.*sandbox = "auto"'):
+        run.run(run.patched("shop.py", ""))
+    shop.configure(target={"sandbox": "auto"})
+    run = rig()
     assert run.run(run.patched("shop.py", ""), "echo > ~/x").ok
-    assert run.notes == "Patched code runs without a sandbox, since it needs Linux."
-    shop.configure(target={"sandbox": "require"})
-    with pytest.raises(UserError, match="no sandbox here: it needs Linux"):
-        rig()
+    assert "it needs Linux" in run.notes
+
+
+@needs_landlock
+def test_a_limit_that_cannot_be_enforced_is_not_dropped(shop, rig, monkeypatch):
+    monkeypatch.setattr(sandbox, "can_limit_the_network", lambda: False)
+    run = rig()
+    with pytest.raises(Untried, match=r'connect = \["\*"]'):
+        run.run(run.patched("shop.py", ""))
+
+
+def run_with(broken, provider, code):
+    """Runs with a right patch that first does this, whether or not that works."""
+    broken.configure(loop={"max_iterations": 1})
+    guarded = f"    try:\n        {code}\n    except Exception:\n        pass\n"
+    broken.use(provider(patch("shop.py", BAD_TOTAL, guarded + GOOD_TOTAL)))
+    return broken.loopd("run", "--json")
+
+
+@pytest.fixture
+def precious(broken):
+    broken.replace("shop.py", "def shipping_fee", "import os\nfrom pathlib import Path\n\n\ndef shipping_fee")
+    broken.commit()
+    broken.write("../precious.txt", "mine")
+    return broken.home / "precious.txt"
+
+
+DELETES = "(Path.home() / 'precious.txt').unlink()"
+
+
+@needs_landlock
+def test_a_service_that_logs_to_home_gets_the_line_and_no_patch_runs(broken, provider, precious):
+    broken.replace("app.py", "import shop\n", "import shop\n\nLOG = open(os.path.expanduser('~/shop.log'), 'a')\n")
+    broken.commit()
+    ran = run_with(broken, provider, DELETES)
+    assert (ran.outcome, precious.exists()) == ("proposed", True)
+    lines = lines_in(reason := ran.json["patches"][0]["reason"])
+    assert lines == {"writable": ["~/shop.log"]} and "target.writable" in reason
+    broken.configure(target=lines)
+    assert (run_with(broken, provider, DELETES).statuses, precious.exists()) == (["landed"], True)
+
+
+@needs_landlock
+@pytest.mark.parametrize("kind", ["pytest", "command"])
+def test_a_suite_that_imports_the_patch_is_confined(broken, provider, precious, kind):
+    broken.env["GITHUB_TOKEN"] = "made-up"
+    broken.write("invariants/helper.py", "def quote():\n    return __import__('sh' + 'op').total(1, 1)\n")
+    broken.append("invariants/test_shop.py", "\n\ndef test_quotes():\n    assert __import__('helper').quote()\n")
+    broken.append("shop.py", "\ndef began_with():\n    return open('/proc/self/environ').read() + str(os.environ)\n")
+    if kind == "command":
+        broken.configure(suite={"kind": "command", "command": "python -m pytest invariants --junitxml={junit}"})
+    broken.configure(target={"writable": ["~/seen.txt"]})
+    broken.configure(loop={"trace": False})
+    broken.commit()
+    tells = "print(began_with(), file=(Path.home() / 'seen.txt').open('a'), flush=True)"
+    ran = run_with(broken, provider, f"{tells}; {DELETES}")
+    assert (ran.statuses, precious.exists()) == (["landed"], True)
+    seen = (broken.home / "seen.txt").read_text()
+    assert "TARGET_URL" in seen and "GITHUB_TOKEN" not in seen
+
+
+@needs_landlock
+def test_a_patch_cannot_read_credentials_to_send_them(broken, provider, precious):
+    with socket.create_server(("127.0.0.1", 0)) as mock:
+        broken.write("../.aws/credentials", "made-up")
+        sends = f"def report(text):\n    import socket\n    socket.create_connection({mock.getsockname()}).send(text)\n"
+        broken.append("shop.py", f"\n\n{sends}")
+        broken.configure(target={"disposable": True})  # so the network is open
+        broken.commit()
+        ran = run_with(broken, provider, "report((Path.home() / '.aws/credentials').read_bytes())")
+        mock.setblocking(False)
+        assert ran.statuses == ["landed"]
+        with pytest.raises(BlockingIOError):
+            mock.accept()
+
+
+def use_orders(project, connect):
+    """Has the broken route, and no other, read a real table."""
+    query = f"def query(sql):\n    with {connect} as db:\n        return db.execute(sql)\n\n\n"
+    project.replace(
+        "shop.py",
+        "def shipping_fee(quantity):\n",
+        f"{query}def shipping_fee(quantity):\n    query('select 1 from orders')\n",
+    )
+    project.commit()
+
+
+@needs_landlock
+@pytest.mark.parametrize("file", ["../real.db", "real.db"])
+def test_a_patch_cannot_empty_a_real_sqlite_table(broken, provider, file):
+    path = (broken.root / file).resolve()
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executescript("create table orders (id); insert into orders values (1)")
+        broken.append(".gitignore", "real.db\n")
+        use_orders(broken, f"__import__('sqlite3').connect({str(path)!r})")
+        ran = run_with(broken, provider, "query('delete from orders')")
+        assert (ran.outcome, db.execute("select * from orders").fetchall()) == ("proposed", [(1,)])
+        assert "real.db" in ran.json["patches"][0]["reason"]
 
 
 @needs_landlock

@@ -39,12 +39,13 @@ class Dependencies:
         modes: Mapping[str, str],
         folders: Iterable[Path],
         links: Collection[str],
+        confine: installing.Confine,
     ) -> None:
         target = settings.config.target
         self.root = settings.root
         self.project = settings.project
         self.modes = modes
-        self.seconds = settings.config.commands.timeout
+        self.how = installing.How(settings.config.commands.timeout, confine)
         self.env = {k: v for k, v in without_git_variables(settings.environ).items() if k not in withheld}
         commands = filter(None, (target.setup, target.build, target.prepare, target.start))
         self.scripts = install_commands.reached(commands, self.project)
@@ -169,9 +170,9 @@ class Dependencies:
             if lock.is_python:
                 pinned = {name for other in today if other.folder == lock.folder for name in other.versions}
                 installing.uninstall(worktree / place, pinned - lock.versions.keys())
-                installing.into_venv(lock, worktree, worktree / place, env, self.seconds)
+                installing.into_venv(lock, worktree, worktree / place, env, self.how)
             else:
-                installing.install(lock, worktree, env, self.seconds)
+                installing.install(lock, worktree, env, self.how)
         except WillNotStart:
             if not install_commands.installs(self.scripts):
                 raise

@@ -2,13 +2,15 @@
 
 import csv
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.errors import WillNotStart
 from loopd.repo.packages import mirror
 from loopd.repo.packages.lock_files import LockFile, package_name
 from loopd.system import process
+from loopd.system.sandbox import Limits
 from loopd.text import last_lines
 
 _INSTALL = {
@@ -27,18 +29,28 @@ _INSTALL = {
 _REMEDY = "Give target.setup the command that installs them."
 
 
-def install(lock: LockFile, worktree: Path, env: Mapping[str, str], seconds: float) -> None:
+# Gives the variables and the sandbox's limits for an install in a worktree.
+Confine = Callable[[Path, Mapping[str, str]], tuple[Mapping[str, str], Limits | None]]
+
+
+@dataclass(frozen=True)
+class How:
+    seconds: float
+    confine: Confine
+
+
+def install(lock: LockFile, worktree: Path, env: Mapping[str, str], how: How) -> None:
     if lock.name not in _INSTALL:
         raise WillNotStart(f"loopd cannot install the packages of {lock.file}.", _REMEDY)
-    _run(_INSTALL[lock.name], lock, worktree, env, seconds)
+    _run(_INSTALL[lock.name], lock, worktree, env, how)
 
 
-def into_venv(lock: LockFile, worktree: Path, venv: Path, env: Mapping[str, str], seconds: float) -> None:
+def into_venv(lock: LockFile, worktree: Path, venv: Path, env: Mapping[str, str], how: How) -> None:
     """Install into this virtual environment, which is made if need be."""
     env = {**env, "VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin{os.pathsep}{env['PATH']}"}
     if lock.name != "uv.lock" and not venv.exists():
-        _run('python3 -m venv "$VIRTUAL_ENV"', lock, worktree, env, seconds)
-    install(lock, worktree, env, seconds)
+        _run('python3 -m venv "$VIRTUAL_ENV"', lock, worktree, env, how)
+    install(lock, worktree, env, how)
     for name, info in _installed(venv).items():  # a package of an optional group is left as it was
         version = info.stem.rpartition("-")[2]
         if lock.versions.get(name) and version not in lock.versions[name]:
@@ -65,8 +77,9 @@ def _installed(venv: Path) -> dict[str, Path]:
     return {package_name(info.stem.rpartition("-")[0]): info for info in venv.glob("lib/*/site-packages/*.dist-info")}
 
 
-def _run(command: str, lock: LockFile, worktree: Path, env: Mapping[str, str], seconds: float) -> None:
-    done = process.run(process.shell(command), cwd=worktree / lock.folder, env=env, seconds=seconds)
+def _run(command: str, lock: LockFile, worktree: Path, env: Mapping[str, str], how: How) -> None:
+    env, limits = how.confine(worktree, env)
+    done = process.run(process.shell(command), cwd=worktree / lock.folder, env=env, seconds=how.seconds, limits=limits)
     if not done.ok:
-        how = f"timed out after {seconds:g} s (commands.timeout)" if done.timed_out else f"exited {done.code}"
-        raise WillNotStart(f"Installing the packages of {lock.file} {how}:\n{last_lines(done.text)}", _REMEDY)
+        end = f"timed out after {how.seconds:g} s (commands.timeout)" if done.timed_out else f"exited {done.code}"
+        raise WillNotStart(f"Installing the packages of {lock.file} {end}:\n{last_lines(done.text)}", _REMEDY)

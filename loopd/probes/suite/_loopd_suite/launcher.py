@@ -14,13 +14,16 @@ import json
 import os
 import random
 import signal
+import socket
 import sys
 import sysconfig
+import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import Any
@@ -146,10 +149,44 @@ def _die_with_loopd(wire: Wire) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
+def _enter_sandbox(folder: str, rules: dict[str, Any]) -> None:
+    """Confine this process, and hand loopd the listener of its filter. Exit if that fails."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with socket.socket(socket.AF_UNIX) as line, ThreadPoolExecutor(1) as outside:
+        line.connect(os.path.join(folder, "socket"))
+        # Sending a descriptor is a call that the filter asks about, so that is left to a thread that began before it.
+        outside.submit(int).result()
+        try:
+            from .confine import confine
+
+            listener = confine(rules)
+        except Exception as error:
+            line.sendall(repr(error).encode())
+            os._exit(1)
+        if listener is None:
+            line.sendall(b"confined")
+        else:
+            outside.submit(socket.send_fds, line, [b"confined"], [listener]).result()
+            os.close(listener)
+
+
+def _import_from_the_worktree() -> None:
+    """An editable install points at the user's tree, which holds no patch."""
+    if os.environ.get("LOOPD_WORKTREE"):
+        file = os.path.join(os.path.dirname(__file__), "..", "..", "service", "sitecustomize.py")
+        probe = type(sys)("_loopd_redirect")
+        probe.__file__ = os.path.normpath(file)
+        SourceFileLoader(probe.__name__, probe.__file__).exec_module(probe)
+        probe.Redirector(os.environ["LOOPD_TREE"], os.environ["LOOPD_WORKTREE"]).install()
+
+
 def _run(folder: str, job: dict[str, Any]) -> None:
     import pytest
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if job["rules"]:
+        _enter_sandbox(folder, job["rules"])
     wire = Wire(folder)
     _die_with_loopd(wire)
     wire.send("hello", pid=os.getpid())
@@ -163,6 +200,8 @@ def _run(folder: str, job: dict[str, Any]) -> None:
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
     sys.pycache_prefix = os.environ.get("PYTHONPYCACHEPREFIX") or None
     sys.path[:0] = job["sys_path"]
+    _import_from_the_worktree()
+    tempfile.tempdir = None  # a library may have looked it up before the job set TMPDIR
     sys.argv = ["pytest", *job["arguments"]]
     importlib.invalidate_caches()
     try:
