@@ -68,9 +68,8 @@ class Acceptance:
         except (WillNotStart, SuiteBroken) as error:
             return self._refusal(f"the invariants could not run with it.\n{error.problem}")
         except Untried as untried:
-            return self._passes_require(claim) or Decision(
-                True, f"it is untried, since {untried.cause}.\n{untried.remedy}"
-            )
+            reason = f"it is untried, since {untried.cause}.\n{untried.remedy}"
+            return self._fails_require(claim) or Decision(True, reason)
         except Moved:
             unverified = Decision(True, "it no longer applies: its lines were edited meanwhile")
             return self._fails_require(claim) or unverified
