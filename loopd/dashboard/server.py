@@ -24,6 +24,7 @@ from loopd.config.load import Settings
 from loopd.dashboard.history import History
 from loopd.dashboard.markup import templates
 from loopd.dashboard.overview import Overview
+from loopd.dashboard.own_user import OwnUserOnly
 from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
 from loopd.repo.git import Repo
@@ -89,7 +90,10 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
             Route("/healthz", lambda request: PlainTextResponse("ok\n", headers=HEADERS)),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=LOCAL_NAMES, www_redirect=False)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=LOCAL_NAMES, www_redirect=False),
+            Middleware(OwnUserOnly),
+        ],
         exception_handlers=dict.fromkeys((HTTPException, UserError, OSError, ValueError), problem),
     )
 

@@ -1,3 +1,4 @@
+import os
 import re
 import signal
 import socket
@@ -6,6 +7,7 @@ import httpx
 import pytest
 
 from loopd.config.load import load
+from loopd.dashboard import own_user
 from loopd.dashboard.history import STRIP_RUNS
 from loopd.dashboard.server import serving
 from loopd.dashboard.timeline import lanes
@@ -88,6 +90,23 @@ def test_it_only_reads_and_only_for_this_machine(site):
     for path in ("/runs/none", "/runs/%2e%2e", "/runs/%00", "/runs?page=0", "/runs?page=2", "/static/%2e%2e/app.py"):
         assert site.get(path).status_code == 404
     assert not site.repo.home.exists()
+
+
+@pytest.mark.skipif(not own_user.SOCKET_TABLES[0].exists(), reason="needs Linux")
+def test_it_answers_no_other_user(site, monkeypatch, tmp_path):
+    port, table = httpx.URL(site.url).port, tmp_path / "tcp"
+    with socket.create_connection(("127.0.0.1", port)) as caller:
+        ours = caller.getsockname()[1]
+        assert own_user._callers(ours, port) == {os.geteuid()}
+        table.write_text(f"0: 0100007F:{ours:04X} 0100007F:{port:04X} 01 0:0 0:0 0 {os.geteuid() + 1} 0 1\n")
+        monkeypatch.setattr(own_user, "SOCKET_TABLES", (table,))
+        caller.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert caller.recv(100).startswith(b"HTTP/1.1 403")
+
+
+def test_another_projects_run_is_not_shown(site):
+    page = site.get(f"/runs/{site.add(e.RunEnded(outcome='green'), project='other')}")
+    assert page.status_code == 404 and "project in other" in page.text
 
 
 def test_a_taken_port_is_a_clear_error(site, shop):
