@@ -119,7 +119,7 @@ class CheckInProgress:
     def _is_ignored_edit(self, file: str, content: str, last_time: Collection[str]) -> bool:
         """Tell an edit to ignored source from a build's output, which is new, or is written by each run."""
         is_changed = self._ignored.get(file, content) != content
-        return is_changed and not self._generates and _ignored_kind(file) not in last_time
+        return is_changed and not (self._generates and "/" in file) and _ignored_kind(file) not in last_time
 
     def _kind(self, file: str, after: contents.Contents) -> str:
         """Group untracked files by folder and suffix, since a service may write a new name each time."""

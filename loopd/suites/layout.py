@@ -31,7 +31,8 @@ def _words(command: str) -> list[str]:
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
-        return [word.rpartition("=")[2] for word in lexer]
+        parts = [word.rpartition("=") for word in lexer]
+        return [word for name, _, value in parts for word in ((name, value) if name.startswith("-") else (value,))]
     except ValueError:
         return command.split()
 

@@ -13,9 +13,12 @@ from loopd.languages import language_of, role_of
 from loopd.languages.language import InvariantSource, hashed_text
 from loopd.languages.postman import PostmanRequest, collection_in
 from loopd.results import Frame, Result
+from loopd.suites.layout import is_test_folder
 from loopd.text import decode
 
 MAX_FILE_BYTES = 20_000_000  # a Postman collection holds its saved replies
+DATA_MARK = "data:"
+_DATA_NAME = re.compile(r"(?<![\w.-])[\w.-]+\.(?:jsonl?|ya?ml|toml|csv|tsv|txt|xml|html)\b")
 Excerpt = tuple[str, int, int, str]  # file, first line, last line, text
 
 
@@ -26,6 +29,7 @@ class SuiteSources:
         self.root = root
         self.exists = cache(self._is_file) if files is None else frozenset(files).__contains__
         self.files_in = cache(self._files_in)
+        self._data_in = cache(self._find_data)
         self.read = cache(self._read)
         self.text = cache(lambda file: decode(self.read(file))[0])
         self._hash_of_file = cache(lambda file: _digest(hashed_text(self.read(file)).split()))
@@ -70,7 +74,23 @@ class SuiteSources:
     def hash_of(self, location: Frame | None, data_files: Iterable[str] = ()) -> str:
         if location is None:
             return ""
-        return _digest([*self.invariant(location).hashed, *map(self._hash_of_file, data_files)])
+        source = self.invariant(location)
+        return _digest([*source.hashed, *map(self._hash_of_file, data_files)]) + self._data_mark(source)
+
+    def _data_mark(self, source: InvariantSource) -> str:
+        """Sum up the data files that a test names, beside it or below, since they may hold what it expects."""
+        names = set(_DATA_NAME.findall(" ".join(source.hashed)))
+        folders = {posixpath.dirname(file) for file, _, _ in source.lines if role_of(file) == "code"} if names else ()
+        near = {file for folder in folders for file in self._data_in(folder)}
+        files = sorted(file for file in near if posixpath.basename(file) in names)
+        return f" {DATA_MARK}{_digest([*map(self._hash_of_file, files)])}" if files else ""
+
+    def _find_data(self, folder: str) -> list[str]:
+        """List the data in a folder of tests and two levels below. Other folders may hold the service's own."""
+        if not is_test_folder(folder):
+            return []
+        found = (path for depth in ("*", "*/*", "*/*/*") for path in (self.root / folder).glob(depth))
+        return [os.path.relpath(path, self.root) for path in found if _DATA_NAME.fullmatch(path.name)]
 
     def hash_with_files(self, location: Frame) -> str:
         """Give the test's hash, and after it that of each whole file that it rests on.
@@ -79,7 +99,7 @@ class SuiteSources:
         """
         source = self.invariant(location)
         files = dict.fromkeys(file for file, _, _ in source.lines)
-        return " ".join([_digest(source.hashed), *map(self._hash_of_file, files)])
+        return " ".join([_digest(source.hashed), *map(self._hash_of_file, files)]) + self._data_mark(source)
 
     def excerpt(self, file: str, first: int, last: int | None) -> Excerpt:
         lines = re.split(r"\r\n?|\n", self.text(file).rstrip("\r\n"))[first - 1 : last]
@@ -92,7 +112,8 @@ def _digest(words: list[str]) -> str:
 
 def is_same_source(stored: str, now: str) -> bool:
     """Tell whether two values of `Result.source_hash` are of the same test, whichever release stored the first."""
-    return stored.partition(" ")[0] in now.split(" ")
+    first, *others = stored.split(" ")
+    return {first, *(each for each in others if each.startswith(DATA_MARK))} <= set(now.split(" "))
 
 
 def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerpt]:

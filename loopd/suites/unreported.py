@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from loopd.errors import SuiteBroken
@@ -13,11 +13,13 @@ from loopd.suites.junit import FAILED, JUnitCase, report_files
 
 # Most runners exit with 1 when tests fail, and Mocha with their number.
 _OTHER_FAILING_EXITS = {"hurl": (3, 4), "make": (2,), "phpunit": (2,), "ctest": (8,), "nextest": (100,)}
+_STOP_EARLY = {"--bail", "--exitfirst", "--maxfail", "--max-failures", "--fail-fast", "--failfast", "-failfast"}
+_ITERATIONS = {"-n", "--iteration-count", "-d", "--iteration-data"}
 _FOCUSED = re.compile(r"(?<!\. )\b(?:(?:it|test|describe|context|suite)(?: \. \w+)* \. only|fit|fdescribe) [(.]")
 _NODE_TOTAL = re.compile(rb"<!-- (?:fail|cancelled) (\d+) -->")
 
 
-def unexplained_exit(code: int, cases: Sequence[JUnitCase], report: Path, command: Iterable[str]) -> str:
+def unexplained_exit(code: int, cases: Sequence[JUnitCase], report: Path, command: Sequence[str]) -> str:
     """Say why the failures in a report do not account for the runner's exit, if they do not."""
     failed = [case for case in cases if case.verdict in FAILED]
     usual = [each for word in command for each in _OTHER_FAILING_EXITS.get(posixpath.basename(word), ())]
@@ -26,6 +28,11 @@ def unexplained_exit(code: int, cases: Sequence[JUnitCase], report: Path, comman
             f"suite.command exited with {code}, which the failures in its report do not explain. "
             "Run it by hand to see why. If that is its code for failed tests, end the command with `|| exit 1`."
         )
+    stop_early = _STOP_EARLY | ({"-x"} if {"pytest", "playwright"} & set(map(posixpath.basename, command)) else set())
+    if failed and (flag := next((word for word in command if word in stop_early), None)):
+        return f"`{flag}` in suite.command stops at a failure, so other invariants may not have run. Take it out."
+    if failed and any(case.is_newman for case in cases) and _ITERATIONS.intersection(command):
+        return "newman reports only its last iteration, so it may have met other failures. Run one iteration."
     counted = sum(int(total) for file in report_files(report) for total in _NODE_TOTAL.findall(file.read_bytes()))
     # Node also counts each test that failed through a subtest.
     around = {case.groups[:depth] for case in failed for depth in range(1, len(case.groups) + 1)}

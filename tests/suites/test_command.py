@@ -200,7 +200,9 @@ def test_nodes_count_shows_a_failure_that_its_own_reporter_drops(runner):
     assert "Node counted 2 failures, and its report names 1" in results[0].unexplained
 
 
-@pytest.mark.parametrize(("code", "outcome"), [(1, "green"), (3, "inconclusive"), (137, "inconclusive")])
+@pytest.mark.parametrize(
+    ("code", "outcome"), [(1, "green"), (3, "inconclusive"), (137, "inconclusive"), ("1; : --bail=1", "inconclusive")]
+)
 def test_a_known_failure_explains_only_the_exit_of_failed_tests(runner, code, outcome):
     report = '<testsuite><testcase name="a"/><testcase name="known"><failure/></testcase></testsuite>'
     passed, known = run(runner, f"echo '{report}' > {{junit}}; exit {code}")

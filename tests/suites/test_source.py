@@ -7,7 +7,7 @@ import pytest
 from loopd.config.schema import SuiteConfig
 from loopd.results import Frame, Result, Selection
 from loopd.suites.judges import judges
-from loopd.suites.source import SuiteSources, source_of
+from loopd.suites.source import SuiteSources, is_same_source, source_of
 
 PYTHON = {
     "conftest.py": """\
@@ -197,3 +197,17 @@ def test_what_only_hidden_tests_use_is_hidden(tmp_path):
     more = {"invariants/test_more.py": "import client, inputs", "invariants/inputs.py": "open('more.json')"}
     more["invariants/more.json"] = "[]"
     assert judges_of(tmp_path, PYTHON | more, hidden=("invariants/test_more.py",)).hidden == set(more)
+
+
+def test_an_edit_to_a_data_file_that_a_test_names_is_an_edit_to_the_test(project):
+    project.write("invariants/test_it.py", "CASES = 'invariants/data/cases.json'\ndef test_a(): assert open(CASES)\n")
+
+    def hash_with(cases, other):
+        project.write("invariants/data/cases.json", cases)
+        project.write("invariants/data/other.json", other)
+        return SuiteSources(project.root).hash_of(Frame("invariants/test_it.py", 2, "test_a"))
+
+    first = hash_with("[19]", "1")
+    assert is_same_source(first, hash_with("[19]\n", "2"))
+    assert not is_same_source(first, hash_with("[9]", "1"))
+    assert is_same_source(first.partition(" ")[0], first)  # as an earlier release stored it
