@@ -140,6 +140,9 @@ class Runner:
         is_known = result.verdict in FAILURES and self.is_known(result)
         return replace(result, known=True, blocking=False) if is_known else result
 
+    def _blocks(self, result: Result) -> bool:
+        return result.verdict in FAILURES and self._with_baseline(result).blocking
+
     def _source(self, result: Result) -> str:
         """Give the test's lines up to the one that failed."""
         if not (place := result.location):
@@ -187,6 +190,9 @@ class Runner:
                 job = self._job(live, only, deadline, todays_suite, code.passing)
                 results, recording = self._run_suite(job, self.is_recording and code.recorded)
                 death = live.death()
+                if not death:
+                    is_whole = only is None and self.suite.selection == Selection()
+                    live.insist_on_database(is_whole and not any(map(self._blocks, results)))
                 if death or any(result.verdict in ("failed", "timeout") for result in results):
                     results = _with_logs(results, live.log(), bool(death))
                 coverage = live.tracer.collect() if live.tracer else None
@@ -199,7 +205,7 @@ class Runner:
     def _ignores_the_service(self, results: Results, live: Live, job: Job) -> bool:
         """Tell whether a suite that never called the proxy has passed, and did not reach the service past it."""
         target, passed = self.config.target, _passed(results)
-        has_failed = any(r.blocking and r.verdict in FAILURES for r in map(self._with_baseline, results))
+        has_failed = any(map(self._blocks, results))
         knows_the_port = target.url or any("{port}" in value for value in target.env.values())
         if has_failed or not passed or knows_the_port or self.suite.selection != Selection():
             return False
@@ -238,8 +244,11 @@ class Runner:
 
         def wait() -> None:
             live.wait(deadline)
-            if (before := self.config.commands.before) and not (done := self.shell.run(before, environment)).ok:
-                raise _Unprepared(self.shell.failure(BEFORE, done))
+            if before := self.config.commands.before:
+                with live.ignoring_connections():
+                    done = self.shell.run(before, environment)
+                if not done.ok:
+                    raise _Unprepared(self.shell.failure(BEFORE, done))
             if live.tracer and self.config.suite.kind != "pytest":
                 live.tracer.switch_with_values(EVERY_INVARIANT)
 

@@ -5,13 +5,19 @@ on the loopback, and TLS to the server if loopd's own connection does.
 """
 
 import asyncio
+import re
 import socket
 import ssl
 import struct
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
+
+from loopd.errors import UserError
+from loopd.system.network import is_loopback
+from loopd.targets.database_url import DatabaseUrl
+from loopd.targets.environment import Environment
 
 HOST = "127.0.0.1"
 CANCEL, ASKS_FOR_TLS, ASKS_FOR_GSS = 80877102, 80877103, 80877104
@@ -37,6 +43,28 @@ class DatabaseRelay:
         self._loop, self._stopped = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, args=(self._serve(listener),), daemon=True)
         self._thread.start()
+
+    def lead(self, environment: Environment, url: DatabaseUrl, variables: Mapping[str, str]) -> Environment:
+        """Name the relay in place of the server, in {database_url} and in those variables that lead to the server."""
+        changed = {name: new for name, value in variables.items() if (new := self._redirected(value)) != value}
+        for_libpq = {"PGHOST": HOST, "PGPORT": str(self.port)}
+        for_libpq |= {name: "disable" for name in ("PGSSLMODE", "PGCHANNELBINDING") if name in variables}
+        return (
+            environment.with_variables(**{**changed, **for_libpq})
+            .with_placeholders(database_url=self._redirected(url.naming(self.database)))
+            .also_connecting(f"localhost:{self.port}")
+        )
+
+    def _redirected(self, value: str) -> str:
+        """Redirect a URL or connection string of the pass's database, or the server's host or port on its own."""
+        host, _, port, tls = self.server
+        is_remote = host[:1] not in ("", "/", "@") and not is_loopback(host)
+        parts = {str(port): str(self.port)} | ({host: HOST} if is_remote else {})
+        if self.database not in value:
+            return parts.get(value, value)
+        with suppress(UserError):
+            return DatabaseUrl.parse(value).through(HOST, self.port, bool(tls)).naming(self.database)
+        return re.sub(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, parts))})(?![\w.-])", lambda m: parts[m[0]], value)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._stopped.set)

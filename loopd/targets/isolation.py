@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,12 +22,13 @@ from loopd.targets import bytecode
 from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
 from loopd.targets.go import GoToolchain
-from loopd.targets.sandboxing import database_addresses, private_temp, remove_private_temp, with_dependencies
+from loopd.targets.sandboxing import private_temp, remove_private_temp, with_dependencies
 from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code
 from loopd.text import one_line
 
 if TYPE_CHECKING:
+    from loopd.targets.database_use import DatabaseUse
     from loopd.targets.postgres import Databases
 
 DATABASES_NOTE = "databases-"  # and the run's id, since a server that is down keeps one beyond the next run
@@ -45,7 +46,7 @@ class Isolation:
         self.ledger = shell.ledger
         self.sandbox = shell.sandbox
         self.journal = journal
-        if warning := database_warning(settings.config):
+        if not self.data.postgres and (warning := database_warning(settings.config)):
             self._note("database", warning)
         self._go = GoToolchain(self.target, shell, self._note)
         self._builds: Builds | None = None
@@ -86,6 +87,15 @@ class Isolation:
             self._own.add(code.commit)
         return code.commit not in self._own
 
+    def database_use(self, code: Code, environment: Environment) -> "DatabaseUse | None":
+        """Begin to count the connections to the pass's database, unless the service is known to use it."""
+        if not self._databases or self._databases.was_used:
+            return None
+        from loopd.targets.database_use import DatabaseUse  # noqa: PLC0415
+
+        name = environment.placeholders["database"]
+        return DatabaseUse(self._databases, name, self.settings, self.repo.home, is_users_code=code.commit is None)
+
     def reset_data(self, environment: Environment) -> None:
         if self.data.reset:
             self._run_step("data.reset", self.data.reset, environment)
@@ -123,8 +133,7 @@ class Isolation:
         environment = self.shell.unconfined_environment(tree, url, **placeholders)
         if confined:
             environment = with_dependencies(self.sandbox.around(environment), self.workspace.scratch())
-        if database_url := placeholders.get("database_url"):
-            environment = environment.also_connecting(*database_addresses(database_url, environment.variables))
+        environment = self._with_its_database_only(stack, environment)
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
         environment = self._go.set_up(environment, code.traced)
@@ -160,12 +169,24 @@ class Isolation:
         if not (server := database_server(self.settings)):
             return {}
         if self._databases is None:
+            if problem := database_warning(self.settings.config):
+                raise UserError(problem, 'Set DATABASE_URL = "{database_url}" in target.env, or remove data.postgres.')
             from loopd.targets.postgres import Databases  # noqa: PLC0415
 
             note = DATABASES_NOTE + self.shell.run_id
             self._databases = Databases(server, self.data.template, self.ledger, note, self.shell.seconds)
         name = stack.enter_context(self._databases.fresh(version))
         return {"database": name, "database_url": server.naming(name)}
+
+    def _with_its_database_only(self, stack: ExitStack, environment: Environment) -> Environment:
+        """Where the network is limited, lead the pass to a relay, since the server has the user's databases too."""
+        if not self._databases or not environment.limits or environment.limits.connect is None:
+            return environment
+        from loopd.targets.database_relay import DatabaseRelay  # noqa: PLC0415
+
+        name = environment.placeholders["database"]
+        relay = stack.enter_context(closing(DatabaseRelay(self._databases.address(), name)))
+        return relay.lead(environment, self._databases.url, {**self.settings.dotenv, **environment.variables})
 
     def _build(self, command: str, version: str, environment: Environment) -> None:
         tree = environment.tree
@@ -222,7 +243,8 @@ class IsolatedTarget:
 def database_warning(config: Config) -> str | None:
     """Say so if the service is not told of its fresh database, or is told of one that it does not get."""
     target = config.target
-    told = " ".join([target.start or "", target.prepare or "", *target.env.values()])
+    commands = (target.start, target.prepare, target.build, config.data.reset)
+    told = " ".join([*filter(None, commands), *target.env.values()])
     is_told = "{database}" in told or "{database_url}" in told
     if config.data.postgres and not is_told:
         return "Neither target.env nor target.start holds {database_url}, so the service uses a database of its own."

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge
@@ -18,7 +18,6 @@ from loopd.repo.packages.dependencies import cache_folder
 from loopd.repo.scratch import Scratch
 from loopd.system import sandbox
 from loopd.system.sandbox import Activity, Limits
-from loopd.targets.database_url import DatabaseUrl
 from loopd.targets.environment import Environment
 from loopd.text import decode
 
@@ -198,19 +197,6 @@ def with_dependencies(environment: Environment, scratch: Scratch) -> Environment
 def address_of(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
-
-
-def database_addresses(url: str, variables: Mapping[str, str]) -> list[str]:
-    """List where a driver may connect for this PostgreSQL URL."""
-    server = DatabaseUrl.parse(url)
-    addresses = []
-    for each in unquote(server.options.get("host") or server.host).split(","):
-        host, port = re.fullmatch(r"(.*?)(?::(\d+))?", each).groups()  # type: ignore[union-attr]
-        port = port or server.options.get("port") or variables.get("PGPORT") or "5432"
-        host = server.options.get("hostaddr") or host or variables.get("PGHOST")
-        places = [host] if host else ["localhost", "/run/postgresql", "/tmp"]
-        addresses += [f"{at}/.s.PGSQL.{port}" if at.startswith("/") else f"{at}:{port}" for at in places]
-    return addresses
 
 
 def _make(path: Path) -> None:

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 
 import psutil
 
@@ -53,6 +54,7 @@ class Started(IsolatedTarget):
             address.release()
             with_port = environment.with_variables(PORT=port, PYTHONUNBUFFERED="1")
             tracer = stack.enter_context(Tracer(self.repo.root, environment.tree)) if code.traced else None
+            database = self.isolation.database_use(code, environment)
             with uninterrupted():
                 note = {
                     "stop": self.config.stop,
@@ -72,16 +74,20 @@ class Started(IsolatedTarget):
                 return [(0, self.shell.run(self.config.logs, with_port).text)] if self.config.logs else service.log()
 
             ownership = Ownership(service, address)
+            if database:
+                running.callback(database.close)
 
             def wait(limit: float) -> None:
                 self._wait(service, address, min(limit, deadline), log)
                 ownership.check_when_ready()
+                if database:
+                    database.watch(service)
 
             def stop() -> None:
                 with ownership.checked_stop():
                     running.close()
 
-            yield Live(
+            live = Live(
                 environment,
                 wait=wait,
                 log=log,
@@ -90,6 +96,11 @@ class Started(IsolatedTarget):
                 tracer=tracer,
                 stop=stop,
             )
+            if database:
+                live = replace(
+                    live, insist_on_database=database.insist, ignoring_connections=database.ignoring_connections
+                )
+            yield live
             stop()
 
     def _start(self, environment: Environment, tracer: Tracer | None) -> Service:

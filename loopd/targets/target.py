@@ -1,7 +1,7 @@
 """What every kind of target offers."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -32,6 +32,9 @@ class Live:
     flush_log: Callable[[], None] = lambda: None
     tracer: Tracer | None = None
     stop: Callable[[], None] = lambda: None  # ends a started service early, and leaves its environment
+    # Raises if the service has not used the pass's database. It is told whether the whole suite ran and passed.
+    insist_on_database: Callable[[bool], None] = lambda _: None
+    ignoring_connections: Callable[[], AbstractContextManager[None]] = nullcontext  # to it, by a command
 
 
 class Target(Protocol):

@@ -189,11 +189,6 @@ def test_recovery_spares_a_live_run_and_outlasts_a_server_that_is_down(shop, rig
     assert (clean_up(), second.ledger.names()) == ([], [])
 
 
-def test_a_service_that_is_not_told_of_its_database_gets_a_note(shop, rig):
-    shop.configure(data={"postgres": "postgresql://localhost/app"})
-    assert "uses a database of its own" in rig().notes
-
-
 def test_a_culprit_among_three_migrations_is_named_and_no_rows_or_databases_stay(shop, provider, postgres):
     role = add_database(shop, postgres)
     postgres.create(own := f"{role}_dev", role)

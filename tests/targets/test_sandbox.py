@@ -12,7 +12,7 @@ import pytest
 from loopd.errors import UserError
 from loopd.system import sandbox
 from loopd.targets.missing_lines import needed
-from loopd.targets.sandboxing import Untried, database_addresses
+from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL
 from tests.support.provider import patch
@@ -197,18 +197,6 @@ def test_a_malformed_address_is_an_error(shop, rig):
     shop.configure(target={"connect": ["redis://localhost:6379"]})
     with pytest.raises(UserError, match="HOST:PORT"):
         rig()
-
-
-@pytest.mark.parametrize(
-    ("url", "addresses"),
-    [
-        ("postgresql://app@db:6432/x", ["db:6432"]),
-        ("postgresql://[::1],b:1/x", ["[::1]:5432", "b:1"]),
-        ("postgresql:///x?host=%2Fsockets&port=7", ["/sockets/.s.PGSQL.7"]),
-    ],
-)
-def test_the_passs_database_is_reached_at_its_url(url, addresses):
-    assert database_addresses(url, {}) == addresses
 
 
 def test_only_the_lines_that_are_needed_are_kept():
