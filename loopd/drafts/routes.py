@@ -51,7 +51,7 @@ def from_source(texts: Mapping[str, str], caller: Caller) -> Iterator[Operation]
     mounts = list(dict.fromkeys(each for text in texts.values() for each in mounted_prefixes(text)))[:MAX_PREFIXES]
     prefixes = ["", *mounts, *(outer + inner for outer in mounts[:3] for inner in mounts if inner != outer)]
     for file, text in texts.items():
-        routes = list(dict.fromkeys(declared_routes(text)))
+        routes = list(dict.fromkeys((each.method, each.path) for each in declared_routes(text)))
         plain = [path for method, path in routes if method == "GET" and "{" not in path][:3]
         stem = snake_case(file.rpartition("/")[2]).partition("_")[0].removesuffix("s")
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from loopd.onboarding.project import MAX_FILES, ProjectFiles, TargetSetup, health_route
+from loopd.onboarding.project import MAX_FILES, ProjectFiles, TargetSetup, health_route_in
 
 BINARY = "loopd-service"  # it is built only in the scratch worktree
 _SERVES = re.compile(r'ListenAndServe|"net/http"|gin-gonic|labstack/echo|gofiber|go-chi')
@@ -29,7 +29,7 @@ def recognise(project: ProjectFiles) -> TargetSetup | None:
         found=f"a Go module, with its service in {package}" if folder.parts else "a Go module",
         build=f"go build -o {BINARY} {shlex.quote(package)}",
         start=f"./{BINARY}",
-        ready=health_route(re.findall(r'"(?:GET )?(/[\w./-]*)"', code)),
+        ready=health_route_in(code),
         steps=() if '"PORT"' in code else ("Have the service listen on $PORT, or pass it {port} in target.start.",),
     )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loopd.errors import UserError
-from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route
+from loopd.onboarding.project import ProjectFiles, TargetSetup, health_route, health_route_in
 from loopd.repo.packages.install_commands import reached
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
@@ -185,11 +185,10 @@ def _plain(project: ProjectFiles, scripts: dict[str, str], manager: str) -> Targ
     # A compiled file may be stale or missing, so its source is read instead.
     named = re.findall(r"[\w./-]+\.[cm]?[jt]s\b", body)
     source = "".join(project.text(re.sub(r"^(?:\./)?(?:dist|build)/(.*)js$", r"src/\1ts", file)) for file in named)
-    routes = re.findall(r"""(?:\b(?:app|fastify|server)\.get\(|\b(?:url|pathname)\s*===?)\s*["'`](/[^"'`]*)""", source)
     return TargetSetup(
         f"a Node service ({body})",
         start,
-        ready=health_route(routes),
+        ready=health_route_in(source, ("app", "fastify", "server", "")),
         env={"HOST": "127.0.0.1"},
         steps=_port_step(project, source),
     )

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from loopd.languages import role_of
+from loopd.languages.routes import declared_routes
 from loopd.repo.git import Repo
 from loopd.repo.snapshot import INSTALLED
 from loopd.suites.layout import is_named_as_test
@@ -128,6 +129,12 @@ class ProjectFiles:
         found = (path for depth in ("*", "*/*") for kind in SQLITE_SUFFIXES for path in self.folder.glob(depth + kind))
         names = (str(path.relative_to(self.folder)) for path in found if path.is_file())
         return sorted(name for name in names if not name.startswith(".") and name.split("/")[0] not in _NOT_THE_APP)
+
+
+def health_route_in(text: str, owners: Collection[str] | None = None) -> str | None:
+    """Choose a health route among the GETs that source text declares, on one of these objects if any are named."""
+    routes = (each for each in declared_routes(text) if owners is None or each.owner in owners)
+    return health_route(each.path for each in routes if each.method == "GET")
 
 
 def health_route(routes: Iterable[str]) -> str | None:

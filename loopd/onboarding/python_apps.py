@@ -10,7 +10,8 @@ from pathlib import Path
 from loopd.languages import language_of
 from loopd.languages.language import UNPARSABLE
 from loopd.languages.outline import NONE, NOTHING, Node, Outline
-from loopd.onboarding.project import MAX_FILES, ProjectFiles, TargetSetup, health_route
+from loopd.languages.routes import declared_routes
+from loopd.onboarding.project import MAX_FILES, ProjectFiles, TargetSetup, health_route, health_route_in
 
 _FRAMEWORKS = ("FastAPI", "Starlette", "Flask")
 _USUAL_FILES = ("main", "app", "asgi", "wsgi", "server", "api", "__init__")
@@ -47,7 +48,7 @@ def recognise_script(project: ProjectFiles) -> TargetSetup | None:
             return TargetSetup(
                 f"a Python server in {file}",
                 f"{shlex.quote(project.own_python or 'python')} {file}{flag}",
-                ready=health_route(re.findall(r"""path\s*[!=]=\s*["'](/[^"']*)["']""", text)),
+                ready=health_route_in(text),
             )
     return None
 
@@ -66,16 +67,13 @@ def migration_command(project: ProjectFiles, start: str) -> str | None:
 
 def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
     settings = "\n".join(text for f, text in project.sources.items() if f.suffix == ".py" and "settings" in str(f))
-    routes: list[str] = []
-    if urls := re.search(r"""^ROOT_URLCONF\s*=\s*["']([\w.]+)["']""", settings, re.MULTILINE):
-        text = project.text(manage.parent / f"{urls[1].replace('.', '/')}.py")
-        routes = re.findall(r"""^[^#\n]*?\bpath\(\s*["']([^"']*)["']\s*,(?!\s*include)""", text, re.MULTILINE)
+    urls = re.search(r"""^ROOT_URLCONF\s*=\s*["']([\w.]+)["']""", settings, re.MULTILINE)
     # Named even if it is not there yet: the first `migrate` makes it.
     databases = re.findall(r"""BASE_DIR\s*[/,]\s*["']([\w.-]+\.(?:sqlite3?|db))["']""", settings)
     return TargetSetup(
         f"Django in {manage}",
         f"{python} {shlex.quote(str(manage))} runserver --noreload 127.0.0.1:{{port}}",
-        ready=health_route(f"/{route}" for route in routes),
+        ready=health_route_in(project.text(manage.parent / f"{urls[1].replace('.', '/')}.py")) if urls else None,
         sqlite=tuple(str(manage.parent / name) for name in databases),
     )
 
@@ -91,7 +89,7 @@ def _served(project: ProjectFiles, python: str, app: PythonApp, modules: Modules
     return TargetSetup(
         f"{app.framework} in {app.file}",
         start + " --host 127.0.0.1 --port {port}",
-        ready=health_route(_routes(app, modules)),
+        ready=health_route(_routes(project, app, modules)),
         pages=("/", "/openapi.json") if app.framework == "FastAPI" else ("/",),
     )
 
@@ -137,7 +135,7 @@ def _import_path(project: ProjectFiles, file: Path) -> tuple[Path, str]:
     return base, ".".join(parts[:-1] if parts[1:] and parts[-1] == "__init__" else parts)
 
 
-def _routes(app: PythonApp, modules: Modules) -> Iterator[str]:
+def _routes(project: ProjectFiles, app: PythonApp, modules: Modules) -> Iterator[str]:
     """Yield the GET routes whose whole path is certain: a wrong target.ready is worse than none."""
     calls = [call for code in modules.values() for call in code.all("call")]
     mounts = [call for call in calls if _callee(call) in ("include_router", "register_blueprint")]
@@ -152,20 +150,9 @@ def _routes(app: PythonApp, modules: Modules) -> Iterator[str]:
             prefixes |= {name: _prefix(c) for name, c in made.items() if _callee(c) in ("APIRouter", "Blueprint")}
         if file == app.file and not app.is_factory:
             prefixes[app.name] = ""
-        for decorator in reversed(code.all("decorator")):  # in the order of the file
-            owner, _, verb = decorator.label.rpartition(".")
-            prefix = prefixes.get(owner)
-            if verb in ("get", "route") and prefix is not None and (path := _get_path(decorator.parts[0])):
-                yield prefix.rstrip("/") + path
-
-
-def _get_path(route: Node) -> str | None:
-    """Give the path of a route, if it is written out and answers GET."""
-    arguments = route.parts[1:]
-    methods = [each for each in arguments if each.kind == "pair" and each.label == "methods"]
-    if not arguments or (methods and not any(node.label == "GET" for node in methods[0].walk())):
-        return None
-    return _written_out(arguments[0])
+        for route in declared_routes(project.text(file)):
+            if route.method == "GET" and (prefix := prefixes.get(route.owner)) is not None:
+                yield prefix.rstrip("/") + route.path
 
 
 def _prefix(call: Node) -> str | None:
