@@ -1,4 +1,4 @@
-"""Every request that drafting makes goes through here, to the target and nowhere else."""
+"""Send drafting's requests to the target, and hold back those that have no consent."""
 
 import json
 import time

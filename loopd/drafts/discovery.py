@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 from loopd.drafts import routes
 from loopd.drafts.caller import Caller, Disrupted
 from loopd.drafts.consent import Consent, Request
-from loopd.drafts.exploring import Explorer
+from loopd.drafts.explorer import Explorer
 from loopd.drafts.findings import Findings
-from loopd.drafts.folder import suite_folder, suite_texts
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.source import MARK
+from loopd.drafts.suite_files import suite_folder, suite_texts
 from loopd.errors import CannotJudge, SuiteBroken
 from loopd.languages import role_of
 from loopd.results import BEFORE, Selection

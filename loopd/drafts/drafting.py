@@ -8,10 +8,10 @@ from typing import Any
 
 from loopd.drafts.consent import Request
 from loopd.drafts.discovery import explore
-from loopd.drafts.exploring import NOT_DISPOSABLE
+from loopd.drafts.explorer import NOT_DISPOSABLE
 from loopd.drafts.findings import Findings
-from loopd.drafts.folder import suite_folder, suite_texts, write_new
 from loopd.drafts.source import STRING, Draft, render
+from loopd.drafts.suite_files import suite_folder, suite_texts, write_new
 from loopd.drafts.trial import TrialRound, trial_runner
 from loopd.errors import CannotJudge
 from loopd.redaction import Redactor

@@ -1,4 +1,4 @@
-"""What exploring a service finds is collected here: drafts, what they share, and what stood in the way."""
+"""The result of exploring a service: drafts, their shared definitions, and why some routes have no draft."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Make up the values that drafts send. Each has five variants: drafts use three, and all test what is mined."""
+"""Make up the values that drafts send. Each has five variants: drafts use three, and relations must hold for all."""
 
 import math
 import re

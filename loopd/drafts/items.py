@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from loopd.drafts.call_plans import Attempt, CallPlan
 from loopd.drafts.caller import REFUSALS, Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, is_id_name, made, written
-from loopd.drafts.plans import CallPlan, Try
 from loopd.drafts.relations import echoed, first_state, relations
-from loopd.drafts.resources import Resource, Row, ThingMaker, singular
+from loopd.drafts.resources import Resource, Row, RowMaker, places_in, singular
 from loopd.drafts.source import function, literal, snake_case, subscripts
 from loopd.traffic.compare import leaves
 
@@ -35,9 +35,9 @@ class ItemDrafter:
     known: Mapping[str, Resource]
     resource: Resource
     create: CallPlan
-    tries: Sequence[Try]
+    tries: Sequence[Attempt]
     rows: Sequence[Row]  # what each try made
-    things: ThingMaker
+    things: RowMaker
 
     def __post_init__(self) -> None:
         self.name = self.resource.name
@@ -78,7 +78,7 @@ class ItemDrafter:
         """Tell whether a row can be read by itself."""
         resource, key = self.resource, self.resource.key
         reads = [self._call("GET", row) for row in self.rows] if "GET" in resource.on_item else []
-        places = [(), *((name,) for name in reads[0].json)] if reads and isinstance(reads[0].json, dict) else []
+        places = places_in(reads[0].json) if reads else []
         place = next((each for each in places if at(reads[0].json, (*each, key)) == self.rows[0][key]), None)
         if place is None or any(each.status != 200 for each in reads):
             if reads and not reads[-1].ok and reads[-1].status not in REFUSALS:
@@ -191,7 +191,7 @@ class ItemDrafter:
         ):
             if not parent.create or "GET" not in parent.on_item:
                 continue
-            things = ThingMaker(self.caller, self.known, self.things.cleanup)
+            things = RowMaker(self.caller, self.known, self.things.cleanup)
             before = parent.call(self.caller, "GET", things, things[parent.name]).json
             row = things.create(self.resource, 0)
             after = parent.call(self.caller, "GET", things, things[parent.name]).json

@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
+from loopd.drafts.call_plans import CallPlan
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import PASSWORD, SHOWN, TIME, is_id_name, is_unique
 from loopd.drafts.items import body_source, create_source
-from loopd.drafts.plans import CallPlan
 from loopd.drafts.relations import relations
-from loopd.drafts.resources import Resource, Row, ThingMaker, find_rows
+from loopd.drafts.resources import Resource, Row, RowMaker, find_rows, places_in
 from loopd.drafts.source import Source, literal, snake_case, subscripts
 from loopd.traffic.compare import leaves
 from loopd.traffic.openapi import Operation
@@ -56,7 +56,7 @@ class ListDrafter:
     findings: Findings
     known: Mapping[str, Resource]
     resource: Resource
-    things: ThingMaker
+    things: RowMaker
     own: Sequence[Row] = ()  # rows that were just made, oldest first
 
     def __post_init__(self) -> None:
@@ -132,7 +132,7 @@ class ListDrafter:
                 self._add(f"{self.plural}_are_not_listed_under_another_{owner.name}", lines, "GET rows")
 
     def _default_order(self) -> list[str]:
-        """Find an order that is no accident: rows that come as they were made may come otherwise tomorrow."""
+        """Write a check of the list's order, unless that is only the order of creation, which may be chance."""
         is_as_made = [key for key in self._keys(self.rows) if key in self._keys(self.own)] == self._keys(self.own)
         for name in sorted(self._sortable(), key=lambda name: name != self.resource.key):
             values = [row[name] for row in self.rows]
@@ -147,7 +147,7 @@ class ListDrafter:
         """Write that a listed row is what is read by itself, in the fields that both have."""
         resource, some = self.resource, self.rows[:3]
         reads = [resource.call(self.caller, "GET", self.things, row).json for row in some]
-        places = [(), *((name,) for name in (reads[0] if isinstance(reads[0], dict) else ()))]
+        places = places_in(reads[0])
         place = next((each for each in places if at(reads[0], (*each, resource.key)) == some[0][resource.key]), None)
         if place is None:
             return []
@@ -437,10 +437,10 @@ class ListDrafter:
 
 
 def draft_narrowed_list(
-    findings: Findings, resource: Resource, parent: Resource, plan: CallPlan, things: ThingMaker
+    findings: Findings, resource: Resource, parent: Resource, plan: CallPlan, things: RowMaker
 ) -> None:
     """Draft that a list below a parent has that parent's row, and that the list of a new parent is empty."""
-    own = ThingMaker(things.caller, things.resources, things.cleanup)
+    own = RowMaker(things.caller, things.resources, things.cleanup)
     key, other = own[resource.name][resource.key], own.create(parent, 1)
     with_row, without = (plan.send(own.caller, {parent.name: each}, {}).json for each in (own[parent.name], other))
     place = find_rows(with_row, plan.operation, findings.names)

@@ -1,4 +1,4 @@
-"""Find a way to log in, and draft the tests that the service refuses those who have not."""
+"""Find a way to log in, and draft tests that callers without a login are refused."""
 
 import base64
 import re
@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from loopd.drafts.call_plans import Attempt, CallPlan, learn
 from loopd.drafts.caller import FORM, REFUSALS, Answer, Caller, at
 from loopd.drafts.consent import Request
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, InputMaker, made, written
-from loopd.drafts.plans import CallPlan, Try, learn
 from loopd.drafts.source import Source, function, literal, path_source, quoted_path, snake_case, subscripts
 from loopd.traffic.compare import leaves
 from loopd.traffic.openapi import Operation, Schema, SecurityScheme
@@ -29,7 +29,7 @@ Credentials = tuple[str, str]
 
 @dataclass(frozen=True)
 class LoginWay:
-    """A way turns credentials into headers, here and as the body of a draft's `log_in`."""
+    """One way to turn credentials into headers, as a function and as the source of a draft's `log_in`."""
 
     about: str
     headers: Callable[[Credentials], dict[str, str] | None]
@@ -143,11 +143,11 @@ class Login:
                 yield from self._signed_up(operation)
 
     def _signed_up(self, operation: Operation) -> Iterator[tuple[Credentials, str, Callable[[], Credentials]]]:
-        def attempt(plan: CallPlan, variant: int) -> Try:
+        def attempt(plan: CallPlan, variant: int) -> Attempt:
             sent = made(plan.fields, variant, {})
             body = {plan.wrapper: sent} if plan.wrapper else sent
             # A service may refuse to sign up a caller who is logged in.
-            return Try(
+            return Attempt(
                 {}, sent, self.caller.send(plan.operation, operation.path, body=body, headers=self.caller.headers)
             )
 

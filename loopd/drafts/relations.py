@@ -1,4 +1,4 @@
-"""Mine what holds in every sample: echoed values, sums, products, counts, and the state that a new thing starts in."""
+"""Find what holds in every sample: echoed values, sums, products, counts, and the state that a new thing starts in."""
 
 import math
 import operator

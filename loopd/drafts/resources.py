@@ -1,4 +1,4 @@
-"""A resource is a kind of thing that the service lists, and may create, read, change and delete."""
+"""Resources, such as orders: their routes, where replies hold their rows, and how to create one."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+from loopd.drafts.call_plans import CallPlan
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.inputs import VARIANTS, Input, field_of, made, written
 from loopd.drafts.maps import FieldNames
-from loopd.drafts.plans import CallPlan
 from loopd.drafts.routes import pattern
 from loopd.drafts.source import names_in, snake_case, subscripts
 from loopd.traffic.openapi import Operation
@@ -49,7 +49,7 @@ class Resource:
         arguments = dict(zip(parameters_of(operation.path), inputs, strict=True))
         return CallPlan(operation, arguments, wrapper=self.create.wrapper if self.create else "")
 
-    def call(self, caller: Caller, method: str, things: "ThingMaker", row: Row) -> Answer:
+    def call(self, caller: Caller, method: str, things: "RowMaker", row: Row) -> Answer:
         """Read or delete a row."""
         plan = self.item(method)
         return caller.send(plan.operation, plan.path({**things, self.name: row}))
@@ -68,7 +68,7 @@ class Resource:
         return f"expect(api.get(path{f', params={params}' if params else ''}), 200){subscripts(self.rows_at or ())}"
 
 
-class ThingMaker(dict[str, Row]):
+class RowMaker(dict[str, Row]):
     """This creates a row of a resource when it is first asked for, as a draft's fixture does, and deletes it later."""
 
     def __init__(self, caller: Caller, resources: Mapping[str, Resource], cleanup: ExitStack, variant: int = 0) -> None:
@@ -101,24 +101,24 @@ class ThingMaker(dict[str, Row]):
             self.cleanup.callback(resource.call, self.caller, "DELETE", self, row)
         return row
 
-    def family(self, shared: Sequence[str]) -> list["ThingMaker"]:
+    def family(self, shared: Sequence[str]) -> list["RowMaker"]:
         """Give each variant things of its own, but for the shared ones."""
         for name in shared:
             self[name]
         # A row and what it refers to get other variants, or their values would agree by chance.
-        members = [ThingMaker(self.caller, self.resources, self.cleanup, (n + 2) % VARIANTS) for n in range(VARIANTS)]
+        members = [RowMaker(self.caller, self.resources, self.cleanup, (n + 2) % VARIANTS) for n in range(VARIANTS)]
         for member in members:
             member.update(self)
         return members
 
 
-class ThingMissing(Exception):
+class RowMissing(Exception):
     """A row that a request depends on could not be made."""
 
 
 def _usable(row: Any, resource: Resource, response: Answer) -> Row:
     if not response.ok or not isinstance(row, dict) or resource.key not in row:
-        raise ThingMissing(f"It needs a {resource.noun}, and getting one answered {response}")
+        raise RowMissing(f"It needs a {resource.noun}, and getting one answered {response}")
     return row
 
 
@@ -175,7 +175,11 @@ def find_key(row: Any, resource: Resource) -> str:
     return next((plain[name] for name in wanted if name in plain), "")
 
 
+def places_in(reply: Any) -> list[tuple[str, ...]]:
+    """List where a reply may hold its row: at the top, or under one key."""
+    return [(), *((key,) for key in (reply if isinstance(reply, dict) else ()))]
+
+
 def find_row(reply: Any, resource: Resource) -> tuple[str, ...] | None:
     """Find the row in a reply that is one, or that wraps one."""
-    places = [(), *((key,) for key in (reply if isinstance(reply, dict) else ()))]
-    return next((place for place in places if find_key(at(reply, place), resource)), None)
+    return next((place for place in places_in(reply) if find_key(at(reply, place), resource)), None)

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 from loopd.drafts.consent import Request
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
-from loopd.drafts.folder import suite_folder, write_new
 from loopd.drafts.planting import insist_on_planting
 from loopd.drafts.proving import MAX_SOURCE_CHARS, InvariantProof, prove
 from loopd.drafts.source import render
+from loopd.drafts.suite_files import suite_folder, write_new
 from loopd.errors import UserError
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import Model

@@ -1,4 +1,4 @@
-"""`init` reads a project's files through this, to work out how to start it. None of the project's code is run."""
+"""Read a project's files for `init`, without running any of its code."""
 
 import os
 import re
@@ -26,7 +26,7 @@ SQLITE_SUFFIXES = (".sqlite3", ".sqlite", ".db")
 
 @dataclass(frozen=True)
 class TargetSetup:
-    """This says how to run one project."""
+    """How to run one project."""
 
     found: str = ""  # what was recognised, in words
     start: str | None = None

@@ -1,4 +1,4 @@
-"""These are the files that `init` writes."""
+"""The text of the files that `init` writes."""
 
 import json
 from collections.abc import Iterator

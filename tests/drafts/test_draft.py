@@ -5,7 +5,7 @@ from pathlib import Path
 from loopd.config.load import load
 from loopd.drafts.drafting import failures_of
 from loopd.drafts.findings import Findings
-from loopd.drafts.folder import write_new
+from loopd.drafts.suite_files import write_new
 from loopd.repo.git import Repo
 from loopd.run.parts import open_parts
 from tests.drafts import store

@@ -13,7 +13,7 @@ import pytest
 from loopd.drafts import routes
 from loopd.drafts.caller import Caller
 from loopd.drafts.consent import Consent, given_route
-from loopd.drafts.exploring import NOT_DISPOSABLE, Explorer
+from loopd.drafts.explorer import NOT_DISPOSABLE, Explorer
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.relations import relations
 from loopd.drafts.source import render

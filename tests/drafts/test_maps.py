@@ -5,7 +5,7 @@ import math
 import pytest
 
 from loopd.drafts.caller import Caller
-from loopd.drafts.exploring import Explorer
+from loopd.drafts.explorer import Explorer
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.source import render
 from loopd.redaction import Redactor

@@ -1,15 +1,15 @@
-"""Draft the operations that belong to no resource's life: a report, a calculation, an action, or a single setting."""
+"""Draft routes that do not list, create or change rows, such as a report, a calculation, an action or a setting."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from loopd.drafts.call_plans import Attempt, CallPlan, learn
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, InputMaker, made, written
-from loopd.drafts.plans import CallPlan, Try, learn
 from loopd.drafts.relations import relations
-from loopd.drafts.resources import Resource, ThingMaker, last_word
+from loopd.drafts.resources import Resource, RowMaker, last_word
 from loopd.drafts.source import literal, names_in, snake_case
 from loopd.traffic.openapi import Operation
 
@@ -18,7 +18,7 @@ _LABEL = re.compile(r"(?:(?:full|first|display)_)?name|title|description|bio|not
 
 
 @dataclass
-class OperationDrafter:
+class CallDrafter:
     caller: Caller
     findings: Findings
     known: Mapping[str, Resource]
@@ -27,7 +27,7 @@ class OperationDrafter:
         default_factory=dict
     )  # the actions that worked on each path's thing, in order
 
-    def draft(self, start: CallPlan, things: ThingMaker) -> None:
+    def draft(self, start: CallPlan, things: RowMaker) -> None:
         """Draft a call by itself, or else after the actions that came before it, as a delivery follows an order."""
         operation = start.operation
         owner = " ".join(each.source for each in start.arguments.values())
@@ -48,23 +48,23 @@ class OperationDrafter:
         """Draft a call with the fields that it has, and try no others."""
         sent = made(plan.fields, 0, {})
         if (response := plan.send(self.caller, {}, sent)).ok:
-            self._draft_call(plan, [Try({}, sent, response)], [])
+            self._draft_call(plan, [Attempt({}, sent, response)], [])
         else:
             self.findings.add_obstacle(plan.operation, f"It answers {response}")
 
     def _learn(
-        self, start: CallPlan, things: ThingMaker, steps: Sequence[CallPlan]
-    ) -> tuple[CallPlan, Sequence[Try]] | Answer:
-        def attempt(plan: CallPlan, variant: int) -> Try:
+        self, start: CallPlan, things: RowMaker, steps: Sequence[CallPlan]
+    ) -> tuple[CallPlan, Sequence[Attempt]] | Answer:
+        def attempt(plan: CallPlan, variant: int) -> Attempt:
             own = things.family([])[variant]
             for step in steps:
                 step.send(self.caller, own, made(step.fields, 0, own))
             sent = made(plan.fields, variant, own)
-            return Try(own, sent, plan.send(self.caller, own, sent))
+            return Attempt(own, sent, plan.send(self.caller, own, sent))
 
         return learn(start, self.maker, attempt)
 
-    def _draft_call(self, plan: CallPlan, tries: Sequence[Try], steps: Sequence[CallPlan]) -> None:
+    def _draft_call(self, plan: CallPlan, tries: Sequence[Attempt], steps: Sequence[CallPlan]) -> None:
         operation, first = plan.operation, tries[0].response
         lines = [f"assert {step.call_source(written(step.fields, variant=0))}.status_code < 300" for step in steps]
         lines += [f"sent = {written(plan.fields)}"] if plan.fields else []

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from loopd.drafts import routes
+from loopd.drafts.call_plans import Attempt, CallPlan, learn
 from loopd.drafts.caller import FORM, Answer, Caller, at
 from loopd.drafts.consent import Request
 from loopd.drafts.findings import GUESSED, Findings
@@ -14,13 +15,11 @@ from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique
 from loopd.drafts.items import ItemDrafter
 from loopd.drafts.lists import ListDrafter, draft_narrowed_list
 from loopd.drafts.login import ADVICE, NAME_THE_ROUTE, Login
-from loopd.drafts.operations import OperationDrafter
-from loopd.drafts.plans import CallPlan, Try, learn
 from loopd.drafts.resources import (
     Resource,
     Row,
-    ThingMaker,
-    ThingMissing,
+    RowMaker,
+    RowMissing,
     collections,
     find_key,
     find_row,
@@ -29,6 +28,7 @@ from loopd.drafts.resources import (
     parameters_of,
     singular,
 )
+from loopd.drafts.single_calls import CallDrafter
 from loopd.drafts.source import is_free_name, names_in, snake_case, subscripts
 from loopd.errors import OverBudget
 from loopd.redaction import Redactor
@@ -84,7 +84,7 @@ class Explorer:
         return operation
 
     def _draft_as_they_are(self, requests: Sequence[Request]) -> None:
-        drafter = OperationDrafter(self.caller, self.findings, self.known, self.maker)
+        drafter = CallDrafter(self.caller, self.findings, self.known, self.maker)
         for request in requests:
             operation = self._add_operation(request.operation)
             fields = {name: one_of([each if each[1:] else each[0]]) for name, each in request.query.items()}
@@ -163,18 +163,18 @@ class Explorer:
         return resource.name in self.known
 
     @contextmanager
-    def _things(self, operations: Sequence[Operation]) -> Iterator[ThingMaker]:
+    def _things(self, operations: Sequence[Operation]) -> Iterator[RowMaker]:
         try:
             with ExitStack() as cleanup:
-                yield ThingMaker(self.caller, self.known, cleanup)
-        except ThingMissing as problem:
+                yield RowMaker(self.caller, self.known, cleanup)
+        except RowMissing as problem:
             for operation in operations:
                 self.findings.add_obstacle(operation, str(problem))
         except (LookupError, TypeError, AttributeError) as error:  # replies of one route can differ in any way
             for operation in operations:
                 self.findings.add_obstacle(operation, f"Its replies are too irregular to draft from ({error!r}).")
 
-    def _draft_resource(self, resource: Resource, things: ThingMaker) -> None:
+    def _draft_resource(self, resource: Resource, things: RowMaker) -> None:
         rows: list[Row] = []
         if "GET" in resource.on_list and (listed := resource.listing.send(self.caller, things, {})).status == 200:
             resource.rows_at = find_rows(listed.json, resource.on_list["GET"], self.caller.names)
@@ -211,7 +211,7 @@ class Explorer:
             self._draft_narrowed_lists(resource, things)
             items.draft_privacy(None if resource.owners else self._other_user)
 
-    def _draft_narrowed_lists(self, resource: Resource, things: ThingMaker) -> None:
+    def _draft_narrowed_lists(self, resource: Resource, things: RowMaker) -> None:
         """Draft lists such as /customers/{id}/orders, for a resource that has a list of its own too."""
         for parent in (self.known[name] for name in resource.references(self.known) if not resource.owners):
             path = f"{parent.path.rstrip('/')}/{{id}}/{resource.path.rstrip('/').rpartition('/')[2]}"
@@ -229,11 +229,11 @@ class Explorer:
     def _other_user(self) -> Mapping[str, str] | None:
         return self.login.new_user() if self.login.new_user else None
 
-    def _create(self, resource: Resource, method: str, things: ThingMaker) -> ItemDrafter | None:
+    def _create(self, resource: Resource, method: str, things: RowMaker) -> ItemDrafter | None:
         family, operation = things.family(resource.owners), resource.on_list[method]
         rows: dict[int, Any] = {}
 
-        def attempt(plan: CallPlan, variant: int) -> Try:
+        def attempt(plan: CallPlan, variant: int) -> Attempt:
             sent = made(plan.fields, variant, family[variant])
             response = plan.send(self.caller, family[variant], sent)
             if response.ok and (place := find_row(response.json, resource)) is not None:
@@ -244,7 +244,7 @@ class Explorer:
                 row = family[variant].created(resource, sent, response)
                 resource.key = find_key(row, resource) or resource.key
                 rows[variant] = family[variant].keep(resource, row)
-            return Try(family[variant], sent, response)
+            return Attempt(family[variant], sent, response)
 
         learned = learn(resource.whole(method), self.maker, attempt, resource.noun)
         if isinstance(learned, Answer):
@@ -267,7 +267,7 @@ class Explorer:
 
     def _draft_the_rest(self) -> None:
         findings = self.findings
-        drafter = OperationDrafter(self.caller, findings, self.known, self.maker)
+        drafter = CallDrafter(self.caller, findings, self.known, self.maker)
         drafted = {route for draft in findings.drafts for route in draft.routes}
         for operation in list(filter(self._is_allowed, findings.operations)):
             if str(operation) in drafted or str(operation) in findings.obstacles or operation.summary == GUESSED:

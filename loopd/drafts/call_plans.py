@@ -1,4 +1,4 @@
-"""Find a request that an operation accepts, by mending the fields that its refusals name."""
+"""Find a request that an operation accepts, by changing the fields that its error replies name."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ _FREE_FORM = {"name": Schema({"type": "string"}), "rank": Schema({"type": "integ
 
 @dataclass(frozen=True)
 class CallPlan:
-    """A plan is a way to call an operation, which can be carried out here or written into a draft."""
+    """How to call an operation. It can be sent now, or written into a draft."""
 
     operation: Operation
     arguments: Mapping[str, Input] = field(default_factory=dict)  # of the path
@@ -61,8 +61,8 @@ class CallPlan:
 
 
 @dataclass(frozen=True)
-class Try:
-    """A try is one variant of a plan, carried out."""
+class Attempt:
+    """One variant of a plan that was sent, with its reply."""
 
     things: Things
     sent: dict[str, Any]
@@ -76,10 +76,10 @@ def form_source(fields: str) -> str:
 def learn(
     start: CallPlan,
     maker: InputMaker,
-    attempt: Callable[[CallPlan, int], Try],
+    attempt: Callable[[CallPlan, int], Attempt],
     noun: str = "",
     variants: int = VARIANTS,
-) -> tuple[CallPlan, Sequence[Try]] | Answer:
+) -> tuple[CallPlan, Sequence[Attempt]] | Answer:
     """Give a plan with a successful try of each variant, or else the refusal that came last."""
     schemas, required, wrapper = _fields_of(start.operation, noun)
     query = {
@@ -112,7 +112,7 @@ def learn(
     return refusal
 
 
-def _until_refused(plan: CallPlan, attempt: Callable[[CallPlan, int], Try], variants: int) -> Iterator[Try]:
+def _until_refused(plan: CallPlan, attempt: Callable[[CallPlan, int], Attempt], variants: int) -> Iterator[Attempt]:
     for variant in range(variants):
         yield (done := attempt(plan, variant))
         if not done.response.ok:
