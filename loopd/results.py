@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from loopd.system.sandbox import Limits
+from loopd.limits import Limits
 
 Verdict = Literal["passed", "failed", "flaky", "infra", "timeout", "skipped"]
 LogLines = list[tuple[float, str]]  # each with the time it was printed, or 0 if that is unknown

@@ -7,12 +7,15 @@ import click
 
 from loopd.cli import options
 from loopd.cli.running import perform
-from loopd.errors import UserError
+from loopd.errors import Interrupted, OverBudget, UserError
 from loopd.onboarding.init import initialise, next_steps
+from loopd.onboarding.service_checks import sandbox_advice
 from loopd.reports import terminal
 from loopd.reports.log import print_lines
 from loopd.run.request import Request
 from loopd.state.events import Outcome
+from loopd.system.process import stoppable
+from loopd.text import one_line
 
 
 @click.command("init")
@@ -26,7 +29,21 @@ def command(start: str | None, target_url: str | None, disposable: bool, agents:
 
     done = initialise(Path.cwd().resolve(), start, target_url, agents, disposable)
     print_lines(done.lines)
-    print_lines(next_steps(done, _check() if done.may_check else None))
+    outcome = _check() if done.may_check else None
+    if done.may_start and outcome in (None, "green", "red"):
+        _try_the_sandbox(with_suite=outcome is not None)
+    print_lines(next_steps(done, outcome))
+
+
+def _try_the_sandbox(with_suite: bool) -> None:
+    try:
+        with stoppable():
+            advice = sandbox_advice(*options.open_project(None), with_suite)
+    except Interrupted as stop:
+        sys.exit(128 + stop.signal_number)
+    except (UserError, OverBudget, OSError):
+        advice = "The service could not be tried in the sandbox. `loopd doctor` says why."
+    print_lines([(one_line(line, 1000), "yellow") for line in advice.splitlines()])
 
 
 def _check() -> Outcome:

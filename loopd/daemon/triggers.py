@@ -9,7 +9,7 @@ from cronsim import CronSim
 
 from loopd.config.schema import Config
 from loopd.daemon.saves import SaveTracker
-from loopd.daemon.watcher import TICK_MS, Activity, Watcher
+from loopd.daemon.watcher import TICK_MS, Accesses, Watcher
 from loopd.repo.git import Repo
 
 WHOLE_SUITE = "all"
@@ -44,10 +44,10 @@ class Triggers:
         self.everyday_tier = (
             DEFAULT_TIER if config.watch.schedules.keys() - {WHOLE_SUITE, DEFAULT_TIER} else WHOLE_SUITE
         )
-        activity = self._wait(on_saves)
-        if activity.git or time.monotonic() >= self._sweep_at:
+        accesses = self._wait(on_saves)
+        if accesses.git or time.monotonic() >= self._sweep_at:
             self.look_for_commits()
-        if activity.files:
+        if accesses.files:
             self.add(Trigger("save", self.everyday_tier), config.watch.settle)
         self._follow(config.watch.schedules)
 
@@ -80,12 +80,12 @@ class Triggers:
         if tier in (WHOLE_SUITE, self.everyday_tier):
             self._seen = self._position()
 
-    def _wait(self, on_saves: bool) -> Activity:
+    def _wait(self, on_saves: bool) -> Accesses:
         soonest = min(self._waiting.values(), default=float("inf")) - time.monotonic()
         if not 0 < soonest < TICK_MS / 1000:
             return self.watcher.wait(on_saves)
         time.sleep(soonest)  # a whole tick would make it late
-        return Activity()
+        return Accesses()
 
     def _precedence(self, trigger: Trigger) -> tuple[bool, bool, float]:
         return not trigger.mends, trigger.tier != WHOLE_SUITE, self._waiting[trigger]

@@ -23,7 +23,7 @@ BY_FOLDER = sys.platform == "linux"
 
 
 @dataclass(frozen=True)
-class Activity:
+class Accesses:
     git: bool = False
     files: bool = False
 
@@ -38,14 +38,14 @@ class Watcher:
         self._ignored: dict[str, bool] = {}
         self._open_at = 0.0
 
-    def wait(self, with_files: bool) -> Activity:
+    def wait(self, with_files: bool) -> Accesses:
         """Wait for one tick at most, and say where something happened."""
         if with_files != self._with_files:
             self._with_files = with_files
             self.close()
         if self._events is None and time.monotonic() < self._open_at:
             time.sleep(TICK_MS / 1000)
-            return Activity()
+            return Accesses()
         opening = self._events is None
         try:
             self._events = self._events or self._open()
@@ -59,9 +59,9 @@ class Watcher:
                     f"Cannot watch files ({str(error).partition(' about ')[0]}), so changes will be noticed late. "
                     "On Linux, raise fs.inotify.max_user_watches and max_user_instances.",
                 )
-            return Activity(True, with_files)
-        activity = self._sort(changes) if changes else Activity()
-        return Activity(True, with_files) if opening else activity  # anything may have happened before it listened
+            return Accesses(True, with_files)
+        accesses = self._sort(changes) if changes else Accesses()
+        return Accesses(True, with_files) if opening else accesses  # anything may have happened before it listened
 
     def close(self) -> None:
         events, self._events = self._events, None
@@ -94,7 +94,7 @@ class Watcher:
             names[:] = [name for name in names if name not in NEVER_WATCHED and folders[-1] / name not in ignored]
         return folders
 
-    def _sort(self, changes: set[tuple[watchfiles.Change, str]]) -> Activity:
+    def _sort(self, changes: set[tuple[watchfiles.Change, str]]) -> Accesses:
         git, files, added = False, set(), set()
         for change, name in changes:
             path = Path(name)
@@ -114,7 +114,7 @@ class Watcher:
         files = {file for file in files if not self._ignored[file]}
         if added & files:
             self.close()  # the next wait lists the folders again
-        return Activity(git, bool(files))
+        return Accesses(git, bool(files))
 
     def _ignored_among(self, paths: set[str]) -> set[str]:
         if not paths:

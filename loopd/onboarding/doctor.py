@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +16,6 @@ from loopd.onboarding.checks import Check, DoctorReport
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.run import wiring
-from loopd.state.notes import open_ledger
-from loopd.system import lock
-from loopd.targets.isolation import DATABASES_NOTE
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
@@ -76,30 +73,20 @@ def _config(settings: Settings) -> Check:
 
 
 def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Check], None]) -> None:
-    ledger, run_id = open_ledger(repo.home), wiring.new_run_id()
-    with lock.held(repo.home):
-        if any(not name.startswith(DATABASES_NOTE) for name in ledger.names()):
-            # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
-            message = "Not tried, since an interrupted run has left something half done."
-            add(Check("target", "problem", message, "Run `loopd check`, which cleans up after it."))
-            return
+    with ExitStack() as stack:
         try:
-            shell = wiring.make_shell(settings, run_id, ledger)
+            shell, workspace = stack.enter_context(service_checks.trial_run(repo, settings))
+        except Busy:
+            raise
         except UserError as error:
             add(Check.failed("target", error))
             return
-        ledger.put("run", {"run_id": run_id})  # so that the next run finds our processes, if we are killed
         try:
-            with closing(wiring.make_workspace(repo, settings, shell, emit=lambda _: None)) as workspace:
-                try:
-                    add(git_checks.hooks(repo, wiring.make_committer(repo, settings, workspace, shell), can_sign))
-                except UserError as error:
-                    add(Check.failed("git.hooks", error))
-                for check in service_checks.examine(repo, settings, workspace, shell, ledger):
-                    add(check)
-        finally:
-            if all(name == "run" or name.startswith(DATABASES_NOTE) for name in ledger.names()):
-                ledger.drop("run")
+            add(git_checks.hooks(repo, wiring.make_committer(repo, settings, workspace, shell), can_sign))
+        except UserError as error:
+            add(Check.failed("git.hooks", error))
+        for check in service_checks.examine(repo, settings, workspace, shell, shell.ledger):
+            add(check)
 
 
 def _providers(settings: Settings) -> Iterator[Check]:

@@ -35,6 +35,7 @@ class Initialised:
     lines: list[Line]  # what was found and written
     steps: list[str]  # what is left to do
     may_check: bool = False  # tests were adopted, and the user has said that the data is throwaway
+    may_start: bool = False  # a new set-up has all that its service needs
 
 
 def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> Initialised:
@@ -109,7 +110,9 @@ def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes],
     elif obstacles:
         steps += ["Run `loopd check`. If tests fail already, `loopd baseline` records them.", _COMMIT, _RUN]
     may_check = bool(adopted) and setup.disposable and not obstacles
-    return {project.folder / "loopd.toml": config, **files}, Initialised(lines, steps, may_check)
+    return {project.folder / "loopd.toml": config, **files}, Initialised(
+        lines, steps, may_check, bool(setup.start) and not obstacles
+    )
 
 
 def _line(text: str, style: str) -> Line:

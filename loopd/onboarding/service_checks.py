@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
@@ -15,13 +15,15 @@ from loopd.repo.workspace import Workspace
 from loopd.reports.words import tally
 from loopd.results import Selection
 from loopd.run import wiring
-from loopd.state.notes import NoteFolder
+from loopd.state.notes import NoteFolder, open_ledger
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import REMEDY, fail_differently
 from loopd.suites.interpreter import find_python
 from loopd.suites.selecting import pytest_paths
+from loopd.system import lock
 from loopd.targets.isolation import DATABASES_NOTE, database_warning
+from loopd.targets.missing_lines import explain_harmlessly
 from loopd.targets.reloading import UNCONFINED
 from loopd.targets.sandboxing import Sandbox, Untried
 from loopd.targets.shell import Shell, database_server
@@ -29,6 +31,45 @@ from loopd.targets.target import Code, Target
 from loopd.text import one_line
 
 MOST_LISTED = 5
+
+
+@contextmanager
+def trial_run(repo: Repo, settings: Settings) -> Iterator[tuple[Shell, Workspace]]:
+    """Hold the repo as a run does, for passes that leave no record."""
+    ledger, run_id = open_ledger(repo.home), wiring.new_run_id()
+    with lock.held(repo.home):
+        if any(not name.startswith(DATABASES_NOTE) for name in ledger.names()):
+            # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
+            problem = "Not tried, since an interrupted run has left something half done."
+            raise UserError(problem, "Run `loopd check`, which cleans up after it.")
+        shell = wiring.make_shell(settings, run_id, ledger)
+        ledger.put("run", {"run_id": run_id})  # so that the next run finds our processes, if we are killed
+        try:
+            with closing(wiring.make_workspace(repo, settings, shell, emit=lambda _: None)) as workspace:
+                yield shell, workspace
+        finally:
+            if all(name == "run" or name.startswith(DATABASES_NOTE) for name in ledger.names()):
+                ledger.drop("run")
+
+
+def sandbox_advice(repo: Repo, settings: Settings, with_suite: bool) -> str:
+    """Say what a new set-up lacks for the sandbox. Without the suite, nothing outside the limits is changed."""
+    with trial_run(repo, settings) as (shell, workspace):
+        if untried := shell.sandbox.why_untried():
+            return str(untried)
+        if with_suite:
+            checks = {check.name: check for check in examine(repo, settings, workspace, shell, shell.ledger)}
+            return checks["sandbox"].message if "sandbox" in checks and checks["sandbox"].status == "warning" else ""
+        with closing(wiring.make_target(repo, settings, workspace, shell, shell.ledger)) as target:
+
+            def starts() -> bool:
+                with suppress(WillNotStart):
+                    _come_up(target, Code(workspace.base.commit), Budget(settings.config.budget))
+                    return True
+                return False
+
+            needs = explain_harmlessly(shell.sandbox, starts)
+    return needs and f"The service does not start in the sandbox, so patches would be proposed untried.\n{needs}"
 
 
 def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Iterator[Check]:

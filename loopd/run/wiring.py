@@ -9,6 +9,7 @@ from pathlib import Path
 from loopd.config.load import Settings
 from loopd.errors import UserError, WillNotStart
 from loopd.fixers.llm import presets
+from loopd.limits import Limits
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.carry import Carrier
 from loopd.repo.committer import Committer
@@ -22,7 +23,6 @@ from loopd.state.notes import NoteFolder, open_ledger
 from loopd.state.store import Journal
 from loopd.suites.kinds import make_suite
 from loopd.system.orphans import RUN_TAG
-from loopd.system.sandbox import Limits
 from loopd.targets.deployed import Deployed
 from loopd.targets.environment import Environment
 from loopd.targets.isolation import Isolation

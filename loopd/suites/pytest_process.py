@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loopd.errors import SuiteBroken
+from loopd.limits import Limits
 from loopd.probes.suite._loopd_suite.wire import MAX_MESSAGE_CHARACTERS, shorten
 from loopd.system import process, sandbox
 from loopd.system.children import Channel, Message
@@ -23,7 +24,7 @@ CONFINE_SECONDS = 60
 
 class PytestProcess:
     def __init__(
-        self, folder: Path, listener: socket.socket, selector: selectors.BaseSelector, limits: sandbox.Limits | None
+        self, folder: Path, listener: socket.socket, selector: selectors.BaseSelector, limits: Limits | None
     ) -> None:
         self.limits = limits and limits.also_writing(folder)
         self.folder, self.listener, self.selector = folder, listener, selector
@@ -62,7 +63,7 @@ class PytestProcess:
         # The leader's last words come after everything that was sent before them.
         return sorted(received, key=lambda each: each[0] is self.leader)
 
-    def _take_filter(self, connection: socket.socket, limits: sandbox.Limits) -> None:
+    def _take_filter(self, connection: socket.socket, limits: Limits) -> None:
         """A sandboxed job's first connection says that it is confined, and brings the listener of its filter."""
         with connection:
             connection.settimeout(CONFINE_SECONDS)
@@ -82,7 +83,7 @@ def short_temp() -> str:
 
 
 @contextmanager
-def pytest_process(limits: sandbox.Limits | None) -> Iterator[PytestProcess]:
+def pytest_process(limits: Limits | None) -> Iterator[PytestProcess]:
     """Make the folder and socket for one process, and kill whatever was launched into them at the end."""
     with (
         tempfile.TemporaryDirectory(prefix="loopd-", dir=short_temp(), ignore_cleanup_errors=True) as folder,

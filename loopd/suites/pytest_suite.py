@@ -8,6 +8,7 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
+from loopd.limits import Limits, variables_within
 from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
 from loopd.suites.boot import suite_env
 from loopd.suites.common import out_of_time
@@ -16,7 +17,6 @@ from loopd.suites.pytest_process import PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
 from loopd.suites.source import SuiteSources
 from loopd.system.children import Channel, Message
-from loopd.system.sandbox import Limits, variables_within
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from loopd.errors import Interrupted
+from loopd.limits import Limits, variables_within
 from loopd.system import sandbox
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -49,7 +50,7 @@ def run(
     stdin: bytes = b"",
     whole: bool = False,
     started: Callable[[int], None] | None = None,
-    limits: sandbox.Limits | None = None,
+    limits: Limits | None = None,
 ) -> Finished:
     """Run a command to its end. Only the tail of its output is kept, unless `whole`.
 
@@ -58,7 +59,7 @@ def run(
     """
     # The output's files must lie in the sandbox, or it would refuse `>/dev/stderr`.
     folder = next((path for path in limits.writable if path.is_dir()), None) if limits else None
-    env = sandbox.variables_within(limits, env)
+    env = variables_within(limits, env)
     with (
         tempfile.TemporaryFile() as source,
         tempfile.TemporaryFile(dir=folder) as out,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from loopd.limits import Limits, variables_within
 from loopd.results import LogLines
 from loopd.system import orphans, process, sandbox
 
@@ -20,7 +21,7 @@ MAX_LINE_BYTES = 20_000
 
 
 class Service:
-    def __init__(self, command: str, cwd: Path, env: Mapping[str, str], limits: sandbox.Limits | None = None) -> None:
+    def __init__(self, command: str, cwd: Path, env: Mapping[str, str], limits: Limits | None = None) -> None:
         self.tag = os.urandom(8).hex()
         self._older = frozenset(psutil.pids())
         source, sink = os.pipe()
@@ -30,7 +31,7 @@ class Service:
                 lambda: subprocess.Popen(
                     process.shell(command),
                     cwd=cwd,
-                    env={**sandbox.variables_within(limits, env), orphans.SERVICE_TAG: self.tag},
+                    env={**variables_within(limits, env), orphans.SERVICE_TAG: self.tag},
                     stdin=subprocess.DEVNULL,
                     stdout=sink,
                     stderr=sink,

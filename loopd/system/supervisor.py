@@ -13,10 +13,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
+from loopd.limits import DEVICES, NETWORK_CALLS, Limits
 from loopd.probes.suite._loopd_suite.confine import MACHINES
 from loopd.system import destinations
 from loopd.system.destinations import Destination
-from loopd.system.sandbox import DEVICES, NETWORK_CALLS, Limits
 
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _QUESTION = struct.Struct("QIIiIQ6Q")
@@ -27,7 +27,7 @@ _MESSAGE_BYTES = 64  # of each entry that sendmmsg is given
 class Supervisor(threading.Thread):
     def __init__(self, listener: int, limits: Limits) -> None:
         super().__init__(daemon=True)
-        self.listener, self.limits, self.activity = listener, limits, limits.activity
+        self.listener, self.limits, self.accesses = listener, limits, limits.accesses
         self.names = {number: name for name, number in MACHINES[os.uname().machine][1].items()}
         self.allowed = destinations.Allowed(limits.connect or ())
 
@@ -56,26 +56,26 @@ class Supervisor(threading.Thread):
                 error = 0
             else:
                 error = max((self._refusal(each) for each in _destinations(pid, call, arguments)), default=0)
-        return error if self.limits.enforced and call != "bind" else 0
+        return error if self.limits.enforced and call in NETWORK_CALLS and call != "bind" else 0
 
     def _refusal(self, destination: Destination) -> int:
-        if destination in self.allowed or destination in self.activity.sockets:
+        if destination in self.allowed or destination in self.accesses.sockets:
             return 0
         if isinstance(destination, str) and destination.startswith("/") and not os.path.exists(destination):
             return errno.ENOENT
         holders = destinations.local_sockets(destination)
-        if holders and holders <= self.activity.sockets:
+        if holders and holders <= self.accesses.sockets:
             return 0
         if isinstance(destination, str) or destination[1]:  # resolvers try port 0 to sort their answers
-            self.activity.addresses.add(destinations.written(destination))
+            self.accesses.addresses.add(destinations.written(destination))
         # A service that waits for one of its own processes to listen expects the usual error.
         return errno.ECONNREFUSED if holders == set() else errno.EACCES
 
     def _note_socket(self, pid: int, arguments: Sequence[int]) -> None:
-        self.activity.sockets.add(os.stat(f"/proc/{pid}/fd/{_signed(arguments[0])}").st_ino)
+        self.accesses.sockets.add(os.stat(f"/proc/{pid}/fd/{_signed(arguments[0])}").st_ino)
         path = _destination(pid, arguments[1], arguments[2])
         if isinstance(path, str) and path.startswith("/") and not os.path.exists(path):
-            self.activity.sockets.add(path)
+            self.accesses.sockets.add(path)
 
     def _note_file(self, pid: int, call: str, arguments: Sequence[int]) -> None:
         if call not in ("openat", "mkdirat", "unlinkat", "renameat", "renameat2"):
@@ -84,14 +84,16 @@ class Supervisor(threading.Thread):
         flags = arguments[2] if call.startswith("open") else os.O_RDONLY if call == "execve" else os.O_WRONLY
         if flags & os.O_PATH or _is_within(path, (*DEVICES, *self.limits.writable, Path("/proc"))):
             return
+        if "__pycache__" in path.parts:  # Python does without
+            return
         if call.startswith(("unlink", "rename")):
             if path.exists():
-                self.activity.removed.add(path)
+                self.accesses.removed.add(path)
         elif flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
             if not (call.startswith("mkdir") and path.exists()):
-                self.activity.written.add(path)
+                self.accesses.written.add(path)
         elif not _is_within(path, self.limits.readable) and path.exists():
-            self.activity.read.add(path)
+            self.accesses.read.add(path)
 
 
 def _destinations(pid: int, call: str, arguments: Sequence[int]) -> list[Destination]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from loopd.system.sandbox import Limits
+from loopd.limits import Limits
 from loopd.trace.redirect import BOOT, redirect
 
 

@@ -41,7 +41,7 @@ class GoToolchain:
         environment = environment.also_reading(*(path.resolve() for path in toolchain if path.is_absolute()))
         if environment.limits and not _may_write(Path(settings["GOCACHE"]), environment.limits.writable):
             variables["GOCACHE"] = str(cache_folder(environment.tree) / "go-build")
-            environment = environment.with_variables(**variables)  # a suite in Go needs it too
+            environment = environment.with_variables(**variables)  # a suite in Go is sandboxed too
         if traced and not (why := _why_untraceable(settings)):
             variables |= _coverage(settings, environment)
         elif traced and is_named:  # otherwise it may be only the suite that is written in Go

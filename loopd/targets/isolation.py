@@ -101,7 +101,7 @@ class Isolation:
             self._run_step("data.reset", self.data.reset, environment)
 
     def close(self) -> None:
-        if self.sandbox.has_run_a_patch and (refused := sorted(self.sandbox.activity.addresses)[:10]):
+        if self.sandbox.has_run_a_patch and (refused := sorted(self.sandbox.accesses.addresses)[:10]):
             text = f"The sandbox refused connections to {', '.join(map(one_line, refused))}."
             self._note("sandbox", f"{text} If the service needs one, list it in target.connect.")
         if self._builds:
@@ -161,7 +161,7 @@ class Isolation:
             return ""
         contents = (self.repo.resolve(code.commit or "", "tree"), sorted(code.overlay.items()), is_sandboxed)
         trial = self.sandbox.trial
-        limits = trial and (sorted(trial.added), trial.enforced)
+        limits = trial and (sorted(trial.added), trial.enforced, trial.watched)
         return hashlib.sha256(repr((contents, limits)).encode()).hexdigest()
 
     def _fresh_database(self, stack: ExitStack, version: str) -> dict[str, str]:

@@ -8,17 +8,20 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from ipaddress import ip_address
 from pathlib import Path
+from typing import Protocol
 
+from loopd.config.load import Settings
+from loopd.config.schema import TargetConfig
 from loopd.errors import OverBudget, UserError
+from loopd.limits import KEYS, Accesses, ConfigEntry, TrialLimits
 from loopd.system import destinations, sandbox
-from loopd.system.sandbox import Activity
-from loopd.targets.sandboxing import KEYS, Line, Sandbox, Trial
 
 MOST_TRIALS = 24
+MOST_ROUNDS = 4
 MOST_IN_A_FOLDER = 4  # more entries than this are written as their folder
 REAL_DATA = (
     "A patch can then change whatever is there. If that is real data, give each pass its own instead, "
@@ -30,43 +33,76 @@ NOT_FOUND = (
 )
 
 
-def explain(box: Sandbox, check: Callable[[], bool]) -> str:
+class Triable(Protocol):
+    """What is needed of the sandbox."""
+
+    settings: Settings
+    target: TargetConfig
+    variables: Mapping[str, str]
+
+    @property
+    def secrets(self) -> frozenset[str]: ...
+
+    def trying(self, trial: TrialLimits) -> AbstractContextManager[Accesses]: ...
+
+
+class _Trials:
+    def __init__(self, box: Triable, check: Callable[[], bool]) -> None:
+        self.box, self.check, self.left = box, check, MOST_TRIALS
+        self.secrets = [("pass_env", name) for name in sorted(box.secrets - set(box.target.pass_env))]
+
+    def works_with(self, lines: Iterable[ConfigEntry]) -> bool:
+        return self._run(TrialLimits(frozenset(lines)))[0]
+
+    def watch(self, lines: Iterable[ConfigEntry], enforced: bool) -> tuple[bool, list[ConfigEntry]]:
+        """Tell whether it works, and what it tries to use outside the limits."""
+        # Watching takes the same listener as limiting the network.
+        works, accesses = self._run(TrialLimits(frozenset(lines), enforced, watched=sandbox.can_limit_the_network()))
+        return works, list(_used(self.box, accesses, was_allowed=not enforced))
+
+    def _run(self, trial: TrialLimits) -> tuple[bool, Accesses]:
+        self.left -= 1
+        with self.box.trying(trial) as accesses, suppress(UserError, OverBudget):
+            return self.left >= 0 and self.check(), accesses
+        return False, accesses
+
+
+def explain(box: Triable, check: Callable[[], bool]) -> str:
     """Say what to add to the config. Say nothing if the check passes as it is."""
-    trials = 0
-
-    def works_with(lines: Iterable[Line]) -> bool:
-        nonlocal trials
-        trials += 1
-        with suppress(UserError, OverBudget), box.trying(Trial(frozenset(lines))):
-            return trials <= MOST_TRIALS and check()
-        return False
-
-    lines = [("pass_env", name) for name in sorted(box.secrets - set(box.target.pass_env))]
-    if sandbox.can_limit_the_network():  # watching takes the same listener
-        with suppress(UserError, OverBudget), box.trying(Trial(enforced=False)) as activity:
-            try:
-                check()
-            finally:
-                lines += _used(box, activity)
-    if not works_with(lines):
+    trials = _Trials(box, check)
+    lines = [*trials.secrets, *trials.watch((), enforced=False)[1]]
+    if not trials.works_with(lines):
         lines = [*(line for line in lines if line[0] != "connect"), ("connect", "*")]
-        if box.target.disposable or not works_with(lines):
+        if box.target.disposable or not trials.works_with(lines):
             return NOT_FOUND
-    if not (lines := needed(lines, works_with)):
-        return ""
-    changes_data = any(key in ("writable", "connect") for key, _ in lines)
-    return f"{to_add(box, lines)}\n{REAL_DATA * changes_data}".strip()
+    return to_add(box, needed(lines, trials.works_with))
 
 
-def to_add(box: Sandbox, lines: Collection[Line]) -> str:
+def explain_harmlessly(box: Triable, check: Callable[[], bool]) -> str:
+    """Explain a failure without ever allowing a write or a connection. So a line for those is not verified."""
+    trials, used = _Trials(box, check), list[ConfigEntry]()
+    lines = trials.secrets
+    for _ in range(MOST_ROUNDS):
+        works, used = trials.watch(lines, enforced=True)
+        if works:
+            return to_add(box, needed(lines, trials.works_with))
+        if not (reads := [line for line in used if line[0] == "readable" and line not in lines]):
+            break
+        lines = [*lines, *reads]
+    return to_add(box, [line for line in used if line[0] != "readable"])
+
+
+def to_add(box: Triable, lines: Collection[ConfigEntry]) -> str:
     """Write the lines whole, with the entries that the config has already."""
     keys = [key for key in KEYS if any(name == key for name, _ in lines)]
     values = {key: [*getattr(box.target, key), *(value for name, value in lines if name == key)] for key in keys}
     written = (f"{key} = {json.dumps(values[key], ensure_ascii=False)}" for key in keys)
-    return "\n".join([f"It needs {' and '.join(f'target.{key}' for key in keys)}. Put this in [target]:", *written])
+    needs = f"It needs {' and '.join(f'target.{key}' for key in keys)}. Put this in [target]:"
+    caution = [REAL_DATA] if {"writable", "connect"} & set(keys) else []
+    return "\n".join([needs, *written, *caution]) if keys else ""
 
 
-def needed(lines: list[Line], works_with: Callable[[list[Line]], bool]) -> list[Line]:
+def needed(lines: list[ConfigEntry], works_with: Callable[[list[ConfigEntry]], bool]) -> list[ConfigEntry]:
     """Take away all that is not needed: each key's entries together, and then by halves."""
     groups = [group for key in KEYS if (group := [line for line in lines if line[0] == key])]
     while groups:
@@ -78,7 +114,7 @@ def needed(lines: list[Line], works_with: Callable[[list[Line]], bool]) -> list[
     return lines
 
 
-def _used(box: Sandbox, activity: Activity) -> Iterator[Line]:
+def _used(box: Triable, accesses: Accesses, was_allowed: bool) -> Iterator[ConfigEntry]:
     project, home = box.settings.project, Path(box.variables.get("HOME", "/")).resolve()
     wide = {*project.parents, project, home, *home.parents, *(home / name for name in (".cache", ".config", ".local"))}
 
@@ -88,14 +124,15 @@ def _used(box: Sandbox, activity: Activity) -> Iterator[Line]:
         return str("~" / path.relative_to(home)) if path.is_relative_to(home) else str(path)
 
     # To make or remove a file takes its folder.
-    changed = {*activity.written, *(path.parent for path in activity.removed)}
-    writable = _outermost({next(filter(os.path.exists, (path, *path.parents))) for path in changed}, wide)
-    yield from (("writable", written(path)) for path in writable)
+    changed = {*accesses.written, *(path.parent for path in accesses.removed)}
+    if was_allowed:
+        changed = {next(filter(os.path.exists, (path, *path.parents))) for path in changed}
+    yield from (("writable", written(path)) for path in _outermost(changed, wide))
     # A folder that was only listed would open all of its files.
-    read = {path for path in activity.read if os.path.exists(path) and path not in wide}
+    read = {path for path in accesses.read if os.path.exists(path) and path not in wide}
     yield from (("readable", written(path)) for path in _outermost(read, wide))
     texts = " ".join([*box.variables.values(), *box.settings.dotenv.values()])
-    yield from (("connect", address) for address in named(activity.addresses, texts))
+    yield from (("connect", address) for address in named(accesses.addresses, texts))
 
 
 def _outermost(paths: set[Path], wide: Collection[Path]) -> list[Path]:

@@ -6,23 +6,21 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge
+from loopd.limits import Accesses, Limits, TrialLimits
 from loopd.redaction import has_a_secrets_name, is_secret_file
 from loopd.repo.packages.dependencies import cache_folder
 from loopd.repo.scratch import Scratch
 from loopd.system import sandbox
-from loopd.system.sandbox import Activity, Limits
 from loopd.targets.environment import Environment
 from loopd.text import decode
 
-Line = tuple[str, str]  # a key of [target], and one entry for its list
-KEYS = ("writable", "readable", "connect", "pass_env")
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".pip", ".config/pip", ".config/uv", ".config/pypoetry")
 
 
@@ -34,20 +32,12 @@ class Untried(CannotJudge):
         self.cause = cause
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Other limits than the config's, under which unpatched code is tried to learn what it needs."""
-
-    added: frozenset[Line] = frozenset()
-    enforced: bool = True
-
-
 class Sandbox:
     def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
         self.settings, self.target, self.variables = settings, settings.config.target, variables
-        self.activity = Activity()
+        self.accesses = Accesses()
         self.has_run_a_patch = False
-        self.trial: Trial | None = None
+        self.trial: TrialLimits | None = None
         self._fails_inside: Callable[[], bool] | None = None  # a check that unpatched code passes only outside
         self._needs: str | None = None
 
@@ -109,12 +99,12 @@ class Sandbox:
         return works
 
     @contextmanager
-    def trying(self, trial: Trial) -> Iterator[Activity]:
-        self.trial, self.activity = trial, Activity()
+    def trying(self, trial: TrialLimits) -> Iterator[Accesses]:
+        self.trial, self.accesses = trial, Accesses()
         try:
-            yield self.activity
+            yield self.accesses
         finally:
-            self.trial, self.activity = None, Activity()
+            self.trial, self.accesses = None, Accesses()
 
     def around(self, environment: Environment) -> Environment:
         """Confine an environment in the scratch worktree, if the sandbox is on. See `with_dependencies` too."""
@@ -132,7 +122,8 @@ class Sandbox:
             connect=None if is_open else tuple(map(self._address, connect or ())),
             withheld=self.secrets - set(self._entries("pass_env") or ()),
             enforced=self.trial is None or self.trial.enforced,
-            activity=self.activity,
+            watched=bool(self.trial and self.trial.watched),
+            accesses=self.accesses,
         )
         java = f'{environment.variables.get("JAVA_TOOL_OPTIONS", "")} "-Djava.io.tmpdir={temp}"'.strip()
         confined = replace(environment, limits=limits.also_writing(temp, environment.tree))
@@ -170,7 +161,10 @@ class Sandbox:
 
     def _entries(self, key: str) -> list[str] | None:
         """Give a list of the config, with what the trial adds. Give None for a `connect` that allows everything."""
-        entries = [*getattr(self.target, key), *(value for name, value in (self.trial or Trial()).added if name == key)]
+        entries = [
+            *getattr(self.target, key),
+            *(value for name, value in (self.trial or TrialLimits()).added if name == key),
+        ]
         return None if key == "connect" and "*" in entries else entries
 
     def _paths(self, key: str) -> list[Path]:

@@ -134,6 +134,5 @@ def test_a_service_with_a_database_that_does_not_fit_in_the_sandbox(shop, postgr
     ran, checks = doctor(shop)
     assert (ran.code, checks["sandbox"]["status"]) == (0, "warning")
     assert having(checks, "ok") >= {"database", "target", "worktree"}
-    assert "Permission denied" in checks["sandbox"]["message"]
-    assert "target.writable" in checks["sandbox"]["remedy"]
+    assert "\nwritable = [" in checks["sandbox"]["message"]
     assert (postgres.databases(role), list(shop.root.glob(".git/loopd/ledger/*"))) == ([], [])

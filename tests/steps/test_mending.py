@@ -152,7 +152,6 @@ def test_a_patch_that_makes_an_invariant_skip_is_reverted(broken, provider):
 
 def test_a_patch_that_newly_breaks_require_does_not_land(broken, provider):
     broken.write("lint.sh", "if grep -q sloppy shop.py; then echo no sloppy code; exit 1; fi  # the project's rule\n")
-    broken.append("lint.sh", "touch ~/lint-cache\n")  # which fails in the sandbox
     broken.configure(commands={"require": "sh lint.sh", "after": "echo {outcome} {branch} $LOOPD_OUTCOME > ../after"})
     broken.commit()
     relax = patch("lint.sh", "if grep -q sloppy shop.py; then echo no sloppy code", "if false; then echo")

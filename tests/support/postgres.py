@@ -37,8 +37,10 @@ class Postgres:
         data, self.port = self.folder / "data", free_port()
         initdb = [programs() / "initdb", "-D", data, "-U", "admin", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(initdb, check=True, capture_output=True, **user)
-        (data / "pg_hba.conf").write_text("host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 password\n")
-        settings = [f"port={self.port}", "listen_addresses=127.0.0.1", "unix_socket_directories="]
+        (data / "pg_hba.conf").write_text(
+            "local all admin trust\nhost all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 password\n"
+        )
+        settings = [f"port={self.port}", "listen_addresses=127.0.0.1", f"unix_socket_directories={self.folder}"]
         settings += [] if durable else ["fsync=off", "autovacuum=off", "shared_buffers=16MB", "password_encryption=md5"]
         command = [programs() / "postgres", "-D", data, *(f"--{each}" for each in settings)]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **user)

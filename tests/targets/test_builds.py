@@ -42,7 +42,7 @@ def test_each_version_gets_its_own_output(shop, rig, build, show, target, times)
     patch, trial = run.patched("source", "two"), Code(run.unpatched.commit, {"source": b"six"})
     order = [Code(), run.unpatched, patch, trial, run.unpatched, patch, patch]
     assert [run.run(code, show).text for code in order] == ["one", "one", "two", "six", "one", "two", "two"]
-    assert builds() == times
+    assert builds() == times + (not sandbox.why_unavailable())  # the first pass builds outside the sandbox
 
 
 def test_a_stale_or_spoilt_output_never_answers_and_the_users_is_left_alone(shop, rig):
@@ -89,11 +89,11 @@ def test_a_green_run_that_uses_none_of_this_pays_for_none_of_it(shop):
     command = [sys.executable, "-X", "importtime", "-P", "-m", "loopd", "check"]
     ran = subprocess.run(command, cwd=shop.root, env=shop.env, capture_output=True, text=True)
     assert (ran.returncode, "loopd.targets.isolation" in ran.stderr) == (0, True)
-    assert "psycopg" not in ran.stderr and "landlock" not in ran.stderr
+    assert "psycopg" not in ran.stderr and "_loopd_suite.confine" not in ran.stderr
     assert not list((shop.home / "tmp").glob("loopd-*/*/shop"))
 
 
-def test_a_broken_build_is_bisected_and_mended_though_it_does_not_fit_in_the_sandbox(shop, provider):
+def test_a_broken_build_is_bisected_and_proposed_though_it_does_not_fit_in_the_sandbox(shop, provider):
     build = "echo > ~/cache && python -Sm py_compile shop.py"
     shop.configure(target={"build": build, "disposable": True}, loop={"trace": False})
     body = '\n    return "Welcome to the little shop, "'
@@ -102,5 +102,5 @@ def test_a_broken_build_is_bisected_and_mended_though_it_does_not_fit_in_the_san
     shop.replace("shop.py", "def greeting(name):", "def greeting(name)")
     culprit = shop.commit()
     ran = shop.loopd("run", "--json")
-    assert (ran.outcome, culprit in ran.stdout) == ("fixed", True)
-    assert ("target.writable" if not sandbox.why_unavailable() else "without a sandbox") in shop.read("LOOP.md")
+    assert (ran.outcome, culprit in ran.stdout) == ("proposed", True)
+    assert ("target.writable" if not sandbox.why_unavailable() else "no sandbox") in shop.read("LOOP.md")

@@ -39,14 +39,14 @@ def test_traced_and_untraced_builds_are_kept_apart(shop, rig):
 
 
 @pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
-def test_the_sandbox_has_a_cache_that_is_filled_once_and_that_the_suite_does_not_use(shop, rig):
+def test_the_sandbox_has_a_cache_that_is_filled_once_and_a_suite_that_is_not_traced(shop, rig):
     with_go(shop, {"start": "go run ."})
     run = rig()
     assert run.run(run.unpatched, "mkdir $GOCACHE && echo kept > $GOCACHE/entry").ok
     assert run.run(run.unpatched, "cat $GOCACHE/entry").text == "kept"
     assert (shop.home / "log/go").read_text().split() == ["env", "list"]
     with run.target.prepared(Code(run.unpatched.commit, traced=True)) as environment:
-        assert not {"GOCACHE", "GOFLAGS"} & environment.client_variables.keys()
+        assert {"GOCACHE", "GOFLAGS"} & environment.client_variables.keys() == {"GOCACHE"}
 
 
 @pytest.mark.parametrize("settings", [{"GOVERSION": "go1.19.8"}, {"GOFLAGS": "-overlay=mine.json"}])

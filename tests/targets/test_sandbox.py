@@ -14,10 +14,12 @@ from loopd.system import sandbox
 from loopd.targets.missing_lines import needed
 from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
+from tests.support.postgres import postgres
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL
 from tests.support.provider import patch
-from tests.support.servers import get
+from tests.support.servers import get, reloading
 
+__all__ = ["postgres"]
 needs_landlock = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="this system has no Landlock")
 
 
@@ -374,3 +376,37 @@ def test_a_patch_cannot_write_to_home_or_the_users_tree(broken, provider):
     ran = broken.loopd("run", "--json")
     assert (ran.code, ran.statuses) == (1, ["reverted", "reverted"])
     assert not any(file.exists() for file in files)
+
+
+@needs_landlock
+@pytest.mark.parametrize("over", ["tcp", "socket"])
+def test_a_patch_cannot_empty_a_real_postgresql_table(broken, provider, postgres, over):
+    role = postgres.new_role()
+    postgres.create(role, role)
+    postgres.query("create table orders as select 1 as id", role)
+    address = f"localhost:{postgres.port}" if over == "tcp" else f"{postgres.folder}/.s.PGSQL.{postgres.port}"
+    url = (
+        postgres.url(role) if over == "tcp" else f"host={postgres.folder} port={postgres.port} user=admin dbname={role}"
+    )
+    use_orders(broken, f"__import__('psycopg').connect({url!r})")
+    ran = run_with(broken, provider, "query('delete from orders')")
+    assert (ran.outcome, postgres.query("select id from orders", role)) == ("proposed", [1])
+    assert lines_in(ran.json["patches"][0]["reason"]) == {"connect": [address]}
+
+
+@needs_landlock
+def test_init_prints_the_lines_and_changes_nothing_outside(shop):
+    (shop.root / "loopd.toml").unlink()
+    shop.replace("app.py", "import shop\n", "import shop\n\nLOG = open(os.path.expanduser('~/shop.log'), 'a')\n")
+    ran = shop.loopd("init", "--start", "python app.py")
+    assert (ran.code, lines_in(ran.stdout + ran.stderr)) == (0, {"writable": ["~/shop.log"]})
+    assert not (shop.home / "shop.log").exists()
+
+
+def test_a_reload_target_gets_its_patch_untried(broken, provider):
+    reloading(broken)
+    broken.configure(target={"sandbox": None})
+    broken.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
+    ran = broken.loopd("run", "--json")
+    assert ran.outcome == "proposed" and 'sandbox = "off"' in ran.json["patches"][0]["reason"]
+    assert [each["stage"] for each in ran.json["verifications"] if each["stage"] == "patch"] == []

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.errors import WillNotStart
+from loopd.limits import Limits
 from loopd.repo.packages import mirror
 from loopd.repo.packages.lock_files import LockFile, package_name
 from loopd.system import process
-from loopd.system.sandbox import Limits
 from loopd.text import last_lines
 
 _INSTALL = {
