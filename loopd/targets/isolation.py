@@ -133,6 +133,8 @@ class Isolation:
         environment = self.shell.unconfined_environment(tree, url, **placeholders)
         if confined:
             environment = with_dependencies(self.sandbox.around(environment), self.workspace.scratch())
+        else:
+            self.sandbox.make_writable()
         environment = self._with_its_database_only(stack, environment)
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")

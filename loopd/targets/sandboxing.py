@@ -113,8 +113,7 @@ class Sandbox:
         temp = private_temp(environment.tree)
         temp.mkdir(mode=0o700, exist_ok=True)
         writable, connect = self._paths("writable"), self._entries("connect")
-        for path in () if self.trial else writable:
-            _make(path)
+        self.make_writable()
         is_open = connect is None or self.target.disposable or not sandbox.can_limit_the_network()
         limits = Limits(
             writable=tuple(writable),
@@ -130,6 +129,14 @@ class Sandbox:
         # The JVM ignores TMPDIR, and git stops at a config that it cannot read.
         confined = confined.with_variables(TMPDIR=str(temp), JAVA_TOOL_OPTIONS=java, GIT_CONFIG_GLOBAL=os.devnull)
         return confined.also_connecting(address_of(environment.url)) if environment.url else confined
+
+    def make_writable(self) -> None:
+        """Make what `writable` lacks, since only what exists can be allowed. A name with a suffix is a file's."""
+        for path in self._paths("writable") if self.is_on and not self.trial else ():
+            with suppress(OSError):
+                if not path.exists():
+                    (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
+                    path.touch()
 
     def around_install(self, environment: Environment) -> Environment:
         """Confine `setup` or an install, if an earlier patch may have left code in the caches that it uses.
@@ -191,14 +198,6 @@ def with_dependencies(environment: Environment, scratch: Scratch) -> Environment
 def address_of(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
-
-
-def _make(path: Path) -> None:
-    """Make a missing path, since only what exists can be allowed. A name with a suffix is taken for a file's."""
-    with suppress(OSError):
-        if not path.exists():
-            (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
-            path.touch()
 
 
 def private_temp(worktree: Path) -> Path:

@@ -52,7 +52,7 @@ def test_a_stale_or_spoilt_output_never_answers_and_the_users_is_left_alone(shop
     assert [run.run(Code(), "cat dist/out; echo spoilt > dist/out").text for _ in range(2)] == ["one", "one"]
     run.run(run.unpatched, "rm -r dist; ln -s ~/shop/dist dist")
     assert run.run(run.unpatched, "cat dist/out").text == "one"
-    assert (builds(), shop.read("dist/out")) == (1, "stale")
+    assert (builds(), shop.read("dist/out")) == (1 + (not sandbox.why_unavailable()), "stale")
     run.target.close()
     assert not list((shop.home / "tmp").rglob(".builds"))
 

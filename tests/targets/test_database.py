@@ -146,7 +146,7 @@ def test_a_template_is_read_once_whatever_its_name_and_the_connection_may_drop(p
 @pytest.mark.parametrize(
     ("more", "data", "times"),
     [
-        ("true", {}, 2),
+        ("true", {}, 3),  # the first pass is outside the sandbox, so it does not show that it works inside
         ("touch client.py", {}, 4),
         ("true", {"reset": "true"}, 4),
         (psql("ALTER DATABASE $PGDATABASE SET search_path = public") if programs() else "", {}, 4),

@@ -410,3 +410,12 @@ def test_a_reload_target_gets_its_patch_untried(broken, provider):
     ran = broken.loopd("run", "--json")
     assert ran.outcome == "proposed" and 'sandbox = "off"' in ran.json["patches"][0]["reason"]
     assert [each["stage"] for each in ran.json["verifications"] if each["stage"] == "patch"] == []
+
+
+@needs_landlock
+def test_a_kernel_whose_landlock_knows_no_truncation_still_refuses_it(shop, rig, monkeypatch):
+    monkeypatch.setattr("loopd.probes.suite._loopd_suite.confine.landlock_version", lambda: 1)
+    shop.write("../precious.txt", "mine")
+    shop.configure(target={"disposable": True})
+    commands = ["echo > new", python(f"import os; os.truncate('{shop.home}/precious.txt', 0)")]
+    assert which_work(rig(), commands) == commands[:1]
