@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, takewhile
@@ -165,11 +166,13 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
     if settings.other_target:
         why = "Checks with --target-url say nothing of the project's own target"
     elif note.checks:
-        tree = contents.read(repo)
+        with ThreadPoolExecutor(1) as pool:  # in a large repo, each takes about as long as the other
+            ignored = pool.submit(ignored_source.read, repo)
+            tree = contents.read(repo)
         files = tree.files
         digest = settings_digest(settings, files)
         ours = [each for each in reversed(note.checks) if each.settings == digest]
-        with_ignored = files | ignored_source.read(repo)
+        with_ignored = files | ignored.result()
         code: Callable[[tuple[str, ...]], str] = cache(lambda apart: code_digest(with_ignored, apart))
 
         def is_present(check: StoredCheck) -> bool:
