@@ -12,7 +12,7 @@ from loopd.patch.change import Change
 from loopd.patch.weakening import rejects
 
 _TRIVIAL = frozenset[Value]((0, 1, -1, ""))
-_ASSIGNMENTS = ("annotated", "AugAssign", "augmented_assignment_expression", "assignment_statement")
+_ASSIGNMENTS = ("annotated", "AugAssign", "augmented_assignment_expression", "assignment_statement", "expression_list")
 _BRANCH_IN_TEXT = re.compile(r"\b(?:if|elif|elsif|unless|when|case)\b")
 _LITERAL_IN_TEXT = re.compile(r"""(?:\breturn|\bthen|[-=]>|(?<![<>=!])=)\s*(?:-?\d|["']|true\b|false\b)""")
 

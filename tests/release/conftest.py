@@ -4,7 +4,7 @@ import pytest
 
 from tests.release.recording import Recording
 
-RELEASES = ["format1"]
+RELEASES = ["format1", "baseline1"]  # each is named for the format that it brought
 
 
 @pytest.fixture(params=RELEASES)

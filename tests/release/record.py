@@ -31,7 +31,7 @@ from tests.release.recording import (
     use,
 )
 from tests.support.patches import FIX
-from tests.support.project import APP, CLIENT, INVARIANTS, SHOP, Project, until
+from tests.support.project import APP, BAD_TOTAL, CLIENT, GOOD_TOTAL, INVARIANTS, SHOP, Project, until
 from tests.support.provider import ScriptedProvider
 
 
@@ -123,6 +123,20 @@ def record_kills(home, model, out):
     shop.loopd("check")  # ends what the killed run left running
 
 
+def record_baseline(home, out):
+    """Both invariants are known to fail, and one of them has passed since."""
+    shop = Recording(out, Project(home / "baseline")).restore().project
+    before = stored(shop)
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+    assert shop.loopd("baseline").code == 0
+    shop.replace("shop.py", BAD_TOTAL, GOOD_TOTAL)
+    assert shop.loopd("check").code == 0
+    save(shop, out / "baseline/loopd.baseline.json", shop.read("loopd.baseline.json"))
+    for file, text in stored(shop).items() - before.items():
+        if file.name.startswith("baseline"):
+            save(shop, out / "baseline/git-dir" / file, text)
+
+
 def record_surface(shop, checkout, out):
     for name, facts in {
         "commands": surface.commands(shop),
@@ -144,6 +158,7 @@ def main(checkout, out):
         shop = Project(home / "runs")
         record_runs(shop, model, out)
         record_kills(home, model, out)
+        record_baseline(home, out)
         record_surface(shop, checkout, out)
     for file in filter(Path.is_file, out.rglob("*")):
         for path in (home, checkout, sys.prefix, sys.base_prefix):

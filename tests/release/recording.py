@@ -7,6 +7,7 @@ A recording is a folder that record.py made:
     LOOP.md       as the last run left it
     git-dir/      what the release kept under .git/loopd/
     killed/NAME/  what a killed run added to that, and its diff of the user's files
+    baseline/     a baseline, and the note of what has passed since
     printed/      what the release printed
     surface/      its public names, one fact a line
     config.example.toml
@@ -100,6 +101,10 @@ class Recording:
         if (diff := self.folder / f"killed/{name}/uncommitted.diff").exists():
             self.project.git("apply", str(diff))
         return self.json(f"killed/{name}/git-dir/ledger/run.json")["run_id"]
+
+    def restore_baseline(self):
+        self._copy("baseline/git-dir")
+        self.project.write("loopd.baseline.json", self.text("baseline/loopd.baseline.json"))
 
     def _copy(self, folder):
         source = self.folder / folder

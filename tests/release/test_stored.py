@@ -168,3 +168,14 @@ def test_the_status_knows_the_old_proposal_and_takes_no_old_run_for_a_check(old,
     assert project.loopd("status", "--json").json["next"][0]["command"] == f"loopd apply {proposed}"
     project.loopd("dismiss", proposed)
     assert project.loopd("status", "--json").json["state"] == "unknown"
+
+
+@pytest.mark.parametrize("recording", ["baseline1"], indirect=True)
+def test_the_old_baseline_excuses_what_has_not_passed_since(old, project):
+    old.restore_baseline()
+    project.break_total()
+    ran = project.loopd("check", "--json")
+    assert (ran.outcome, {each["id"]: each["known"] for each in ran.json["invariants"]}) == (
+        "red",
+        {TOTAL: False, GREETING: True},
+    )

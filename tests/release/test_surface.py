@@ -22,9 +22,9 @@ PRESET_KEYS = {
 # CHANGELOG.md gives the upgrade step for each.
 CHANGED_ON_PURPOSE = {
     'config.fixer.search may be "land"',
-    'config.fixer.undo defaults to "land"',
-    'config.loop.compare defaults to "report"',
-    'config.target.sandbox defaults to "auto"',
+    'config.fixer.undo = "land"',
+    'config.loop.compare = "report"',
+    'config.target.sandbox = "auto"',
 }
 
 FIXTURES_AND_MARKER = """\
