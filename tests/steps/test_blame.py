@@ -16,7 +16,7 @@ def green(shop):
         "        self.end_headers()",
         '        self.send_header("Retry-After", "0")\n        self.end_headers()',
     )
-    shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]})
+    shop.configure(target={"disposable": True}, fixer={"order": ["builtin"], "undo": "land"})
     shop.commit()
     assert shop.loopd("check").code == 0
     return shop

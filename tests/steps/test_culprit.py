@@ -25,7 +25,9 @@ def test_bisect_skips_what_does_not_start_looks_inside_merges_and_undo_goes_firs
     shop.git("merge", "-q", "--no-ff", "side", "-m", "Merge side")
     shop.write("invariants/test_shop.py", invariants)
     model = provider(FIX)
-    shop.configure(target={"disposable": True}, providers={"p": model.table()}, fixer={"order": ["p", "builtin"]})
+    shop.configure(
+        target={"disposable": True}, providers={"p": model.table()}, fixer={"order": ["p", "builtin"], "undo": "land"}
+    )
     shop.commit()
     ran = shop.loopd("run", "--json", "--since", good)
 
@@ -37,7 +39,7 @@ def test_bisect_skips_what_does_not_start_looks_inside_merges_and_undo_goes_firs
 
 
 def test_undoing_uncommitted_work_is_only_proposed_and_apply_takes_it(shop):
-    shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]})
+    shop.configure(target={"disposable": True}, fixer={"order": ["builtin"], "undo": "land"})
     shop.commit()
     assert shop.loopd("check").code == 0  # remembers the green commit
     shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
