@@ -17,11 +17,6 @@ def run_branch(run_id: str) -> str:
     return f"loopd/{run_id}"
 
 
-def attempt_refs(run_id: str) -> tuple[str, str, str]:
-    """Give the run's ref, and the two that stand in for it once the run has a branch."""
-    return run_ref(run_id), f"{run_ref(run_id)}/attempts", f"refs/{run_ref(run_id)}"
-
-
 class Workspace:
     """Nothing is made until it is first needed, so a green run pays for none of it."""
 
@@ -78,13 +73,11 @@ class Workspace:
 
     def propose(self, commit: str) -> None:
         """Point the run's branch at this commit."""
-        ref, below, alias = attempt_refs(self.run_id)
+        ref = run_ref(self.run_id)
         # git reads `loopd/<id>` as refs/loopd/<id> first, so merging or pushing the branch would take the snapshot.
-        # The attempts move one level down, and an alias that git tries second keeps their old name working.
         if attempts := self.repo.resolve(ref):
-            self.repo.output("update-ref", alias, attempts)
             self.repo.output("update-ref", "-d", ref)
-            self.repo.output("update-ref", below, attempts)
+            self.repo.output("update-ref", f"{ref}/attempts", attempts)
         self.repo.output("update-ref", f"refs/heads/{run_branch(self.run_id)}", commit)
 
     def close(self) -> None:

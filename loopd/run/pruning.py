@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 
-from loopd.repo.git import Repo
-from loopd.repo.workspace import attempt_refs
+from loopd.repo.git import GitFailed, Repo
 from loopd.state import worktrees
 from loopd.state.store import Store, has_open_proposal
 
@@ -44,14 +44,15 @@ def _forget_removed_worktrees(repo: Repo, store: Store) -> None:
 
 
 def _delete_attempts(repo: Repo, is_unwanted: Callable[[str], bool]) -> None:
+    # Earlier releases kept a second name for some runs under refs/refs/.
     refs = repo.line("for-each-ref", "--format=%(refname)", "refs/loopd/", "refs/refs/loopd/").splitlines()
     orders = [f"delete {ref}\n" for ref in refs if is_unwanted(ref.partition("/loopd/")[2].partition("/")[0])]
     repo.output("update-ref", "--stdin", stdin="".join(orders).encode())
 
 
 def _forget_refs(repo: Repo, store: Store, run_id: str) -> None:
-    for ref in attempt_refs(run_id):
-        repo.attempt("update-ref", "-d", ref)
+    with suppress(GitFailed):
+        _delete_attempts(repo, run_id.__eq__)
     record = store.read(run_id)
     # A branch that the user has added to is theirs now, and git itself spares one that is checked out.
     if record and record.end.branch and repo.resolve(f"refs/heads/{record.end.branch}") == record.end.branch_commit:

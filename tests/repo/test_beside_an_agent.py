@@ -71,7 +71,7 @@ def test_propose_then_apply_then_revert(broken, provider):
     broken.git("init", "-q", "--bare", "../remote")
     broken.git("push", "-q", "../remote", branch)
     assert "unfinished" not in broken.git("-C", "../remote", "log", "--all", "-p")
-    assert broken.git("show", f"refs/loopd/{run_id}:private.txt") == "unfinished"
+    assert broken.git("show", f"refs/loopd/{run_id}/attempts:private.txt") == "unfinished"
 
     (broken.root / "private.txt").unlink()
     applied = broken.loopd("apply", run_id, "--json")
