@@ -6,8 +6,6 @@ from typing import NamedTuple
 from loopd.languages.language import TitledTest
 from loopd.languages.script_tests import scan
 
-_DESCRIBE = re.compile(r"\b(?:(?:test\.)?describe(?=\s*[.(])|(?<!\.)(?:context|suite)(?=\s*\())")
-
 
 class JestTest(NamedTuple):
     groups: tuple[str, ...]  # the literal titles around it, outermost first
@@ -29,12 +27,8 @@ class JestTest(NamedTuple):
 
 
 def jest_tests(source: str) -> list[JestTest]:
-    # A block is called as a test is, so the scanner finds it under a test's name, and with this mark.
-    calls = scan(_DESCRIBE.sub("test.$block", source)).tests
-    blocks = [call for call in calls if call.text.startswith("test . $block")]
-    return [
-        JestTest(tuple(block.title for block in blocks if _holds(block, test)), test) for test in scan(source).tests
-    ]
+    tests, blocks, _ = scan(source)
+    return [JestTest(tuple(block.title for block in blocks if _holds(block, test)), test) for test in tests]
 
 
 def _holds(block: TitledTest, test: TitledTest) -> bool:
@@ -43,4 +37,4 @@ def _holds(block: TitledTest, test: TitledTest) -> bool:
 
 def describes(source: str, title: str) -> bool:
     """Tell whether the source has a block with this title."""
-    return bool(re.search(rf"""\bdescribe\s*\(\s*["'`]{re.escape(title)}["'`]""", source))
+    return any(block.title == title for block in scan(source).blocks)

@@ -10,7 +10,6 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from loopd.languages.language import TitledTest
-from loopd.languages.script_tests import scan
 from loopd.redaction import MARK, Redactor
 
 VARIABLE = re.compile(r"\{\{([^{}]+)\}\}")
@@ -44,7 +43,9 @@ class PostmanRequest:
 
     @cached_property
     def assertions(self) -> list[TitledTest]:
-        tests = scan(re.sub(r"\bpm\s*\.\s*test\b", "test", self.scripts)).tests
+        from loopd.languages.script_tests import scan  # noqa: PLC0415  a pytest run should not load the parser
+
+        tests = scan(self.scripts).tests
         return [*tests, *(TitledTest(title, 0, 0, "") for _, title in _OLD_STYLE_TEST.findall(self.scripts))]
 
     def skips(self, title: str) -> bool:

@@ -1,71 +1,71 @@
-"""This scanner finds the tests in JavaScript and TypeScript.
-
-Stored hashes are made of its tokens, so it cannot give way to the parser. It also reads files that do not parse.
-"""
+"""Find the tests in JavaScript and TypeScript, and the blocks that group them."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from loopd.languages.language import TitledTest
+import tree_sitter
+import tree_sitter_typescript
 
-_TOKEN = re.compile(
+from loopd.languages.language import TitledTest
+from loopd.languages.syntax import Syntax, children, source
+
+_GRAMMARS = (tree_sitter_typescript.language_tsx, tree_sitter_typescript.language_typescript)
+_WORD = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`|[\w$]+|\\.|\S""", re.DOTALL
 )
 _NOT_TESTS = {"describe", "step", "use", "extend", "beforeEach", "beforeAll", "afterEach", "afterAll"}
 
 
-class ScannedScript(NamedTuple):
+class ScriptTests(NamedTuple):
     tests: tuple[TitledTest, ...]
+    blocks: tuple[TitledTest, ...]  # `describe` and its like
     rest: str  # all that is outside the tests, without comments or layout
 
 
-def _closing(words: list[str], opening: int) -> int:
-    depth = 0
-    for index in range(opening, len(words)):
-        depth += (words[index] == "(") - (words[index] == ")")
-        if depth == 0:
-            return index
-    return len(words) - 1
-
-
-def _test_call(words: list[str], start: int) -> tuple[str, int] | None:
-    """Find the title and the last token of `test("title", ...)` or `it.each(...)("title", ...)`."""
-    index = start + 1
-    while index + 1 < len(words) and words[index + 1] not in _NOT_TESTS:
-        if words[index] == ".":
-            index += 2
-        elif words[index] != "(":
-            break
-        elif len(words[index + 1]) > 1 and words[index + 1][0] in "\"'`":
-            return re.sub(r"\\(.)", r"\1", words[index + 1][1:-1]), _closing(words, index)
-        else:
-            index = _closing(words, index) + 1
-    return None
-
-
-def _plain(words: list[str]) -> str:
-    """Join tokens without quotes, semicolons and commas, on which formatters differ."""
-    return " ".join(word.strip("\"'") for word in words if word not in (";", ","))
-
-
 @lru_cache(maxsize=256)
-def scan(source: str) -> ScannedScript:
-    words, lines = [], []
-    line = position = 0
-    for token in _TOKEN.finditer(source):
-        line, position = line + source.count("\n", position, token.start()), token.start()
-        if not token[0].startswith(("//", "/*")):
-            words.append(token[0])
-            lines.append(line + 1)
-    tests, rest = [], []
-    inside_until = -1
-    for index, word in enumerate(words):
-        starts = word in ("test", "it") and (words[index - 1] != "." or words[index - 2] == "t")
-        if starts and (call := _test_call(words, index)):
-            title, end = call
-            tests.append(TitledTest(title, lines[index], lines[end], _plain(words[index : end + 1])))
-            inside_until = max(inside_until, end)
-        if index > inside_until:
-            rest.append(word)
-    return ScannedScript(tuple(tests), _plain(rest))
+def scan(text: str) -> ScriptTests:
+    data = text.encode(errors="replace")
+    roots = [tree_sitter.Parser(tree_sitter.Language(grammar())).parse(data).root_node for grammar in _GRAMMARS]
+    tests, blocks, rest, end = [], [], [], 0
+    stack = [min(roots, key=lambda root: root.has_error)]
+    while stack:
+        call = stack.pop()
+        stack += reversed(call.named_children)
+        if (title := _title(call)) is None or not (chain := _callee(call)):
+            continue
+        if source(chain[0]) in ("t", "pm") and chain[1:]:  # a subtest of node:test, or Postman's
+            chain = chain[1:]
+        start, names = chain[0].start_byte, [source(each) for each in chain]
+        lines = data.count(b"\n", 0, start) + 1, data.count(b"\n", 0, call.end_byte) + 1
+        if "describe" in names or names in (["context"], ["suite"]):
+            blocks.append(TitledTest(title, *lines, _plain(data[start : call.end_byte])))
+        elif names[0] in ("test", "it") and _NOT_TESTS.isdisjoint(names):
+            tests.append(TitledTest(title, *lines, _plain(data[start : call.end_byte])))
+            rest.append(data[end:start])
+            end = max(end, call.end_byte)
+    return ScriptTests(tuple(tests), tuple(blocks), _plain(b" ".join([*rest, data[end:]])))
+
+
+def _title(call: Syntax) -> str | None:
+    """Give the string with which a call's arguments begin, if they do."""
+    arguments = call.child_by_field_name("arguments") if call.type == "call_expression" else None
+    first = next(iter(children(arguments)), None) if arguments and arguments.type == "arguments" else None
+    word = _WORD.match(source(first))
+    return re.sub(r"\\(.)", r"\1", word[0][1:-1]) if word and word[0][0] in "\"'`" else None
+
+
+def _callee(call: Syntax) -> list[Syntax]:
+    """Give the names in `test.only(...)` or `it.each(...)(...)`, or none for any other form."""
+    names: list[Syntax] = []
+    node = call.child_by_field_name("function")
+    while node and node.type != "identifier" and _title(node) is None:
+        names[:0] = filter(None, [node.child_by_field_name("property")])
+        node = node.child_by_field_name("object") or node.child_by_field_name("function")
+    return [node, *names] if node and node.type == "identifier" else []
+
+
+def _plain(code: bytes) -> str:
+    """Drop comments, layout, quotes, semicolons and commas, on which formatters differ."""
+    words = _WORD.findall(code.decode(errors="replace"))
+    return " ".join(word.strip("\"'") for word in words if word not in (";", ",") and word[:2] not in ("//", "/*"))
