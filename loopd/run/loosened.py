@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from loopd.results import STAND_INS, Result, Selection
-from loopd.run.memory import Remembered, loosening
+from loopd.run.memory import Remembered, loosening, migrated_hash
 from loopd.state.checks import Change, Watched
 
 _JUDGED = ("passed", "flaky", "failed")
@@ -40,7 +40,8 @@ def follow(
             id=key, shown=shown(key), verdict=verdict, hash=source, seen=commit, branch=branch, target=target
         )
 
-    entries = {(each.id, each.branch): each for each in watched}
+    migrated = (e.model_copy(update={"hash": migrated_hash(e.hash, seen.results.get(e.id))}) for e in watched)
+    entries = {(each.id, each.branch): each for each in migrated}
     for key, old in called_out.items():
         entries.setdefault((key, seen.branch), watch(key, old["verdict"], old["hash"], old.get("seen")))
 

@@ -13,8 +13,9 @@ from loopd.state.notes import project_note
 from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.selecting import is_under
-from loopd.suites.source import is_same_source
+from loopd.suites.source import DATA_MARK, SuiteSources
 
+HASH_FORMAT = 2
 Remembered = dict[str, Any]  # an invariant's verdict and source hash, and where it was last seen and last green
 
 
@@ -33,6 +34,7 @@ class Memory:
 
     def ratchet(self, verdicts: Verdicts, selection: Selection) -> list[Ratcheted]:
         """List the ways in which the suite asks less than it did."""
+        self._migrate(verdicts)
         changes = list(self._changes(verdicts, selection))
         # What was only ever seen on another branch has not been taken from this one.
         commits = {self.known[change.id].get("seen") for change in changes}
@@ -57,6 +59,7 @@ class Memory:
                     self.known[key] = {
                         "verdict": result.verdict,
                         "hash": result.source_hash,
+                        "hash_format": HASH_FORMAT,
                         "seen": head,
                         "green": green,
                     }
@@ -65,11 +68,33 @@ class Memory:
     def by_key(self, verdicts: Verdicts) -> dict[str, Result]:
         return {self.key(result.id): result for result in verdicts.reported}
 
+    def _migrate(self, verdicts: Verdicts) -> None:
+        """Rewrite each hash that an earlier release stored, the first time that its invariant runs.
+
+        For a Jest, Go or Java test, one release stored the hash of a whole file, and one a list of hashes.
+        """
+        sources = SuiteSources(self.repo.root)
+        for key, result in self.by_key(verdicts).items():
+            if (entry := self.known.get(key)) and "hash_format" not in entry:
+                stored = migrated_hash(entry["hash"], result)
+                if stored != result.source_hash and result.location:
+                    files = {file for file, _, _ in sources.invariant(result.location).lines}
+                    stored = result.source_hash if stored in map(sources.hash_of_file, files) else stored
+                entry.update(hash=stored, hash_format=HASH_FORMAT)
+
     def _changes(self, verdicts: Verdicts, selection: Selection) -> Iterator[Ratcheted]:
         now = self.by_key(verdicts)
         for key, old in self.known.items():
             if change := loosening(key, old, now, selection):
                 yield Ratcheted(id=key, change=change)
+
+
+def migrated_hash(stored: str, now: Result | None) -> str:
+    """Rewrite a hash from an earlier release, which may list whole files' hashes too, and has none of test data."""
+    if DATA_MARK in stored:
+        return stored
+    own = stored.partition(" ")[0]
+    return now.source_hash if now and own == now.source_hash.partition(" ")[0] else own
 
 
 def loosening(
@@ -84,9 +109,9 @@ def loosening(
         return "missing" if was_selected and not (narrowed or cut_short) else None
     if result.verdict == "skipped" and old["verdict"] != "skipped":
         # A draft that writes sits out a run against another URL, and is none the weaker for it.
-        sits_out = f"requires {DISPOSABLE}:" in result.message and is_same_source(old["hash"], result.source_hash)
+        sits_out = f"requires {DISPOSABLE}:" in result.message and old["hash"] == result.source_hash
         return None if sits_out and old["verdict"] != "failed" else "skipped"
     turned_green = old["verdict"] == "failed" and result.verdict in ("passed", "flaky")
-    if turned_green and result.source_hash and old["hash"] and not is_same_source(old["hash"], result.source_hash):
+    if turned_green and result.source_hash and old["hash"] not in ("", result.source_hash):
         return "edited"
     return None

@@ -49,7 +49,6 @@ class SuiteFiles:
         self._code = [file for file in self.files if role_of(file) == "code"]
         self._run_as_tests = [os.path.relpath(path, root) for path in tests if role_of(path.name) == "code"]
         self._data = [file for file in dict.fromkeys([*self.named, *self.files]) if role_of(file) == "data"]
-        self._by_whole_name: set[Frame] = set()  # the Jest, Go and Java tests that `locate` has found
         self._titled: defaultdict[str, list[tuple[str, TitledTest]]] = defaultdict(list)
         for file in self._code:
             for test in language_of(file).titled_tests(self.sources.read(file)):
@@ -87,7 +86,6 @@ class SuiteFiles:
         if case.suite == "schemathesis":
             return self._operations_named(case.name)
         if java := self._java_tests(case):
-            self._by_whole_name.update(java)
             return java
         if files := self.find(case.name):
             return [Frame(file, 1) for file in files]
@@ -103,7 +101,6 @@ class SuiteFiles:
             found = self._in_the_same_block(case, found)
         if not found:
             found = self._go_tests(case) or self._jest_tests_named(case, files)
-            self._by_whole_name.update(found)
         found = found or [Frame(file, 1, title) for file in files]
         return found or [Frame(frame.file, frame.line, title) for frame in self.frames(case.detail)[:1]]
 
@@ -196,8 +193,6 @@ class SuiteFiles:
         )
 
     def hash_of(self, place: Frame | None) -> str:
-        if place and place in self._by_whole_name:
-            return self.sources.hash_with_files(place)
         if place and self.sources.request_at(place):  # its environment may hold the values that it expects
             return self.sources.hash_of(place, [f for f in self._data if f in self.named and f != place.file])
         return self.sources.hash_of(place)

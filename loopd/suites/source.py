@@ -32,7 +32,7 @@ class SuiteSources:
         self._data_in = cache(self._find_data)
         self.read = cache(self._read)
         self.text = cache(lambda file: decode(self.read(file))[0])
-        self._hash_of_file = cache(lambda file: _digest(hashed_text(self.read(file)).split()))
+        self.hash_of_file = cache(lambda file: _digest(hashed_text(self.read(file)).split()))
         self.imported_by = cache(lambda file: language_of(file).imports(file, self))
 
     def _is_file(self, file: str) -> bool:
@@ -75,7 +75,7 @@ class SuiteSources:
         if location is None:
             return ""
         source = self.invariant(location)
-        return _digest([*source.hashed, *map(self._hash_of_file, data_files)]) + self._data_mark(source)
+        return _digest([*source.hashed, *map(self.hash_of_file, data_files)]) + self._data_mark(source)
 
     def _data_mark(self, source: InvariantSource) -> str:
         """Sum up the data files that a test names, beside it or below, since they may hold what it expects."""
@@ -83,7 +83,7 @@ class SuiteSources:
         folders = {posixpath.dirname(file) for file, _, _ in source.lines if role_of(file) == "code"} if names else ()
         near = {file for folder in folders for file in self._data_in(folder)}
         files = sorted(file for file in near if posixpath.basename(file) in names)
-        return f" {DATA_MARK}{_digest([*map(self._hash_of_file, files)])}" if files else ""
+        return f" {DATA_MARK}{_digest([*map(self.hash_of_file, files)])}" if files else ""
 
     def _find_data(self, folder: str) -> list[str]:
         """List the data in a folder of tests and two levels below. Other folders may hold the service's own."""
@@ -92,15 +92,6 @@ class SuiteSources:
         found = (path for depth in ("*", "*/*", "*/*/*") for path in (self.root / folder).glob(depth))
         return [os.path.relpath(path, self.root) for path in found if _DATA_NAME.fullmatch(path.name)]
 
-    def hash_with_files(self, location: Frame) -> str:
-        """Give the test's hash, and after it that of each whole file that it rests on.
-
-        Release 0.1.0 found a Jest, Go or Java test only by where it failed, and stored the hash of that whole file.
-        """
-        source = self.invariant(location)
-        files = dict.fromkeys(file for file, _, _ in source.lines)
-        return " ".join([_digest(source.hashed), *map(self._hash_of_file, files)]) + self._data_mark(source)
-
     def excerpt(self, file: str, first: int, last: int | None) -> Excerpt:
         lines = re.split(r"\r\n?|\n", self.text(file).rstrip("\r\n"))[first - 1 : last]
         return file, first, first + len(lines) - 1, "\n".join(lines) + "\n"
@@ -108,12 +99,6 @@ class SuiteSources:
 
 def _digest(words: list[str]) -> str:
     return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()[:16]
-
-
-def is_same_source(stored: str, now: str) -> bool:
-    """Tell whether two values of `Result.source_hash` are of the same test, whichever release stored the first."""
-    first, *others = stored.split(" ")
-    return {first, *(each for each in others if each.startswith(DATA_MARK))} <= set(now.split(" "))
 
 
 def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerpt]:

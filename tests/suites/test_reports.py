@@ -14,17 +14,27 @@ import pytest
 
 from loopd.config.load import load
 from loopd.config.schema import SuiteConfig
+from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.results import Frame, Result, Selection
+from loopd.run.memory import Memory
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.state.events import Ratcheted
+from loopd.state.notes import project_note
+from loopd.state.store import Store
+from loopd.steps.verdicts import Verdicts
 from loopd.suites.judges import judges
-from loopd.suites.source import is_same_source, source_of
+from loopd.suites.source import source_of
 
 REPORTS = Path(__file__).with_name("reports")
 JEST, GO = "invariants/shop.test.js", "invariants/shop_test.go"
 FIVE, ONE, TWO = "orders small ones cost five", "orders charge for 1 items", "orders charge for 2 items"
+# What the second release stored for FIVE and TestTotal. The first stored only the middle one.
+HASH_LISTS = {
+    "jest": "c0b6b01f07e7476c b97c540d1e07036e a78c7fce10272413",
+    "go": "8c84006c0e8c17d8 26f6c3749c32b9a2 5cd3489d2d059023",
+}
 ORDERS = ["TestOrders", "TestOrders/are_listed", "TestOrders/small_ones"]
 
 
@@ -131,18 +141,27 @@ def test_an_edit_shows_in_the_cases_that_rest_on_it(runner, tool, file, old, new
     red = replay(runner, "red")
     runner.project.replace(file, old, new)
     green = replay(runner, "green")
-    assert sorted(name for name in red if not is_same_source(red[name].source_hash, green[name].source_hash)) == edited
+    assert sorted(name for name in red if red[name].source_hash != green[name].source_hash) == edited
 
 
 @pytest.mark.parametrize(
     ("tool", "name", "file", "stored"),
     [("jest", FIVE, JEST, "b97c540d1e07036e"), ("go", "TestTotal", GO, "26f6c3749c32b9a2")],
 )
-def test_the_hash_that_release_0_1_0_stored_for_a_failure_still_matches(runner, tool, name, file, stored):
+@pytest.mark.parametrize("release", ["whole file", "list"])
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_hash_that_a_release_stored_for_a_failure_is_migrated(runner, tool, name, file, stored, release, is_edited):
     install(runner.project, tool)
-    assert is_same_source(stored, replay(runner, "green")[name].source_hash)
-    runner.project.replace(file, "5", "7")
-    assert not is_same_source(stored, replay(runner, "green")[name].source_hash)
+    repo = Repo.around(runner.project.root)
+    store, stored = Store(repo.home / "state"), HASH_LISTS[tool] if release == "list" else stored
+    key = replay(runner, "red")[name].id
+    store.notes.put(project_note("invariants", "."), {"invariants": {key: {"verdict": "failed", "hash": stored}}})
+    if is_edited:
+        runner.project.replace(file, "5", "7")
+    green, memory = Verdicts((replay(runner, "green")[name],)), Memory(repo, store, ".", Redactor(()))
+
+    assert [each.change for each in memory.ratchet(green, Selection())] == ["edited"] * is_edited
+    assert (memory.known[key]["hash"] == green.results[0].source_hash) != is_edited
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from loopd.languages.postman import collection_in
 from loopd.patch.protected import Protection
 from loopd.results import Frame, Result, Selection
 from loopd.suites.judges import judges
-from loopd.suites.source import is_same_source, source_of
+from loopd.suites.source import source_of
 from loopd.suites.triage import classify, lost_connection
 from tests.suites.test_reports import REPORTS, install
 
@@ -140,9 +140,9 @@ def test_what_a_test_rests_on_is_quoted_protected_and_under_the_ratchet(runner, 
     red = replay(runner, tool)[FAILING[tool]]
     assert any(quoted in text and name == file for name, _, _, text in source_of(root, red, files))
     assert file in judges(SuiteConfig(**config(tool)), Selection(), root, root, files).own
-    assert is_same_source(red.source_hash, replay(runner, tool, "green")[red.id].source_hash)
+    assert red.source_hash == replay(runner, tool, "green")[red.id].source_hash
     runner.project.replace(file, quoted, loosened)
-    assert not is_same_source(red.source_hash, replay(runner, tool, "green")[red.id].source_hash)
+    assert red.source_hash != replay(runner, tool, "green")[red.id].source_hash
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import pytest
 
 from loopd.config.schema import SuiteConfig
 from loopd.results import Frame, Result, Selection
+from loopd.run.memory import migrated_hash
 from loopd.suites.judges import judges
-from loopd.suites.source import SuiteSources, is_same_source, source_of
+from loopd.suites.source import SuiteSources, source_of
 
 PYTHON = {
     "conftest.py": """\
@@ -208,6 +209,7 @@ def test_an_edit_to_a_data_file_that_a_test_names_is_an_edit_to_the_test(project
         return SuiteSources(project.root).hash_of(Frame("invariants/test_it.py", 2, "test_a"))
 
     first = hash_with("[19]", "1")
-    assert is_same_source(first, hash_with("[19]\n", "2"))
-    assert not is_same_source(first, hash_with("[9]", "1"))
-    assert is_same_source(first.partition(" ")[0], first)  # as an earlier release stored it
+    assert first == hash_with("[19]\n", "2")
+    assert first != hash_with("[9]", "1")
+    stored = first.partition(" ")[0]  # by an earlier release
+    assert migrated_hash(stored, Result("a", "passed", source_hash=first)) == first
