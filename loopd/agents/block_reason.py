@@ -1,4 +1,4 @@
-"""Word what the Stop hook tells an agent that it blocks."""
+"""Write the message that the Stop hook gives an agent when it blocks."""
 
 import json
 from dataclasses import replace

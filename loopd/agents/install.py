@@ -1,4 +1,4 @@
-"""Work out what `loopd init --agents` adds to a coding agent's settings. Whatever is there stays."""
+"""Build the settings files that `loopd init --agents` writes, keeping what they already hold."""
 
 import json
 import os

@@ -9,7 +9,7 @@ from functools import cache
 
 from loopd import hidden
 from loopd.agents.beginning import Beginning, with_working_files
-from loopd.agents.new_failures import Failure, before_work, new_failures
+from loopd.agents.earlier_runs import Failure, before_work, new_failures
 from loopd.agents.original_suite import HOLDS, SuitePass, run_suite, suite_change, with_deadline
 from loopd.agents.sessions import AgentSession
 from loopd.config.load import BASELINE_FILE, Settings

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from loopd.agents.beginning import Beginning
-from loopd.agents.new_failures import Failure
+from loopd.agents.earlier_runs import Failure
 from loopd.repo.git import Repo
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Store

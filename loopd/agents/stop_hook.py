@@ -12,7 +12,7 @@ from typing import Any
 
 from loopd.agents.beginning import Beginning, as_it_is, as_it_was, settings_at, turn_began
 from loopd.agents.block_reason import block_reason
-from loopd.agents.project import config_in, open_at, repo_at, submodule_states, working_copy
+from loopd.agents.folders import config_in, open_at, repo_at, submodule_states, working_copy
 from loopd.agents.regressions import RegressionCheck
 from loopd.agents.sessions import AgentSession, CheckedCode, SessionNotes, digest
 from loopd.config.load import Settings

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from loopd.agents.server import serve
+from loopd.agents.mcp_server import serve
 from loopd.cli import options
 
 

@@ -4,7 +4,7 @@ import json
 import time
 from datetime import UTC, datetime
 
-from loopd.agents.project import open_at
+from loopd.agents.folders import open_at
 from loopd.agents.stop_hook import BUDGET_SECONDS, StopHook
 from loopd.run import baseline
 from loopd.run.request import Request

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
-from loopd.agents.new_failures import before_work, new_failures
+from loopd.agents.earlier_runs import before_work, new_failures
 from loopd.agents.sessions import AgentSession
 from loopd.agents.stop_hook import UNCHANGED, decide
 from loopd.cli import hook

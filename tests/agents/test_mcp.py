@@ -10,9 +10,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ListRootsResult, Root
 
-from loopd.agents.project import folder_for_tools
-from loopd.agents.report import MAX_BYTES, report
-from loopd.agents.worker import ToolCall, _perform
+from loopd.agents.folders import folder_for_tools
+from loopd.agents.mcp_answers import MAX_BYTES, report
+from loopd.agents.mcp_worker import ToolCall, _perform
 from loopd.config.load import load
 from loopd.errors import UserError
 from loopd.hidden import for_agents

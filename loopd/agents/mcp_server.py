@@ -17,10 +17,10 @@ from mcp.types import CallToolResult, ListRootsResult, ToolAnnotations
 from pydantic import BaseModel, Field
 
 from loopd import __version__
-from loopd.agents.jobs import WAIT_SECONDS, Jobs, JobState, current_job
-from loopd.agents.project import folder_for_tools, open_at
-from loopd.agents.report import FOLDER, DiffAnswer, Report
-from loopd.agents.worker import ToolCall
+from loopd.agents.folders import folder_for_tools, open_at
+from loopd.agents.mcp_answers import FOLDER, DiffAnswer, Report
+from loopd.agents.mcp_jobs import WAIT_SECONDS, Jobs, JobState, current_job
+from loopd.agents.mcp_worker import ToolCall
 from loopd.drafts.proving import InvariantProof
 from loopd.errors import UserError
 from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Patch
@@ -209,7 +209,7 @@ def _as_tool_error() -> Iterator[None]:
 
 
 async def _in_a_worker(call: ToolCall, folder: Path, config: Path | None, context: Context) -> object:
-    worker = start_worker("loopd.agents.worker")
+    worker = start_worker("loopd.agents.mcp_worker")
     steps, doing = count(1), "Starting"
     try:
         await anyio.to_thread.run_sync(worker.send, {"call": call.model_dump(), "folder": folder, "config": config})

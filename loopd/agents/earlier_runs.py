@@ -12,7 +12,7 @@ from loopd.state.store import Store
 SEARCHED_RUNS = 500
 _DURING_WORK = ("mcp", "save")  # triggers of runs that see an agent's work half done
 
-Failure = tuple[str, str]  # an invariant, and "failed" or how it slipped past the ratchet
+Failure = tuple[str, str]  # an invariant, and "failed" or how it was loosened
 
 
 def failures_in(record: Record) -> set[Failure]:
@@ -29,7 +29,7 @@ def broke_the_start(record: Record) -> bool:
 def new_failures(
     record: Record, store: Store, came_before: Callable[[e.RunStarted], bool], known_before: Collection[str]
 ) -> set[Failure]:
-    """Leave out each failure that a run or a baseline had before the agent's work, unless it has held since."""
+    """Give the run's failures, except those that an earlier run or baseline had and that have not passed since."""
     new, undecided = set[Failure](), failures_in(record)
     project = record.start.project
     ours = [row for row in store.rows() if row.get("project", project) == project and not row.get("other_target")]
@@ -48,7 +48,7 @@ def new_failures(
 
 
 def before_work(began: float | None, first_stop: float) -> Callable[[e.RunStarted], bool]:
-    """Make the test for a run that came before the session, which began with its transcript or else its first stop."""
+    """Make a test for whether a run came before the agent began. If that time is unknown, use its first stop."""
     if began:
         return lambda start: start.at < began
     return lambda start: start.at < first_stop and start.trigger not in _DURING_WORK

@@ -1,4 +1,4 @@
-"""Perform one tool call, as the MCP server's child: a run needs the main thread, so that a signal can stop it cleanly.
+"""Run one MCP tool call in a child process. A run needs the main thread, so that a signal can stop it.
 
 It sends any number of messages with `progress`, and then one with a `report` or an `error`.
 """
@@ -9,9 +9,9 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from loopd.agents.new_failures import broke_the_start
-from loopd.agents.project import open_at
-from loopd.agents.report import MAX_BYTES, diff_answer, report
+from loopd.agents.earlier_runs import broke_the_start
+from loopd.agents.folders import open_at
+from loopd.agents.mcp_answers import MAX_BYTES, diff_answer, report
 from loopd.config.load import Settings
 from loopd.drafts.planting import insist_on_planting
 from loopd.drafts.proving import prove

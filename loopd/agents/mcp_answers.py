@@ -1,4 +1,4 @@
-"""Cut a run's record to the size of an MCP tool's answer. The record has passed `hidden.for_agents`."""
+"""Build the answers of the MCP tools, cut to fit. Records must have passed `hidden.for_agents`."""
 
 from collections import Counter
 from collections.abc import Sequence

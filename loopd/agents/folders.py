@@ -1,4 +1,4 @@
-"""Open the project that an agent works in."""
+"""Find the folder and worktree that an agent works in, and open the project there."""
 
 import os
 from collections.abc import Sequence
@@ -11,27 +11,27 @@ from loopd.repo.git import Repo
 
 
 def working_copy(project: Path, cwd: Path) -> Path:
-    """Give the project, wherever the agent has wandered, or its twin if the agent works in a linked worktree."""
-    return _twin(project, cwd) or project
+    """Give the project's folder in the worktree that holds `cwd`, or the project itself if none does."""
+    return _in_worktree_of(project, cwd) or project
 
 
 def folder_for_tools(project: Path, roots: Sequence[Path], named: str | None) -> Path:
     """Choose the folder of a tool call: the one that it names, or else the client's root in the project's repo."""
-    current = next(filter(None, (_twin(project, root) for root in roots)), None)
-    is_in_a_repo = _twin(project, project) is not None
+    current = next(filter(None, (_in_worktree_of(project, root) for root in roots)), None)
+    is_in_a_repo = _in_worktree_of(project, project) is not None
     current = current or (project if is_in_a_repo or not roots else roots[0])
     if not named:
         return current
     folder = (current / named).resolve()
     if not os.path.isdir(folder):
         raise UserError(f"{folder} is not a folder.", "Give the folder that you work in, or leave `folder` out.")
-    twin = _twin(project, folder)
-    if twin is None and is_in_a_repo:
+    moved = _in_worktree_of(project, folder)
+    if moved is None and is_in_a_repo:
         raise UserError(f"{folder} is in no worktree of the repo of {project}.", "Start another `loopd mcp` there.")
-    return twin if twin and twin.is_relative_to(folder) else folder
+    return moved if moved and moved.is_relative_to(folder) else folder
 
 
-def _twin(project: Path, folder: Path) -> Path | None:
+def _in_worktree_of(project: Path, folder: Path) -> Path | None:
     """Find the project in the worktree around a folder, which may be inside a submodule."""
     with suppress(UserError, OSError):
         ours, theirs = Repo.around(project), Repo.around(folder)
