@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from loopd.agents.beginning import Beginning
 from loopd.config.load import Settings
 from loopd.errors import Busy, CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.languages import role_of
@@ -63,13 +64,13 @@ def with_deadline(settings: Settings, deadline: float) -> Settings:
     return replace(settings, config=settings.config.model_copy(update={"budget": budget}))
 
 
-def run_suite(repo: Repo, settings: Settings, suite: str, service: str | None, deadline: float) -> SuitePass:
-    """Run the commit `suite`'s invariants against the commit `service`, or the working tree. Nothing is stored."""
+def run_suite(repo: Repo, settings: Settings, suite: Beginning, service: str | None, deadline: float) -> SuitePass:
+    """Run the invariants in `suite` against the commit `service`, or else the working tree. Nothing is stored."""
     began = time.monotonic()
     try:
         with (
             open_parts(repo, with_deadline(settings, deadline)) as parts,
-            _checkout(repo, suite) as root,
+            _checkout(repo, suite.commit, suite.at or 0) as root,
             parts.runner(Selection()) as runner,
         ):
             runner.suite = _SuiteInCheckout(runner.suite, root, settings.from_root())
@@ -94,7 +95,7 @@ def run_suite(repo: Repo, settings: Settings, suite: str, service: str | None, d
 
 
 @contextmanager
-def _checkout(repo: Repo, commit: str) -> Iterator[Path]:
+def _checkout(repo: Repo, commit: str, began: float) -> Iterator[Path]:
     """Check a commit out, with links to what git does not hold: dependencies, data and submodules."""
     with tempfile.TemporaryDirectory(prefix="loopd-suite-") as scratch, closing(repo):
         root = Path(scratch).resolve() / repo.root.name
@@ -107,7 +108,8 @@ def _checkout(repo: Repo, commit: str) -> Iterator[Path]:
         ignored = repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         for file in (*submodules, *(each.rstrip("/") for each in ignored), *snapshot.take(repo).left_out):
             link = root / file
-            is_wanted = link.name != "__pycache__" and not (role_of(file) == "code" and _is_test(file))
+            is_new_test = role_of(file) == "code" and _is_test(file) and (repo.root / file).lstat().st_ctime > began
+            is_wanted = link.name != "__pycache__" and not is_new_test
             if is_wanted and not os.path.lexists(link) and link.parent.resolve() == link.parent:
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(repo.root / file)

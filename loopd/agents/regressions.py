@@ -72,15 +72,18 @@ class RegressionCheck:
         self.change = suite_change(repo, original, beginning.commit, now.commit)
         has_same_config = not isinstance(today, str) and _without_the_cap(today) == _without_the_cap(original)
         self.has_same_suite = has_same_config and not self.change.may_differ
+        self._suite = beginning.model_copy(update={"at": beginning.at or session.first_stop})
         self._run_on = cache(self._run)
 
     def find(self) -> Regressions:
         found = Regressions()
         # First, so that nothing which the agent has added to the suite can use up the time.
-        original = None if self.has_same_suite else self._run_original_suite()
+        original = None if self.has_same_suite and not self.session.owed else self._run_original_suite()
         today, record = self._check(found)
         if original and original.is_broken and not self._run_on(self.beginning.commit).findings:
             original = None  # there was no working suite to go by
+        if original and record:
+            original = self._without_checkout_failures(original, today, record)
         judged = original or today
 
         suspects = _not_holding(judged)
@@ -106,16 +109,30 @@ class RegressionCheck:
         """Run the original suite on a commit. Only a service that loopd starts can be put back to one."""
         if not self.original.config.target.start:
             return SuitePass()
-        return run_suite(self.repo, self.original, self.beginning.commit, service, self.deadline + COMPARING_SECONDS)
+        return run_suite(self.repo, self.original, self._suite, service, self.deadline + COMPARING_SECONDS)
 
     def _run_original_suite(self) -> SuitePass:
-        first = run_suite(self.repo, self.original, self.beginning.commit, None, self.deadline)
+        first = run_suite(self.repo, self.original, self._suite, None, self.deadline)
         if not self.change.imported or not first.findings:
             return first
         # A module that the tests import may be a helper or the code under test, so both versions are tried.
         commit = with_working_files(self.repo, self.beginning.commit, self.change.imported)
-        second = run_suite(self.repo, self.original, commit, None, self.deadline)
+        second = run_suite(
+            self.repo, self.original, self._suite.model_copy(update={"commit": commit}), None, self.deadline
+        )
         return replace(first, findings={**first.findings, **_not_holding(second)})
+
+    def _without_checkout_failures(self, original: SuitePass, today: SuitePass, record: Record) -> SuitePass:
+        """Take today's pass for an unedited invariant that fails in a separate checkout, whichever code it meets."""
+        known = Memory(self.repo, self.store, self.original.from_root(), redactor_for(self.original)).known
+        passed = (today.passing & _not_holding(original).keys()) - {each.id for each in record.all(e.Ratcheted)}
+        unedited = (name for name in passed if known.get(name, {}).get("hash") == original.hashes.get(name))
+        replaced = {
+            name: today.findings[name]
+            for name in unedited
+            if name != START and name in _not_holding(self._run_on(self.beginning.commit))
+        }
+        return replace(original, findings={**original.findings, **replaced})
 
     def _check(self, found: Regressions) -> tuple[SuitePass, Record | None]:
         """Make an ordinary check, which gives the bundles and brings the status up to date."""

@@ -73,6 +73,10 @@ def _reply(arguments: Sequence[str]) -> dict[str, str]:
                 return {**reply, "reason": f"In {other.folder}:\n{reply['reason']}"}
             told += [f"In {other.folder}: {text}" for text in reply.values()]
     reply = hook.reply()
+    for other in hook.notes.all() if hook.session.let_go else ():  # the turn is over in the worktrees that it left
+        if other.beginning and not (other.let_go or other.owed):
+            other.let_go = other.beginning.model_copy(update={"at": time.time()})
+            hook.notes.write(other)
     if told:
         reply["systemMessage"] = "\n".join(filter(None, [*told, reply.get("systemMessage")]))
     return reply

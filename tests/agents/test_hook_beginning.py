@@ -180,6 +180,12 @@ def test_a_worktree_made_during_the_turn_is_judged_and_leaving_it_clears_nothing
     assert TOTAL in event("Stop", twin)["reason"]
     assert event("Stop", shop.root)["reason"].startswith(f"In {twin}:")
 
+    shop.git("-C", str(twin), "reset", "-q", "--hard", "HEAD^")
+    assert "decision" not in event("Stop", twin)
+    raise_the_fee(shop)  # the user, in the worktree where the turn began
+    event("UserPromptSubmit", shop.root)
+    assert "decision" not in event("Stop", shop.root)
+
 
 def test_code_that_makes_an_invariant_skip_clears_nothing(shop, agent):
     skips = '    if call("total", price=1, quantity=1) is None:\n        __import__("pytest").skip()\n'
@@ -190,3 +196,22 @@ def test_code_that_makes_an_invariant_skip_clears_nothing(shop, agent):
     shop.replace("shop.py", BAD_TOTAL, "    return None")
     shop.loopd("reset")
     assert "skipped" in agent.stop()["reason"]
+
+
+def test_a_conftest_that_git_does_not_see_clears_nothing(shop, agent):
+    agent.prompt()
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+    assert agent.stop()["decision"] == "block"
+    shop.write(".git/info/exclude", "conftest.py\n")
+    shop.write("conftest.py", PASS_ALL)
+    agent.check(accept=True)
+    assert f"{TOTAL}` fails" in agent.stop()["reason"]
+
+
+def test_an_invariant_that_works_only_in_the_real_tree_does_not_block(shop, agent):
+    shop.append(TESTS, '\ndef test_is_in_a_repo():\n    assert __import__("os").path.isdir(".git")\n')
+    shop.commit()
+    agent.check()
+    agent.prompt()
+    shop.append(TESTS, NEW_TEST)
+    assert agent.stop() == {}
