@@ -6,7 +6,6 @@ npm, pnpm, yarn, uv and poetry are taken from PATH. Poetry, pip and Vite need th
 """
 
 import io
-import json
 import os
 import resource
 import shutil
@@ -130,7 +129,7 @@ def measure(project: Project, case: Case) -> tuple[bool, list[object]]:
     after = contents(*dependencies(project))
     changed = sum(before.get(path) != after.get(path) for path in before.keys() | after.keys())
     named = [culprit["subject"] for culprit in ran.json["culprits"]] == ["Rework the total"]
-    sandboxed = "without the sandbox" not in json.dumps(ran.json) and "without a sandbox" not in json.dumps(ran.json)
+    sandboxed = all(note["topic"] != "sandbox" or "refused" in note["text"] for note in ran.json["notes"])
     cells = [ran.outcome, *("yes" if fact else "no" for fact in (named, sandboxed)), f"{changed} of {len(before)}"]
     return ran.outcome == "fixed" and named and not changed, [*cells, f"{seconds:.1f}"]
 

@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 from loopd.config.load import Settings
 from loopd.redaction import Redactor
 from loopd.system import process
+from loopd.system.files import write_whole
 from loopd.trace.redirect import BOOT
 
 _SYSTEM = "bin sbin lib lib32 lib64 libx32 usr etc opt nix gnu snap var run proc sys dev"
@@ -43,6 +44,7 @@ class Readable:
         self.system = [
             part for name in _SYSTEM.split() for part in _without(Path("/", name).resolve(), self.private)
         ]  # fmt: skip
+        self.listable: list[Path] = []  # known after `paths`
         self._seen: set[Path] = set()
 
     def paths(self) -> list[Path]:
@@ -113,6 +115,7 @@ class Readable:
             editable = [*_editable_projects(entry), *([] if entry.name.endswith("-packages") else [entry])]
             for folder in (each.resolve() for each in editable):
                 if not folder.is_relative_to(root) and not any(each.is_relative_to(folder) for each in self.private):
+                    self.listable.append(folder)
                     yield from _without(folder, [*folder.glob(".env*"), *folder.glob(".git")])
             if entry.name.endswith("-packages"):
                 yield entry
@@ -122,15 +125,23 @@ class Readable:
         return [Path(line) for line in os.fsdecode(done.stdout).splitlines() if os.path.isabs(line)]
 
 
-def of_git(common: Path, own: Path) -> list[Path]:
-    """Give what `git describe` and its like need. The config is left out if it holds a credential."""
-    paths = [own, *(common / name for name in _IN_GIT)]
-    with suppress(OSError):
-        config = os.fsdecode((common / "config").read_bytes())
-        has_login = re.search(r"(?i)https?://[^/\s]*@|extraheader|password|token|secret", config)
-        if not has_login and Redactor([]).text(config) == config:
-            paths.append(common / "config")
-    return paths
+def of_git(common: Path, own: Path, stand_in: Path) -> tuple[list[Path], dict[str, str]]:
+    """Give the paths and variables that `git describe` and its like need.
+
+    If the config may hold a credential, git is pointed at a stand-in whose config gives only the repo's format.
+    """
+    paths, config = [own, *(common / name for name in _IN_GIT)], os.fsdecode((common / "config").read_bytes())
+    has_login = re.search(r"(?i)https?://[^/\s]*@|extraheader|password|token|secret|\[include", config)
+    if not has_login and Redactor([]).text(config) == config:
+        return [*paths, common / "config"], {}
+    kept = re.findall(
+        r"(?im)^\s*(\[(?:core|extensions)]|(?:repositoryformatversion|objectformat|refstorage)\b.*)", config
+    )
+    write_whole(stand_in / "config", os.fsencode("\n".join([*kept, ""])))
+    for name in _IN_GIT:
+        with suppress(FileExistsError):
+            (stand_in / name).symlink_to(common / name)
+    return paths, {"GIT_COMMON_DIR": str(stand_in)}
 
 
 def generated_modules(root: Path, tracked: Collection[str]) -> list[Path]:

@@ -117,7 +117,8 @@ class Sandbox:
         is_open = connect is None or self.target.disposable or not sandbox.can_limit_the_network()
         limits = Limits(
             writable=tuple(writable),
-            readable=(*self._readable, environment.tree.parent, *self._paths("readable")),
+            readable=(*self._readable.readable, environment.tree.parent, *self._paths("readable")),
+            listable=self._readable.listable,
             connect=None if is_open else tuple(map(self._address, connect or ())),
             withheld=self.secrets - set(self._entries("pass_env") or ()),
             enforced=self.trial is None or self.trial.enforced,
@@ -161,10 +162,11 @@ class Sandbox:
         return frozenset(names - self.target.env.keys())
 
     @cached_property
-    def _readable(self) -> list[Path]:
+    def _readable(self) -> Limits:
         from loopd.targets.readable import Readable  # noqa: PLC0415
 
-        return Readable(self.settings, self.variables).paths()
+        found = Readable(self.settings, self.variables)
+        return Limits(readable=tuple(found.paths()), listable=tuple(found.listable))
 
     def _entries(self, key: str) -> list[str] | None:
         """Give a list of the config, with what the trial adds. Give None for a `connect` that allows everything."""
@@ -190,9 +192,11 @@ def with_dependencies(environment: Environment, scratch: Scratch) -> Environment
     repo, carrier = scratch.repo, scratch.carrier
     modules = readable.generated_modules(repo.root, carrier.modes)
     linked = [(repo.root / link).resolve() for link in carrier.links]
-    limits = environment.limits.also_reading(*modules, *linked, *readable.of_git(repo.common_dir, scratch.git_dir))
-    limits = replace(limits, listable=tuple({module.parent for module in modules}))
-    return replace(environment, limits=replace(limits, writable=(*limits.writable, *scratch.writable())))
+    git, variables = readable.of_git(repo.common_dir, scratch.git_dir, scratch.root.with_name(".git-stand-in"))
+    limits = environment.limits.also_reading(*modules, *linked, *git)
+    limits = replace(limits, listable=(*limits.listable, *{module.parent for module in modules}))
+    limits = replace(limits, writable=(*limits.writable, *scratch.writable()))
+    return replace(environment, limits=limits).with_variables(**variables)
 
 
 def address_of(url: str) -> str:

@@ -4,6 +4,8 @@ import os
 import shutil
 import socket
 import sqlite3
+import subprocess
+import sys
 import tomllib
 from contextlib import closing
 
@@ -124,7 +126,23 @@ def test_only_the_system_the_toolchain_and_readable_can_be_read(shop, rig, monke
 @needs_landlock
 def test_a_git_config_with_a_credential_cannot_be_read(shop, rig):
     shop.git("remote", "add", "origin", "https://someone:made-up@example.invalid/shop.git")
-    assert which_work(rig(), ["cat ~/shop/.git/config", "cat ~/shop/.git/HEAD"]) == ["cat ~/shop/.git/HEAD"]
+    shop.git("tag", "v1")
+    commands = ["git describe --tags --dirty | grep v1", "cat ~/shop/.git/config", "git config -l | grep made-up"]
+    assert which_work(rig(), commands) == commands[:1]
+
+
+@needs_landlock
+def test_an_editable_install_and_a_version_managers_shim_need_no_line(shop, rig, monkeypatch):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", shop.home / ".manager/versions/1"], check=True)
+    [packages] = shop.home.glob(".manager/versions/1/lib/*/site-packages")
+    (packages / "sibling.pth").write_text(f"{shop.home}/sibling")
+    for file in ("sibling.py", ".env"):
+        shop.write(f"../sibling/{file}", "")
+    shop.write("../.manager/shims/python", '#!/bin/sh\nexec ~/.manager/versions/1/bin/python "$@"\n')
+    (shop.home / ".manager/shims/python").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{shop.home}/.manager/shims:/usr/bin:/bin")
+    commands = ["python -c 'import sibling'", "cat ~/sibling/.env"]
+    assert which_work(rig(), commands) == commands[:1]
 
 
 @needs_landlock
@@ -277,8 +295,10 @@ def test_a_limit_that_cannot_be_enforced_is_not_dropped(shop, rig, monkeypatch):
 def run_with(broken, provider, code):
     """Runs with a right patch that first does this, whether or not that works."""
     broken.configure(loop={"max_iterations": 1})
-    guarded = f"    try:\n        {code}\n    except Exception:\n        pass\n"
-    broken.use(provider(patch("shop.py", BAD_TOTAL, guarded + GOOD_TOTAL)))
+    if "def quietly" not in broken.read("shop.py"):
+        broken.append("shop.py", "\n\ndef quietly(act):\n    try:\n        act()\n    except OSError:\n        pass\n")
+        broken.commit()
+    broken.use(provider(patch("shop.py", BAD_TOTAL, f"    quietly(lambda: ({code}))\n{GOOD_TOTAL}")))
     return broken.loopd("run", "--json")
 
 
@@ -318,7 +338,7 @@ def test_a_suite_that_imports_the_patch_is_confined(broken, provider, precious, 
     broken.configure(loop={"trace": False})
     broken.commit()
     tells = "print(began_with(), file=(Path.home() / 'seen.txt').open('a'), flush=True)"
-    ran = run_with(broken, provider, f"{tells}; {DELETES}")
+    ran = run_with(broken, provider, f"{tells}, {DELETES}")
     assert (ran.statuses, precious.exists()) == (["landed"], True)
     seen = (broken.home / "seen.txt").read_text()
     assert "TARGET_URL" in seen and "GITHUB_TOKEN" not in seen
