@@ -1,10 +1,7 @@
 """Decide whether an invariant that a model wrote is worth keeping: it must pass now, and fail under a planted fault."""
 
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -12,7 +9,7 @@ from pydantic import BaseModel, Field
 from loopd.drafts.caller import parsed_json
 from loopd.drafts.planting import Fault, Planter
 from loopd.drafts.trial import failed_an_assertion, trial_runner
-from loopd.errors import SuiteBroken
+from loopd.errors import SuiteBroken, WillNotStart
 from loopd.patch.change import read_change
 from loopd.patch.protected import Protection
 from loopd.patch.rules import broken_rules
@@ -23,8 +20,7 @@ from loopd.run.parts import Parts
 from loopd.state.events import Progress
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
-from loopd.suites.pytest_process import short_temp
-from loopd.system import sandbox
+from loopd.targets.target import Code
 from loopd.text import count
 from loopd.traffic.calls import Call, header
 from loopd.traffic.slots import Routes
@@ -49,7 +45,8 @@ def prove(parts: Parts, source: str, about: str = "") -> InvariantProof:
     clean = parts.journal.redactor.text
     if problem := problem_with(source, parts.settings.config.gate.allow):
         return InvariantProof(verdict="unusable", message=clean(problem))
-    with _sandboxed_runner(parts, source) as runner:
+    _admit_unreviewed_code(parts)
+    with trial_runner(parts, {FILE: source}) as runner:
         try:
             proof = _prove(parts, runner, f"{about} {source}")
         except SuiteBroken as error:
@@ -70,16 +67,19 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
     return next((reason for rule, reason in broken if rule in _BARRED and rule not in allowed), "")
 
 
-@contextmanager
-def _sandboxed_runner(parts: Parts, source: str) -> Iterator[Runner]:
-    is_wanted, why = parts.settings.config.target.sandbox != "off", sandbox.why_unavailable()
-    if is_wanted and why:
-        parts.journal.note("sandbox", f"The draft runs without a sandbox, since {why}.")
-    with (
-        tempfile.TemporaryDirectory(prefix="loopd-", dir=short_temp()) as temp,
-        trial_runner(parts, {FILE: source}, sandbox=Path(temp) if is_wanted and not why else None) as runner,
-    ):
-        yield runner
+def _admit_unreviewed_code(parts: Parts) -> None:
+    """Treat the draft as a patch: it runs in the sandbox or not at all. Learn first what the service needs."""
+
+    def starts() -> bool:
+        try:
+            with parts.target.serve(Code(parts.workspace.base.commit)) as live:
+                live.wait(parts.budget.deadline)
+        except WillNotStart:
+            return False
+        return True
+
+    parts.shell.sandbox.works(starts)
+    parts.shell.sandbox.admit_patch()
 
 
 def _prove(parts: Parts, runner: Runner, about: str) -> InvariantProof:

@@ -58,15 +58,14 @@ def trial_runner(
     files: Mapping[str, str],
     rounds: Sequence[TrialRound] = ("forward",),
     faults: Mapping[str, str] | None = None,
-    sandbox: Path | None = None,
 ) -> Iterator[Runner]:
-    """Give a runner whose suite is these files, by their plain names. They may write only in `sandbox`, if given."""
+    """Give a runner whose suite is these files, by their plain names."""
     config, own = parts.settings.config, parts.settings.config.suite
     suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
     loop = config.loop.model_copy(update={"record": True})  # a proof rests on the replies
     settings = replace(parts.settings, config=config.model_copy(update={"suite": suite, "loop": loop}))
     env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
-    pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env, sandbox)
+    pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env)
     with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
         yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
 

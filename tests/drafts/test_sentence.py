@@ -109,6 +109,30 @@ def test_a_draft_cannot_write_and_one_that_fails_now_may_have_found_a_bug(shop, 
     assert not (shop.home / "left").exists()
 
 
+@pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
+def test_a_draft_gets_no_file_of_home_and_no_secret_even_if_it_passes_only_with_them(shop, draft):
+    (secret := shop.home / "credentials").write_text("made-up")
+    shop.env["PAYMENT_SECRET"] = "made-up"
+    reads = f"""\
+import os
+def test_reads(loopd_http):
+    loopd_http.get("/total")
+    assert "PAYMENT_SECRET" not in os.environ
+    assert open({str(secret)!r}).read()
+"""
+    ran, _ = draft(reads)
+    assert ran.json["verdict"] == "fails-now" and "PermissionError" in ran.json["message"]
+
+
+@pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
+def test_a_draft_is_not_run_if_the_service_works_only_outside_the_sandbox(shop, draft):
+    shop.write("app.py", f"open({str(shop.home / 'shop.log')!r}, 'a').close()\n{shop.read('app.py')}")
+    shop.commit()
+    ran, _ = draft(f"open({str(shop.home / 'left')!r}, 'w')\n{TOTAL}")
+    assert ran.code != 0 and "writable" in ran.stdout + ran.stderr
+    assert not (shop.home / "left").exists()
+
+
 @pytest.mark.parametrize(
     ("source", "told"),
     [
