@@ -61,7 +61,7 @@ class CallPlan:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class SentPlan:
     """One variant of a plan that was sent, with its reply."""
 
     things: Things
@@ -76,10 +76,10 @@ def form_source(fields: str) -> str:
 def learn(
     start: CallPlan,
     maker: InputMaker,
-    attempt: Callable[[CallPlan, int], Attempt],
+    attempt: Callable[[CallPlan, int], SentPlan],
     noun: str = "",
     variants: int = VARIANTS,
-) -> tuple[CallPlan, Sequence[Attempt]] | Answer:
+) -> tuple[CallPlan, Sequence[SentPlan]] | Answer:
     """Give a plan with a successful try of each variant, or else the refusal that came last."""
     schemas, required, wrapper = _fields_of(start.operation, noun)
     query = {
@@ -112,7 +112,7 @@ def learn(
     return refusal
 
 
-def _until_refused(plan: CallPlan, attempt: Callable[[CallPlan, int], Attempt], variants: int) -> Iterator[Attempt]:
+def _until_refused(plan: CallPlan, attempt: Callable[[CallPlan, int], SentPlan], variants: int) -> Iterator[SentPlan]:
     for variant in range(variants):
         yield (done := attempt(plan, variant))
         if not done.response.ok:

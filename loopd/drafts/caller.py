@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from loopd.drafts.consent import Consent, Request
+from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.source import quoted_path
 from loopd.errors import OverBudget
@@ -78,7 +78,7 @@ class Caller:
         """Tell whether a route may be explored, with whatever values."""
         return self.consent is None or self.consent.covers_route(operation.method, operation.path)
 
-    def may_send(self, request: Request) -> bool:
+    def may_send(self, request: DraftRequest) -> bool:
         return self.consent is None or self.consent.covers(request)
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Answer:
@@ -96,7 +96,7 @@ class Caller:
         """Call an operation at a concrete path. `headers` take the place of the target's and the login's."""
         route = f"{operation.method} {operation.path or path}"
         query = f"?{urlencode(params, doseq=True, errors='replace')}" if params else ""
-        if route in self.avoided or not self.may_send(replace(Request.of(operation.method, query), path=path)):
+        if route in self.avoided or not self.may_send(replace(DraftRequest.of(operation.method, query), path=path)):
             return NOT_SENT
         self._sent += 1
         if self._sent > MAX_REQUESTS or time.monotonic() > self.deadline:

@@ -19,7 +19,7 @@ _ORDER = re.compile(
 
 
 @dataclass(frozen=True)
-class Request:
+class DraftRequest:
     """This is a method, a path and a query, as the user or the user's suite wrote them."""
 
     method: str
@@ -27,7 +27,7 @@ class Request:
     query: Query = field(default_factory=dict)
 
     @classmethod
-    def of(cls, method: str, target: str) -> "Request":
+    def of(cls, method: str, target: str) -> "DraftRequest":
         path, _, text = target.partition("?")
         query: dict[str, list[str]] = {}
         for name, value in parse_qsl(text, keep_blank_values=True):
@@ -43,9 +43,9 @@ class Request:
 class Consent:
     """What is not named here is not sent."""
 
-    given: Sequence[Request] = ()  # by --route, with any query
+    given: Sequence[DraftRequest] = ()  # by --route, with any query
     documented: Sequence[Operation] = ()
-    exact: Sequence[Request] = ()  # target.ready and the suite's GETs, with no other query
+    exact: Sequence[DraftRequest] = ()  # target.ready and the suite's GETs, with no other query
 
     def covers_route(self, method: str, path: str) -> bool:
         """Tell whether a path, or a template of paths, may be called with any query."""
@@ -54,17 +54,17 @@ class Consent:
         is_documented = method == "GET" and any(_fits(each, method, path) for each in self.documented)
         return is_documented and not any(_ORDER.search(snake_case(s)) for s in path.split("/") if "{" not in s)
 
-    def covers(self, request: Request) -> bool:
+    def covers(self, request: DraftRequest) -> bool:
         return self.covers_route(request.method, request.path) or request in self.exact
 
 
-def given_route(text: str) -> Request:
+def given_route(text: str) -> DraftRequest:
     """Read the value of --route."""
     found = re.fullmatch(r"\s*(?:([A-Za-z]+)\s+)?(/(?!/)[^\s#]*)\s*", text)
     if not found or (method := (found[1] or "GET").upper()) not in METHODS:
         remedy = f'Give a path, after one of {", ".join(METHODS)}, as in --route "GET /orders/{{id}}".'
         raise UserError(f"--route {text!r} is not a route.", remedy)
-    return Request.of(method, found[2])
+    return DraftRequest.of(method, found[2])
 
 
 def _fits(operation: Operation, method: str, path: str) -> bool:

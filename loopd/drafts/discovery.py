@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from loopd.drafts import routes
 from loopd.drafts.caller import Caller, Disrupted
-from loopd.drafts.consent import Consent, Request
+from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.findings import Findings
 from loopd.drafts.maps import FieldNames
@@ -35,7 +35,7 @@ MAX_STARTS = 8
 MAX_REPEATED = 3  # of the suite's requests to one route
 
 
-def explore(parts: Parts, given: Sequence[Request] = ()) -> Findings:
+def explore(parts: Parts, given: Sequence[DraftRequest] = ()) -> Findings:
     """Find the routes, a real reply of each, and drafts that have not been tried yet."""
     calls = _suite_traffic(parts)
     avoided: dict[str, str] = {}
@@ -54,7 +54,7 @@ def explore(parts: Parts, given: Sequence[Request] = ()) -> Findings:
 
 
 def _explore_once(
-    parts: Parts, live: Live, calls: Sequence[Call], given: Sequence[Request], avoided: Mapping[str, str]
+    parts: Parts, live: Live, calls: Sequence[Call], given: Sequence[DraftRequest], avoided: Mapping[str, str]
 ) -> Findings:
     settings, deadline = parts.settings, parts.budget.deadline
     live.wait(deadline)
@@ -68,7 +68,7 @@ def _explore_once(
     ready = path if (path := settings.config.target.ready or "").startswith("/") else ""
     headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
     caller = Caller(environment.url, headers, None, deadline, FieldNames(sources.values()), avoided, ready)
-    exact = [Request.of("GET", ready)] if ready else []
+    exact = [DraftRequest.of("GET", ready)] if ready else []
     if settings.takes_writes:
         api = openapi.find_api(caller.url, headers, settings.root, files)
         caller.ready = ready or "/"
@@ -121,13 +121,13 @@ def _suite_traffic(parts: Parts) -> list[Call]:
         return []
 
 
-def _repeatable(calls: Sequence[Call], url: str, suite_source: str) -> Iterator[Request]:
+def _repeatable(calls: Sequence[Call], url: str, suite_source: str) -> Iterator[DraftRequest]:
     """Give some GETs of the suite that succeeded, but none with a value that it got at run time, which is real data."""
     templates, written = Routes(calls), set(re.findall(r"\w+", suite_source))
-    by_route: dict[str, list[Request]] = {}
+    by_route: dict[str, list[DraftRequest]] = {}
     for call in calls:
         target, route = call.request.path.removeprefix(urlsplit(url).path), templates.of(call.request)
-        request = Request.of(call.request.method, target)
+        request = DraftRequest.of(call.request.method, target)
         values = " ".join([request.path, *(value for each in request.query.values() for value in each)])
         is_fixed = "{" not in route and written.issuperset(re.findall(r"\w+", values))
         if is_fixed and request.method == "GET" and call.reply and 200 <= call.reply.status < 300:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from loopd.drafts.consent import Request
+from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.explorer import NOT_DISPOSABLE
 from loopd.drafts.findings import Findings
@@ -84,7 +84,7 @@ class DraftReport:
         return "Found no routes. Give --route, or add an OpenAPI document or a test that calls the service."
 
 
-def draft(parts: Parts, given: Sequence[Request] = ()) -> DraftReport:
+def draft(parts: Parts, given: Sequence[DraftRequest] = ()) -> DraftReport:
     settings, redactor = parts.settings, parts.journal.redactor
     folder = suite_folder(settings)
     texts = [text for _, text in suite_texts(folder)]

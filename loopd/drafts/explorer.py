@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from loopd.drafts import routes
-from loopd.drafts.call_plans import Attempt, CallPlan, learn
+from loopd.drafts.call_plans import CallPlan, SentPlan, learn
 from loopd.drafts.caller import FORM, Answer, Caller, at
-from loopd.drafts.consent import Request
+from loopd.drafts.consent import DraftRequest
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique, made, one_of
 from loopd.drafts.items import ItemDrafter
@@ -52,7 +52,7 @@ class Explorer:
         self._resources: list[Resource] = []
         self._begun: set[str] = set()
 
-    def explore(self, variables: Mapping[str, str], requests: Sequence[Request] = ()) -> Findings:
+    def explore(self, variables: Mapping[str, str], requests: Sequence[DraftRequest] = ()) -> Findings:
         """`requests` are GETs to draft just as they are."""
         findings = self.findings
         try:
@@ -83,7 +83,7 @@ class Explorer:
         operations.append(operation)
         return operation
 
-    def _draft_as_they_are(self, requests: Sequence[Request]) -> None:
+    def _draft_as_they_are(self, requests: Sequence[DraftRequest]) -> None:
         drafter = CallDrafter(self.caller, self.findings, self.known, self.maker)
         for request in requests:
             operation = self._add_operation(request.operation)
@@ -233,7 +233,7 @@ class Explorer:
         family, operation = things.family(resource.owners), resource.on_list[method]
         rows: dict[int, Any] = {}
 
-        def attempt(plan: CallPlan, variant: int) -> Attempt:
+        def attempt(plan: CallPlan, variant: int) -> SentPlan:
             sent = made(plan.fields, variant, family[variant])
             response = plan.send(self.caller, family[variant], sent)
             if response.ok and (place := find_row(response.json, resource)) is not None:
@@ -244,7 +244,7 @@ class Explorer:
                 row = family[variant].created(resource, sent, response)
                 resource.key = find_key(row, resource) or resource.key
                 rows[variant] = family[variant].keep(resource, row)
-            return Attempt(family[variant], sent, response)
+            return SentPlan(family[variant], sent, response)
 
         learned = learn(resource.whole(method), self.maker, attempt, resource.noun)
         if isinstance(learned, Answer):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from loopd.drafts.call_plans import Attempt, CallPlan
+from loopd.drafts.call_plans import CallPlan, SentPlan
 from loopd.drafts.caller import REFUSALS, Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, is_id_name, made, written
@@ -35,7 +35,7 @@ class ItemDrafter:
     known: Mapping[str, Resource]
     resource: Resource
     create: CallPlan
-    tries: Sequence[Attempt]
+    tries: Sequence[SentPlan]
     rows: Sequence[Row]  # what each try made
     things: RowMaker
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from loopd.drafts.call_plans import Attempt, CallPlan, learn
+from loopd.drafts.call_plans import CallPlan, SentPlan, learn
 from loopd.drafts.caller import FORM, REFUSALS, Answer, Caller, at
-from loopd.drafts.consent import Request
+from loopd.drafts.consent import DraftRequest
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, InputMaker, made, written
 from loopd.drafts.source import Source, function, literal, path_source, quoted_path, snake_case, subscripts
@@ -49,7 +49,7 @@ class Login:
 
     def establish(self, variables: Mapping[str, str]) -> None:
         """Log the caller in if any route needs that, and define the fixtures `api` and `stranger`."""
-        operations = [op for op in self.findings.operations if self.caller.may_send(Request(op.method, op.path))]
+        operations = [op for op in self.findings.operations if self.caller.may_send(DraftRequest(op.method, op.path))]
         self.used = [each for each in operations if self._is_login(each)]
         for each in sorted(operations, key=lambda each: each.method != "GET"):
             may_probe = (each.protected or self.used or self.refused) and each not in self.used
@@ -143,11 +143,11 @@ class Login:
                 yield from self._signed_up(operation)
 
     def _signed_up(self, operation: Operation) -> Iterator[tuple[Credentials, str, Callable[[], Credentials]]]:
-        def attempt(plan: CallPlan, variant: int) -> Attempt:
+        def attempt(plan: CallPlan, variant: int) -> SentPlan:
             sent = made(plan.fields, variant, {})
             body = {plan.wrapper: sent} if plan.wrapper else sent
             # A service may refuse to sign up a caller who is logged in.
-            return Attempt(
+            return SentPlan(
                 {}, sent, self.caller.send(plan.operation, operation.path, body=body, headers=self.caller.headers)
             )
 

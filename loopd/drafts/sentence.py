@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from loopd.drafts.consent import Request
+from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
 from loopd.drafts.planting import insist_on_planting
@@ -77,7 +77,7 @@ class SentenceReport:
             yield "It was not kept, and nothing was written.", "bold yellow"
 
 
-def draft_from(sentence: str, parts: Parts, given: Sequence[Request] = ()) -> SentenceReport:
+def draft_from(sentence: str, parts: Parts, given: Sequence[DraftRequest] = ()) -> SentenceReport:
     settings, journal = parts.settings, parts.journal
     if not sentence.strip() or len(sentence) > MAX_SENTENCE_CHARS:
         raise UserError(f"The sentence must have 1 to {MAX_SENTENCE_CHARS:,} characters.", "Say what must be true.")
@@ -97,7 +97,7 @@ def file_name(name: str) -> str:
     return f"test_{'_'.join(words[words[:1] == ['test'] :])[:60].strip('_') or 'draft'}.py"
 
 
-def _ask(parts: Parts, sentence: str, given: Sequence[Request]) -> WrittenInvariant:
+def _ask(parts: Parts, sentence: str, given: Sequence[DraftRequest]) -> WrittenInvariant:
     settings, journal = parts.settings, parts.journal
     config, variables = settings.config, (settings.environ, settings.dotenv)
     endpoints = [each for each in presets.resolve(config, *variables) if isinstance(each, presets.Endpoint)]

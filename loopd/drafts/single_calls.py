@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from loopd.drafts.call_plans import Attempt, CallPlan, learn
+from loopd.drafts.call_plans import CallPlan, SentPlan, learn
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, InputMaker, made, written
@@ -48,23 +48,23 @@ class CallDrafter:
         """Draft a call with the fields that it has, and try no others."""
         sent = made(plan.fields, 0, {})
         if (response := plan.send(self.caller, {}, sent)).ok:
-            self._draft_call(plan, [Attempt({}, sent, response)], [])
+            self._draft_call(plan, [SentPlan({}, sent, response)], [])
         else:
             self.findings.add_obstacle(plan.operation, f"It answers {response}")
 
     def _learn(
         self, start: CallPlan, things: RowMaker, steps: Sequence[CallPlan]
-    ) -> tuple[CallPlan, Sequence[Attempt]] | Answer:
-        def attempt(plan: CallPlan, variant: int) -> Attempt:
+    ) -> tuple[CallPlan, Sequence[SentPlan]] | Answer:
+        def attempt(plan: CallPlan, variant: int) -> SentPlan:
             own = things.family([])[variant]
             for step in steps:
                 step.send(self.caller, own, made(step.fields, 0, own))
             sent = made(plan.fields, variant, own)
-            return Attempt(own, sent, plan.send(self.caller, own, sent))
+            return SentPlan(own, sent, plan.send(self.caller, own, sent))
 
         return learn(start, self.maker, attempt)
 
-    def _draft_call(self, plan: CallPlan, tries: Sequence[Attempt], steps: Sequence[CallPlan]) -> None:
+    def _draft_call(self, plan: CallPlan, tries: Sequence[SentPlan], steps: Sequence[CallPlan]) -> None:
         operation, first = plan.operation, tries[0].response
         lines = [f"assert {step.call_source(written(step.fields, variant=0))}.status_code < 300" for step in steps]
         lines += [f"sent = {written(plan.fields)}"] if plan.fields else []

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from loopd.drafts.consent import Consent, Request, given_route
+from loopd.drafts.consent import Consent, DraftRequest, given_route
 from loopd.errors import UserError
 from loopd.traffic.openapi import PREFIXES, ROUTES, Operation
 
@@ -135,8 +135,8 @@ def test_a_route_that_ends_the_service_or_the_login_is_left_out(project):
 )
 def test_what_consent_covers(method, target, is_covered):
     documented = [Operation("GET", "/orders/{id}"), Operation("DELETE", "/orders/{id}"), Operation("GET", "/reset")]
-    consent = Consent([given_route("/flush")], documented, [Request.of("GET", "/do?action=list")])
-    assert consent.covers(Request.of(method, target)) == is_covered
+    consent = Consent([given_route("/flush")], documented, [DraftRequest.of("GET", "/do?action=list")])
+    assert consent.covers(DraftRequest.of(method, target)) == is_covered
 
 
 @pytest.mark.parametrize("text", ["", "orders", "FETCH /orders", "http://127.0.0.1/orders", "//host/a", "GET /a b"])
