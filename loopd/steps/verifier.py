@@ -75,8 +75,8 @@ class Verifier:
             return replace(first, obstacle=f"The failures were not re-run: {spent}.")
 
     def try_the_sandbox(self, first: Verdicts) -> None:
-        """Start the user's code in the sandbox before any patch, unless a re-run has done so."""
-        if self.config.target.start and len(first.observations) < 2:
+        """Serve the user's code in the sandbox before any patch, unless a re-run has done so."""
+        if self.in_worktree and len(first.observations) < 2:
             self.blame.try_the_sandbox(self.base())
 
     def patched(self, commit: str, stage: str) -> Verdicts:
@@ -235,9 +235,11 @@ def _is_worth_retrying(verdicts: Verdicts) -> bool:
 def fail_differently(here: Verdicts, there: Results) -> bool:
     """Tell whether an invariant that fails in both places meets something else there, as when access is refused."""
 
-    def gist(result: Result) -> tuple[list[str], bool]:
-        words = re.split(r"[\s:,]+", result.message.partition("\n")[0])  # ids, ports and paths differ anyway
-        return list(filter(str.isalpha, words)), bool(DENIED.search(f"{result.message}\n{result.log}"))
+    def gist(result: Result) -> object:
+        """Leave out the message's details, which may differ from run to run."""
+        kind = re.match(r"[A-Za-z.]*", result.message)
+        lines = [frame.line for frame in result.frames if result.location and frame.file == result.location.file]
+        return kind and kind[0], lines, bool(DENIED.search(f"{result.message}\n{result.log}"))
 
     both = (each for each in there if each.verdict == "failed" == here.verdict(each.id))
     return any(gist(each) != gist(here.by_id[each.id]) for each in both)

@@ -32,11 +32,13 @@ class Deployed(Remote):
         self.ledger = ledger
         self.scratch = scratch
         self._serving: str | None = None
+        self._was_confined = False
 
     def make_live(self, code: Code) -> str | None:
         commit = code.commit or (self._serving and self.head)
         self.isolation.admit(code)
-        if commit and (commit != self._serving or self.shell.sandbox.trial):
+        sandbox = self.shell.sandbox
+        if commit and (commit != self._serving or sandbox.trial or sandbox.is_on != self._was_confined):
             if self._taken_over():
                 raise CannotJudge("Someone else has deployed to the URL meanwhile.", "Run loopd again when it is free.")
             self._deploy(commit, confined=True)
@@ -65,6 +67,7 @@ class Deployed(Remote):
         environment = self.shell.plain_environment(scratch.root, self.url).with_placeholders(commit=commit)
         if confined:
             environment = with_dependencies(self.shell.sandbox.around(environment), scratch)
+        self._was_confined = environment.limits is not None
         done = self.shell.run(self.config.deploy or "", environment.with_variables(LOOPD_COMMIT=commit))
         if not done.ok:
             raise WillNotStart(self.shell.failure("target.deploy", done), "Try the deploy command by hand.")

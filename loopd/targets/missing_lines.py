@@ -7,6 +7,7 @@ long as the code still works.
 import json
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -22,6 +23,7 @@ from loopd.system import destinations, sandbox
 
 MOST_TRIALS = 24
 MOST_ROUNDS = 4
+NARROWING_SECONDS = 180
 MOST_IN_A_FOLDER = 4  # more entries than this are written as their folder
 REAL_DATA = (
     "A patch can then change whatever is there. If that is real data, give each pass its own instead, "
@@ -54,6 +56,10 @@ class _Trials:
     def works_with(self, lines: Iterable[ConfigEntry]) -> bool:
         return self._run(TrialLimits(frozenset(lines)))[0]
 
+    def narrowed(self, lines: list[ConfigEntry]) -> list[ConfigEntry]:
+        deadline = time.monotonic() + NARROWING_SECONDS  # code that lacks something may hang until its time limit
+        return needed(lines, lambda fewer: time.monotonic() < deadline and self.works_with(fewer))
+
     def watch(self, lines: Iterable[ConfigEntry], enforced: bool) -> tuple[bool, list[ConfigEntry]]:
         """Tell whether it works, and what it tries to use outside the limits."""
         # Watching takes the same listener as limiting the network.
@@ -75,7 +81,7 @@ def explain(box: Triable, check: Callable[[], bool]) -> str:
         lines = [*(line for line in lines if line[0] != "connect"), ("connect", "*")]
         if box.target.disposable or not trials.works_with(lines):
             return NOT_FOUND
-    return to_add(box, needed(lines, trials.works_with))
+    return to_add(box, trials.narrowed(lines))
 
 
 def explain_harmlessly(box: Triable, check: Callable[[], bool]) -> str:
@@ -85,7 +91,7 @@ def explain_harmlessly(box: Triable, check: Callable[[], bool]) -> str:
     for _ in range(MOST_ROUNDS):
         works, used = trials.watch(lines, enforced=True)
         if works:
-            return to_add(box, needed(lines, trials.works_with))
+            return to_add(box, trials.narrowed(lines))
         if not (reads := [line for line in used if line[0] == "readable" and line not in lines]):
             break
         lines = [*lines, *reads]

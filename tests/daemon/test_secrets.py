@@ -35,6 +35,7 @@ def test_no_secret_reaches_any_outlet(broken, provider, webhook, watch):
     printed = "\n".join([f"using {LOCAL} and {BACKEND} for {HEADER}", *FORMS.values()])
     (broken.home / "printed").write_text(printed)
     (broken.home / "sent").write_text(f"{HEADER} {TYPED}")
+    broken.configure(target={"readable": ["~/printed", "~/sent"]})
     broken.append(".gitignore", ".env.local\n")
     broken.write(".env.local", f"MAIL_PASSWORD={LOCAL}\n")
     broken.write("backend/.env", f"SIGNING_SECRET={BACKEND}\n")

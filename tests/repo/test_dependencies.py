@@ -66,7 +66,7 @@ def mend(project, provider, file, *folders):
     ran = project.loopd("run", "--json")
 
     assert (ran.outcome, ran.statuses) == ("fixed", ["landed"])
-    assert "without the sandbox" not in ran.stdout + ran.stderr
+    assert "work in the sandbox" not in ran.stdout + ran.stderr
     assert before
     assert contents(*(project.root / folder for folder in folders)) == before
     return ran

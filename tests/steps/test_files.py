@@ -113,6 +113,7 @@ def test_a_service_that_runs_some_other_copy_gets_one_patch_and_a_clear_error(br
     for name in ("app.py", "shop.py"):
         broken.write(f"../installed/{name}", (broken.root / name).read_bytes())
     model = provider(FIX)
+    broken.configure(target={"readable": ["~/installed"]})
     broken.configure(target={"start": f"python {broken.home}/installed/app.py"}, loop={"trace": False})
     broken.use(model)
     ran = broken.loopd("run", "--json")

@@ -69,6 +69,7 @@ def test_a_patch_that_only_moved_a_failure_on_does_not_land_on_a_lucky_pass():
 
 def test_a_race_is_reported_with_its_counts_and_nothing_lands(shop, provider):
     turns = shop.write("../turns", "")
+    shop.configure(target={"writable": ["~/turns"]})
     shop.append(
         "invariants/test_shop.py",
         f"""
@@ -101,6 +102,7 @@ def test_an_outage_that_ends_while_the_provider_thinks_lands_nothing(shop, provi
     with HTTPServer(("127.0.0.1", 0), Rates) as upstream:
         threading.Thread(target=upstream.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{upstream.server_port}"
+        shop.configure(target={"connect": [f"localhost:{upstream.server_port}"]})
         shop.append(
             "shop.py",
             f"\nimport urllib.request\nshipping_fee = lambda _: int(urllib.request.urlopen({url!r}).read())\n",

@@ -91,6 +91,7 @@ def test_own_faults_fail_and_upstream_ones_are_infrastructure(shop):
 
 def test_one_failure_that_does_not_return_is_flaky_and_fails_only_if_configured(shop, provider):
     marker = shop.home / "seen"
+    shop.configure(target={"writable": ["~"]})
     add(
         shop,
         invariants=f"""

@@ -63,7 +63,7 @@ def staged(project, **target):
     """Adds a deploy script and uses it once. Gives the URL."""
     port = free_port()
     project.write("deploy.sh", DEPLOY.format(port=port))
-    project.configure(target={"start": None, "url": f"http://127.0.0.1:{port}", **target})
+    project.configure(target={"start": None, "url": f"http://127.0.0.1:{port}", "writable": ["~"], **target})
     project.commit("Stage the shop")
     deploy(project)
     return project.config["target"]["url"]

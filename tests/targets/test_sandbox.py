@@ -12,6 +12,9 @@ from contextlib import closing
 import pytest
 
 from loopd.errors import UserError
+from loopd.results import Result
+from loopd.steps.verdicts import Verdicts
+from loopd.steps.verifier import fail_differently
 from loopd.system import sandbox
 from loopd.targets.missing_lines import needed
 from loopd.targets.sandboxing import Untried
@@ -439,3 +442,12 @@ def test_a_kernel_whose_landlock_knows_no_truncation_still_refuses_it(shop, rig,
     shop.configure(target={"disposable": True})
     commands = ["echo > new", python(f"import os; os.truncate('{shop.home}/precious.txt', 0)")]
     assert which_work(rig(), commands) == commands[:1]
+
+
+@pytest.mark.parametrize(
+    ("message", "log", "differs"),
+    [("assert 'rain' == 19", "", False), ("HTTPError: 500", "", True), ("assert 0 == 19", "Permission denied", True)],
+)
+def test_a_failure_of_another_kind_points_at_the_sandbox(message, log, differs):
+    here = Verdicts((Result("total", "failed", "assert 9 == 19"),))
+    assert fail_differently(here, (Result("total", "failed", message, log=log),)) == differs
