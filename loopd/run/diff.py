@@ -14,11 +14,9 @@ from loopd.results import BEFORE, START, Selection
 from loopd.run.parts import Parts, open_parts
 from loopd.state.events import ChangedReply, Emit, Progress, Unreached
 from loopd.steps.behaviour import insist_on_a_disposable_target
-from loopd.targets.shell import expand
 from loopd.targets.target import Code
 from loopd.text import code, count, one_line, prose
 from loopd.traffic.calls import Call
-from loopd.traffic.openapi import Api, find_api
 
 NEIGHBOURS = 300
 
@@ -117,7 +115,7 @@ def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
         )
     behaviour = parts.behaviour()
     # Identical code still runs, since a linked file or a dependency may be what changed.
-    found = behaviour.compare(old, new, calls, NEIGHBOURS, thorough=True, api=_api(parts, new))
+    found = behaviour.compare(old, new, calls, NEIGHBOURS, thorough=True)
     notes = []
     if repo.same_code(commit, workspace.base.commit):
         notes.append("The working tree holds the same code as that commit.")
@@ -147,15 +145,3 @@ def _record(parts: Parts, old: Code, new: Code) -> Sequence[Call]:
             with suppress(WillNotStart):  # the comparison says so, with the version's name
                 calls = max(calls, runner.record(old, todays_suite=True).calls(), key=len)
     return calls
-
-
-def _api(parts: Parts, new: Code) -> Api | None:
-    """Look for the OpenAPI document on a start of its own, so that both versions see the same requests."""
-    settings = parts.settings
-    parts.journal.emit(Progress(text="Looking for an OpenAPI document"))
-    written = settings.config.target.headers
-    headers = {name: expand(text, settings, f"target.headers.{name}") for name, text in written.items()}
-    with parts.target.serve(new) as live:
-        live.wait(parts.budget.deadline)
-        environment = live.environment
-        return find_api(environment.url, headers, environment.tree, parts.repo.modes(new.commit or ""))

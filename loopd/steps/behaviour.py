@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
@@ -29,13 +29,8 @@ from loopd.traffic.calls import Call, HttpRequest
 from loopd.traffic.changed_code import ChangedCode
 from loopd.traffic.compare import Sample, changed_fields
 from loopd.traffic.confirming import NEW, OLD, QUICK_RUNS, REPEATS, Confirmation, any_index, size
-from loopd.traffic.neighbours import Neighbours
+from loopd.traffic.first_run import FirstRun
 from loopd.traffic.replay import ENDLESS, Address, Replay, Script, Step, recorded_samples
-from loopd.traffic.slots import declared_route
-from loopd.traffic.steering import Steering
-
-if TYPE_CHECKING:
-    from loopd.traffic.openapi import Api
 
 MAX_RESTARTS = 8  # in one run of one version
 MAX_REPEATED_REQUESTS = 3000  # in one run of one version
@@ -80,7 +75,6 @@ class Comparison:
     new: Code = field(default_factory=Code)
     script: Script = field(default_factory=lambda: Script(()), repr=False)
     confirmation: Confirmation = field(default_factory=lambda: Confirmation((), False), repr=False)
-    templates: tuple[str, ...] = ()  # of the routes that are declared near the change
 
     @property
     def changes(self) -> tuple[ChangedReply, ...]:
@@ -88,16 +82,8 @@ class Comparison:
 
     def off_the_routes_of(self, calls: Iterable[Call]) -> tuple[ChangedRequest, ...]:
         """Pick the changed requests whose route, a method and a path less its ids, none of these calls uses."""
-        requests = [call.request for call in calls]
-        routes = set(map(self.script.routes.of, requests))
-        declared = {declared_route(each, self.templates) for each in requests} - {None}
-        return tuple(
-            each
-            for each in self.changed
-            if each.step.route not in routes
-            # The suite's own call may be to a route that is declared further off, as /users/me beside /users/<name>.
-            if each.step.role != "neighbour" or declared_route(each.step.request, self.templates) not in declared
-        )
+        routes = {self.script.routes.of(call.request) for call in calls}
+        return tuple(each for each in self.changed if each.step.route not in routes)
 
 
 def rows(changed: Iterable[ChangedRequest]) -> tuple[ChangedReply, ...]:
@@ -146,13 +132,7 @@ class Behaviour:
                 self._keep(old, script, run)
 
     def compare(
-        self,
-        old: Code,
-        new: Code,
-        calls: Sequence[Call],
-        neighbours: int,
-        thorough: bool = False,
-        api: "Api | None" = None,
+        self, old: Code, new: Code, calls: Sequence[Call], neighbours: int, thorough: bool = False
     ) -> Comparison:
         """Send both versions the calls and this many neighbours. With `thorough`, spend more starts on confirming.
 
@@ -167,16 +147,15 @@ class Behaviour:
             ChangedCode(files, self._file_finder(old)),
             ChangedCode({file: (after, before) for file, (before, after) in files.items()}, self._file_finder(new)),
         )
-        # Code that was deleted can only be steered towards in the version that has it.
+        # Code that was deleted can only be reached in the version that has it.
         only_deletes = views[NEW].hunks and not any(hunk.lines for hunk in views[NEW].hunks)
         first = OLD if only_deletes and neighbours else NEW
         known = [[script.align(samples) for samples in self._passes[self._key(code)]] for code in codes]
         coverage: dict[int, Coverage] = {}
         with closing(self._open(codes[first], first, script, traced=True)) as run:
-            varying = Neighbours(script, views[first].hints, api)
-            steering = Steering(script, varying, views[first], run.send, lambda: run.coverage().lines)
-            steering.run(neighbours)
-            confirmation = Confirmation(dict.fromkeys([*script.steps, *steering.steps]), thorough)
+            sent = FirstRun(script, views[first], run.send, lambda: run.coverage().lines)
+            sent.run(neighbours)
+            confirmation = Confirmation(dict.fromkeys([*script.steps, *sent.steps]), thorough)
             for side in (OLD, NEW):
                 for aligned in known[side]:
                     confirmation.add(side, aligned)
@@ -187,10 +166,7 @@ class Behaviour:
         unreached, untraced = find_unreached(views, coverage)
         given_up = len(confirmation.abandoned) + sum(map(confirmation.is_never_answered, script.steps))
         changed = self._changed_requests(script, confirmation)
-        templates = tuple({path for _, path in views[first].hints.routes})
-        return Comparison(
-            changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation, templates
-        )
+        return Comparison(changed, unreached, confirmation.compared, untraced, given_up, new, script, confirmation)
 
     def against(
         self, third: Code, comparison: Comparison, among: Collection[ChangedRequest]
@@ -266,10 +242,6 @@ class Behaviour:
         for number, group in enumerate(confirmation.groups()):
             for step in group:
                 source, request = script.source(step), confirmation.samples(NEW, step)[0].request
-                if write := step.looks_after:
-                    if write in differing:
-                        continue
-                    source += f", after {changes.row(write.request, '', (), 0, self._journal.redactor).curl}"
                 call, fields = script.calls[step.call], differing[step]
                 row = changes.row(request, source, fields, 0, self._journal.redactor)
                 replies = Replies(confirmation.samples(OLD, step), confirmation.samples(NEW, step))

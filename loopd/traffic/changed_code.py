@@ -1,4 +1,4 @@
-"""The code that a change touched: which literals lie near it, how near a request came, and what nothing ran."""
+"""The code that a change touched: its literals and routes, how near a request came, and what nothing ran."""
 
 import re
 from collections import defaultdict
@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
 
 from loopd.languages import role_of
 from loopd.languages.language import text_of
+from loopd.languages.routes import declared_routes
 from loopd.languages.rows import Rows
 from loopd.patch.diff import differences
 
@@ -19,17 +19,10 @@ FileLine = tuple[str, int]
 
 HOPS = 2  # from a changed row to what uses its name, and on
 MAX_USES = 40  # a name with more is too common to follow
-MAX_NEAR_ROWS = 80
-MAX_STEERING_ROWS = 300
+MAX_TARGETS = 300
+MAX_LITERALS = 20
 MAX_FILE_BYTES = 1_000_000
-_NUMBER = re.compile(r"(?<![\w.])\d[\d_]{0,15}(?:\.\d+)?(?![\w.])")
-_IS_UNUSABLE = re.compile(r"\n|//|\d+\.\d+\.\d+\.\d+|localhost")  # an address could send the service elsewhere
-_COMMON_WORD = re.compile(
-    r"and|as|async|await|break|case|catch|const|continue|def|elif|else|except|false|finally|for|from|func|function|if"
-    r"|in|is|lambda|let|new|next|nil|not|null|of|or|pass|raise|req|request|res|response|return|self|this|throw|true"
-    r"|try|typeof|undefined|var|while|with|yield|str|int|float|bool"
-)
-_ABOUT_A_REQUEST = re.compile(r"(?i)\b(?:req|request|query|params?|args|body|payload|form|headers|environ|data)\b")
+_NUMBER = re.compile(r"(?<![\w.])\d{1,15}(?:_\d{3}){0,4}(?:\.\d+)?(?![\w.])")
 
 
 @dataclass(frozen=True)
@@ -42,13 +35,9 @@ class Hunk:
 
 
 @dataclass(frozen=True)
-class Hints:
-    """Hints are values from the code, each with a weight of up to 1 for how near to the change it lies."""
-
-    numbers: Mapping[float, float]
-    strings: Mapping[str, float]
-    names: Mapping[str, float]  # which may be those of parameters; one that begins with HTTP_ is a header's
-    routes: Mapping[tuple[str, str], float]  # a method, and a path with placeholders
+class Literals:
+    numbers: tuple[float, ...]
+    strings: tuple[str, ...]
 
 
 class ChangedCode:
@@ -72,51 +61,41 @@ class ChangedCode:
     def targets(self) -> frozenset[FileLine]:
         """Give the rows that a request should run: those that changed, and the uses of changed constants."""
         changed = [(hunk.file, line) for hunk in self.hunks for line in hunk.lines or (hunk.gap,)]
-        code = [(file, line) for file, line in changed if line in self._rows[file].code][:MAX_STEERING_ROWS]
+        code = [(file, line) for file, line in changed if line in self._rows[file].code][:MAX_TARGETS]
         uses = self._uses([(file, line) for file, line in code if not self._rows[file].function(line)])
         return frozenset(code).union(*uses.values())
 
     @cached_property
-    def nearness(self) -> dict[FileLine, float]:
-        """Weigh each row near the change: 1 for a target, less for its function, and less again for its callers."""
-        near: dict[FileLine, float] = {}
-        latest = dict.fromkeys(self._readers(), 0.5) | dict.fromkeys(sorted(self.targets), 1.0)
-        for _ in range(HOPS + 1):
-            functions: dict[FileLine, float] = {}
-            for (file, line), weight in latest.items():
-                rows = self._rows[file]
-                for each, share in _around(rows, line):
-                    near[file, each] = max(near.get((file, each), 0), weight * share)
-                if function := rows.function(line):
-                    functions[file, function] = max(functions.get((file, function), 0), weight)
-            callers = self._uses(list(functions)[:MAX_USES], hops=1)
-            latest = {use: functions[each] * 0.5 for each, uses in callers.items() for use in sorted(uses)}
-        return near
+    def literals(self) -> Literals:
+        """Give the literals on both versions' changed rows, on the conditions above them and in their constants."""
+        places = [(self._rows[file], line) for file, line in sorted(self.targets)]
+        places += [(self._other_rows[hunk.file], line) for hunk in self.hunks for line in hunk.other_lines]
+        places = places[:MAX_TARGETS]
+        places += [(rows, above) for rows, line in places for above in rows.enclosing(line) if rows.function(above)]
+        places += [(rows, each) for rows, line in places for each in _constants(rows, line)]
+        places = [(rows, line) for rows, line in places if not rows.is_import(line)]
+        numbers = (float(each) for rows, line in places for each in _NUMBER.findall(rows.bare.get(line, "")))
+        strings = (each for rows, line in places for each in rows.strings.get(line, ()) if 0 < len(each) <= 80)
+        return Literals(tuple(dict.fromkeys(numbers))[:MAX_LITERALS], tuple(dict.fromkeys(strings))[:MAX_LITERALS])
 
     @cached_property
-    def hints(self) -> Hints:
-        found: list[dict[Any, float]] = [{}, {}, {}, {}]
-        weighed = [(self._rows[file], line, weight) for (file, line), weight in self.nearness.items()]
-        weighed += [(self._other_rows[hunk.file], line, 1) for hunk in self.hunks for line in hunk.other_lines[:20]]
-        weighed += [each for rows, line, weight in weighed if weight > 0.4 for each in _constants(rows, line, weight)]
-        for rows, line, weight in weighed:
-            for weights, values in zip(found, _hints_on(rows, line), strict=True):
-                for value, share in values:
-                    weights[value] = max(weights.get(value, 0), weight * share)
-        # A name is likelier still to matter if the changed rows themselves use it.
-        used = {word for rows, line, weight in weighed if weight == 1 for word in re.findall(r"\w+", rows.code[line])}
-        found[2] = {name: weight * (1 if name in used else 0.8) for name, weight in found[2].items()}
-        return Hints(*(dict(sorted(each.items(), key=lambda item: -item[1])[:60]) for each in found))
-
-    def near_rows(self, ran: RanLines) -> frozenset[FileLine]:
-        """Pick the rows near the change from those that a request ran."""
-        return frozenset(
-            (file, line)
-            for file, lines in self._near_by_file.items()
-            if file in ran
-            for line, statement in lines
-            if statement in ran[file] or line in ran[file]
+    def routes(self) -> list[str]:
+        """List the paths of the GET routes whose handlers changed, or call a function that did."""
+        functions = self._functions(self.targets)
+        functions |= self._functions(set().union(*self._uses(sorted(functions)[:MAX_USES], hops=1).values()))
+        texts = (
+            "\n".join(self._rows[file].code[each] for each in self._rows[file].body(line))
+            for file, line in sorted(functions)
         )
+        paths = (each.path for text in texts for each in declared_routes(text) if each.method == "GET")
+        return list(dict.fromkeys(paths))[:MAX_LITERALS]
+
+    def distance(self, ran: RanLines) -> int:
+        """Give 0 for a request that ran a target, 1 for one that ran a target's function, and else 2."""
+        for distance, places in enumerate((self.targets, self._bodies)):
+            if any(self._has_run(ran, file, line) for file, line in places):
+                return distance
+        return 2
 
     def is_traceable(self, file: str, traced: Collection[str]) -> bool:
         """Tell whether the tracer would have seen this file run, given the files that it did see."""
@@ -124,15 +103,11 @@ class ChangedCode:
 
     def missed(self, ran: RanLines, startup: RanLines) -> dict[Hunk, list[int]]:
         """Find the changed rows that no request ran. What runs only at the start counts once a request uses it."""
-
-        def is_in(lines: RanLines, file: str, line: int) -> bool:
-            return not {line, self._rows[file].statement(line)}.isdisjoint(lines.get(file, ()))
-
-        left = [(hunk, line) for hunk in self.hunks for line in hunk.lines if not is_in(ran, hunk.file, line)]
+        left = [(hunk, line) for hunk in self.hunks for line in hunk.lines if not self._has_run(ran, hunk.file, line)]
         at_start = {
             (hunk.file, line)
             for hunk, line in left
-            if is_in(startup, hunk.file, line) or not self._rows[hunk.file].function(line)
+            if self._has_run(startup, hunk.file, line) or not self._rows[hunk.file].function(line)
         }
         uses = self._uses(sorted(at_start))
         missed = defaultdict(list)
@@ -140,27 +115,19 @@ class ChangedCode:
             rows, evidence = self._rows[hunk.file], set(uses.get((hunk.file, line), ()))
             if (hunk.file, line) in at_start and (function := rows.function(line)):
                 evidence |= {(hunk.file, each) for each in rows.body(function)}
-            if not any(is_in(ran, *each) for each in evidence):
+            if not any(self._has_run(ran, *each) for each in evidence):
                 missed[hunk].append(line)
         return missed
 
-    def _readers(self) -> list[FileLine]:
-        """Find the rows that use a module's variable to which a changed function writes."""
-        writes = [
-            (file, line)
-            for file, line in sorted(self.targets)
-            if (rows := self._rows[file]).function(line) not in (None, line)
-            for name in rows.defined(line)
-            if any(not rows.function(each) and name in rows.defined(each) for each in rows.mentioning(name))
-        ]
-        return sorted(set().union(*self._uses(writes, hops=1).values()))
+    def _has_run(self, ran: RanLines, file: str, line: int) -> bool:
+        return not {line, self._rows[file].statement(line)}.isdisjoint(ran.get(file, ()))
+
+    def _functions(self, places: Iterable[FileLine]) -> set[FileLine]:
+        return {(file, first) for file, line in places if (first := self._rows[file].function(line))}
 
     @cached_property
-    def _near_by_file(self) -> dict[str, list[tuple[int, int]]]:
-        by_file = defaultdict(list)
-        for file, line in self.nearness:
-            by_file[file].append((line, self._rows[file].statement(line)))
-        return by_file
+    def _bodies(self) -> list[FileLine]:
+        return [(file, each) for file, first in self._functions(self.targets) for each in self._rows[file].body(first)]
 
     def _uses(self, places: Collection[FileLine], hops: int = HOPS) -> dict[FileLine, set[FileLine]]:
         """Find the rows that use what each of these rows defines, and those that use constants made from that."""
@@ -207,74 +174,7 @@ def _names_defined(rows: Rows, line: int) -> set[str]:
     return rows.defined(line).union(*map(rows.defined, holders))
 
 
-def _around(rows: Rows, line: int) -> Iterator[tuple[int, float]]:
-    """Weigh the rows about one: those that decide whether it runs, then the rest of its function by distance."""
-    yield line, 1
-    deciding = [line, *rows.enclosing(line)]
-    yield from ((each, 0.8) for each in deciding)
-    for share in (0.8, 0.7):
-        deciding = [each for row in deciding for each in _assignments(rows, row)]
-        yield from ((each, share) for each in deciding)
-    if function := rows.function(line):
-        body = rows.body(function)
-        for each in sorted(body, key=lambda each: abs(each - line))[:MAX_NEAR_ROWS]:
-            yield each, 0.35 + 0.4 / (1 + abs(each - line) / 8)
-        yield from ((each, 0.8) for each in body if rows.statement(each) <= function)
-
-
-def _assignments(rows: Rows, line: int) -> Iterator[int]:
-    """Find the rows a little above this one that last gave its variables their values."""
-    for name in set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", rows.bare.get(line, ""))):
-        above = [each for each in rows.mentioning(name) if line - MAX_NEAR_ROWS <= each < line]
-        yield from [each for each in above if rows.function(each) not in (None, each) and name in rows.defined(each)][
-            -1:
-        ]
-
-
-def _constants(rows: Rows, line: int, weight: float) -> Iterator[tuple[Rows, int, float]]:
+def _constants(rows: Rows, line: int) -> Iterator[int]:
     """Find the rows of the same file that define the constants which a row names."""
     for name in re.findall(r"\b[A-Z][A-Z\d_]{2,}\b", rows.bare.get(line, "")):
-        for first in [each for each in rows.mentioning(name)[:3] if name in rows.defined(each)][:1]:
-            for each in range(first, first + 12):
-                if each in rows.code and first in (rows.statement(each), *rows.enclosing(each)):
-                    yield rows, each, weight * 0.9
-
-
-def _hints_on(rows: Rows, line: int) -> tuple[Iterable[tuple[Any, float]], ...]:
-    """Give a row's numbers, strings, names and routes, each with a share of the row's weight."""
-    if rows.is_import(line):
-        return (), (), (), ()
-    strings = [each for each in rows.strings.get(line, ()) if 0 < len(each) <= 80 and not _IS_UNUSABLE.search(each)]
-    numbers = [each.replace("_", "") for each in _NUMBER.findall(rows.bare.get(line, ""))]
-    numbers += [each for each in strings if re.fullmatch(r"\d{1,15}(?:\.\d+)?", each)]
-    sizes = (re.fullmatch(r"(?i)(\d{1,3}) ?kb?", each) for each in strings)
-    numbers += [str(int(size[1]) * 1024) for size in sizes if size]
-    return (
-        [(float(each), 1) for each in numbers],
-        [(each, 1) for each in strings],
-        _names_on(rows, line, strings),
-        [(each, 1) for each in _routes_on(rows.code.get(line, ""), strings)],
-    )
-
-
-def _names_on(rows: Rows, line: int, strings: Iterable[str]) -> Iterator[tuple[str, float]]:
-    """Find what may be the name of a parameter. One in quotes is likelier than one that may be a mere variable."""
-    bare = rows.bare.get(line, "")
-    is_about_a_request = bool(_ABOUT_A_REQUEST.search(bare))
-    for each in (*strings, *re.findall(r"(?<![\w)])/\^?([\w-]+)\$?/", bare)):
-        if re.fullmatch(r"[A-Za-z_][\w-]{0,40}", each):
-            is_header = re.search(r"(?i)header", bare) and not each.startswith("HTTP_")
-            yield f"HTTP_{each}" if is_header else each, 1 if is_about_a_request else 0.7
-    found = [(each, 0.8 if is_about_a_request else 0.3) for each in re.findall(r"\.([A-Za-z_]\w*)\b(?!\s*[(.])", bare)]
-    if rows.function(line) == rows.statement(line):  # a framework may fill a function's parameters from the request
-        found += [(each, 0.7) for each in re.findall(r"(?:^|[(,])\s*(\w+)\s*(?::|=(?!>))", bare)]
-    is_unpacked = is_about_a_request and re.search(r"\{.*\}\s*=[^=>]", bare)
-    found += [(each, 0.8 if is_unpacked else 0.12) for each in re.findall(r"(?<![\w.])([a-z_]\w+)\b(?!\s*[(.])", bare)]
-    yield from (each for each in found if not (_COMMON_WORD.fullmatch(each[0]) or _ABOUT_A_REQUEST.fullmatch(each[0])))
-
-
-def _routes_on(row: str, strings: Iterable[str]) -> Iterator[tuple[str, str]]:
-    said = re.findall(r"(?i)\b(?:do_)?(get|post|put|patch|delete)\b(?![/-])", row)
-    for each in strings:
-        if found := re.fullmatch(r"(?:([A-Z]+) )?\^?(/[^\s$]*)\$?", each):
-            yield from ((method.upper(), found[2]) for method in ([found[1]] if found[1] else said or ["GET", "POST"]))
+        yield from [each for each in rows.mentioning(name)[:3] if name in rows.defined(each)][:1]

@@ -90,7 +90,7 @@ class Confirmation:
             groups[likeness(step, fields)].append(step)
 
         def rank(step: Step) -> tuple[object, ...]:
-            return step.role != "call", step.looks_after is not None, self._is_slow(step), size(step)
+            return step.role != "call", self._is_slow(step), size(step)
 
         return [sorted(each, key=rank) for each in groups.values()]
 

@@ -37,7 +37,6 @@ class Step:
     setup: tuple["Step", ...] = ()
     seconds: float = CALL_SECONDS
     is_anonymous: bool = False  # a neighbour whose credentials are dropped or spoiled
-    looks_after: "Step | None" = None  # the writing neighbour whose effect this read may show
 
     @property
     def writes(self) -> bool:
@@ -130,13 +129,6 @@ class Script:
     def leading_to(self, step: Step) -> tuple[Step, ...]:
         """Give what must be sent before a step, to repeat it."""
         return self.setup(step.call, 0) if step.role == "call" else step.setup
-
-    def follow_up(self, number: int) -> Step | None:
-        """Give the read with which an invariant looks at what a write of its own did."""
-        later = self.steps[number + 1 : number + 4]
-        return next(
-            (each for each in later if self.invariant(each) == self.calls[number].invariant and not each.writes), None
-        )
 
     def align(self, samples: Sequence[Sample]) -> dict[Step, Sample]:
         """Take another pass's replies for as long as it made the same requests, and so had the same state."""

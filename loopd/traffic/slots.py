@@ -19,7 +19,6 @@ READS = frozenset({"GET", "HEAD", "OPTIONS", "PROPFIND", "REPORT", "SEARCH", "QU
 FIXED_HEADERS = frozenset(
     {"host", "connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent", "expect", "te"}
 )
-PLACEHOLDER = re.compile(r"<[^>]*>|\{[^}]*\}|:\w+\??|\([^)]*\)|\*")  # in a route as code declares it
 _NAMES_A_THING = re.compile(r"(?i)(?:id|slug|sku|code|key|name|handle|user|login|email)s?$")
 # An attribute, an element's text, a part of a multipart form, or a line that gives a name its value.
 _IN_TEXT = re.compile(
@@ -123,19 +122,6 @@ class Routes:
             "{id}" if is_id(each) or (n > 1 and each in self._names) else each for n, each in enumerate(segments)
         )
         return f"{request.method} {'/'.join(template) or '/'}"
-
-
-def declared_route(request: HttpRequest, templates: Iterable[str]) -> str | None:
-    """Give the method and the most literal template that fits. One that opens with a placeholder would fit anything."""
-    segments = request.path.partition("?")[0].strip("/").split("/")
-    fitting = []
-    for template in templates:
-        parts = template.strip("/").split("/")
-        free = [bool(PLACEHOLDER.fullmatch(each)) for each in parts]
-        pairs = zip(free, parts, segments, strict=False)
-        if len(parts) == len(segments) and not free[0] and all(is_free or a == b for is_free, a, b in pairs):
-            fitting.append((free, template))
-    return f"{request.method} {min(fitting)[1]}" if fitting else None
 
 
 def _json(body: bytes) -> Any:

@@ -18,9 +18,8 @@ from loopd.run.parts import open_parts
 from loopd.steps.behaviour import Behaviour
 from loopd.targets.environment import Environment
 from loopd.targets.target import Code, Live
-from loopd.traffic import steering
+from loopd.traffic import first_run
 from loopd.traffic.calls import Call, HttpRequest, header
-from loopd.traffic.openapi import parse_api
 from loopd.traffic.replay import Address, send
 from tests.support.project import Project
 from tests.traffic.test_random_edits import FILES, randomly_edited
@@ -32,7 +31,7 @@ SHOP = SHOP.replace("random.shuffle(listed)", "pass")
 COUNTED = SHOP.replace("str(uuid.uuid4())\n    total", "str(len(orders) + 1)\n    total")
 STREAM = "request.send_response(200); request.end_headers(); "
 STREAM += "[time.sleep(request.wfile.write(b'.') / 99) for _ in 200 * '.']"
-NEWS = 'if request.route == "/news":\n        return 200, {}\n    public ='
+NEWS = 'if request.path == "/news":\n        return 200, {}\n    public ='
 
 
 def version(source=SHOP, *edits):
@@ -150,7 +149,6 @@ def test_a_short_id_is_carried_but_a_quantity_like_it_is_not(behaviour):
     ("edit", "expected"),
     [
         ((">= FREE_FROM", "> FREE_FROM"), ("GET /shipping?total=5000", {"/body/price": (0, 499)})),
-        (('== "paid":', '== "lost":'), ("POST /orders/ID/pay", {"/status": (409, 200)})),
         (
             ("else 499", 'else 499 * (request.query.get("rush") != "1")'),
             ("GET /shipping?total=600&rush=1", {"/body/price": (499, 0)}),
@@ -160,7 +158,7 @@ def test_a_short_id_is_carried_but_a_quantity_like_it_is_not(behaviour):
             ("GET /news", {"/status": (404, 200)}),
         ),
     ],
-    ids=["a boundary", "a second time", "a new parameter", "a new route"],
+    ids=["a boundary", "a new parameter", "a new route"],
 )
 def test_a_neighbour_shows_what_the_suite_does_not(behaviour, edit, expected):
     old, new = version(), version(SHOP, *edit)
@@ -168,18 +166,6 @@ def test_a_neighbour_shows_what_the_suite_does_not(behaviour, edit, expected):
     found = behaviour.compare(old, new, record(old, *invariants), 20)
     assert any(request == expected[0] and expected[1].items() <= fields.items() for request, fields in shown(found))
     assert all(row.source.startswith("a neighbour of ") for row in found.changes)
-
-
-def test_the_document_leads_to_a_route_and_a_value_that_nothing_else_names(behaviour):
-    def answering(value):
-        asks = "first == 'st' + 'ock' and request.query.get('of') == 'marm' + 'alade'"
-        return version(SHOP, "public =", f"if {asks}:\n        return 200, {value}\n    public =")
-
-    parameter = {"name": "of", "in": "query", "required": True, "schema": {"enum": ["marmalade"]}}
-    document = {"openapi": "3.1.0", "paths": {"/stock": {"get": {"parameters": [parameter], "summary": "stock of"}}}}
-    api = parse_api(json.dumps(document).encode(), "openapi.json")
-    found = behaviour.compare(answering([1]), answering([2]), record(version(), "browse"), 60, api=api)
-    assert shown(found) == [("GET /stock?of=marmalade", {"/body/0": (1, 2)})]
 
 
 def test_a_write_that_only_one_version_accepts_does_not_spoil_what_follows(behaviour):
@@ -202,7 +188,7 @@ def test_a_write_that_only_one_version_accepts_does_not_spoil_what_follows(behav
     ids=["hangs", "kills the service", "streams on"],
 )
 def test_a_request_that_is_never_answered_is_a_change_and_stops_no_other(behaviour, monkeypatch, fault, at):
-    monkeypatch.setattr(steering, "NEIGHBOUR_SECONDS", 0.4)
+    monkeypatch.setattr(first_run, "NEIGHBOUR_SECONDS", 0.4)
     edits = (
         "    fee = 0",
         f"    if total == 0:\n        {fault}\n    fee = 0",

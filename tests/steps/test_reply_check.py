@@ -5,15 +5,6 @@ from tests.support.provider import patch
 
 GREETING = '    return "Welcome to the little shop, " + name + "!"'
 FIX = patch("shop.py", BAD_TOTAL, GOOD_TOTAL)
-VISIT = """
-
-def visit(name, route="/visit/<name>"):
-    return {"told": "Welcome to the little shop, dear " + name}
-"""
-VISITS = """\
-if url.path.startswith("/visit/") and url.path.count("/") == 2 and url.path[7:]:
-                value = shop.visit(url.path[7:])
-            """
 TOO_MUCH = {
     "commit_message": "Mend the total",
     "edits": [
@@ -89,19 +80,3 @@ def test_an_edit_found_by_search_is_only_proposed(gated):
     ran = gated.loopd("run", "--json")
     assert (ran.outcome, ran.statuses) == ("proposed", ["proposed"])
     assert "found it by search" in ran.json["patches"][0]["reason"]
-
-
-def test_a_name_in_a_path_does_not_make_another_route_where_the_code_declares_one(gated, provider):
-    # No reply names the customer as a thing, so only the declared route tells that "Ada" is a value.
-    gated.append("shop.py", VISIT)
-    gated.replace("app.py", 'if url.path != "/health":', VISITS + 'elif url.path != "/health":')
-    gated.append(
-        "invariants/test_shop.py", '\n\ndef test_visit():\n    assert "dear Ada" in call("visit/Ada")["told"]\n'
-    )
-    right, wrong = '"Welcome to the little shop, dear " + name}', '"Welcome to the little shop, deer " + name}'
-    gated.replace("shop.py", right, wrong)
-    gated.commit()
-    gated.use(provider(patch("shop.py", wrong, right)))
-    ran = gated.loopd("run", "--json")
-    assert (ran.outcome, ran.statuses) == ("fixed", ["landed"])
-    assert changed(ran.json["patches"][0]).keys() > {"/visit/Ada"}

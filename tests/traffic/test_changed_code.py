@@ -79,17 +79,19 @@ def test_a_row_is_reached_if_a_request_runs_it_or_uses_what_it_defines(file, old
     assert list(code.missed({}, STARTUP).values()) == [[line]]
 
 
-def test_hints_come_from_the_change_its_function_and_its_constants():
-    hints = changed("app.py", "499", "599").hints
-    assert {499, 599, 50} <= hints.numbers.keys()
-    assert "FREE" in hints.strings
-    assert hints.names["coupon"] > hints.names["rush"]
-    assert list(hints.routes) == [("GET", "/fees/<int:total>")]
-
-    hints = changed("app.js", "50", "60").hints
-    assert next(iter(hints.names)) in ("coupon", "FREE")
-    assert list(hints.routes) == [("POST", "/fees/:id")]
+def test_literals_come_from_both_versions_of_the_change_and_from_the_conditions_above_it():
+    assert changed("app.py", "499", "599").literals.numbers == (599, 499)
+    assert {"coupon", "FREE"} <= set(changed("app.py", "return 0", "return 1").literals.strings)
 
 
-def test_an_address_is_never_a_hint():
-    assert changed("app.py", "/x", "/y").hints.strings == {}
+def test_the_routes_are_those_whose_handlers_changed():
+    assert changed("app.py", "499", "599").routes == ["/fees/{total}"]
+    assert changed("app.py", "/x", "/y").routes == []
+
+
+def test_a_request_is_nearer_if_it_ran_the_change_than_if_it_ran_only_its_function():
+    assert [changed("app.py", "return 0", "return 1").distance({"app.py": {line}}) for line in (15, 14, 23)] == [
+        0,
+        1,
+        2,
+    ]

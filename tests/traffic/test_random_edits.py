@@ -1,15 +1,19 @@
 """Comparing two versions never raises, whatever was edited."""
 
 import random
+from itertools import islice
 from pathlib import Path
 
 from loopd.steps.unreached import find_unreached
 from loopd.trace.coverage import Coverage
+from loopd.traffic.calls import HttpRequest
 from loopd.traffic.changed_code import ChangedCode
+from loopd.traffic.neighbours import neighbours
 
 ROOT = Path(__file__).parents[2]
 PATTERNS = ("examples/*/*.py", "examples/*/*.go", "examples/*/src/*.ts", "loopd/probes/*/*.cjs", "loopd/targets/*.py")
 FILES = {str(file.relative_to(ROOT)): file.read_bytes() for each in PATTERNS for file in sorted(ROOT.glob(each))}
+REQUEST = HttpRequest("POST", "/orders/3?gift=true", (("x-till", "a"),), b'{"sku": "tea", "lines": [1.5]}')
 ODD_LINES = (
     b"import math",
     b'const fs = require("fs");',
@@ -41,6 +45,8 @@ def test_the_changed_lines_of_any_edit_are_found():
         views = [ChangedCode({f: pair[::step] for f, pair in files.items()}, lambda _: {}) for step in (1, -1)]
         ran = {file: frozenset(rng.sample(range(1, 100), 30)) for file in files}
         unreached, _ = find_unreached(views, dict.fromkeys(rng.choice([(0,), (1,), (0, 1)]), Coverage({"a": ran})))
+        assert all(view.distance(ran) <= 2 and len(view.routes) <= 20 for view in views)
+        assert len(list(islice(neighbours(REQUEST, "POST /orders/{id}", views[1].literals), 50))) > 10
         for each in unreached:
             assert all(0 < line <= files[each.file][1].count(b"\n") + 1 for line in each.lines)
         listed += bool(unreached)
