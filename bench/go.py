@@ -52,11 +52,11 @@ def mend(home: Path, fault: Fault, command: str, fixer: str, own_cache: bool) ->
     try:
         project.configure(
             target={**TARGETS[command], "ready": "/health", "disposable": True},
-            fixer={"order": ["scripted" if fixer == "scripted" else "builtin"]},
+            fixer={"order": ["scripted" if fixer == "scripted" else "builtin"], "undo": "land"},
             providers={"scripted": provider.table()},
         )
         if fixer == "search":
-            project.configure(fixer={"search": "land"})
+            project.configure(fixer={"search": "propose"})
         if not own_cache:
             project.configure(target={"writable": [str(CACHE)]})
         since = ["--since", project.commit("Send parcels")] if fixer == "undo" else []
@@ -92,6 +92,7 @@ def main(names: tuple[str, ...], command: str | None, fixer: str, own_cache: boo
     CACHE.mkdir(parents=True, exist_ok=True)
     print("| Fault | Command | Traced | Place of the right file | Outcome | CPU seconds |\n|---|---|---|---|---|---|")
     first = fixed = 0
+    success = "proposed" if fixer == "search" else "fixed"
     for number, name in enumerate(names := names or tuple(FAULTS)):
         chosen, began = command or list(TARGETS)[number % 2], cpu_seconds()
         with tempfile.TemporaryDirectory(prefix="go-") as home:
@@ -99,12 +100,12 @@ def main(names: tuple[str, ...], command: str | None, fixer: str, own_cache: boo
         files = list(dict.fromkeys(suspect["file"] for suspect in first_suspects(ran.json["events"])))
         place = files.index(FAULTS[name].file) + 1 if FAULTS[name].file in files else None
         is_traced = all(note["topic"] != "trace" for note in ran.json["notes"])
-        first, fixed = first + (place == 1), fixed + (ran.outcome == "fixed")
+        first, fixed = first + (place == 1), fixed + (ran.outcome == success)
         cells = (name, chosen, "yes" if is_traced else "no", place, ran.outcome, f"{cpu_seconds() - began:.0f}")
         print("|", " | ".join(map(str, cells)), "|", flush=True)
         for note in ran.json["notes"]:
             print(note["text"], file=sys.stderr)
-    print(f"\nRight file first: {first} of {len(names)}. Red to green: {fixed} of {len(names)}.")
+    print(f"\nRight file first: {first} of {len(names)}. {success.title()}: {fixed} of {len(names)}.")
     sys.exit(fixed < len(names))
 
 

@@ -50,7 +50,7 @@ def build(faults: list[Fault], folder: Path, history: bool) -> None:
         made = repos.with_history(service, faults[0], folder, repos.settings())
         print(f"In {folder}: loopd run --since {made.first}\nThe culprit is {made.culprit}")
     else:
-        repos.without_history(service, faults[0], folder, repos.settings(search="land"))
+        repos.without_history(service, faults[0], folder, repos.settings(search="propose"))
         print(f"In {folder}: loopd check --explain, or loopd run")
 
 

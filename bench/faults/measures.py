@@ -96,11 +96,13 @@ def regress(service: Service, fault: Fault, folder: Path) -> Row:
 
 
 def search(service: Service, fault: Fault, folder: Path) -> Row:
-    repo = repos.without_history(service, fault, folder, repos.settings(search="land"))
+    """Search only proposes, so its branch is what is judged."""
+    repo = repos.without_history(service, fault, folder, repos.settings(search="propose"))
     result, seconds = loopd(folder, "run", "--max-iterations", "1")
-    row = _mending(repo, result, seconds)
     if result["outcome"] == "proposed":
-        row["why"] = f"a {'wrong' if judge.failures(repo, result['branch']) else 'correct'} edit was {row['why']}"
+        row = _judged(repo, result, seconds, "proposed", result["branch"])
+    else:
+        row = _mending(repo, result, seconds)
     # Each group of failures gets a search of its own, so the setting alone does not bound their sum.
     row["search_seconds"] = spent = round(sum(call["seconds"] for call in result["provider_calls"]), 2)
     if row["mended"] == "correct" and spent > SEARCH_SECONDS:
@@ -125,8 +127,12 @@ def _mending(repo: Repo, result: Row, seconds: float) -> Row:
             "seconds": seconds,
             "landed": landed,
         }
-    failed = judge.failures(repo)
-    commits = [patch["commit"] for patch in result["patches"] if patch["status"] == "landed"]
+    return _judged(repo, result, seconds, "landed", "HEAD")
+
+
+def _judged(repo: Repo, result: Row, seconds: float, status: str, revision: str) -> Row:
+    failed = judge.failures(repo, revision)
+    commits = [patch["commit"] for patch in result["patches"] if patch["status"] == status]
     return {
         "mended": "wrong" if failed else "correct",
         "why": f"fails {(failed.visible + failed.held_back)[0]}" if failed else "",

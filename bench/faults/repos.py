@@ -26,7 +26,7 @@ harmless_edits = cache(harmless.edits)
 
 def settings(order: list[str] | None = None, search: str = "off", more: str = "") -> str:
     """The end of loopd.toml."""
-    fixer = f'[fixer]\norder = {json.dumps(order or ["builtin"])}\nsearch = "{search}"\n'
+    fixer = f'[fixer]\norder = {json.dumps(order or ["builtin"])}\nundo = "land"\nsearch = "{search}"\n'
     return f"{fixer}builtin_seconds = {SEARCH_SECONDS}\n\n{more}"
 
 

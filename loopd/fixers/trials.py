@@ -1,4 +1,4 @@
-"""This module runs candidates in the scratch worktree, within a time limit, and makes a proposal of the winner."""
+"""Run candidate edits in the scratch worktree, within a time limit, and turn the winner into a proposal."""
 
 import re
 import time
@@ -25,7 +25,7 @@ VOLATILE = re.compile(
 
 
 class TrialRunner(Protocol):
-    """A TrialRunner tries candidates against the service, and reads the history that undo needs."""
+    """Tries candidates against the service, and reads the history that undo needs."""
 
     def trial(self, contents: Mapping[str, bytes], only: frozenset[str] | None, seconds: float) -> Results:
         """Run invariants on a fresh service with these files in place, then put the files back.
@@ -36,13 +36,16 @@ class TrialRunner(Protocol):
     def passing(self) -> frozenset[str]:
         """Give the visible invariants that pass now, and so must still pass."""
 
+    def usual_seconds(self, good: str) -> float:
+        """Estimate how long the whole suite takes, from bisect's pass at this commit."""
+
     def file_at(self, commit: str, file: str) -> bytes | None: ...
 
     def changed_files(self, old: str, new: str) -> list[str]: ...
 
 
 class OutOfTime(Exception):
-    """This call's seconds are spent."""
+    """The time allowed for one call to `propose` is over."""
 
 
 class NotReproduced(Exception):
@@ -53,7 +56,7 @@ class NotReproduced(Exception):
 class TrialResult:
     results: Mapping[str, Result] = field(default_factory=dict)  # of the failures; empty if nothing ran
     mended: frozenset[str] = frozenset()  # empty unless all that passed still pass
-    harmful: bool = False  # a failure passed, but the whole suite did not bear it out
+    harmful: bool = False  # a failure passed by itself, but the whole suite broke or still showed it
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def differs(one: Result, other: Result) -> bool:
 
 @dataclass
 class BuiltinFixer:
-    """Undo and search both live for one run, and remember their trials from call to call."""
+    """The base of undo and search. It lasts for one run, and remembers its trials from call to call."""
 
     runner: TrialRunner
     seconds: float
@@ -99,7 +102,7 @@ class BuiltinFixer:
 
 
 class Trials:
-    """This object runs the trials of one call to `propose`."""
+    """The trials of one call to `propose`."""
 
     def __init__(
         self, strategy: str, case: Case, runner: TrialRunner, seconds: float, emit: Emit, cache: TrialCache
@@ -120,7 +123,14 @@ class Trials:
         self.baseline: dict[str, Result] = {}  # the failures as a trial sees them, with nothing changed
         self.first_stage: frozenset[str] | None = self.failing
         self.is_calibrated = False
-        self.limits: dict[frozenset[str] | None, float] = {}
+        self.expects_a_winner = False  # then the next candidate goes straight to the whole suite
+        self.limits: dict[frozenset[str] | None, float] = {}  # in seconds, by the invariants that run
+
+    def rely_on_bisect(self, good: str) -> None:
+        """Skip the run of the unchanged code: bisect has shown the failure, and has timed the suite at `good`."""
+        self.is_calibrated = self.expects_a_winner = True
+        seconds = SLACK_SECONDS + SLACK_FACTOR * self.runner.usual_seconds(good)
+        self.limits = {None: seconds, self.failing: seconds}
 
     def conclude(self, find: Callable[[], Winner | None], hold: str) -> Proposal | None:
         self.emit(Progress(text=f"builtin {self.strategy}: trying candidates"))
@@ -186,11 +196,13 @@ class Trials:
         return outcome
 
     def _verify(self, contents: Mapping[str, bytes]) -> TrialResult:
-        first = self._run(contents, self.first_stage)
+        only = None if self.expects_a_winner else self.first_stage
+        self.expects_a_winner = False
+        first = self._run(contents, only)
         results = {result.id: result for result in first if result.id in self.failing}
         if not _passed(first) & self.failing:
             return TrialResult(results)
-        passed = _passed(first if self.first_stage is None else self._run(contents, None))
+        passed = _passed(first if only is None else self._run(contents, None))
         if passed & self.failing and passed >= self.runner.passing():
             return TrialResult(results, passed & self.failing)
         return TrialResult(results, harmful=True)
@@ -231,8 +243,8 @@ class Trials:
     def _edits(self, texts: Mapping[str, str]) -> tuple[Edit, ...]:
         return edits_for({file: self.case.sources.text(file) or "" for file in texts}, texts)
 
-    def account(self, mended: frozenset[str]) -> str:
-        """Write the part of a winner's reasoning that says what was proved."""
+    def evidence(self, mended: frozenset[str]) -> str:
+        """Say what the trial showed, for a winner's reasoning."""
         return f"In a trial it made {', '.join(sorted(mended))} pass, and all that passed before still passed."
 
 

@@ -106,7 +106,7 @@ class Mending:
             hold="the run was asked only to propose" if request.propose else "",
             reloaded=target.reloaded if isinstance(target, Reloading) else nullcontext,
         )  # fmt: skip
-        trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view)
+        trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view, bisector.seconds)
         self._sandbox, self._fixers = shell.sandbox, self._providers(trials, budget)
         fixer: Provider = Chain(self._fixers, self._advise, self._tell_stale)
         cap = config.loop.max_iterations

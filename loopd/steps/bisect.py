@@ -28,6 +28,7 @@ class Bisector:
     last_green: Callable[[str], str | None]
     may_bisect: bool
     _seen: dict[str, Verdicts] = field(default_factory=dict)  # whole runs, so one serves every failure
+    seconds: dict[str, float] = field(default_factory=dict)  # how long the pass at each commit took
     _found: dict[str, Culprit | None] = field(default_factory=dict)
 
     def good(self, invariant: str) -> str | None:
@@ -89,10 +90,12 @@ class Bisector:
     def _holds(self, invariant: str, commit: str) -> bool | None:
         if commit not in self._seen:
             self.journal.emit(Progress(text=f"Bisecting: trying {commit[:12]}"))
+            began = time.monotonic()
             try:
                 self._seen[commit] = self.runner.run(Code(commit), todays_suite=True)
             except (WillNotStart, SuiteBroken):
                 self._seen[commit] = Verdicts(())
+            self.seconds[commit] = time.monotonic() - began
         verdicts = self._seen[commit]
         if invariant in verdicts.passing:
             return True

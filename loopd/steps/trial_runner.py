@@ -19,6 +19,7 @@ class ScratchTrialRunner:
     runner: Runner
     budget: Budget
     view: Callable[[], CodeView]  # of the code that is being mended now
+    bisect_seconds: Mapping[str, float]  # by commit
 
     def trial(self, contents: Mapping[str, bytes], only: frozenset[str] | None, seconds: float) -> Results:
         view = self.view()
@@ -37,6 +38,10 @@ class ScratchTrialRunner:
 
     def passing(self) -> frozenset[str]:
         return frozenset(result.id for result in self._visible() if result.verdict == "passed")
+
+    def usual_seconds(self, good: str) -> float:
+        # An invariant may have become slow, or begun to hang, since that commit.
+        return self.bisect_seconds[good] + sum(result.ended - result.started for result in self._visible())
 
     def file_at(self, commit: str, file: str) -> bytes | None:
         return self.repo.blob(commit, file)

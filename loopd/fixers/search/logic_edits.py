@@ -1,4 +1,4 @@
-"""These edits change operators, conditions, and the order or number of things."""
+"""Edits that change operators, conditions, and the order or number of things."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -38,8 +38,8 @@ def logic_edits(text: str, language: Language, site: Site) -> Iterator[Candidate
                 yield Candidate(((one, b), (other, a)), f"Swap {quoted(a)} and {quoted(b)}", prior)
 
 
-def member_edits(text: str, site: Site, offers: list[tuple[str, float]], named: frozenset[str]) -> Iterator[Candidate]:
-    """Drop each member of a collection, first those that the assertion names, or add one of the offers."""
+def member_edits(text: str, site: Site, offers: list[tuple[str, float]]) -> Iterator[Candidate]:
+    """Drop each member of a collection, or add one of the offers."""
     members = site.parts
     for n, member in enumerate(members if len(members) > 1 else ()):
         last = n == len(members) - 1
@@ -47,8 +47,7 @@ def member_edits(text: str, site: Site, offers: list[tuple[str, float]], named: 
         changes = [(span, "")]
         if site.kind == "tuple" and len(members) == 2 and "," not in text[members[1].end : site.span.end]:
             changes = [(Span(members[0].start, members[1].end), members[1 - n].of(text) + ",")]
-        prior = 2 if member.of(text).strip("\"'") in named else 0.6 / len(members)
-        yield Candidate(tuple(changes), f"Remove the member {quoted(member.of(text))}", prior)
+        yield Candidate(tuple(changes), f"Remove the member {quoted(member.of(text))}", 0.6 / len(members))
     if members:
         end = members[-1].end
         comma = text[members[-2].end : members[-1].start] if len(members) > 1 else ", "

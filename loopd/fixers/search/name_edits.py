@@ -1,7 +1,7 @@
-"""These edits put one name or string in the place of another."""
+"""Edits that put one name or string in the place of another."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
@@ -10,7 +10,7 @@ from itertools import permutations
 from loopd.fixers.search.candidates import Candidate, replacing
 from loopd.fixers.search.observed import ObservedValues
 from loopd.fixers.search.safety import names_a_place
-from loopd.languages.sites import Site, Span, words_in
+from loopd.languages.sites import Site, words_in
 
 # The first seven are mixed up most often.
 FAMILIES = """min max, floor ceil round trunc, any all, some every, upper lower, toUpperCase toLowerCase, keys values,
@@ -25,14 +25,10 @@ MOST_ALTERNATIVES = 6
 MAX_VOCABULARY = 600
 MAX_STRING_CHARS = 60
 KIND_PRIORS = {"variable": 0.3, "attribute": 0.25, "function": 0.1, "parameter": 0.05, "string": 0.25}
-BEFORE = re.compile(r"""[\w$]+[^\w$\n]{0,4}$""")
-LABEL = re.compile(r"""([\w$-]+)["']?\s*[:=][^,:=]*$""")
-MENTION = re.compile(r"(?<![\w$.])[\w$]++(?!=[^=])")  # not an attribute, nor a keyword argument's name
-AFTER = re.compile(r"""["']?[.\[(]+["']?[\w$]*""")
 
 
 class NameEdits:
-    """It knows what one file calls things, and which names stand beside which."""
+    """Suggests other names and strings for a site, from its file and from the failure."""
 
     def __init__(
         self, text: str, is_config: bool, sites: list[Site], observed: ObservedValues, allow: Callable[[str], bool]
@@ -42,13 +38,9 @@ class NameEdits:
         self.observed = observed
         self.allow = cache(allow)
         self.uses: dict[str, dict[str, list[Site]]] = defaultdict(lambda: defaultdict(list))  # by kind, then by name
-        self.mentions: dict[Span, Counter[str]] = {}
-        self.beside: Counter[tuple[str, str]] = Counter()
         for site in sites:
             if site.kind in (*KIND_PRIORS, "binding"):
-                name = site.span.of(text)
-                self.uses[site.kind][name].append(site)
-                self.beside.update((name, neighbour) for neighbour in self._neighbours(site.span))
+                self.uses[site.kind][site.span.of(text)].append(site)
 
     def edits(self, site: Site) -> Iterator[Candidate]:
         if site.kind not in KIND_PRIORS or len(old := site.span.of(self.text)) > MAX_STRING_CHARS:
@@ -64,18 +56,13 @@ class NameEdits:
             yield from (
                 replacing(self.text, site.span, new, 1.5) for new in self._repairs(old) if self._fits(site, new)
             )
-        neighbours = self._neighbours(site.span)
-        # As in `width=height`, where the line itself says what was meant.
-        label = LABEL.search(self.text[max(0, site.span.start - 200) : site.span.start].rpartition("\n")[2])
         scores = {
-            new: self._score(site, old, new, neighbours) * (2.5 if label and new == label[1] else 1)
-            for new in self._alternatives(site)
-            if new != old and self._fits(site, new)
+            new: self._score(site, old, new) for new in self._alternatives(site) if new != old and self._fits(site, new)
         }
         best = sorted(scores, key=lambda new: -scores[new])[:MOST_ALTERNATIVES]
         # Alternatives share the site's prior. The constant keeps a poor lone one from taking it all.
         total = 6 + sum(scores[new] for new in best)
-        prior = KIND_PRIORS[site.kind] * self._suspicion(site, old)
+        prior = KIND_PRIORS[site.kind]
         yield from (replacing(self.text, site.span, new, 2 * prior * scores[new] / total) for new in best)
 
     def new_members(self, site: Site) -> list[tuple[str, float]]:
@@ -133,33 +120,14 @@ class NameEdits:
             return False
         return len(new) <= MAX_STRING_CHARS and not names_a_place(new) and not re.search(r"""["'`]""", new)
 
-    def _score(self, site: Site, old: str, new: str, neighbours: list[str]) -> float:
+    def _score(self, site: Site, old: str, new: str) -> float:
+        """Prefer a name that is like the old one, is used nearby, or shows in the failure."""
         score = 0.3 + 6 * _likeness(old, new) ** 2
-        score *= 1 + 2 * sum(self.beside[new, neighbour] > 0 for neighbour in neighbours)
         if site.kind == "variable":
-            local = [
-                binding for binding in self.uses["binding"][new] if binding.local and binding.scope.holds(site.span)
-            ]
-            unread = not self._reads(new, local[-1].scope if local else Span(0, len(self.text)))
-            score *= (4 if local else 0.5) * (6 if unread else 1) * (0.1 if new in ("self", "cls", "_") else 1)
-        else:
-            nearby = any(site.scope.holds(other.span) for other in self.uses[site.kind].get(new, ()))
-            score *= (2 if nearby else 1) * self._clue_bonus(new)
-        return score
-
-    def _suspicion(self, site: Site, old: str) -> float:
-        """Estimate how much the name that is there looks like a slip."""
-        if old in self.observed.blamed:
-            return 5
-        if site.kind == "variable":
-            bindings = self.uses["binding"].get(old, [])
-            if not bindings or old in ("self", "cls"):
-                return 0.1
-            # Where it is read only here, any other name would leave it unused.
-            return 0.3 if self._reads(old, site.scope if bindings[-1].local else Span(0, len(self.text))) == 1 else 1
-        if site.kind == "string" and old in self.observed.asserted_strings:
-            return 2
-        return 0.5 if any(self.beside[old, neighbour] > 2 for neighbour in self._neighbours(site.span)) else 1
+            is_local = any(binding.local and binding.scope.holds(site.span) for binding in self.uses["binding"][new])
+            return score * (4 if is_local else 0.5)
+        is_nearby = any(site.scope.holds(other.span) for other in self.uses[site.kind].get(new, ()))
+        return score * (2 if is_nearby else 1) * self._clue_bonus(new)
 
     def _clue_bonus(self, new: str) -> float:
         return 4 if new in self.observed.asserted_strings else 2 if new in self.observed.strings else 1
@@ -175,21 +143,6 @@ class NameEdits:
             head, found, tail = got.partition(old) if old else ("", "", "")
             if found and wanted.startswith(head) and wanted[len(head) :].endswith(tail):
                 yield wanted[len(head) : len(wanted) - len(tail)]
-
-    def _reads(self, name: str, scope: Span) -> int:
-        # By text, so that shorthand properties and f-strings count too.
-        if scope not in self.mentions:
-            self.mentions[scope] = Counter(MENTION.findall(scope.of(self.text).replace("...", " ")))
-        bound = sum(
-            scope.holds(b.span) and not self.text.startswith("=", b.span.end)
-            for b in self.uses["binding"].get(name, [])
-        )
-        return max(0, self.mentions[scope][name] - bound)
-
-    def _neighbours(self, span: Span) -> list[str]:
-        before = BEFORE.search(self.text, max(0, span.start - 40), span.start)
-        after = AFTER.match(self.text, span.end)
-        return [*(["<" + before[0]] if before else []), *([">" + after[0]] if after and after[0] != "(" else [])]
 
 
 @lru_cache(maxsize=50_000)

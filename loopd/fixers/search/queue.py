@@ -1,15 +1,15 @@
-"""The queue holds the candidates of one search, and decides which to try next."""
+"""Hold the candidates of one search, and decide which to try next."""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import sqrt
 
 from loopd.fixers.search.candidates import Candidate, Replacement
 from loopd.fixers.search.logic_edits import logic_edits, member_edits
 from loopd.fixers.search.name_edits import NameEdits
-from loopd.fixers.search.number_edits import editable_numbers
+from loopd.fixers.search.number_edits import number_edits
 from loopd.fixers.search.observed import ObservedValues, observed_in
 from loopd.fixers.search.safety import SafetyFilter
 from loopd.languages import language_of, role_of
@@ -19,8 +19,6 @@ from loopd.locate.sources import Sources
 
 UNLISTED_LINE = 0.07  # the weight of a suspect's lines that it does not name
 MAX_LINE_CHARS = 1000  # longer ones are generated code
-ARITHMETIC = ("+", "-", "*", "/", "//", "**")
-DECISIONS = ("condition", "negation", "keyword", "collection", "tuple")
 NEVER_EDITED = ("binding", "call", "assignment", "import")
 
 
@@ -41,22 +39,17 @@ class CandidateQueue:
         observed = observed_in(bundle)
         self.texts = {suspect.file: sources.text(suspect.file) or "" for suspect in bundle.suspects}
         self.waiting: dict[tuple[str, tuple[Replacement, ...]], QueuedCandidate] = {}
-        self.taken: set[tuple[str, tuple[Replacement, ...]]] = set()
         # Each trial changes how promising its file, its line and its spot look.
         self.promise: dict[object, float] = defaultdict(lambda: 1)
         for file, text in self.texts.items():
-            self.add(_SuspectFile(file, text, observed).entries(_line_weights(bundle.suspects, file)))
+            for entry in _SuspectFile(file, text, observed).entries(_line_weights(bundle.suspects, file)):
+                key = entry.file, entry.candidate.changes
+                self.waiting[key] = max(self.waiting.get(key, entry), entry, key=_odds)
         # The candidates of a line share its chance, so that a crowded line does not take the whole budget.
         crowds: dict[tuple[str, int], float] = defaultdict(lambda: 1)
         for entry in self.waiting.values():
             crowds[entry.file, entry.line] += entry.candidate.prior
         self.waiting = {k: replace(e, weight=e.weight / sqrt(crowds[e.file, e.line])) for k, e in self.waiting.items()}
-
-    def add(self, entries: Iterable[QueuedCandidate]) -> None:
-        for entry in entries:
-            key = entry.file, entry.candidate.changes
-            if key not in self.taken and (key not in self.waiting or _odds(entry) > _odds(self.waiting[key])):
-                self.waiting[key] = entry
 
     def take(self, beside: QueuedCandidate | None = None) -> QueuedCandidate | None:
         """Take the most promising candidate, or with `beside` the best of those that edit the same spot."""
@@ -64,7 +57,6 @@ class CandidateQueue:
         if not keys:
             return None
         key = max(keys, key=lambda k: self._promise(self.waiting[k]))
-        self.taken.add(key)
         return self.waiting.pop(key)
 
     def weigh(self, entry: QueuedCandidate, line: float, spot: float) -> None:
@@ -85,7 +77,6 @@ class _SuspectFile:
         self.sites = self.language.sites(text)
         self.safety = SafetyFilter(text, self.sites)
         self.names = NameEdits(text, role_of(file) == "data", self.sites, observed, self.safety.allow_name)
-        self.numbers = sorted((site for site in self.sites if site.kind == "number"), key=lambda site: site.span)
         self.starts = [0, *(n + 1 for n, character in enumerate(text) if character == "\n"), len(text) + 1]
 
     def entries(self, weights: dict[int, float]) -> Iterator[QueuedCandidate]:
@@ -101,28 +92,13 @@ class _SuspectFile:
                 for candidate in self._candidates(site):
                     lines = [bisect_right(self.starts, span.start) for span, _ in candidate.changes]
                     weight = max(weights.get(each, weights[line]) for each in lines)
-                    yield QueuedCandidate(self.file, lines[0], weight * self._relevance(site), candidate)
-
-    def _relevance(self, site: Site) -> float:
-        """Weigh a site. A wrong amount most often comes from a sum, and a wrong status from a decision."""
-        old = site.span.of(self.text)
-        if site.kind == "number":
-            topic = "amount" if "." in old else "other"
-        elif site.kind == "operator":
-            topic = "amount" if old.rstrip("=") in ARITHMETIC else "status"
-        else:
-            topic = "status" if site.kind in DECISIONS else "other"
-        if topic == "other" or "other" in self.observed.topics:
-            return 1
-        return 1.5 if topic in self.observed.topics else 0.4
+                    yield QueuedCandidate(self.file, lines[0], weight, candidate)
 
     def _candidates(self, site: Site) -> Iterator[Candidate]:
         if site.kind == "number":
-            for number in editable_numbers(self.text, site, self.numbers, self.observed):
-                if all(self.safety.allow(replace(site, span=span)) for span in number.spans):
-                    yield from number.first_candidates()
+            yield from number_edits(self.text, site.span, self.observed)
         elif site.kind in ("collection", "tuple"):
-            yield from member_edits(self.text, site, self.names.new_members(site), self.observed.words)
+            yield from member_edits(self.text, site, self.names.new_members(site))
         elif site.span.of(self.text) != "=" or site.kind != "operator" or self.names.overwrites(site):
             yield from logic_edits(self.text, self.language, site)
             yield from self.names.edits(site)

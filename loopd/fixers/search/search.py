@@ -1,12 +1,10 @@
-"""Search tries the candidates in turn, and learns from each trial where to look next."""
+"""Try the candidates in turn, and learn from each trial where to look next."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from loopd.fixers.provider import Case
-from loopd.fixers.search.candidates import Candidate
-from loopd.fixers.search.number_edits import NumberCandidate
 from loopd.fixers.search.queue import CandidateQueue, QueuedCandidate
 from loopd.fixers.trials import BuiltinFixer, OutOfTime, TrialResult, Trials, Winner, differs, progress_of
 from loopd.patch.values import Proposal
@@ -18,7 +16,7 @@ TRIES_FOR_BETTER = 20
 
 @dataclass
 class Search(BuiltinFixer):
-    hold: str  # if set, what it finds is only proposed, for this reason
+    hold: str  # why what it finds is only proposed
 
     def propose(self, case: Case) -> Proposal | None:
         trials = self.start_trials("search", case)
@@ -37,13 +35,8 @@ class _SearchRun:
         return None
 
     def _try(self, entry: QueuedCandidate) -> frozenset[str]:
-        candidate = entry.candidate
-        outcome = self._judge(entry.file, candidate)
+        outcome = self.trials.judge(self._texts(entry))
         self.queue.weigh(entry, *self._weights_after(outcome))
-        if isinstance(candidate, NumberCandidate):
-            left = {name: result for name, result in self.trials.baseline.items() if name not in outcome.mended}
-            following = candidate.number.next_candidates(candidate.value, outcome, left)
-            self.queue.add(replace(entry, candidate=each) for each in following)
         return outcome.mended
 
     def _weights_after(self, outcome: TrialResult) -> tuple[float, float]:
@@ -61,6 +54,7 @@ class _SearchRun:
         return 0.95, 0.8
 
     def _improve(self, best: QueuedCandidate, mended: frozenset[str]) -> tuple[QueuedCandidate, frozenset[str]]:
+        """Look a little further for a candidate that mends more of the group."""
         with suppress(OutOfTime):
             for n in range(TRIES_FOR_BETTER):
                 if mended == self.trials.failing:
@@ -73,22 +67,18 @@ class _SearchRun:
                     best, mended = entry, more
                 if apart:  # the failures have causes of their own
                     break
-            if isinstance(chosen := best.candidate, NumberCandidate):
-                file = best.file
-                settled = chosen.number.settle(chosen.value, lambda other: self._judge(file, other).mended >= mended)
-                best = replace(best, candidate=settled)
         return best, mended
 
-    def _judge(self, file: str, candidate: Candidate) -> TrialResult:
-        return self.trials.judge({file: candidate.apply(self.queue.texts[file])})
+    def _texts(self, entry: QueuedCandidate) -> dict[str, str]:
+        return {entry.file: entry.candidate.apply(self.queue.texts[entry.file])}
 
     def _winner(self, entry: QueuedCandidate, mended: frozenset[str]) -> Winner:
         reasoning = (
             f"Found by trying small edits in the suspect code; this one is at {entry.file}:{entry.line}. "
-            f"{self.trials.account(mended)} The invariants are the only evidence that it is what was meant."
+            f"{self.trials.evidence(mended)} The invariants are the only evidence that it is what was meant."
         )
         return Winner(
-            {entry.file: entry.candidate.apply(self.queue.texts[entry.file])},
+            self._texts(entry),
             f"{entry.candidate.action} in {PurePosixPath(entry.file).name}",
             reasoning,
         )

@@ -1,4 +1,4 @@
-"""This fixer undoes the smallest part of the change that broke an invariant."""
+"""Undo the smallest part of the change that broke an invariant."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,8 +25,9 @@ class Undo(BuiltinFixer):
         if culprit is None:
             return None
         trials = self.start_trials("undo", case)
-        undoing = _UndoRun(trials, self.runner, case, culprit)
-        return trials.conclude(undoing.find, UNCOMMITTED if culprit.uncommitted else "")
+        trials.rely_on_bisect(culprit.parent)
+        run = _UndoRun(trials, self.runner, case, culprit)
+        return trials.conclude(run.find, UNCOMMITTED if culprit.uncommitted else "")
 
 
 class _UndoRun:
@@ -37,14 +38,15 @@ class _UndoRun:
         self.culprit = culprit
         self.today: dict[str, str] = {}
         self.suspects = suspects = case.bundle.suspects
-        hunks = [hunk for file in runner.changed_files(culprit.parent, culprit.commit) for hunk in self._in(file)]
+        files = runner.changed_files(culprit.parent, culprit.commit)
+        hunks = [hunk for file in files for hunk in self._hunks_in(file)]
         self.hunks = sorted(hunks, key=lambda hunk: min(_remoteness(part, suspects) for part in hunk))
         self.parts = sorted(Hunk().union(*hunks), key=lambda part: (_remoteness(part, suspects), part))
         self.best = Hunk()
         self.mended: frozenset[str] = frozenset()
 
     def find(self) -> Winner | None:
-        if not any(self._holds(parts) for parts in self._starts()):
+        if not any(self._holds(parts) for parts in self._candidates()):
             return None
         with suppress(OutOfTime):
             if self.mended != self.trials.failing:
@@ -53,7 +55,7 @@ class _UndoRun:
             self._shrink([Hunk([part]) for part in self.parts if part in self.best])
         return self._winner()
 
-    def _starts(self) -> Iterator[Hunk]:
+    def _candidates(self) -> Iterator[Hunk]:
         """List sets of parts that may restore the invariant, likeliest first."""
         everything = Hunk(self.parts)
         yield from self.hunks[:FIRST_SINGLES]
@@ -100,7 +102,7 @@ class _UndoRun:
             else:
                 pieces *= 2
 
-    def _in(self, file: str) -> list[Hunk]:
+    def _hunks_in(self, file: str) -> list[Hunk]:
         parent, commit = (self.runner.file_at(at, file) for at in (self.culprit.parent, self.culprit.commit))
         if parent is None or commit is None or b"\0" in parent + commit:
             return []
@@ -135,7 +137,7 @@ class _UndoRun:
         touched = sum(bool(hunk & self.best) for hunk in self.hunks)
         reasoning = (
             f"{blame} broke the invariant. It has {count(len(self.hunks), 'hunk')} that can still be undone; this puts "
-            f"back earlier lines in {touched}, and changes nothing else. {self.trials.account(self.mended)}"
+            f"back earlier lines in {touched}, and changes nothing else. {self.trials.evidence(self.mended)}"
         )
         return Winner(texts, subject, reasoning)
 

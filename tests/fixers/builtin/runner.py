@@ -67,6 +67,9 @@ class QuickRunner:
     def passing(self):
         return self.green
 
+    def usual_seconds(self, good):
+        return 2
+
     def file_at(self, commit, file):
         argv = ["git", "cat-file", "blob", f"{commit}:{file}"]
         done = subprocess.run(argv, cwd=self.project.root, env=self.project.env, capture_output=True)

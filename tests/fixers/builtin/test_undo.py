@@ -145,6 +145,15 @@ def test_suspects_say_which_hunk_to_try_first(project):
     culprit = history(project, {CODE: SHOP}, {CODE: bad})
     _, runner = undo(project, culprit, suspects=[Suspect(CODE, 16, 17, "", lines=(17,))])
     assert runner.tried[0].reason == "undo tried 1 candidate; one passed"
+    assert [only for _, only, _ in runner.trials] == [None]
+
+
+def test_after_a_first_miss_the_failing_invariants_screen_each_candidate(project):
+    bad = changed(SHOP, ("little", "large"), ("else 5", "else 5.0"), ("+ name", "+ name[0]"))
+    proposal, runner = undo(project, history(project, {CODE: SHOP}, {CODE: bad}), suspects=[])
+    assert proposal.contents == {CODE: changed(bad, ("+ name[0]", "+ name")).encode()}
+    assert [only for _, only, _ in runner.trials] == [None, {"greeting"}, {"greeting"}, None]
+    assert all(contents and seconds < 20 for contents, _, seconds in runner.trials)
 
 
 def test_line_endings_and_other_bytes_stay(project):
