@@ -1,19 +1,13 @@
-"""Make a git repo of the market example, with three faults in it."""
+"""Make a git repo of the market example, with a history that brings in three faults."""
 
 import shutil
 from pathlib import Path
 
+from loopd.demo.history import COMMITS
 from loopd.errors import UserError
 from loopd.repo.git import ANONYMOUS, Git
 
 MARKET = Path(__file__).parent / "market"
-
-# The file, the right text, and the wrong text.
-FAULTS = (
-    ("reseller.py", '"urgent": 0.043', '"urgent": 0.025'),
-    ("buyer.py", "FIT_WEIGHT = 0.68\nPRICE_WEIGHT = 0.32", "FIT_WEIGHT = 0.50\nPRICE_WEIGHT = 0.50"),
-    ("escrow.py", '"released": ["delivered"]', '"released": ["awarded", "delivered"]'),
-)
 
 # Kept in the repo, since the loop commits there too, and the user may have no identity, or a signer or hooks that ask.
 SETTINGS = {
@@ -25,8 +19,8 @@ SETTINGS = {
 _IDENTITY = {name: SETTINGS["user.name" if name.endswith("NAME") else "user.email"] for name in ANONYMOUS}
 
 
-def build(folder: Path) -> None:
-    """Make a repo with one commit and no green history, so that the faults must be found by search."""
+def build(folder: Path) -> str:
+    """Make the repo, and return its first commit, at which every invariant holds."""
     if shutil.which("git") is None:
         raise UserError("The demo needs git, which is not on the PATH.", "Install git.")
     try:
@@ -35,14 +29,18 @@ def build(folder: Path) -> None:
         _copy(folder)
     except OSError as error:
         raise UserError(f"The demo cannot be written to {folder}: {error.strerror}.", "Name another folder.") from None
-    for file, right, wrong in FAULTS:
-        path = folder / file
-        path.write_text(path.read_text("utf-8").replace(right, wrong), "utf-8")
     _git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
     for key, value in SETTINGS.items():
         _git(folder, "config", key, value)
     _git(folder, "add", "--force", ".")  # whatever the user's own ignore file says
     _git(folder, "commit", "--quiet", "--no-gpg-sign", "--message", "Open the market")
+    first = _git(folder, "rev-parse", "HEAD")
+    for subject, edits in COMMITS.items():
+        for file, old, new in edits:
+            path = folder / file
+            path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+        _git(folder, "commit", "--quiet", "--all", "--no-gpg-sign", "--message", subject)
+    return first
 
 
 def _copy(folder: Path) -> None:
@@ -54,7 +52,8 @@ def _copy(folder: Path) -> None:
             shutil.copyfile(source, folder / name)
 
 
-def _git(folder: Path, *arguments: str) -> None:
+def _git(folder: Path, *arguments: str) -> str:
     finished = Git(folder).attempt(*arguments, env=_IDENTITY, seconds=60)
     if not finished.ok:
         raise UserError(f"git {arguments[0]} failed in {folder}: {finished.text}", "Mend that, and use a new folder.")
+    return finished.stdout.decode().strip()

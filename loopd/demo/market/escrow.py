@@ -1,6 +1,5 @@
 """Money is held in escrow from the award to the release."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from errors import Refusal
@@ -12,7 +11,7 @@ REACHED_FROM = {
     "released": ["delivered"],
 }
 
-balances: defaultdict[str, float] = defaultdict(float)
+balances = dict.fromkeys(("buyer", "thorough", "fast", "reseller", "wholesaler"), 0.0)
 
 
 @dataclass

@@ -4,7 +4,9 @@ import os
 
 import httpx
 
-client = httpx.Client(base_url=os.environ["TARGET_URL"], trust_env=False)
+URL = os.environ["TARGET_URL"]
+# Certificates are slow to load, and plain HTTP needs none.
+client = httpx.Client(base_url=URL, trust_env=False, verify=URL.startswith("https:"))
 
 
 def post_deal(**request):
