@@ -8,7 +8,7 @@ from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import SuiteBroken
-from loopd.limits import Limits, variables_within
+from loopd.limits import variables_within
 from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
 from loopd.suites.boot import suite_env
 from loopd.suites.common import out_of_time
@@ -28,21 +28,12 @@ PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.pl
 
 class PytestSuite:
     def __init__(
-        self,
-        config: SuiteConfig,
-        selection: Selection,
-        project: Path,
-        root: Path,
-        env: Mapping[str, str],
-        sandbox: Path | None = None,
+        self, config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]
     ) -> None:
         self.config, self.selection = config, selection
         self.interpreter = Interpreter(find_python(config.python, project, root, env), root, env)
-        self.sandbox = sandbox  # if given, the only folder for a job that brings no limits to write in
 
     def run(self, job: Job) -> Results:
-        if self.sandbox and not job.limits:
-            job = replace(job, limits=Limits(writable=(self.sandbox,), readable=(Path("/"),)))
         return PytestPass(self.config, self.selection, self.interpreter, job).run()
 
     def close(self) -> None:
