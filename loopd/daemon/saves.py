@@ -6,12 +6,13 @@ from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from loopd.repo.git import LOG_FILE, Repo
+from loopd.repo.service_output import kind_of, written_by_the_service
 from loopd.repo.snapshot import INSTALLED
 
 Files = dict[str, str]  # a digest for each uncommitted file
 
 MAX_HASHED_BYTES = 1_000_000
-# The system does not say who wrote a file. One that changes during so many runs in a row is the service's.
+# A file that changes during so many runs in a row is the service's.
 RUNS_FROM_THE_START = 3
 RUNS_IN_A_ROW = 20  # for one that an earlier run left alone: an agent may save it during many
 
@@ -37,9 +38,9 @@ class SaveTracker:
         self._runs += 1
         enough = min(max(self._runs, RUNS_FROM_THE_START), RUNS_IN_A_ROW)
         self._services |= {kind for kind, streak in self._streaks.items() if streak >= enough}
-        data = self._data(changed)
+        output = written_by_the_service(changed, self._untracked, self._tracked, self._keeps_changing)
         for file in changed:
-            if file in patched or file in data or self._is_the_services(file):
+            if file in patched or file in output:
                 self.verified.pop(file, None)
                 if file in now:
                     self.verified[file] = now[file]
@@ -54,7 +55,7 @@ class SaveTracker:
         present = {file for file in changed if (self.repo.root / file).exists() or file in self.verified}
         return bool(present - self._data(present))
 
-    def _is_the_services(self, file: str) -> bool:
+    def _keeps_changing(self, file: str) -> bool:
         kind = self._kind(file)
         return kind in self._services and self._streaks.get(kind, 0) >= RUNS_FROM_THE_START
 
@@ -70,17 +71,13 @@ class SaveTracker:
         return {file: _digest(self.repo.root / file) for file in statuses}
 
     def _kind(self, file: str) -> str:
-        """Group untracked files by folder and suffix, since a service may write a new name each time."""
-        if file not in self._untracked:
-            return file
-        return f"{file.partition('/')[0] if '/' in file else ''}/*{PurePath(file).suffix}"
+        return kind_of(file, self._untracked)
 
     def _data(self, files: set[str]) -> set[str]:
-        """Pick the untracked files of a type that the repo tracks nowhere, such as a log or a database."""
-        if not (untracked := files & self._untracked):
-            return set()
-        known = {PurePath(file).suffix for file in self.repo.fields("ls-files", "-z")}
-        return {file for file in untracked if PurePath(file).suffix not in known}
+        return written_by_the_service(files, self._untracked, self._tracked)
+
+    def _tracked(self) -> list[str]:
+        return self.repo.fields("ls-files", "-z")
 
 
 def _differing(one: Files, other: Files) -> set[str]:

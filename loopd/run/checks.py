@@ -1,8 +1,7 @@
 """Write down what a run checked, on which code, and whether that code stood still meanwhile."""
 
-import os
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import cache, partial
 from pathlib import PurePath
 
@@ -10,6 +9,7 @@ from loopd import hidden
 from loopd.config.load import Settings
 from loopd.repo import contents, history, ignored_source
 from loopd.repo.git import Repo
+from loopd.repo.service_output import kind_of, written_by_the_service
 from loopd.repo.snapshot import SOURCE_SUFFIXES
 from loopd.run.loosened import SuiteSeen, follow
 from loopd.run.memory import Memory
@@ -92,8 +92,11 @@ class CheckInProgress:
         if record.patches and (verified := self._verified or (patched and patched[-1])):
             proven = self._repo.file_entries(verified, written)
             written -= {file for file, entry in proven.items() if after.files.get(file) == f"{entry.mode} {entry.id}"}
-        kinds = {file: self._kind(file, after) for file in written}
-        edited = sorted(written - self._outputs(kinds, after, note.written))
+        untracked = after.untracked | self._before.untracked
+        kinds = {file: digest(kind_of(file, untracked)) for file in written}
+        again = {file for file in written if kinds[file] in note.written and self._is_rewritten(file, after)}
+        output = written_by_the_service(written, untracked, lambda: after.files.keys() - untracked, again.__contains__)
+        edited = sorted(written - output)
 
         ignored = ignored_source.read(self._repo)
         rewritten = contents.written_since(self._repo.root, ignored, self._began)
@@ -121,24 +124,11 @@ class CheckInProgress:
         is_changed = self._ignored.get(file, content) != content
         return is_changed and not (self._generates and "/" in file) and _ignored_kind(file) not in last_time
 
-    def _kind(self, file: str, after: contents.Contents) -> str:
-        """Group untracked files by folder and suffix, since a service may write a new name each time."""
-        is_untracked = file in after.untracked or file in self._before.untracked
-        return digest(f"{os.path.dirname(file)}/*{PurePath(file).suffix}" if is_untracked else file)
-
-    def _outputs(self, kinds: Mapping[str, str], after: contents.Contents, last_time: Iterable[str]) -> set[str]:
-        """Pick the written files that the service or its build wrote, since the system does not say who did."""
-        if not kinds:
-            return set()
-        untracked, again = after.untracked | self._before.untracked, set(last_time)
-        tracked_types = {os.path.splitext(file)[1] for file in after.files.keys() - untracked}
-
-        def is_output(file: str) -> bool:
-            if file in untracked and not file.endswith(SOURCE_SUFFIXES):
-                return kinds[file] in again or os.path.splitext(file)[1] not in tracked_types
-            return self._generates and kinds[file] in again and after.files.get(file) == self._before.files.get(file)
-
-        return set(filter(is_output, kinds))
+    def _is_rewritten(self, file: str, after: contents.Contents) -> bool:
+        """Tell whether the service may write this file, or a build may write it again as it was."""
+        if (file in after.untracked or file in self._before.untracked) and not file.endswith(SOURCE_SUFFIXES):
+            return True
+        return self._generates and after.files.get(file) == self._before.files.get(file)
 
 
 def _ignored_kind(file: str) -> str:
