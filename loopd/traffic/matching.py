@@ -12,9 +12,10 @@ from loopd.traffic.slots import Routes
 def replies_to(calls: Sequence[Call], passes: Sequence[Sequence[Call]], folders: Sequence[str]) -> list[list[Sample]]:
     """Give, for each of these calls, the reply that it got in each pass that made it."""
     routes = Routes([*calls, *(call for each in passes for call in each)])
-    # Ids and tokens differ between passes, so what has no equal is matched by its route.
+    # Ids differ between passes, and shift once a mended invariant makes more things, so an invariant's calls are
+    # matched in order, by route. Where the runner cannot tell whose a call is, equal requests are matched first.
     keys: tuple[Callable[[Call], Hashable], ...] = (
-        lambda call: (call.invariant, call.request.method, call.request.path, call.request.body),
+        lambda call: id(call) if call.invariant else (call.request.method, call.request.path, call.request.body),
         lambda call: (call.invariant, routes.of(call.request)),
     )
     found: list[list[Sample]] = [[] for _ in calls]
