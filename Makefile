@@ -4,7 +4,7 @@ READY := .venv/.ready
 # One more than there are cores, since some tests mostly wait.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: demo orders test lint pytest live bench
+.PHONY: demo orders test lint pytest live docs bench
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,9 @@ pytest: $(READY)
 
 live: $(READY)
 	$(BIN)/pytest -rs tests_live
+
+docs: $(READY)
+	$(BIN)/python docs/generate.py
 
 bench: $(READY)
 	$(BIN)/python -m bench.speed

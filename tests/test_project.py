@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from loopd.cli import COMMANDS, cli
+from docs import generate
 
 ROOT = Path(__file__).parents[1]
 ENTRY_POINTS = {"__init__", "__main__", "testing"}
@@ -119,12 +119,9 @@ def test_no_pattern_repeats_a_group_possessively():
     assert found == []
 
 
-def test_the_manual_names_every_command_and_flag():
-    manual = "".join(page.read_text() for page in MANUAL)
-    for name in COMMANDS:
-        assert f"loopd {name}" in manual
-        flags = [flag for each in cli.get_command(None, name).params for flag in each.opts if flag.startswith("-")]
-        assert [flag for flag in flags if not re.search(rf"{flag}\b", manual)] == [], name
+def test_the_reference_is_current():
+    stale = [path.name for path, text in generate.files().items() if path.read_text() != text]
+    assert stale == [], "Run `make docs`."
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("loopd ch", "check"), ("loopd run --prop", "--propose")])
