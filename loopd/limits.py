@@ -19,7 +19,7 @@ FILE_CALLS = (
 
 
 @dataclass
-class Accesses:
+class SeenAccess:
     """What the processes that share some limits have done."""
 
     sockets: set[int | str] = field(default_factory=set)  # that they bound, by inode or path
@@ -38,7 +38,7 @@ class Limits:
     withheld: frozenset[str] = frozenset()  # variables
     enforced: bool = True
     watched: bool = False  # whether files outside the limits are noted in `accesses`, which is slow
-    accesses: Accesses = field(default_factory=Accesses, compare=False)
+    accesses: SeenAccess = field(default_factory=SeenAccess, compare=False)
 
     def also_writing(self, *folders: Path) -> Self:
         """Add folders that loopd has made for the process. It may connect to the sockets in them too."""

@@ -18,7 +18,7 @@ from typing import Protocol
 from loopd.config.load import Settings
 from loopd.config.schema import TargetConfig
 from loopd.errors import OverBudget, UserError
-from loopd.limits import KEYS, Accesses, ConfigEntry, TrialLimits
+from loopd.limits import KEYS, ConfigEntry, SeenAccess, TrialLimits
 from loopd.system import destinations, sandbox
 
 MOST_TRIALS = 24
@@ -45,7 +45,7 @@ class Triable(Protocol):
     @property
     def secrets(self) -> frozenset[str]: ...
 
-    def trying(self, trial: TrialLimits) -> AbstractContextManager[Accesses]: ...
+    def trying(self, trial: TrialLimits) -> AbstractContextManager[SeenAccess]: ...
 
 
 class _Trials:
@@ -66,7 +66,7 @@ class _Trials:
         works, accesses = self._run(TrialLimits(frozenset(lines), enforced, watched=sandbox.can_limit_the_network()))
         return works, list(_used(self.box, accesses, was_allowed=not enforced))
 
-    def _run(self, trial: TrialLimits) -> tuple[bool, Accesses]:
+    def _run(self, trial: TrialLimits) -> tuple[bool, SeenAccess]:
         self.left -= 1
         with self.box.trying(trial) as accesses, suppress(UserError, OverBudget):
             return self.left >= 0 and self.check(), accesses
@@ -120,7 +120,7 @@ def needed(lines: list[ConfigEntry], works_with: Callable[[list[ConfigEntry]], b
     return lines
 
 
-def _used(box: Triable, accesses: Accesses, was_allowed: bool) -> Iterator[ConfigEntry]:
+def _used(box: Triable, accesses: SeenAccess, was_allowed: bool) -> Iterator[ConfigEntry]:
     project, home = box.settings.project, Path(box.variables.get("HOME", "/")).resolve()
     wide = {*project.parents, project, home, *home.parents, *(home / name for name in (".cache", ".config", ".local"))}
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge
-from loopd.limits import Accesses, Limits, TrialLimits
+from loopd.limits import Limits, SeenAccess, TrialLimits
 from loopd.redaction import has_a_secrets_name, is_secret_file
 from loopd.repo.packages.dependencies import cache_folder
 from loopd.repo.scratch import Scratch
@@ -35,7 +35,7 @@ class Untried(CannotJudge):
 class Sandbox:
     def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
         self.settings, self.target, self.variables = settings, settings.config.target, variables
-        self.accesses = Accesses()
+        self.accesses = SeenAccess()
         self.has_run_a_patch = False
         self.trial: TrialLimits | None = None
         self._fails_inside: Callable[[], bool] | None = None  # a check that unpatched code passes only outside
@@ -99,12 +99,12 @@ class Sandbox:
         return works
 
     @contextmanager
-    def trying(self, trial: TrialLimits) -> Iterator[Accesses]:
-        self.trial, self.accesses = trial, Accesses()
+    def trying(self, trial: TrialLimits) -> Iterator[SeenAccess]:
+        self.trial, self.accesses = trial, SeenAccess()
         try:
             yield self.accesses
         finally:
-            self.trial, self.accesses = None, Accesses()
+            self.trial, self.accesses = None, SeenAccess()
 
     def around(self, environment: Environment) -> Environment:
         """Confine an environment in the scratch worktree, if the sandbox is on. See `with_dependencies` too."""
