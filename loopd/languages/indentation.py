@@ -1,4 +1,4 @@
-"""A file of any language is read here by its indentation: its functions, the names that it binds and those it uses.
+"""Read a file of any language by its indentation, to find its functions and the names that it binds.
 
 Ranking needs no more than this, so it treats all languages alike, and also files that do not parse.
 """
@@ -30,7 +30,6 @@ FUNCTION = re.compile(
     re.VERBOSE,
 )
 MAYBE_FUNCTION = re.compile(r"=>|\{\s*$|\b(def|f[un]|sub|lambda|do)")  # much quicker
-CONDITION = re.compile(r"\s*(\} else )?(if|elif|elsif|unless)\b")
 QUOTES = re.compile(r'"""|\'\'\'|`')
 NAME = re.compile(r"\.?[A-Za-z_$][\w$]*")
 STRING = re.compile(r"""'[^']*'|"[^"]*"|\s(?:#|//) .*""")
@@ -41,7 +40,6 @@ BINDING = re.compile(
 )
 KEYWORDS = frozenset({"else", "try", "finally", "except", "default", "lambda", "http", "https"})
 IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|use |using |package |#include)|[^(]*= require\([^)]*\)[\w.]*;?$")
-KEY = re.compile(r"""['"`/]([\w-]+(?:\.\w+)*)(?=['"`])""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +47,10 @@ class Unit:
     start: int
     end: int
     names: tuple[str, ...]  # of the classes and functions around it, innermost last
+
+    @property
+    def lines(self) -> range:
+        return range(self.start, self.end + 1)
 
 
 class Layout:
@@ -66,9 +68,8 @@ class Layout:
         self.in_function: set[int] = set()
         self.functions: list[tuple[str, int, int]] = []  # name, first line, last line
         self._survey()
-        self._heads = {first for _, first, last in self.functions if last > first}
         self.units = list(self._cut(1, len(self.rows), (), 0))
-        self.unit_at = {line: unit for unit in self.units for line in range(unit.start, unit.end + 1)}
+        self.unit_at = {line: unit for unit in self.units for line in unit.lines}
         self._unit_rows = {line: row for line, row in enumerate(self._rows) if line in self.unit_at}
 
     @cached_property
@@ -91,19 +92,6 @@ class Layout:
         return NAME.findall(STRING.sub("", self.code.get(line, ""))) if self.is_code else []
 
     @cached_property
-    def mentions(self) -> dict[int, frozenset[str]]:
-        """Give the names on each line. Members, keys and names of files start with a dot."""
-        found = {}
-        for line, row in self.code.items() if self.is_code else ():
-            names = self.names_on(line) + re.findall(r"{(\w+)", row)
-            found[line] = frozenset(names + [f".{key}" for key in KEY.findall(row)])
-        return found
-
-    @cached_property
-    def imported(self) -> frozenset[str]:
-        return frozenset(re.findall(r"[\w$]+", " ".join(self._unit_rows.get(line, "") for line in self._imports)))
-
-    @cached_property
     def bindings(self) -> dict[str, list[range]]:
         """Find where each name is given a value."""
         found = defaultdict(list)
@@ -115,19 +103,6 @@ class Layout:
     def block_end(self, head: int) -> int:
         """Give the last line of the statement that starts at `head`."""
         return self._ends.get(head, head)
-
-    def is_head(self, line: int) -> bool:
-        """Tell whether the line only declares a function or a class."""
-        return line in self._heads or bool(CLASS.match(self._rows[line]) or PREFIX.match(self._rows[line]))
-
-    def condition_of(self, line: int) -> int | None:
-        """Find the `if` just above that decides whether the line runs."""
-        depth = self._indents[line] or 0
-        for above in range(line - 1, max(line - 5, 0), -1):
-            indent = self._indents[above]
-            if indent is not None and indent < depth:
-                return above if CONDITION.match(self._rows[above]) else None
-        return None
 
     def fits(self, start: int, end: int, lines: int = MAX_LINES) -> bool:
         return end - start < lines and sum(self._sizes[start : end + 1]) <= MAX_CHARACTERS

@@ -1,4 +1,4 @@
-"""The failure bundle is all that a fixer is told."""
+"""The bundle: everything that a fixer is told about one group of failures."""
 
 from dataclasses import dataclass
 
@@ -22,12 +22,12 @@ class Passage(Excerpt):
 
 @dataclass(frozen=True)
 class Suspect(Passage):
-    score: float = 1  # from 0 to 1, relative to the best suspect
+    """A function, a run of statements or a small file that may hold the fault."""
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """The culprit is the change that broke an invariant."""
+    """The change that broke an invariant."""
 
     commit: str
     parent: str
@@ -39,7 +39,7 @@ class Culprit:
 
 @dataclass(frozen=True)
 class SinceGreen:
-    """This is all that changed since an invariant last held. It stands in for a culprit that is not known."""
+    """Everything that changed since an invariant last held, for when the culprit is not known."""
 
     commit: str  # where it last held
     diff: str
@@ -47,29 +47,17 @@ class SinceGreen:
 
 
 @dataclass(frozen=True)
-class LinesRun:
-    """This says which lines of one passage ran."""
-
-    file: str
-    start_line: int
-    end_line: int
-    any_ran: bool
-    skipped: tuple[tuple[int, int, str], ...]  # for each branch: its first line, its last, and the text of the first
-
-
-@dataclass(frozen=True)
 class RunTime:
-    """This is what the service did while one failing invariant was traced."""
+    """What the service did while one failing invariant was traced."""
 
     traced_as: str  # its id, or EVERY_INVARIANT
-    lines: tuple[LinesRun, ...]
     returns: tuple[Returned, ...]
     caught: tuple[Caught, ...]
 
 
 @dataclass(frozen=True)
 class Tried:
-    """This is an earlier patch for the same failure."""
+    """An earlier patch for the same failure."""
 
     diff: str
     effect: str

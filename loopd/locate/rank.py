@@ -1,132 +1,174 @@
-"""The ranker finds the code that is most likely at fault. docs/finding-faults.md explains the signals."""
+"""Rank the code that is most likely at fault. docs/finding-faults.md explains the evidence and its weights."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, filterfalse, islice
+from functools import cached_property, lru_cache
+from itertools import chain, filterfalse
 
-from loopd.locate import signals
+from loopd.languages import role_of
+from loopd.languages.indentation import Layout
+from loopd.languages.language import lines_of
+from loopd.locate import tracebacks, words
 from loopd.locate.bundle import Suspect
-from loopd.locate.definitions import Definitions
-from loopd.locate.index import SourceIndex
-from loopd.locate.query import MAX_TEXT, Query, query_for, start_errors
 from loopd.locate.scope import Scope
-from loopd.locate.score import Signals, choose
+from loopd.locate.scores import Mark, Scores
 from loopd.locate.sources import Sources
 from loopd.locate.spectrum import Contrast, Spectrum
-from loopd.results import START, Results
+from loopd.results import START, Result, Results
 from loopd.trace.coverage import Coverage
 
+# The most that each kind of evidence adds to a unit's score. The spectrum adds up to 1.
+HINT = 10
+START_ERROR = 5
+TRACEBACK = 1
+CHANGE = 1
+WORDS = 0.5
+WEAK = 0.001  # words or a change, in code that a traced failure did not run
+
+MAX_FILES = 400
+MAX_CHARS = 1_500_000
+MAX_CHANGED_FILES = 100
 TOP_LINES = 3
-RECENT_FILES = 100
-GUESSED_FILES = 120
+
+Layouts = Mapping[str, Layout]
+Lines = Mapping[str, frozenset[int]]
 
 
 class Ranker:
-    """A ranker serves one state of the files, and keeps what it has read."""
+    """Ranks one version of the files, and keeps those that it has read."""
 
-    def __init__(self, sources: Sources, folder: str = ".") -> None:
+    def __init__(self, sources: Sources, folder: str = ".", coverage: Coverage | None = None) -> None:
+        self._sources = sources
         self._folder = folder  # the project's, from the repo's root
-        self._index = SourceIndex(sources)
-        self._spectrum: Spectrum | None = None
+        self._spectrum = Spectrum(coverage or Coverage())
+        self._search = words.FileSearch(sources)
+        self._layout = lru_cache(2 * MAX_FILES)(lambda file: Layout(lines_of(sources.text(file) or ""), role_of(file)))
 
     def suspects(
-        self,
-        failures: Results,
-        results: Results,
-        tests: str,
-        coverage: Coverage | None,
-        recent: Mapping[str, frozenset[int]],
-        hint: str,
+        self, failures: Results, results: Results, tests: str, changed: Lines, hint: str
     ) -> tuple[Suspect, ...]:
         """Rank the suspects, best first and not overlapping.
 
-        `failures` is one invariant or one group, `results` the whole run, `tests` the source of the failing
-        invariants and their helpers, and `recent` the lines that changed since they held.
+        `failures` is one invariant or one group, `results` the whole pass, `tests` the source of the failing
+        invariants and their helpers, and `changed` the lines that changed since they held.
         """
-        hint = hint[:MAX_TEXT]
-        query = query_for(failures, results, tests, hint)
-        contrast = self._contrast(failures, results, coverage)
-        coverage = coverage if contrast else None
-        hinted = self._files_in(hint)
-        frames = self._by_file(query.frames)
-        logs = (failure.log or failure.message for failure in failures if failure.id == START)
-        blamed = self._by_file(place for log in logs for place in start_errors(log))
+        contrast: Contrast | None = Contrast(self._spectrum, failures, results)
+        if contrast and contrast.files.isdisjoint(self._sources.files):
+            contrast = None
+        weights = words.failure_words(failures, tests, hint)
+        hinted = list(self._places_in_hint(hint))
+        start_errors = [mark for failure in failures if failure.id == START for mark in self._start_errors(failure)]
+        frames = [mark for failure in failures if failure.id != START for mark in self._frames(failure)]
 
-        candidates = chain(frames, self._candidates(query, contrast, recent, hint))
-        own = filterfalse(Scope(self._folder, changed=recent).is_foreign, candidates)
-        documents = self._index.read(chain(hinted, blamed, own))
-        definitions = Definitions(documents, coverage)
-        ran = signals.by_coverage(documents, contrast, definitions) if contrast else {}
-        words = signals.by_words(documents, query, ran)
-        routes = signals.by_routes(documents, query)
-        seeds = {
-            place: each.strength
-            for place, each in sorted(chain(words.items(), routes.items()), key=lambda item: item[1].strength)
-            if place[0].is_code and (not ran or place in ran)
-        }
-        changed = {file: dict.fromkeys(lines, 1.0) for file, lines in recent.items()}
-        return choose(
-            documents,
-            Signals(
-                ran=ran,
-                words=words,
-                routes=routes,
-                references=signals.by_references(seeds, definitions, ran),
-                tracebacks=signals.by_lines(documents, frames, "in the service's traceback"),
-                exceptions=signals.by_exceptions(documents, failures, results, coverage) if coverage else {},
-                recent=signals.by_lines(documents, changed, "changed since the invariant last held"),
-                hint=signals.by_hint(documents, hint, hinted, definitions),
-                start=signals.by_start_errors(documents, blamed),
-                loaded=coverage.loaded if coverage else frozenset(),
-            ),
-        )
+        searched = self._files_by_words(weights) if hint or not contrast else ()
+        candidates = chain((mark.file for mark in frames), self._files_involved(contrast, changed), searched)
+        own = filterfalse(Scope(self._folder, changed=changed).is_foreign, candidates)
+        layouts = self._read(chain((mark.file for mark in (*hinted, *start_errors)), own))
 
-    def _by_file(self, places: Iterable[tuple[str, int, float]]) -> dict[str, dict[int, float]]:
-        found: dict[str, dict[int, float]] = {}
-        for path, line, weight in places:
-            if file := self._index.find(path):
-                found.setdefault(file, {}).setdefault(line, weight)
+        scores = Scores(layouts)
+        scores.add(_lines_run(layouts, contrast))
+        scores.add(_changed_lines(layouts, changed, contrast))
+        scores.add(_matching_words(layouts, weights, contrast))
+        scores.add(start_errors + frames)
+        scores.add(_hinted_names(layouts, hint))
+        scores.add(hinted)
+        return scores.suspects()
+
+    def _frames(self, failure: Result) -> Iterator[Mark]:
+        return self._marks(tracebacks.service_frames(failure), TRACEBACK, "in the service's traceback")
+
+    def _start_errors(self, failure: Result) -> Iterator[Mark]:
+        places = tracebacks.start_errors(failure.log or failure.message)
+        return self._marks(places, START_ERROR, "named in the log of the broken start")
+
+    def _marks(self, places: Iterable[tracebacks.NamedLine], weight: float, why: str) -> Iterator[Mark]:
+        for place in places:
+            yield from (Mark(file, place.line, weight * place.weight, why) for file in self._find(place.path)[:1])
+
+    def _places_in_hint(self, hint: str) -> Iterator[Mark]:
+        for word, line in re.findall(r"([^\s`'\",;:]+)(?::(\d{1,7}))?", hint):
+            path = word.strip("()").rstrip(".?!")
+            for file in self._find(path)[:5] if "." in path or "/" in path else ():
+                yield Mark(file, int(line or 0), HINT if line else HINT / 2, "named in the hint")
+
+    def _find(self, path: str) -> list[str]:
+        """Find the files that a path may mean. It may be from another folder or machine, or be only the end of one."""
+        namesakes = self._by_name.get(path.rpartition("/")[2], [])
+        tails = [file for file in reversed(namesakes) if f"/{path}".endswith(f"/{file}")]
+        return tails[:1] + [file for file in namesakes if file.endswith(f"/{path}")]
+
+    def _files_involved(self, contrast: Contrast | None, changed: Lines) -> Iterator[str]:
+        """List the files that changed, ran or were loaded, in the order in which they are worth reading."""
+        loaded = self._spectrum.coverage.loaded
+        yield from sorted(changed, key=lambda file: (file not in loaded, file))[:MAX_CHANGED_FILES]
+        if contrast:
+            yield from contrast.files_by_suspicion()
+            yield from sorted(loaded)
+
+    def _files_by_words(self, weights: words.Weights) -> Iterator[str]:
+        """List all files. If they are too many to read, those with the failure's words come first."""
+        files = self._sources.files
+        if len(files) > MAX_FILES or sum(len(self._sources.text(file) or "") for file in files) > MAX_CHARS:
+            yield from self._search.files_with(weights)
+        yield from sorted(files, key=lambda file: (role_of(file) != "code", file.count("/"), file))
+
+    def _read(self, files: Iterable[str]) -> Layouts:
+        """Read the first of these files, as far as the limits allow."""
+        layouts, chars = {}, 0
+        for file in files:
+            if file not in layouts and (layout := self._layout(file)).units:
+                layouts[file] = layout
+                chars += sum(map(len, layout.rows))
+                if chars >= MAX_CHARS or len(layouts) >= MAX_FILES:
+                    break
+        return layouts
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for file in sorted(self._sources.files, key=lambda file: (file.count("/"), file)):
+            found[file.rpartition("/")[2]].append(file)
         return found
 
-    def _contrast(self, failures: Results, results: Results, coverage: Coverage | None) -> Contrast | None:
-        """Set these failures against the passes, or give None unless they were seen to run some source."""
-        if coverage is None:
-            return None
-        if self._spectrum is None or self._spectrum.coverage is not coverage:
-            self._spectrum = Spectrum(coverage)
-        contrast = Contrast(self._spectrum, failures, results)
-        return contrast if contrast.files & self._index.sources.files else None
 
-    def _files_in(self, hint: str) -> dict[str, int | None]:
-        found: dict[str, int | None] = {}
-        for path, line in re.findall(r"([^\s`'\",;:]+)(?::(\d{1,7}))?", hint):
-            path = path.strip("()").rstrip(".?!")
-            if "." in path or "/" in path:
-                files = self._index.ending(path)[:5] or filter(None, [self._index.find(path)])
-                found.update(dict.fromkeys(files, int(line) if line else None))
-        return found
+def _lines_run(layouts: Layouts, contrast: Contrast | None) -> Iterator[Mark]:
+    if not contrast:
+        return
+    for file, layout in layouts.items():
+        for line, runners in contrast.ran(file).items():
+            # A module's top level runs in whichever invariant happens to import it first.
+            if line in layout.in_function and line in layout.code:
+                yield Mark(file, line, contrast.suspicion(runners), f"run by {contrast.describe(runners)}")
 
-    def _candidates(
-        self, query: Query, contrast: Contrast | None, recent: Mapping[str, frozenset[int]], hint: str
-    ) -> Iterator[str]:
-        """List files in the order in which they deserve to be read."""
-        likely = self._index.likely(query, search=not contrast or bool(hint))
-        if not contrast:
-            yield from sorted(recent)[:RECENT_FILES]
-            yield from islice(likely, None if self._index.is_small else GUESSED_FILES)
-            return
 
-        def suspicion(file: str) -> tuple[float, str]:
-            return -max(map(contrast.suspicion, set(contrast.ran(file).values())), default=0), file
+def _changed_lines(layouts: Layouts, changed: Lines, contrast: Contrast | None) -> Iterator[Mark]:
+    """Mark the changed lines. Those in a function that did not run, or a file that was not loaded, count for little."""
+    for file in sorted(changed.keys() & layouts.keys()):
+        layout, ran = layouts[file], contrast.ran(file) if contrast else {}
+        for line in changed[file] & layout.unit_at.keys():
+            body = layout.in_function.intersection(layout.unit_at[line].lines)
+            is_used = not contrast or (not body.isdisjoint(ran) if body else file in contrast.spectrum.coverage.loaded)
+            yield Mark(file, line, CHANGE if is_used else WEAK, "changed since the invariant last held")
 
-        loaded = contrast.spectrum.coverage.loaded
-        yield from sorted(recent.keys() & loaded, key=suspicion)[:RECENT_FILES]
-        yield from sorted(contrast.files, key=suspicion)
-        yield from sorted(recent)[:RECENT_FILES]
-        guessed = list(islice(likely, GUESSED_FILES))
-        yield from (file for file in guessed if file in loaded)
-        yield from sorted(loaded, key=lambda file: (file.count("/"), file))
-        yield from guessed
+
+def _hinted_names(layouts: Layouts, hint: str) -> Iterator[Mark]:
+    """Mark the definitions of names that the hint writes as code. A plain word may be a function's name by chance."""
+    found = re.findall(r"(`?)([A-Za-z_$][\w$]*)(\(?)", hint)
+    names = {name for tick, name, call in found if tick or call or len(found) == 1 or re.search(r"_|.[A-Z]", name)}
+    for file, layout in layouts.items() if names else ():
+        values = [(name, at.start) for name in sorted(names) for at in layout.bindings.get(name, ())]
+        functions = [(name, first) for name, first, _ in layout.functions if name in names]
+        for name, line in functions + [(name, line) for name, line in values if line not in layout.in_function]:
+            yield Mark(file, line, HINT, f"the hint names {name}")
+
+
+def _matching_words(layouts: Layouts, weights: words.Weights, contrast: Contrast | None) -> Iterator[Mark]:
+    """Mark lines that share words with the failure. With a trace, they only order the units that it does not cover."""
+    ran = {layouts[mark.file].unit_at[mark.line] for mark in _lines_run(layouts, contrast)}
+    for file, line, score in words.matching_lines(layouts, weights):
+        if layouts[file].unit_at[line] not in ran:
+            yield Mark(file, line, score * (WEAK if contrast else WORDS), "shares words with the failure")
 
 
 def share_cause(a: Sequence[Suspect], b: Sequence[Suspect]) -> bool:

@@ -1,4 +1,4 @@
-"""The scope tells the service's own code from what only lies in the same repo."""
+"""Tell the service's own code from vendored code and from other projects in the same repo."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""A fixer is shown only these files."""
+"""The files that a fixer may read."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from loopd.patch.values import Refused
 
 
 class Sources:
-    """These are the patchable files of one tree. Tests, secrets and other protected files are not among them."""
+    """The patchable files of one tree. Tests, secrets and other protected files are not among them."""
 
     def __init__(self, root: Path, files: Iterable[str]) -> None:
         self.root = root

@@ -1,4 +1,4 @@
-"""A spectrum says which invariants ran each line, and how much that tells against it."""
+"""Score lines by which invariants ran them: the more failures and the fewer passes, the more suspicious."""
 
 import math
 from collections import defaultdict
@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from loopd.results import Results
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
-OTHERS_SHARE = 0.4
+OTHERS_SHARE = 0.5
 
 
 class Spectrum:
-    """A set of invariants is an int with one bit for each. It serves every failure of one traced run."""
+    """Which invariants ran each line in one traced pass. A set of invariants is an int with one bit for each."""
 
     def __init__(self, coverage: Coverage) -> None:
         self.coverage = coverage
@@ -37,7 +37,7 @@ class Spectrum:
 
 
 class Contrast:
-    """A contrast sets one group of failures against the invariants that passed. Other failures count as neither."""
+    """One group of failures, set against the invariants that passed."""
 
     def __init__(self, spectrum: Spectrum, failures: Results, results: Results) -> None:
         self.spectrum = spectrum
@@ -51,7 +51,7 @@ class Contrast:
         self.passed = spectrum.bits(result.id for result in results if result.verdict == "passed") & ~self.failed
 
     def suspicion(self, runners: int) -> float:
-        """Apply Ochiai's measure. Failures that come together often have one cause, so the others have a small say."""
+        """Apply Ochiai's measure to this group and to all failures, since those often have one cause."""
         if not runners & self.failed:
             return 0
         return (1 - OTHERS_SHARE) * self._ochiai(runners, self.failed) + OTHERS_SHARE * self._ochiai(
@@ -63,10 +63,15 @@ class Contrast:
         return failed / math.sqrt(failures.bit_count() * (failed + (runners & self.passed).bit_count()))
 
     def ran(self, file: str) -> dict[int, int]:
-        """Give the lines that a failure ran, with all that ran them."""
+        """Give the lines that one of these failures ran, each with all the invariants that ran it."""
         if file not in self.files:
             return {}
         return {line: runners for line, runners in self.spectrum.runners(file).items() if runners & self.failed}
+
+    def files_by_suspicion(self) -> list[str]:
+        """List the files that these failures ran, in the order of their most suspicious lines."""
+        best = {file: max(map(self.suspicion, set(self.ran(file).values())), default=0) for file in self.files}
+        return sorted(best, key=lambda file: (-best[file], file))
 
     def describe(self, runners: int) -> str:
         if not self.is_exact:

@@ -1,7 +1,6 @@
-"""This finds definitions, callers and text in the sources.
+"""Find definitions, callers and text in the sources.
 
-It sees each file only after all of it is redacted. So no excerpt holds a part of a secret, and no search can test a
-guess at one.
+Each file is redacted whole first, so no excerpt holds a part of a secret and no search can test a guess at one.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""This shortens bodies, logs and diffs by what a reader needs of them. Redact the text first."""
+"""Shorten bodies, logs and diffs to the parts that bear on a failure. Redact the text first."""
 
 import re
 from collections.abc import Sequence

@@ -28,10 +28,12 @@ from loopd.steps.acceptance import Acceptance
 from loopd.steps.attempts import Attempt, Attempts
 from loopd.steps.behaviour import Behaviour
 from loopd.steps.bisect import Bisector
+from loopd.steps.bundling import BundleBuilder
 from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
+from loopd.steps.ranking import Ranking
 from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
@@ -93,20 +95,20 @@ class Mending:
         intent = Intent(repo, workspace, store, bisector, journal, last_green)
         behaviour = Behaviour(repo, workspace, target, shell, settings, budget, journal)
         recorded = RecordedReplies(runner, journal.redactor, behaviour.folders)
-        source = SourceCheck(repo, lambda: self._diagnoser.current_view(), last_green)
+        source = SourceCheck(repo, lambda: self._ranking.current_view(), last_green)
         replies = ReplyCheck(behaviour, recorded, source, runner, config, journal, last_green)
-        self._diagnoser = diagnoser = Diagnoser(
-            repo, workspace, runner, verifier, bisector, intent, gate, journal, budget, settings,
-            request.selection, store.runs / journal.run_id, request.keep_bundle, replies.gather,
-        )  # fmt: skip
+        ranking = Ranking(repo, workspace, verifier, bisector, settings, request.selection, budget, journal)
+        bundles = BundleBuilder(ranking, bisector, workspace, journal, store.runs / journal.run_id, request.keep_bundle)
+        diagnoser = Diagnoser(ranking, bundles, verifier, intent, gate, config, replies.gather)
+        self._ranking, self._diagnoser = ranking, diagnoser
         self._require = require = Require(config.commands.require, repo, target, shell, journal)
-        acceptance = Acceptance(repo, workspace, verifier, diagnoser, intent, require, replies, settings, journal)
+        acceptance = Acceptance(repo, workspace, verifier, ranking, intent, require, replies, settings, journal)
         self._lander = Lander(
             repo, workspace, config, verifier, acceptance, committer, journal, ledger,
             hold="the run was asked only to propose" if request.propose else "",
             reloaded=target.reloaded if isinstance(target, Reloading) else nullcontext,
         )  # fmt: skip
-        trials = ScratchTrialRunner(repo, runner, budget, diagnoser.current_view, bisector.seconds)
+        trials = ScratchTrialRunner(repo, runner, budget, ranking.current_view, bisector.seconds)
         self._sandbox, self._fixers = shell.sandbox, self._providers(trials, budget)
         fixer: Provider = Chain(self._fixers, self._advise, self._tell_stale)
         cap = config.loop.max_iterations
@@ -161,10 +163,10 @@ class Mending:
         return self._lander.settle(attempts, first, replace(first, commit=None))
 
     def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
-        if not verdicts.failing(self._config.suite) <= self._diagnoser.suspects.keys():
+        if not verdicts.failing(self._config.suite) <= self._ranking.suspects.keys():
             with suppress(UserError, OverBudget):  # the verdicts stand without them
-                self._diagnoser.rank(verdicts, trace=False)
-        return self._diagnoser.suspects
+                self._ranking.rank(verdicts, trace=False)
+        return self._ranking.suspects
 
     def _try_the_sandbox(self, first: Verdicts) -> None:
         """Learn from unpatched code what cannot run in the sandbox, since no patch may switch it off."""

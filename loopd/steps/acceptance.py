@@ -20,9 +20,10 @@ from loopd.state.store import Journal
 from loopd.steps import overfitting, proof, refusals, tampering
 from loopd.steps.attempts import Attempt, Decision
 from loopd.steps.claim import Claim, has_moved_on
-from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import WHAT_TO_DO, Intent
+from loopd.steps.loaded_code import require_patch_is_loaded
 from loopd.steps.observations import FAILURES, Observation
+from loopd.steps.ranking import Ranking
 from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
@@ -45,7 +46,7 @@ class Acceptance:
     repo: Repo
     workspace: Workspace
     verifier: Verifier
-    diagnoser: Diagnoser
+    ranking: Ranking
     intent: Intent
     require: Require
     replies: ReplyCheck
@@ -145,7 +146,7 @@ class Acceptance:
         return claim
 
     def _watching_judges(self, commit: str) -> AbstractContextManager[set[str]]:
-        view, root = self.diagnoser.current_view(), self.repo.root
+        view, root = self.ranking.current_view(), self.repo.root
         if self.config.target.start:
             scratch = self.workspace.scratch()
             scratch.show(commit)
@@ -176,14 +177,14 @@ class Acceptance:
             return None
         still = [claim.after.by_id[each] for each in sorted(claim.aimed_at & claim.after.failing(self.config.suite))]
         if still and still[0].id != START and still[0].message == claim.before.by_id[still[0].id].message:
-            self.diagnoser.insist_it_is_loaded(claim.new, still[0])
+            require_patch_is_loaded(claim.new, still[0], self.ranking, self.verifier.runner)
         return refusals.mends_nothing(claim, self.config.suite)
 
     def _hidden_failures_nearby(self, claim: Claim) -> dict[str, str]:
         """Explain each hidden invariant that still fails, and has the same top suspect as a mended one."""
 
         def top_files(results: Iterable[Result]) -> set[str]:
-            return {top.file for each in results for top in self.diagnoser.suspects.get(each.id, ())[:1]}
+            return {top.file for each in results for top in self.ranking.suspects.get(each.id, ())[:1]}
 
         before, after = claim.before, claim.after
         files = top_files(hidden.visible(after.by_id[each] for each in claim.mended & after.passing))
@@ -194,7 +195,7 @@ class Acceptance:
                 result.id,
                 self.repo.diff(claim.old, claim.new),
                 self._changed_lines(claim),
-                self.diagnoser.current_view().coverage,
+                self.ranking.current_view().coverage,
                 after.passing,
                 has_company=bool(hidden.visible(nearby)),
             )

@@ -10,9 +10,9 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.state.events import ChangedReply, PatchEvidence, PatchJudged, PatchSettled, PatchTried, Unreached
 from loopd.state.store import Journal
-from loopd.steps.diagnosis import Group
 from loopd.steps.messages import commit_message
 from loopd.steps.observations import FAILURES
+from loopd.steps.ranking import Group
 from loopd.steps.verdicts import Verdicts
 
 

@@ -14,7 +14,7 @@ from loopd.patch.gate import Tree
 from loopd.patch.protected import Protection
 from loopd.repo.git import LOG_FILE, REGULAR_MODES, Change, Repo
 from loopd.repo.scratch import Scratch
-from loopd.results import Result, Results, Selection
+from loopd.results import Results, Selection
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.judges import judges
 from loopd.suites.source import source_of
@@ -24,7 +24,7 @@ _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:\S*(?:python[\d.]*|sh|nod
 
 
 class CodeView:
-    """It reads the scratch worktree, so `enter` it again after anything else has been checked out there."""
+    """Reads the scratch worktree. Call `enter` again after another version has been checked out there."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class CodeView:
 
     @cached_property
     def judges(self) -> frozenset[str]:
-        """Name the files that no patch may change, and so no patched code either."""
+        """List the files that neither a patch nor the patched code may change."""
         return frozenset(file for file in self.files - self.sources.files if file.rpartition("/")[2] != LOG_FILE)
 
     def change_to(self, contents: Mapping[str, bytes]) -> Change:
@@ -88,17 +88,15 @@ class CodeView:
         """Rank the code for these failures. `change` is the pair of commits between which they broke."""
         results = self.verdicts.results if failures[0].hidden else hidden.visible(self.verdicts.results)
         tests = "\n".join(excerpt.text for excerpt in self.tests(failures))
-        recent = self._changed(*change) if change else {}
-        return self._ranker.suspects(
-            failures, results, tests, self.coverage, recent, self.settings.config.fixer.hint or ""
-        )
+        changed = self._changed(*change) if change else {}
+        return self._ranker.suspects(failures, results, tests, changed, self.settings.config.fixer.hint or "")
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.sources, self.settings.from_root())
+        return Ranker(self.sources, self.settings.from_root(), self.coverage)
 
     def _changed(self, old: str, new: str) -> dict[str, frozenset[int]]:
-        """Find the lines of this version that the change wrote, or that stand where it removed some."""
+        """Find the lines of this version that the change wrote, or that are next to lines that it deleted."""
         if (old, new) not in self._recent:
             repo = self.repo
             files = self.sources.files.intersection(repo.changed_files(old, new))
@@ -118,8 +116,3 @@ class CodeView:
         for command in (*scripts, commands.before, commands.recover, commands.require, commands.after):
             named = (settings.from_root(word) for word in _SCRIPT.findall(command or ""))
             yield from (file for file in named if file in self.files)
-
-
-def same_test(result: Result) -> object:
-    """Give a key that is equal for the cases of one parametrised invariant that fail at the same line."""
-    return (result.location, result.frames, result.hidden) if result.location else result.id

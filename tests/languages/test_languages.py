@@ -65,7 +65,7 @@ def test_plain_text_is_read_by_its_indentation():
     layout = Layout(lines_of(text))
     assert layout.functions == [("total", 5, 7)]
     assert layout.bindings == {"Limit": [range(3, 4)]}
-    assert "Limit" in layout.mentions[6]
+    assert "Limit" in layout.names_on(6)
     assert PLAIN_TEXT.sites(text) == []
 
 

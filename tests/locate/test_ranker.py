@@ -1,16 +1,15 @@
 import textwrap
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopd.locate import index
+from loopd.locate import words
 from loopd.locate.rank import Ranker, share_cause
 from loopd.locate.sources import Sources
 from loopd.results import START, Exchange, Result
-from loopd.trace.coverage import Coverage, Returned
+from loopd.trace.coverage import Coverage
 
 FAILING = "invariants/test_it.py::test_it"
 
@@ -27,13 +26,13 @@ def failure(name=FAILING, message="", **fields):
     return Result(name, "failed", message, **fields)
 
 
-def traced(loaded=(), startup=None, **invariants):
+def traced(loaded=(), **invariants):
     def frozen(files):
         return {file: frozenset(lines) for file, lines in files.items()}
 
     lines = {{"failing": FAILING, "every": "*"}.get(name, name): frozen(files) for name, files in invariants.items()}
     files = frozenset([*loaded, *(file for each in lines.values() for file in each)])
-    return Coverage(lines, files, startup=frozen(startup or {}))
+    return Coverage(lines, files)
 
 
 @pytest.fixture
@@ -43,8 +42,8 @@ def rank(tmp_path):
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / file).write_text(textwrap.dedent(text))
         failed = failed or failure()
-        ranker = Ranker(Sources(tmp_path, files), folder)
-        return ranker.suspects((failed,), (failed, *others), tests, coverage, recent or {}, hint)
+        ranker = Ranker(Sources(tmp_path, files), folder, coverage)
+        return ranker.suspects((failed,), (failed, *others), tests, recent or {}, hint)
 
     return ranked
 
@@ -78,22 +77,19 @@ def test_a_lazy_import_is_not_held_against_a_module(rank):
     assert top(suspects) == ("b.py", 2)
 
 
-@pytest.mark.parametrize(
-    ("file", "text", "use", "line"),
-    [
-        ("values.py", "OTHER = 1\nRATE = 2\n", "return values.RATE", 2),
-        ("values.py", "OTHER = 1\nBASE = 2\nRATE = BASE\n", "return values.RATE", 2),
-        ("values.yaml", "other: 1\nfees:\n  rate: 2\n", "return CONFIG['rate']", 3),
-        ("prompts/judge.md", "Be fair.\n", "return PROMPT", 1),
-    ],
-)
-def test_a_name_is_followed_to_its_value(rank, file, text, use, line):
-    code = f"import values\nPROMPT = open('prompts/judge.md').read()\n\n\ndef f():\n    {use}\n"
-    coverage = traced([file], failing={"app.py": [6], "a.py": [2]}, good={"a.py": [2]})
-    files = {"app.py": code, "a.py": FILLER, file: text}
-    suspects = rank(files, others=[Result("good", "passed")], coverage=coverage)
-    assert top(suspects[1:]) == (file, line) or top(suspects) == (file, line)
-    assert "used by the failing invariant" in next(each.why for each in suspects if each.file == file)
+def test_what_other_failures_ran_too_comes_first(rank):
+    coverage = traced(failing={"a.py": [2], "b.py": [2]}, other={"b.py": [2]})
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=[failure("other")], coverage=coverage)) == ("b.py", 2)
+
+
+def test_a_loaded_file_that_has_no_trace_follows_all_that_ran_and_is_ordered_by_words(rank):
+    coverage = traced(["a.yaml", "b.yaml"], failing={"a.py": [2]}, good={"a.py": [2]})
+    files = {"a.py": FILLER, "a.yaml": "other: 1\n", "b.yaml": "other: 1\nrate: 2\n", "unused.yaml": "rate: 2\n"}
+    suspects = rank(
+        files, failure("invariants/test_it.py::test_it", "the rate"), [Result("good", "passed")], "", coverage
+    )
+    assert [top(suspects), top(suspects[1:])] == [("a.py", 2), ("b.yaml", 2)]
+    assert "unused.yaml" not in [each.file for each in suspects]
 
 
 @pytest.mark.parametrize(
@@ -108,12 +104,7 @@ def test_words_find_code_in_any_language(rank, file, text):
     files = {"a.py": FILLER, file: text, "README.md": "Large orders pay no shipping fee.\n"}
     suspects = rank(files, failure("test_large_orders_pay_no_shipping_fee"))
     assert suspects[0].file == file
-    assert "shipping" in suspects[0].why
-
-
-def test_a_reason_quotes_no_piece_of_a_string(rank):
-    suspects = rank({"a.py": "token = 'Zebra7Quartz'\n"}, failure(message="token Zebra7Quartz was refused"))
-    assert suspects[0].why == "shares words with the failure: token"
+    assert suspects[0].why == "shares words with the failure"
 
 
 def test_a_value_in_the_assertion_finds_its_line(rank):
@@ -121,22 +112,9 @@ def test_a_value_in_the_assertion_finds_its_line(rank):
     assert top(rank(files, failure(message="assert 0.03 > 0.043"))) == ("b.py", 2)
 
 
-def test_an_expected_status_finds_the_guard_that_did_not_fire(rank):
-    guard = "def f(x):\n    y = x + 1\n    if x.taken:\n        return CONFLICT\n    return y\n"
-    coverage = traced(failing={"a.py": [2], "b.py": [2, 3, 5]})
-    failed = failure(message="assert 200 == 409\n> assert put().status_code == 409")
-    assert top(rank({"a.py": FILLER, "b.py": guard}, failed, coverage=coverage)) == ("b.py", 3)
-
-
-def test_a_route_leads_to_its_handler_and_on_to_what_that_calls(rank):
-    files = {
-        "a.js": 'app.get("/v/:id/x/y", (request) => other(request));\n',
-        "b.js": 'app.get("/v/:id/x", (request) => work(request));\n',
-        "c.js": "function other() {\n  return 1;\n}\n",
-        "d.js": "function work() {\n  return 1;\n}\n",
-    }
-    suspects = rank(files, failure(exchanges=(Exchange("POST", "http://127.0.0.1:1/api/v/7/x?q=1"),)))
-    assert {each.file: each.why for each in suspects[:2]} == {"b.js": "serves /v/*/x", "d.js": "b.js uses work"}
+def test_a_requested_path_finds_its_route_but_the_host_counts_for_nothing(rank):
+    files = {"a.js": 'const host = "shop.invalid";\n', "b.js": 'app.get("/baskets/:id", work);\n'}
+    assert top(rank(files, failure(exchanges=(Exchange("GET", "http://shop.invalid/baskets/7"),)))) == ("b.js", 1)
 
 
 @pytest.mark.parametrize(
@@ -157,33 +135,10 @@ def test_the_innermost_frame_of_a_traceback_comes_first(rank, text, place):
     assert "traceback" in suspects[0].why
 
 
-def test_the_place_where_a_new_exception_began_comes_before_its_handler(rank):
-    def raised(line, error):
-        return Returned("b.py", line, f"at_{line}", (), error, raised=True)
-
-    coverage = traced(failing={"a.py": [2], "b.py": [2, 42, 82]}, good={"b.py": [2, 42, 82]})
-    returns = {
-        FAILING: (raised(2, "KeyError('a')"), raised(82, "TypeError('no')"), raised(42, "TypeError('no')")),
-        "good": (raised(2, "KeyError('b')"), raised(82, "ValueError('no')")),
-    }
-    files, others = {"a.py": FILLER, "b.py": FILLER}, [Result("good", "passed")]
-    assert top(rank(files, others=others, coverage=coverage)) == ("a.py", 2)
-    suspects = rank(files, others=others, coverage=replace(coverage, returns=returns))
-    assert top(suspects) == ("b.py", 82)
-    assert [each.lines[0] for each in suspects if "exception" in each.why] == [82, 42]
-
-
-def test_several_good_functions_in_one_file_outweigh_one_elsewhere(rank):
+def test_files_that_tie_take_turns_led_by_the_one_with_more_suspicious_lines(rank):
     coverage = traced(failing={"a.py": [2], "b.py": [2, 42, 82]})
-    assert rank({"a.py": FILLER, "b.py": FILLER}, coverage=coverage)[0].file == "b.py"
-
-
-def test_a_score_tells_the_weak_tail_from_the_best(rank):
-    passes = [Result(f"good{number}", "passed") for number in range(9)]
-    coverage = traced(failing={"a.py": [2, 6]}, **{each.id: {"a.py": [2]} for each in passes})
-    suspects = rank({"a.py": FILLER}, others=passes, coverage=coverage)
-    assert [(each.start_line, each.end_line) for each in suspects[:2]] == [(5, 6), (1, 2)]
-    assert 1 == suspects[0].score > 0.05 > suspects[1].score > suspects[2].score > 0
+    suspects = rank({"a.py": FILLER, "b.py": FILLER}, coverage=coverage)
+    assert [each.file for each in suspects[:4]] == ["b.py", "a.py", "b.py", "b.py"]
 
 
 @pytest.mark.parametrize("file", ["vendor/b.py", "web/third_party/b.py", "web/b.min.js"])
@@ -207,20 +162,28 @@ def test_a_small_recent_change_outweighs_coverage(rank):
     assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=passes, coverage=coverage, recent=recent)) == ("b.py", 82)
 
 
+@pytest.mark.parametrize(("file", "line", "is_first"), [("b.py", 82, False), ("x.yaml", 1, False), ("y.yaml", 1, True)])
+def test_a_change_counts_only_in_code_that_ran_or_was_loaded(rank, file, line, is_first):
+    coverage = traced(["y.yaml"], failing={"b.py": [2]}, good={"b.py": [2]})
+    files = {"b.py": FILLER, "x.yaml": "a: 1\n", "y.yaml": "a: 1\n"}
+    suspects = rank(files, others=[Result("good", "passed")], coverage=coverage, recent={file: frozenset({line})})
+    assert top(suspects[0 if is_first else 1 :]) == (file, line)
+
+
 @pytest.mark.parametrize(
     ("hint", "lines"),
     [
-        ("Look in b.py.", range(3000)),
+        ("Look in b.py.", []),
         ("see src/b.py:42", [42]),
-        ("it is in `rare`", [105, 106]),
-        ("rare()", [105, 106]),
+        ("it is in `rare`", [105]),
+        ("rare()", [105]),
     ],
 )
 def test_a_hint_beats_coverage(rank, hint, lines):
     files = {"a.py": FILLER, "src/b.py": FILLER + functions("rare") + FILLER * 20}
     suspects = rank(files, coverage=traced(failing={"a.py": [2]}), hint=hint)
     assert suspects[0].file == "src/b.py"
-    assert suspects[0].lines[0] in lines
+    assert list(suspects[0].lines[:1]) == lines
     assert "hint" in suspects[0].why
     assert "a.py" in [each.file for each in suspects]
 
@@ -287,8 +250,8 @@ def test_a_broken_start_points_at_the_place_in_its_log(rank, root, log, file, li
 
 
 def test_a_large_repo_is_searched_not_read(project, monkeypatch):
-    monkeypatch.setattr(index, "MAX_FILES", 10)
-    monkeypatch.setattr(index, "SAMPLE_FILES", 20)
+    monkeypatch.setattr("loopd.locate.rank.MAX_FILES", 10)
+    monkeypatch.setattr(words, "SAMPLE_FILES", 20)
     files = {f"m{number}.py": functions("f") for number in range(300)} | {"z/z/café.py": functions("shippingFee")}
     for file, text in {**files, "protected.py": functions("shipping_fee")}.items():
         project.write(file, text)
@@ -301,7 +264,7 @@ def test_a_large_repo_is_searched_not_read(project, monkeypatch):
             return super().text(file)
 
     failed = (failure("test_shipping_fee"),)
-    suspects = Ranker(Watched(project.root, files)).suspects(failed, failed, "", None, {}, "")
+    suspects = Ranker(Watched(project.root, files)).suspects(failed, failed, "", {}, "")
     assert suspects[0].file == "z/z/café.py"
     assert len(read) < 40
 
@@ -331,9 +294,8 @@ def test_suspects_are_verbatim_small_and_apart_whatever_the_file(tmp_path_factor
     rows = [f"{'  ' * depth}{row}\n" for depth, row, times in shapes for _ in range(times if times > 20 else 1)]
     (root / "a.py").write_text("".join(rows))
     failed = (failure(message="class def x1"),)
-    suspects = Ranker(Sources(root, ["a.py"])).suspects(failed, failed, "", None, {}, "")
+    suspects = Ranker(Sources(root, ["a.py"])).suspects(failed, failed, "", {}, "")
     assert bool(suspects) == bool("".join(rows).strip())
-    assert [each.score for each in suspects] == sorted((each.score for each in suspects), reverse=True)
     for each in suspects:
         assert each.text == "".join(rows[each.start_line - 1 : each.end_line])
         assert 0 <= each.end_line - each.start_line < 60

@@ -8,7 +8,7 @@ import pytest
 from loopd import hidden
 from loopd.locate import passages
 from loopd.locate.bundle import Bundle, Suspect
-from loopd.locate.evidence import with_evidence, with_values_masked
+from loopd.locate.run_time import with_run_time, with_values_masked
 from loopd.locate.scope import Scope
 from loopd.locate.sources import Sources
 from loopd.locate.symbols import Symbols
@@ -50,9 +50,9 @@ UNSEEN = Result("test_unseen", "failed", hidden=True)
 TRACED = Coverage({FAILURE.id: RAN})
 
 
-def suspect(file, first=1, last=1, score=1.0):
+def suspect(file, first=1, last=1):
     text = "".join(FILES[file].splitlines(True)[first - 1 : last])
-    return Suspect(file, first, last, text, "it ran", (last,), score)
+    return Suspect(file, first, last, text, "it ran", (last,))
 
 
 FEE = suspect("shop/fees.py", 12, 13)
@@ -66,8 +66,9 @@ def page(tmp_path):
 
     def build(*suspects, coverage=TRACED, results=(FAILURE,), hidden_source="", **scope):
         symbols, bundle = Symbols(Sources(tmp_path, FILES), Redactor()), Bundle((FAILURE,), (), suspects)
-        traced_as = hidden.visible_traces(results, results, coverage)
-        made = with_evidence(bundle, symbols, Scope("shop", **scope), coverage, traced_as)
+        made = passages.with_passages(bundle, symbols, Scope("shop", **scope))
+        for traced_as in hidden.visible_traces(results, results, coverage):
+            made = with_run_time(made, coverage, traced_as, FILES)
         assert made.suspects == suspects
         return render(with_values_masked(made, hidden.masking(hidden_source, [FEES])), Redactor())
 
@@ -78,23 +79,23 @@ def blocks(page):
     return re.findall(r"^`shop/(\S+)`, lines (\d+-\d+)", page, re.MULTILINE)
 
 
-def test_a_suspect_is_shown_as_a_whole_function_with_the_caller_and_callee_that_ran(page):
-    assert blocks(page(FEE)) == [("fees.py", "8-13"), ("rates.py", "1-2"), ("app.py", "5-6")]
-
-
 def test_code_is_in_source_order_and_merged_where_it_touches(page):
-    text = page(suspect("shop/fees.py", 16, 17), FEE, suspect("shop/fees.py", 9, 12), suspect("shop/fees.py"))
+    text = page(suspect("shop/fees.py", 16, 17), FEE, suspect("shop/fees.py", 8, 11), suspect("shop/fees.py"))
     assert blocks(text)[:2] == [("fees.py", "1-1"), ("fees.py", "8-17")]
     assert FEES[FEES.index("def fee") :] in text
     assert text.count("amount += 1") == 1
 
 
-def test_the_weak_tail_is_named_and_not_shown(page, monkeypatch):
-    monkeypatch.setattr(passages, "LEAST_CHARS", 0)
-    text = page(FEE, FEE, FEE, suspect("shop/fees.py", 4, 5, score=0.0001), suspect("shop/rates.py", 5, 6, score=0.9))
+def test_a_suspect_past_the_limit_is_named_and_not_shown(page, monkeypatch):
+    monkeypatch.setattr(passages, "CODE_CHARS", 0)
+    text = page(FEE, suspect("shop/rates.py", 5, 6), suspect("shop/fees.py", 4, 5))
     assert "def spare" in text
     assert "far away" not in text
     assert "1 weaker suspect: shop/fees.py:4-5" in text
+
+
+def test_with_no_trace_a_file_elsewhere_is_shown_if_it_outranks_the_whole_project(page):
+    assert "elsewhere =" in page(suspect("other/twin.py"), FEE)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_the_weak_tail_is_named_and_not_shown(page, monkeypatch):
     ],
 )
 def test_vendored_and_outside_code_is_shown_only_with_cause(page, scope, shown):
-    text = page(suspect("shop/vendor/lib.py"), suspect("other/twin.py"), FEE, **scope)
+    text = page(suspect("shop/vendor/lib.py"), FEE, suspect("other/twin.py"), **scope)
     assert [word for word in ("vendored =", "elsewhere =") if word in text] == shown
     assert ("Suspects in 1 vendored file" in text) == ("vendored =" not in shown)
     assert ("Suspects in 1 file outside the project" in text) == ("elsewhere =" not in shown)
@@ -129,8 +130,7 @@ def traced_as(invariant):
 
 
 def test_what_happened_at_run_time_is_told_beside_the_code(page):
-    text = page(suspect("shop/fees.py", 8, 13), coverage=traced_as(FAILURE.id))
-    assert "shop/fees.py:8-13 ran, except 10 (amount = 0)\n" in text
+    text = page(suspect("shop/fees.py", 8, 13), suspect("shop/rates.py", 1, 2), coverage=traced_as(FAILURE.id))
     assert re.findall(r"rate_of\(amount=(\d)", text) == ["6", "7", "8"]
     assert "-> 0.3\nshop/fees.py:13 fee(amount=9, password=[REDACTED]) -> 3.0\n```" in text
     assert "shop/app.py:6 in route: KeyError('tier')\n  with cart={'sum': 9}\n```" in text
