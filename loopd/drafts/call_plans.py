@@ -7,8 +7,8 @@ from typing import Any
 
 from loopd.drafts.caller import FORM, Answer, Caller
 from loopd.drafts.inputs import VARIANTS, Input, InputMaker, Things, made, written
+from loopd.drafts.openapi import Operation, Schema
 from loopd.drafts.source import literal, path_source
-from loopd.traffic.openapi import Operation, Schema
 
 MAX_MENDS = 12
 MAX_FIELDS = 40

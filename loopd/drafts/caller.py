@@ -10,11 +10,11 @@ from urllib.parse import urlencode, urlsplit
 
 from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Operation
 from loopd.drafts.source import quoted_path
 from loopd.errors import OverBudget
 from loopd.text import one_line
 from loopd.traffic.calls import Call, Headers, HttpReply, HttpRequest, header
-from loopd.traffic.openapi import Operation
 from loopd.traffic.replay import Address, send
 
 MAX_REQUESTS = 10_000

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
+from loopd.drafts.openapi import METHODS, Operation
 from loopd.drafts.source import snake_case
 from loopd.errors import UserError
-from loopd.traffic.openapi import METHODS, Operation
 
 Query = Mapping[str, Sequence[str]]
 

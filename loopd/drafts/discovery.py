@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from loopd.drafts import routes
+from loopd.drafts import openapi, routes
 from loopd.drafts.caller import Caller, Disrupted
 from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.explorer import Explorer
@@ -25,7 +25,6 @@ from loopd.state.events import Noted, Progress
 from loopd.suites.layout import is_named_as_test, is_test_folder
 from loopd.targets.target import Code, Live
 from loopd.text import decode
-from loopd.traffic import openapi
 from loopd.traffic.calls import Call
 from loopd.traffic.slots import Routes
 

@@ -15,6 +15,7 @@ from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique
 from loopd.drafts.items import ItemDrafter
 from loopd.drafts.lists import ListDrafter, draft_narrowed_list
 from loopd.drafts.login import ADVICE, NAME_THE_ROUTE, Login
+from loopd.drafts.openapi import Api, Operation
 from loopd.drafts.resources import (
     Resource,
     Row,
@@ -32,7 +33,6 @@ from loopd.drafts.single_calls import CallDrafter
 from loopd.drafts.source import is_free_name, names_in, snake_case, subscripts
 from loopd.errors import OverBudget
 from loopd.redaction import Redactor
-from loopd.traffic.openapi import Api, Operation
 
 NOT_DISPOSABLE = "It was not called, since the target is not disposable."
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Operation
 from loopd.drafts.shapes import breaches, shape_source
 from loopd.drafts.source import Draft, function, names_in
 from loopd.traffic.calls import Call
-from loopd.traffic.openapi import Operation
 
 GUESSED = "(guessed)"  # the summary of an operation that nothing names, and that is only a convention
 

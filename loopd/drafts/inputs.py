@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from loopd.drafts.openapi import Schema
 from loopd.drafts.source import Source, literal, snake_case
 from loopd.redaction import Redactor
-from loopd.traffic.openapi import Schema
 
 VARIANTS = 5
 SHOWN = 3

@@ -14,11 +14,11 @@ from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import PASSWORD, SHOWN, TIME, is_id_name, is_unique
 from loopd.drafts.items import body_source, create_source
+from loopd.drafts.openapi import Operation
 from loopd.drafts.relations import relations
 from loopd.drafts.resources import Resource, Row, RowMaker, find_rows, places_in
 from loopd.drafts.source import Source, literal, snake_case, subscripts
 from loopd.traffic.compare import leaves
-from loopd.traffic.openapi import Operation
 
 MAX_FIELDS = 6
 # The names that frameworks use. Each is tried only where the document names none for that job.

@@ -11,9 +11,9 @@ from loopd.drafts.caller import FORM, REFUSALS, Answer, Caller, at
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.findings import GUESSED, Findings
 from loopd.drafts.inputs import PASSWORD, InputMaker, made, written
+from loopd.drafts.openapi import Operation, Schema, SecurityScheme
 from loopd.drafts.source import Source, function, literal, path_source, quoted_path, snake_case, subscripts
 from loopd.traffic.compare import leaves
-from loopd.traffic.openapi import Operation, Schema, SecurityScheme
 
 ADVICE = "Set LOOPD_USERNAME and LOOPD_PASSWORD, or LOOPD_TOKEN, or target.headers."
 NAME_THE_ROUTE = 'A password is posted only to a route that you name, as in --route "POST /login".'

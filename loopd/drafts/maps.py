@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from loopd.drafts.openapi import Schema
 from loopd.traffic.compare import leaves
-from loopd.traffic.openapi import Schema
 from loopd.traffic.slots import is_id
 
 _WORD = re.compile(r"[\w$@-]+")

@@ -10,9 +10,9 @@ from loopd.drafts.call_plans import CallPlan
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.inputs import VARIANTS, Input, field_of, made, written
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Operation
 from loopd.drafts.routes import pattern
 from loopd.drafts.source import names_in, snake_case, subscripts
-from loopd.traffic.openapi import Operation
 
 Row = dict[str, Any]
 

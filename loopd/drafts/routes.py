@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from loopd.drafts.caller import FORM, NOT_SENT, Caller, parsed_json
 from loopd.drafts.findings import GUESSED
 from loopd.drafts.inputs import is_id_name, schema_of
+from loopd.drafts.openapi import METHODS, Operation, Parameter, Schema
 from loopd.drafts.source import snake_case
 from loopd.languages.routes import declared_routes, mounted_prefixes
 from loopd.traffic.calls import Call, header
 from loopd.traffic.compare import leaves
-from loopd.traffic.openapi import METHODS, Operation, Parameter, Schema
 from loopd.traffic.slots import Routes, is_id
 
 MAX_PAGES = 60

@@ -5,8 +5,8 @@ from typing import Any
 
 from loopd.drafts.inputs import is_id_name
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Schema
 from loopd.drafts.source import Source, literal
-from loopd.traffic.openapi import Schema
 
 MAX_FIELDS = 45
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}

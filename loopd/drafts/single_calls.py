@@ -8,10 +8,10 @@ from loopd.drafts.call_plans import CallPlan, SentPlan, learn
 from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, InputMaker, made, written
+from loopd.drafts.openapi import Operation
 from loopd.drafts.relations import relations
 from loopd.drafts.resources import Resource, RowMaker, last_word
 from loopd.drafts.source import literal, names_in, snake_case
-from loopd.traffic.openapi import Operation
 
 # Changing one of these fields of a setting or a profile cannot lock anyone out.
 _LABEL = re.compile(r"(?:(?:full|first|display)_)?name|title|description|bio|note|label|motto")

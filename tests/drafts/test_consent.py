@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from loopd.drafts.consent import Consent, DraftRequest, given_route
+from loopd.drafts.openapi import PREFIXES, ROUTES, Operation
 from loopd.errors import UserError
-from loopd.traffic.openapi import PREFIXES, ROUTES, Operation
 
 APP = """\
 import json, os

@@ -15,12 +15,12 @@ from loopd.drafts.caller import Caller
 from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import NOT_DISPOSABLE, Explorer
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Operation, served_api
 from loopd.drafts.relations import relations
 from loopd.drafts.source import render
 from loopd.probes.suite._loopd_suite.client import Client
 from loopd.redaction import Redactor
 from loopd.traffic.calls import Call, HttpReply, HttpRequest
-from loopd.traffic.openapi import Operation, served_api
 from tests.drafts.store import Store
 
 

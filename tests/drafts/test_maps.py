@@ -7,9 +7,9 @@ import pytest
 from loopd.drafts.caller import Caller
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.openapi import Operation, Schema
 from loopd.drafts.source import render
 from loopd.redaction import Redactor
-from loopd.traffic.openapi import Operation, Schema
 from tests.drafts.store import Store
 from tests.drafts.test_exploring import failing, serving
 

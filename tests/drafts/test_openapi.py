@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from loopd.traffic.openapi import SecurityScheme, find_api, parse_api, stored_api
+from loopd.drafts.openapi import SecurityScheme, find_api, parse_api, stored_api
 
 VERSION_3 = """
 openapi: 3.1.0
@@ -78,7 +78,7 @@ def test_version_3_is_read_with_recursive_and_broken_references():
     api = parse_api(VERSION_3.encode(), "openapi.yaml")
     read = api.match("GET", "/api/nodes/a%20b?x=1")
     assert (read.path, read.arguments("/api/nodes/a%20b")) == ("/api/nodes/{id}", {"id": "a b"})
-    assert read.protected and read.security == (SecurityScheme("bearer", token_path="/api/token"),)
+    assert read.protected and api.schemes == (SecurityScheme("bearer", token_path="/api/token"),)
     assert [(each.required, each.schema.types, each.schema.examples) for each in read.parameters] == [
         (True, {"integer"}, (7,))
     ]
@@ -99,9 +99,10 @@ def test_a_literal_segment_wins_over_a_parameter():
 def test_version_2_is_read_from_the_repo_below_the_targets_own_path(tmp_path):
     (tmp_path / "swagger.json").write_text(json.dumps(VERSION_2))
     (tmp_path / "pet.json").write_text('{"properties": {"name": {"type": "string"}}}')
-    listing, create, form = stored_api(tmp_path, ["api.json", "swagger.json"], "http://host.invalid/v1").operations
+    api = stored_api(tmp_path, ["api.json", "swagger.json"], "http://host.invalid/v1")
+    listing, create, form = api.operations
     assert (str(listing), listing.protected, listing.parameters[0].schema.number("maximum")) == ("GET /pets", False, 9)
-    assert (list(create.body.properties), create.security) == (["name"], (SecurityScheme("key", "X-Key", "header"),))
+    assert (list(create.body.properties), api.schemes) == (["name"], (SecurityScheme("key", "X-Key", "header"),))
     assert (form.media_type, form.body.required) == ("application/x-www-form-urlencoded", {"age"})
 
 

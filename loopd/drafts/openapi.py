@@ -1,4 +1,4 @@
-"""A service's OpenAPI document, version 2.0, 3.0 or 3.1, is found and read here as typed operations.
+"""Find a service's OpenAPI document, version 2.0, 3.0 or 3.1, and read its operations.
 
 A `$ref` is followed only within the service or the repo that holds the document. Of `servers`, only the path is used.
 """
@@ -38,14 +38,14 @@ Read = Callable[[str], bytes | None]  # gives what is at a path
 
 
 class Schema:
-    """A schema is read as it is asked for, so a recursive one has no end: bound the depth of any walk."""
+    """A JSON schema, read lazily. It may be recursive, so limit the depth of any walk over it."""
 
     def __init__(self, raw: object = None) -> None:
         self._raw = raw
 
     @cached_property
     def keywords(self) -> Mapping[str, Any]:
-        """Give the keywords, with `allOf` merged, and with a choice between one schema and null undone."""
+        """Give the keywords with `allOf` merged. A choice between one schema and null becomes `nullable`."""
         return _merged(self._raw)
 
     @cached_property
@@ -126,7 +126,6 @@ class Operation:
     body: Schema | None = None
     media_type: str = ""  # of the body; JSON where there is a choice
     replies: Mapping[str, Schema | None] = field(default_factory=dict)  # by "200", "2XX" or "default"; None if not JSON
-    security: tuple[SecurityScheme, ...] = ()  # each that it names
     protected: bool = False  # it takes no caller without a login
 
     def __str__(self) -> str:
@@ -149,7 +148,6 @@ class Api:
     source: str  # the route or the file that holds the document
     operations: tuple[Operation, ...]
     schemes: tuple[SecurityScheme, ...] = ()
-    base_path: str = ""
 
     def match(self, method: str, path: str) -> Operation | None:
         """Find the operation of a concrete request. A literal segment wins over a parameter."""
@@ -211,18 +209,18 @@ def parse_api(content: bytes, source: str, read: Read = lambda _: None, url: str
     )
     base = _base_path(document, url)
     declared = _mapping(document.get("components")).get("securitySchemes") or document.get("securityDefinitions")
-    schemes = {name: found for name, each in _mapping(declared).items() if (found := _scheme(_mapping(each), base))}
+    schemes = tuple(found for each in _mapping(declared).values() if (found := _scheme(_mapping(each), base)))
     operations = tuple(
-        _operation(method, base + path, item, document, schemes)
+        _operation(method, base + path, item, document)
         for path, item in ((path, _mapping(item)) for path, item in _mapping(document["paths"]).items())
         for method in METHODS
         if path.startswith("/") and method.lower() in item
     )
-    return Api(source, operations, tuple(schemes.values()), base) if operations else None
+    return Api(source, operations, schemes) if operations else None
 
 
 def _served(read: Read) -> Iterator[tuple[str, bytes]]:
-    """Give what is at the usual routes, and what the usual pages of documentation hold or name."""
+    """Give the candidates: the usual routes, and the documents that documentation pages embed or link to."""
     for prefix in PREFIXES:
         for route in ROUTES:
             yield prefix + route, read(prefix + route) or b""
@@ -282,9 +280,7 @@ def _scheme(raw: Mapping[str, Any], base: str) -> SecurityScheme | None:
     return SecurityScheme("bearer", token_path=urljoin(base + "/", token_url) if is_ours else "")
 
 
-def _operation(
-    method: str, path: str, item: Mapping[str, Any], document: Mapping[str, Any], schemes: Mapping[str, SecurityScheme]
-) -> Operation:
+def _operation(method: str, path: str, item: Mapping[str, Any], document: Mapping[str, Any]) -> Operation:
     raw = _mapping(item[method.lower()])
     listed = map(_mapping, [*_list(item.get("parameters")), *_list(raw.get("parameters"))])
     given = {(_text(each.get("in")), _text(each.get("name"))): each for each in listed}
@@ -298,9 +294,8 @@ def _operation(
         status.replace("x", "X"): _reply(_mapping(reply)) for status, reply in _mapping(raw.get("responses")).items()
     }
     ways = [_mapping(way) for way in _list(raw.get("security", document.get("security")))]
-    security = tuple(schemes[name] for way in ways for name in way if name in schemes)
     summary = _text(raw.get("summary") or raw.get("operationId"))
-    return Operation(method, path, summary, parameters, body, media_type, replies, security, bool(ways) and all(ways))
+    return Operation(method, path, summary, parameters, body, media_type, replies, bool(ways) and all(ways))
 
 
 def _body(raw: Mapping[str, Any], given: Mapping[tuple[str, str], Mapping[str, Any]]) -> tuple[str, Schema | None]:
