@@ -1,17 +1,19 @@
 """Build the answers of the MCP tools, cut to fit. Records must have passed `hidden.for_agents`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
 from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
-from loopd.reports import words
+from loopd.reports import view, words
+from loopd.reports.event_view import ProviderCallView
 from loopd.reports.prompt import render
 from loopd.reports.quoting import clip
+from loopd.reports.values import DiffReport
 from loopd.results import Verdict
-from loopd.run.diff import DiffReport
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -19,6 +21,8 @@ from loopd.state.record import Record
 MAX_BYTES = 30_000
 MOST_BUNDLES = 3
 FOLDER = "The project's folder, in the worktree that this is about"
+
+Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class Invariant(BaseModel):
@@ -68,74 +72,77 @@ class DiffAnswer(BaseModel):
 
 
 def diff_answer(found: DiffReport) -> DiffAnswer:
-    lists, most = (found.changes, found.unreached, found.untraced), 40
-    while True:
-        made = DiffAnswer(
-            outcome=found.outcome,
-            ref=found.ref,
-            requests=found.requests,
-            changes=[each.model_copy(update={"fields": each.fields[:most]}) for each in found.changes[:most]],
-            unreached=[each.model_copy(update={"lines": each.lines[: most * 5]}) for each in found.unreached[:most]],
-            untraced=list(found.untraced[:most]),
-            notes=list(found.notes),
-            left_out=sum(len(each[most:]) for each in lists),
-        )
-        if len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES or most == 1:
-            return made
-        most = most * 3 // 4
+    return _fitted(lambda room: _diff_answer(found, most=max(1, room // 750)))
 
 
 def report(record: Record, bundles: Sequence[Bundle], redactor: Redactor) -> Report:
+    run = view.of_run(record)
+    return _fitted(lambda room: _report(run, bundles, redactor, room))
+
+
+def _fitted(build: Callable[[int], Answer]) -> Answer:
+    """Build the answer with less and less room, until it fits."""
     room = MAX_BYTES
-    while True:
-        made = _report(record, bundles, redactor, room)
-        if len(made.model_dump_json(indent=2).encode()) <= MAX_BYTES or room < 500:
-            return made
+    while len((answer := build(room)).model_dump_json(indent=2).encode()) > MAX_BYTES and room >= 500:
         room = room * 3 // 4
+    return answer
 
 
-def _report(record: Record, bundles: Sequence[Bundle], redactor: Redactor, room: int) -> Report:
-    end, most, chars = record.end, max(1, room // 1000), room // 10
-    not_passed = [found for found in end.findings if found.verdict != "passed" and not found.hidden]
+def _diff_answer(found: DiffReport, most: int) -> DiffAnswer:
+    return DiffAnswer(
+        outcome=found.outcome,
+        ref=found.ref,
+        requests=found.requests,
+        changes=[each.model_copy(update={"fields": each.fields[:most]}) for each in found.changes[:most]],
+        unreached=[each.model_copy(update={"lines": each.lines[: most * 5]}) for each in found.unreached[:most]],
+        untraced=list(found.untraced[:most]),
+        notes=list(found.notes),
+        left_out=sum(len(each[most:]) for each in (found.changes, found.unreached, found.untraced)),
+    )
+
+
+def _report(run: view.RunView, bundles: Sequence[Bundle], redactor: Redactor, room: int) -> Report:
+    most, chars = max(1, room // 1000), room // 10
+    not_passed = [found for found in run.invariants if found.verdict != "passed" and not found.hidden]
     not_passed.sort(key=lambda found: found.verdict != "failed")
     shown = bundles[:MOST_BUNDLES]
     refusals = [
-        f"{call.provider} {words.RESULTS[call.result]}: {call.reason}"
-        for call in record.all(e.ProviderTried)
+        f"{call.provider} {call.wording}: {call.reason}"
+        for call in run.all(ProviderCallView)
         if call.result in ("refused", "declined", "stale", "error", "nothing")
     ]
-    notes = [f"Ratchet: {slip.id} {words.RATCHET[slip.change]}." for slip in record.all(e.Ratcheted)]
-    notes += [note.text for note in record.all(e.Noted)]
-    patches = record.patches
+    notes = [f"Ratchet: {slip.id} {words.RATCHET[slip.change]}." for slip in run.all(e.Ratcheted)]
+    notes += [note.text for note in run.all(e.Noted)]
+    patches = run.patches
     return Report(
-        run_id=record.start.run_id,
-        outcome=end.outcome,
-        message=clip(end.message, chars),
-        verdicts=dict(Counter[str](found.verdict for found in end.findings)),
+        run_id=run.start.run_id,
+        outcome=run.outcome,
+        message=clip(run.message, chars),
+        verdicts=dict(Counter[str](found.verdict for found in run.invariants)),
         invariants=[
             Invariant(
                 id=clip(found.id, 500),
                 verdict=found.verdict,
                 message=clip(found.message, chars // 4 if shown else chars // 2),
                 blocking=found.blocking,
-                suspects=[clip(f"{words.place(each)}: {each.why}", 300) for each in found.suspects[:3]],
+                suspects=[clip(f"{each.place}: {each.why}", 300) for each in found.suspects[:3]],
             )
             for found in not_passed[:most]
         ],
-        hidden_failures=sum(found.hidden and found.verdict == "failed" for found in end.findings),
+        hidden_failures=sum(found.hidden and found.verdict == "failed" for found in run.invariants),
         bundles=[render(bundle, redactor, room * 4 // 5 // len(shown)) for bundle in shown],
         patches=[
             PatchResult(
-                provider=patch.tried.provider,
-                status=patch.settled.status,
-                commit=patch.settled.commit,
-                reason=clip(patch.settled.reason, chars),
-                diff=clip(patch.settled.diff or patch.tried.diff, chars),
+                provider=patch.attempt.provider,
+                status=patch.settlement.status,
+                commit=patch.settlement.commit,
+                reason=clip(patch.settlement.reason, chars),
+                diff=clip(patch.diff, chars),
             )
             for patch in patches[-most:]
         ],
         refusals=[clip(text, chars) for text in refusals[-most:]],
-        branch=end.branch,
+        branch=run.proposal_branch,
         notes=[clip(text, chars // 2) for text in notes[:most]],
         left_out=len(bundles) - len(shown) + sum(len(each[most:]) for each in (not_passed, patches, refusals, notes)),
     )

@@ -25,7 +25,7 @@ from loopd.drafts.proving import InvariantProof
 from loopd.errors import UserError
 from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Patch
 from loopd.redaction import Redactor, secret_values
-from loopd.reports.status import as_json
+from loopd.reports.json import report as as_json
 from loopd.results import Selection
 from loopd.run.status import status_of
 from loopd.system.children import Child, Message, start_worker

@@ -1,17 +1,14 @@
 """`loopd baseline`."""
 
-import sys
 from pathlib import Path
 
 import click
 
 from loopd.cli import options, output
 from loopd.cli.running import perform
-from loopd.reports.json import report
-from loopd.reports.log import print_lines
+from loopd.reports.values import BaselineReport
 from loopd.run import baseline
 from loopd.run.request import Request
-from loopd.text import count
 
 
 @click.command("baseline")
@@ -26,10 +23,7 @@ def command(target_url: str | None, config: Path | None, as_json: bool, log_form
     failures = [found for found in blocking if found.verdict in ("failed", "timeout")]
     was_judged = record.end.outcome in ("green", "red", "inconclusive") and (failures or record.end.outcome == "green")
     if not was_judged or any(found.verdict == "infra" for found in blocking):
-        print_lines([("No baseline was written, since not every invariant could be judged.", "yellow")], sys.stderr)
-        output.conclude(record, as_json, log_format)
+        output.note("No baseline was written, since not every invariant could be judged.", "yellow")
+        output.finish(record, as_json, log_format)
     file = baseline.record(settings.project, failures)
-    if as_json:
-        output.print_json({**report(record), "baseline": {"file": str(file), "known": len(failures)}})
-    else:
-        print_lines([(f"Recorded {count(len(failures), 'known failure')} in {file}. Commit it.", "bold")])
+    output.finish(BaselineReport(record, str(file), len(failures)), as_json)

@@ -11,7 +11,6 @@ from loopd.cli import options, output
 from loopd.cli.running import perform
 from loopd.demo.build import build
 from loopd.fixers.llm import presets
-from loopd.reports.log import print_lines
 from loopd.run.request import Request
 from loopd.state.record import Record
 
@@ -29,8 +28,8 @@ def command(folder: Path | None, as_json: bool) -> None:
     for name in [name for name in os.environ if name.startswith("LOOP_") and not name.endswith("_MODEL")]:
         del os.environ[name]
     record = _mend(green)
-    _tell(f"The repo is {folder}. Read its LOOP.md and `git log`.")
-    output.conclude(record, as_json)
+    output.note(f"The repo is {folder}. Read its LOOP.md and `git log`.")
+    output.finish(record, as_json)
 
 
 def _mend(green: str) -> Record:
@@ -38,18 +37,14 @@ def _mend(green: str) -> Record:
     _, settings = options.open_project(None)
     chain = presets.resolve(settings.config, settings.environ, settings.dotenv)
     if models := [each for each in chain if isinstance(each, presets.Endpoint) and not each.unusable]:
-        _tell(f"{models[0].key_name} is set, so a model writes the patches. With no key, bisect and undo do.")
+        output.note(f"{models[0].key_name} is set, so a model writes the patches. With no key, bisect and undo do.")
         record = _run(green, [model.name for model in models])
         if record.end.outcome not in ("red", "proposed"):
             return record
-        _tell("Some invariants still fail. Trying bisect and undo.")
+        output.note("Some invariants still fail. Trying bisect and undo.")
     return _run(green, [presets.BUILTIN])
 
 
 def _run(green: str, providers: list[str]) -> Record:
     os.environ["LOOP_PROVIDER_ORDER"] = ",".join(providers)
     return perform(Request("run", since=green), *options.open_project(None), log_format="text")
-
-
-def _tell(text: str) -> None:
-    print_lines([(text, "")], sys.stderr)

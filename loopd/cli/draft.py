@@ -1,6 +1,5 @@
 """`loopd draft`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -9,7 +8,7 @@ from loopd.cli import options, output
 from loopd.cli.running import showing_progress
 from loopd.drafts.consent import given_route
 from loopd.drafts.drafting import draft
-from loopd.drafts.sentence import SentenceReport, draft_from
+from loopd.drafts.sentence import draft_from
 from loopd.errors import OverBudget, UserError
 from loopd.reports import log
 from loopd.run.parts import open_parts
@@ -35,9 +34,4 @@ def command(
         raise UserError(
             f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."
         ) from None
-    if as_json:
-        output.print_json(report.as_json())
-    else:
-        log.print_lines(report.lines())
-    if isinstance(report, SentenceReport) and not report.file:
-        sys.exit(1)
+    output.finish(report, as_json)

@@ -11,7 +11,7 @@ from loopd.errors import Interrupted, OverBudget, UserError
 from loopd.onboarding.init import initialise, next_steps
 from loopd.onboarding.service_checks import sandbox_advice
 from loopd.reports import terminal
-from loopd.reports.log import print_lines
+from loopd.reports.console import print_lines
 from loopd.run.request import Request
 from loopd.state.events import Outcome
 from loopd.system.process import stoppable

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from loopd.cli import options, output
-from loopd.reports import run_list
-from loopd.reports.log import print_lines
+from loopd.reports.run_list import RunList
 from loopd.state.store import Store
 from loopd.state.unfinished import listed_runs, unfinished_run
 
@@ -19,7 +18,4 @@ def command(limit: int, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
     store = Store.of(repo.home, settings)
     rows = listed_runs(store.rows(), unfinished_run(repo.home, store))
-    if as_json:
-        output.print_json(run_list.report(rows, limit))
-    else:
-        print_lines(run_list.lines(rows, limit))
+    output.finish(RunList(rows, limit), as_json)

@@ -1,30 +1,49 @@
-"""A command's result goes to stdout, and its progress to the log."""
+"""Print a command's result and exit. The result goes to stdout, and everything else to stderr."""
 
 import json
 import os
 import sys
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from loopd.errors import Busy
 from loopd.redaction import Redactor, secret_values
 from loopd.reports import terminal
+from loopd.reports.console import print_lines
 from loopd.reports.json import report
-from loopd.reports.log import print_lines
+from loopd.reports.values import CommandResult, DiffReport
 from loopd.state import events as e
 from loopd.state.record import Record
 
 
-def conclude(record: Record, as_json: bool, log_format: str = "text") -> NoReturn:
+def finish(result: CommandResult, as_json: bool, log_format: str = "text") -> NoReturn:
+    """Print the result, and exit with its code. A result without one exits with 0."""
     if as_json:
-        print_json(report(record))
-    if record.end.outcome in ("error", "busy"):
+        # The same text, spelt so that a CI runner finds no command in it.
+        click.echo(json.dumps(report(result)).replace("##[", "#\\u0023["))
+    if isinstance(result, Record) and result.end.outcome in ("error", "busy"):
         if log_format == "text":
-            print_lines(terminal.conclusion(record), sys.stderr)
+            print_lines(terminal.lines(result), sys.stderr)
     elif not as_json:
-        print_lines(terminal.conclusion(record))
-    sys.exit(record.exit_code)
+        print_lines(terminal.lines(result))
+    sys.exit(getattr(result, "exit_code", 0))
+
+
+def note(text: str, style: str = "") -> None:
+    print_lines([(text, style)], sys.stderr)
+
+
+def add_job_summary(result: Record | DiffReport) -> None:
+    """Add the result to the job's summary, if this is GitHub Actions."""
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from loopd.reports import github  # noqa: PLC0415
+
+        try:
+            github.append_summary(result, Path(summary))
+        except OSError as error:  # the result matters more
+            note(f"Cannot write the job summary: {error.strerror}. Check GITHUB_STEP_SUMMARY.")
 
 
 def fail(error: Exception, as_json: bool, command: str) -> NoReturn:
@@ -37,9 +56,4 @@ def fail(error: Exception, as_json: bool, command: str) -> NoReturn:
         outcome="busy" if isinstance(error, Busy) else "error",
         message=Redactor(secret_values(os.environ, {})).text(text),
     )
-    conclude(Record([e.RunStarted(run_id="", command=command, at=end.at), end]), as_json)
-
-
-def print_json(data: dict[str, Any]) -> None:
-    # The same text, spelt so that a CI runner finds no command in it.
-    click.echo(json.dumps(data).replace("##[", "#\\u0023["))
+    finish(Record([e.RunStarted(run_id="", command=command, at=end.at), end]), as_json)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from loopd.cli import options
+from loopd.cli import options, output
 from loopd.repo import scratch
 from loopd.run import wiring
 from loopd.run.pruning import forget_all_attempts
@@ -27,9 +27,9 @@ def command(config: Path | None) -> None:
         recover(repo, ledger, store, wiring.make_shell(settings, journal.run_id, ledger), journal)
         for noted in journal.record.all(Noted):
             if noted.topic == "database":
-                click.echo(noted.text.partition("\n")[0] + "\nloopd forgets them now, so drop them by hand.", err=True)
+                output.note(noted.text.partition("\n")[0] + "\nloopd forgets them now, so drop them by hand.")
         if ledger.get("deploy"):
-            click.echo("The URL may still serve one of loopd's patches. Deploy your branch.", err=True)
+            output.note("The URL may still serve one of loopd's patches. Deploy your branch.")
         forget_all_attempts(repo, store)
         scratch.remove(repo)
         for folder in (store.folder, ledger.folder):

@@ -20,4 +20,4 @@ def command(**flags: Any) -> None:
     selection = options.selection(repo, settings, flags, since)
     request = Request("run", selection, since=since, propose=flags["propose"], accept=flags["accept"])
     record = perform(request, repo, settings, flags["log_format"])
-    output.conclude(record, flags["as_json"], flags["log_format"])
+    output.finish(record, flags["as_json"], flags["log_format"])

@@ -51,6 +51,6 @@ def about_a_run(name: Literal["apply", "revert"]) -> click.Command:
     @options.log_format
     def command(run: str, target_url: str | None, config: Path | None, as_json: bool, log_format: str) -> None:
         repo, settings = options.open_project(config, target_url)
-        output.conclude(perform(Request(name, subject=run), repo, settings, log_format), as_json, log_format)
+        output.finish(perform(Request(name, subject=run), repo, settings, log_format), as_json, log_format)
 
     return command

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from loopd.cli import options, output
-from loopd.reports import json, terminal
-from loopd.reports.log import print_lines
+from loopd.reports.values import RunTrace
 from loopd.state.store import Store
 from loopd.state.unfinished import as_the_ledger_has_it, unfinished_run
 
@@ -19,7 +18,4 @@ def command(run: str | None, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
     store = Store.of(repo.home, settings)
     record = as_the_ledger_has_it(store.find(run), unfinished_run(repo.home, store))
-    if as_json:
-        output.print_json(json.trace(record))
-    else:
-        print_lines(terminal.trace(record))
+    output.finish(RunTrace(record), as_json)

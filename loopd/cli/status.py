@@ -1,12 +1,10 @@
 """`loopd status` says whether anything needs doing."""
 
-import json
 from pathlib import Path
 
 import click
 
-from loopd.cli import options
-from loopd.reports import status
+from loopd.cli import options, output
 from loopd.run.status import status_of
 
 
@@ -14,6 +12,4 @@ from loopd.run.status import status_of
 @options.config
 @options.as_json
 def command(config: Path | None, as_json: bool) -> None:
-    found = status_of(*options.open_project(config))
-    # This leaves out `output` and the log, whose imports would be a tenth of the command's time.
-    click.echo(json.dumps(status.as_json(found)) if as_json else status.as_text(found))
+    output.finish(status_of(*options.open_project(config)), as_json)

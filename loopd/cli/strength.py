@@ -19,7 +19,4 @@ def command(seconds: float, config: Path | None, as_json: bool) -> None:
     repo, settings = options.open_project(config)
     with showing_progress(settings):
         report = strength(repo, settings, Selection(), seconds, [log.event])
-    if as_json:
-        output.print_json(report.as_json())
-    else:
-        log.print_lines(report.lines())
+    output.finish(report, as_json)

@@ -9,7 +9,8 @@ import click
 from loopd.cli import options
 from loopd.daemon.configuration import Configuration
 from loopd.daemon.watch import watch
-from loopd.reports import log, terminal
+from loopd.reports import terminal
+from loopd.reports.console import print_lines
 from loopd.state.record import Record
 
 
@@ -27,7 +28,7 @@ def command(
 
     def conclude(record: Record) -> None:
         if log_format == "text":
-            log.print_lines(terminal.conclusion(record), sys.stderr)
+            print_lines(terminal.lines(record), sys.stderr)
 
     configuration = Configuration(repo, settings, lambda: options.open_project(config, target_url)[1], log_format)
     dashboard: AbstractContextManager[str | None] = nullcontext()

@@ -10,6 +10,7 @@ from loopd.repo.git import Repo
 from loopd.reports import view
 from loopd.reports.status import Status
 from loopd.run.status import status_of
+from loopd.state import events as e
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
 from loopd.text import one_line
@@ -36,7 +37,7 @@ class Column:
 
     @classmethod
     def of(cls, run: view.RunView) -> "Column":
-        cells = {each.id: Cell("missing") for each in run.all(view.RatchetView)}
+        cells = {each.id: Cell("missing") for each in run.all(e.Ratcheted)}
         mended = run.mended
         for each in run.invariants:
             state = "mended" if each.id in mended else each.verdict

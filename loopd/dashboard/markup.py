@@ -1,15 +1,14 @@
-"""This sets up the templates and their filters. Everything is escaped; nothing is ever marked safe."""
+"""Set up the templates and their filters. Everything is escaped; nothing is ever marked safe."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import jinja2
 
-from loopd.reports import changes, words
+from loopd.reports import terminal, words
 from loopd.state.record import timestamp
-from loopd.text import count, one_line, printable
+from loopd.text import count, printable
 
 MOST_LINES = 400
 _TONES = {
@@ -37,13 +36,12 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    pages.globals |= {"words": words, "count": count, "changes": changes}
+    pages.globals |= {"words": words, "count": count, "changed_replies": terminal.changed_replies}
     pages.filters |= {
         "tone": lambda state: _TONES.get(state, "unknown"),
         "kind": lambda event: type(event).__name__,
         "timestamp": timestamp,
         "spans": words.spans,
-        "value": lambda value: one_line(json.dumps(value, ensure_ascii=False)),
         "duration": _duration,
         "diff_lines": _diff_lines,
     }

@@ -1,14 +1,16 @@
-"""This divides a run's time among the kinds of work in it."""
+"""Divide a run's time among the kinds of work in it."""
 
 from dataclasses import dataclass, field
 
 from loopd.reports import view
+from loopd.reports.event_view import BundleView, PassView, ProviderCallView
+from loopd.state import events as e
 
 _LANES = {
-    view.PassView: "Verifying",
-    view.CulpritView: "Bisecting",
-    view.BundleView: "Gathering evidence",
-    view.ProviderCallView: "Finding patches",
+    PassView: "Verifying",
+    e.CulpritFound: "Bisecting",
+    BundleView: "Gathering evidence",
+    ProviderCallView: "Finding patches",
 }
 _REST = "Git, ranking and the rest"
 
@@ -34,7 +36,7 @@ def lanes(run: view.RunView) -> list[Lane]:
             reached = until
 
     for at, _, event in run.steps:
-        if isinstance(event, view.PassView | view.CulpritView | view.BundleView | view.ProviderCallView):
+        if isinstance(event, PassView | e.CulpritFound | BundleView | ProviderCallView):
             spend(_REST, at - event.seconds)
             spend(_LANES[type(event)], at)
     spend(_REST, began + whole)

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
@@ -12,19 +10,18 @@ from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
 from loopd.drafts.planting import insist_on_planting
-from loopd.drafts.proving import MAX_SOURCE_CHARS, InvariantProof, prove
+from loopd.drafts.proving import MAX_SOURCE_CHARS, prove
 from loopd.drafts.source import render
 from loopd.drafts.suite_files import suite_folder, write_new
 from loopd.errors import UserError
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import Model
 from loopd.redaction import Redactor
-from loopd.reports.json import SCHEMA
 from loopd.reports.quoting import Quote
-from loopd.reports.terminal import Line
+from loopd.reports.values import SentenceReport
 from loopd.run.parts import Parts
 from loopd.state.events import Event, Progress, ProviderTried
-from loopd.text import one_line, printable
+from loopd.text import one_line
 from loopd.traffic.calls import Call
 
 MAX_SENTENCE_CHARS = 2000
@@ -49,34 +46,6 @@ class WrittenInvariant(BaseModel):
     source: str = Field(min_length=1, max_length=MAX_SOURCE_CHARS)
 
 
-@dataclass(frozen=True)
-class SentenceReport:
-    source: str
-    proof: InvariantProof
-    file: str | None  # None unless it was kept
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "schema": SCHEMA,
-            "command": "draft",
-            "file": self.file,
-            "source": self.source,
-            **self.proof.model_dump(),
-        }
-
-    def lines(self) -> Iterator[Line]:
-        yield from ((f"  | {line}", "") for line in printable(self.source).strip("\n").split("\n"))
-        said, *quoted = printable(self.proof.message).split("\n")
-        yield said, "bold"
-        if self.proof.fault:
-            yield f"  Fault: {one_line(self.proof.fault)}", ""
-        yield from ((f"  | {line}", "") for line in quoted)
-        if self.file:
-            yield f"Wrote {self.file}. A model wrote it, so read it before you commit it.", "bold green"
-        else:
-            yield "It was not kept, and nothing was written.", "bold yellow"
-
-
 def draft_from(sentence: str, parts: Parts, given: Sequence[DraftRequest] = ()) -> SentenceReport:
     settings, journal = parts.settings, parts.journal
     if not sentence.strip() or len(sentence) > MAX_SENTENCE_CHARS:
@@ -89,7 +58,7 @@ def draft_from(sentence: str, parts: Parts, given: Sequence[DraftRequest] = ()) 
     file = None
     if proof.verdict == "proved":
         file = os.path.relpath(write_new(folder, file_name(written.name), source), settings.project)
-    return SentenceReport(journal.redactor.text(source), proof, file)
+    return SentenceReport(file, journal.redactor.text(source), proof.verdict, proof.message, proof.fault)
 
 
 def file_name(name: str) -> str:

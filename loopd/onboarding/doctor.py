@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from loopd.config.load import Settings
@@ -12,18 +11,19 @@ from loopd.errors import Busy, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
 from loopd.fixers.llm.model import ping
 from loopd.onboarding import git_checks, service_checks
-from loopd.onboarding.checks import Check, DoctorReport
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
+from loopd.reports.values import Check, DoctorReport
 from loopd.run import wiring
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
-    report, redactor = DoctorReport(), Redactor(secret_values(os.environ, {}))
+    checks: list[Check] = []
+    redactor, busy = Redactor(secret_values(os.environ, {})), False
 
     def add(check: Check) -> None:
-        report.checks.append(replace(check, message=redactor.text(check.message), remedy=redactor.text(check.remedy)))
-        show(report.checks[-1])
+        checks.append(check._replace(message=redactor.text(check.message), remedy=redactor.text(check.remedy)))
+        show(checks[-1])
 
     try:
         try:
@@ -31,7 +31,7 @@ def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[C
         except UserError as error:
             for check in _without_settings(error):
                 add(check)
-            return report
+            return DoctorReport(checks)
         redactor = wiring.redactor_for(settings)
         add(_config(settings))
         for check in git_checks.state(repo):
@@ -40,15 +40,15 @@ def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[C
         try:
             _try_out(repo, settings, signing.status == "ok", add)
         except Busy as error:
-            report.busy = True
+            busy = True
             add(Check("target", "skipped", error.problem, error.remedy))
         except (OverBudget, OSError) as error:
             add(Check("target", "problem", f"Stopped early: {error}.", "Check [budget], disk space and permissions."))
         for check in _providers(settings):
             add(check)
     except Interrupted as stop:
-        report.signal = stop.signal_number
-    return report
+        return DoctorReport(checks, busy, stop.signal_number)
+    return DoctorReport(checks, busy)
 
 
 def _without_settings(error: UserError) -> Iterator[Check]:

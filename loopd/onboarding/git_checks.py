@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from loopd.onboarding.checks import Check
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.git import ANONYMOUS, Repo
+from loopd.reports.values import Check
 from loopd.text import last_lines
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg")

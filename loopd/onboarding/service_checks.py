@@ -8,10 +8,10 @@ from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.config.schema import TargetConfig
 from loopd.errors import SuiteBroken, UserError, WillNotStart
-from loopd.onboarding.checks import Check
 from loopd.onboarding.environment import has_module, install_command
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
+from loopd.reports.values import Check
 from loopd.reports.words import tally
 from loopd.results import Selection
 from loopd.run import wiring

@@ -1,27 +1,17 @@
-"""This writes the replies that a change of code altered: for a terminal, as Markdown and as JSON.
-
-Rows are made by `row`, which takes their secrets out. The renderers only keep foreign text from passing for ours.
-"""
+"""Make the rows that report changed replies, each with a curl command and without secrets."""
 
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterable
 
 from pydantic import JsonValue
 
 from loopd.redaction import MARK, Redactor
-from loopd.state.events import ChangedField, ChangedReply, Unreached
-from loopd.text import block, code, count, one_line, printable
+from loopd.state.events import ChangedField, ChangedReply
 from loopd.traffic.calls import HttpRequest
 from loopd.traffic.compare import OWN_HOST, OWN_URL
 
-MOST_CHANGES = 20
-MOST_FIELDS = 8
-MOST_FILES = 25
-VALUE_CHARS = 120
 STORED_VALUE_CHARS = 500
 CURL_BODY_BYTES = 2000
 # curl sets these by itself.
@@ -42,95 +32,15 @@ def row(
     )
 
 
-def as_json(changes: Sequence[ChangedReply], unreached: Sequence[Unreached] = ()) -> dict[str, Any]:
-    return {
-        "changes": [change.model_dump(mode="json") for change in changes],
-        "unreached": [each.model_dump(mode="json") for each in unreached],
-    }
-
-
-def lines(
-    changes: Sequence[ChangedReply], unreached: Sequence[Unreached] = (), indent: str = "", most: int = MOST_CHANGES
-) -> Iterator[tuple[str, str]]:
-    """Give lines for a terminal, each with its style."""
-    for change in changes[:most]:
-        yield f"{indent}Changed: {one_line(f'{change.method} {change.path}')}{_similar(change)}", "bold yellow"
-        yield f"{indent}  from {one_line(change.source)}", "dim"
-        for field in change.fields[:MOST_FIELDS]:
-            yield f"{indent}  {one_line(field.at)}: {_value(field.before)} -> {_value(field.after)}", ""
-        if rest := change.fields[MOST_FIELDS:]:
-            yield f"{indent}  and {count(len(rest), 'more field')}", "dim"
-        if change.curl:
-            yield f"{indent}  {_flat(change.curl)}", "cyan"
-    if changes[most:]:
-        yield f"{indent}And {count(len(changes) - most, 'more change')}, which --json lists.", "yellow"
-    for each in unreached[:MOST_FILES]:
-        yield f"{indent}Not reached: {one_line(each.file)}{_places(each)}", "yellow"
-    if unreached[MOST_FILES:]:
-        yield f"{indent}Not reached: {count(len(unreached) - MOST_FILES, 'more file')}", "yellow"
-
-
-def markdown(
-    changes: Sequence[ChangedReply], unreached: Sequence[Unreached] = (), most: int = MOST_CHANGES
-) -> Iterator[str]:
-    """Give the items of a Markdown list. Each is whole, so the list may be cut between any two."""
-    for change in changes[:most]:
-        item = [f"- Changed reply: {code(f'{change.method} {change.path}')}{_similar(change)}"]
-        item[0] += f", from {code(change.source)}"
-        item += [block(_flat(change.curl), "sh")] * bool(change.curl)
-        for field in change.fields[:MOST_FIELDS]:
-            item.append(f"  - {code(field.at)} was {code(_value(field.before))}, and is {code(_value(field.after))}")
-        if rest := change.fields[MOST_FIELDS:]:
-            item.append(f"  - And {count(len(rest), 'more field')}")
-        yield "\n".join(item)
-    if changes[most:]:
-        yield f"- And {count(len(changes) - most, 'more change')}, which `--json` lists."
-    for each in unreached[:MOST_FILES]:
-        yield f"- Changed, but not reached by any request: {code(each.file)}{_places(each)}"
-    if unreached[MOST_FILES:]:
-        yield f"- And {count(len(unreached) - MOST_FILES, 'more file')} that no request reached."
-
-
-def tally(changes: Sequence[ChangedReply]) -> str:
-    """Count the changes, as in "2 changes, shown by 5 requests"."""
-    if not changes:
-        return "no reply changed"
-    shown = sum(1 + change.similar for change in changes)
-    return f"{count(len(changes), 'change')}, shown by {count(shown, 'request')}"
-
-
-def _similar(change: ChangedReply) -> str:
-    return f" (and {count(change.similar, 'similar request')})" if change.similar else ""
-
-
-def _value(value: JsonValue) -> str:
-    text = _flat(json.dumps(value, ensure_ascii=False))
-    return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
-
-
-def _flat(text: str) -> str:
-    """Keep text on one line, with its spaces as they are."""
-    return printable(text).replace("\n", " ")
-
-
-def _places(unreached: Unreached) -> str:
-    if not unreached.lines:
-        return ""
-    runs = [[line for _, line in run] for _, run in groupby(enumerate(unreached.lines), lambda at: at[1] - at[0])]
-    listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    return f", line{'s' * (len(unreached.lines) > 1)} {one_line(listed)}"
-
-
-# Taking secrets out.
-
-
 def _clean(text: str, redactor: Redactor) -> str:
     return re.sub("[\ud800-\udfff]", "\ufffd", redactor.text(text))
 
 
 def _clean_field(field: ChangedField, redactor: Redactor) -> ChangedField:
     before, after = (_clean_value(field.at, value, redactor) for value in (field.before, field.after))
-    return ChangedField(at=_clean(field.at, redactor), before=_bounded(before), after=_bounded(after))
+    return ChangedField(
+        at=_clean(field.at, redactor), before=_bounded(before), after=_bounded(after), absent=field.absent
+    )
 
 
 def _bounded(value: JsonValue) -> JsonValue:

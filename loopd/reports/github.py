@@ -1,25 +1,26 @@
-"""This reports a run to GitHub Actions, as the job summary and as annotations on the code."""
+"""Report to GitHub Actions, as the job summary and as annotations on the code."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from loopd.reports import markdown, view
+from loopd.reports import markdown, view, words
+from loopd.reports.event_view import InvariantView
+from loopd.reports.values import DiffReport
+from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.system.files import append_whole
-from loopd.text import block, code, count, one_line, printable, prose
+from loopd.text import count, one_line, printable
 
 MAX_SUMMARY_BYTES = 1024 * 1024  # past this, GitHub drops the step's whole summary
 MAX_ANNOTATIONS = 10  # of each level, for one step
 MAX_MESSAGE_CHARACTERS = 3000
-SUSPECTS_SHOWN = 3
-CUT = b"- The rest is left out, to fit GitHub's limit. `--json` and `--junit` have it all.\n"
+CUT = b"- The rest is left out, to fit GitHub's limit. `--json` has it all.\n"
 
 
-def append_summary(record: Record, file: Path) -> None:
+def append_summary(result: Record | DiffReport, file: Path) -> None:
     """Append as much as fits. It is cut between items, so that no code fence is left open."""
     room = MAX_SUMMARY_BYTES - (file.stat().st_size if file.exists() else 0) - len(CUT)
     kept = []
-    for item in _summary(view.of_run(record)):
+    for item in markdown.summary(result):
         data = f"{item}\n".encode()
         if len(data) > room:
             kept += [CUT] * (room >= 0)
@@ -27,23 +28,6 @@ def append_summary(record: Record, file: Path) -> None:
         kept.append(data)
         room -= len(data)
     append_whole(file, b"".join(kept))
-
-
-def _summary(run: view.RunView) -> Iterator[str]:
-    yield f"\n## loopd {run.start.command}: {run.outcome}\n\n**{run.totals}.**\n"
-    yield from markdown.scope(run)
-    if run.message:
-        yield f"- Ended:\n{block(run.message, most_lines=40)}"
-    yield from markdown.for_review(run)
-    for change in run.all(view.RatchetView):
-        yield f"- **Ratchet:** {code(change.id)} {change.wording}."
-    for note in run.all(view.NoteView):
-        yield f"- Note: {markdown.sentence(note.text)}"
-    for invariant in run.worst_first:
-        lines = [f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"]
-        lines += [block(invariant.message, most_lines=20)] * bool(invariant.message)
-        lines += [f"  - Suspect: {code(each.place)}, {prose(each.why)}" for each in invariant.suspects[:SUSPECTS_SHOWN]]
-        yield "\n".join(lines)
 
 
 def annotations(record: Record) -> list[str]:
@@ -56,8 +40,10 @@ def annotations(record: Record) -> list[str]:
         if invariant.verdict not in ("passed", "skipped"):
             level = "error" if invariant.blocks else "warning"
             levels[level].append(_annotation(level, invariant))
-    for change in run.all(view.RatchetView):
-        levels["warning"].append(_command("warning", f"{change.id} {change.wording}.", title="loopd ratchet"))
+    for change in run.all(e.Ratcheted):
+        levels["warning"].append(
+            _command("warning", f"{change.id} {words.RATCHET[change.change]}.", title="loopd ratchet")
+        )
     for level, lines in levels.items():
         if len(lines) > MAX_ANNOTATIONS:
             more = count(len(lines) - MAX_ANNOTATIONS + 1, f"more {level}")
@@ -65,7 +51,7 @@ def annotations(record: Record) -> list[str]:
     return [*levels["error"], *levels["warning"]]
 
 
-def _annotation(level: str, invariant: view.InvariantView) -> str:
+def _annotation(level: str, invariant: InvariantView) -> str:
     title = one_line(f"{invariant.verdict}: {invariant.id}", 250)
     message = printable(invariant.message)[:MAX_MESSAGE_CHARACTERS] or invariant.verdict
     if invariant.suspects:

@@ -1,18 +1,56 @@
-"""This is the object that --json prints. Keys may be added, never changed."""
+"""Render results as the object that --json prints. Keys may be added, never changed."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, assert_never
 
-from loopd.reports import changes, view
+from loopd.reports import values, view
+from loopd.reports.event_view import BundleView, InvariantView, PassView, PatchView, ProviderCallView
+from loopd.reports.run_list import RunList
+from loopd.reports.status import Status
+from loopd.state import events as e
 from loopd.state.record import Record, timestamp
 
 SCHEMA = 1
 
 
-def report(record: Record) -> dict[str, Any]:
+def report(result: values.CommandResult) -> dict[str, Any]:
+    return {"schema": SCHEMA, **_body(result)}
+
+
+def _body(result: values.CommandResult) -> dict[str, Any]:
+    match result:
+        case Record():
+            return _run(result)
+        case values.RunTrace(record):
+            events = [{"event": type(event).__name__, **event.model_dump(mode="json")} for event in record.events]
+            return {**_run(record), "events": events}
+        case RunList():
+            return {"runs": result.newest, "totals": result.totals}
+        case Status():
+            return _status(result)
+        case values.BaselineReport():
+            return {**_run(result.record), "baseline": _fields(result, "file", "known")}
+        case values.Dismissal():
+            return {"run_id": result.run_id, "command": "dismiss", "outcome": "dismissed"}
+        case values.DiffReport():
+            fields = _fields(result, "outcome", "exit_code", "ref", "untraced", "requests", "notes")
+            return {"command": "diff", **fields, **_replies(result.changes, result.unreached)}
+        case values.StrengthReport():
+            survivors = [{**each._asdict(), "changes": _changes(each.changes)} for each in result.survivors]
+            return {"command": "strength", "planted": result.planted, **result._asdict(), "survivors": survivors}
+        case values.DraftReport():
+            return _drafts(result)
+        case values.SentenceReport():
+            return {"command": "draft", **result._asdict()}
+        case values.DoctorReport():
+            return {"command": "doctor", "outcome": result.outcome, "checks": [c._asdict() for c in result.checks]}
+    assert_never(result)
+
+
+def _run(record: Record) -> dict[str, Any]:
     run = view.of_run(record)
-    culprits = run.all(view.CulpritView)
+    culprits = run.all(e.CulpritFound)
     return {
-        "schema": SCHEMA,
         "run_id": run.start.run_id,
         "command": run.start.command,
         "outcome": run.outcome,
@@ -29,22 +67,16 @@ def report(record: Record) -> dict[str, Any]:
         "usage": run.usage,
         "invariants": [_invariant(invariant) for invariant in run.invariants],
         "patches": [_patch(patch) for patch in run.patches],
-        "bundles": [_bundle(bundle) for bundle in run.all(view.BundleView)],
-        "verifications": [_fields(each, "stage", "commit", "seconds") for each in run.all(view.PassView)],
-        "provider_calls": [_provider_call(call) for call in run.all(view.ProviderCallView)],
-        "guards": [_fields(guard, "guard", "action", "reason") for guard in run.all(view.GuardView)],
-        "ratchet": [_fields(change, "id", "change") for change in run.all(view.RatchetView)],
-        "notes": [_fields(note, "topic", "text") for note in run.all(view.NoteView)],
+        "bundles": [_bundle(bundle) for bundle in run.all(BundleView)],
+        "verifications": [_fields(each, "stage", "commit", "seconds") for each in run.all(PassView)],
+        "provider_calls": [_provider_call(call) for call in run.all(ProviderCallView)],
+        "guards": [_fields(guard, "guard", "action", "reason") for guard in run.all(e.GuardRan)],
+        "ratchet": [_fields(change, "id", "change") for change in run.all(e.Ratcheted)],
+        "notes": [_fields(note, "topic", "text") for note in run.all(e.Noted)],
     }
 
 
-def trace(record: Record) -> dict[str, Any]:
-    """Give the report, with every event as it is stored."""
-    events = [{"event": type(event).__name__, **event.model_dump(mode="json")} for event in record.events]
-    return {**report(record), "events": events}
-
-
-def _invariant(invariant: view.InvariantView) -> dict[str, Any]:
+def _invariant(invariant: InvariantView) -> dict[str, Any]:
     return {
         **_fields(invariant, "id", "verdict", "message", "seconds", "blocking", "hidden", "file", "line", "pass_rate"),
         "intermittent": invariant.intermittent and invariant.intermittent.model_dump(),
@@ -53,7 +85,7 @@ def _invariant(invariant: view.InvariantView) -> dict[str, Any]:
     }
 
 
-def _patch(patch: view.PatchView) -> dict[str, Any]:
+def _patch(patch: PatchView) -> dict[str, Any]:
     judgement = patch.judgement
     evidence = judgement.evidence if judgement else None
     return {
@@ -61,17 +93,55 @@ def _patch(patch: view.PatchView) -> dict[str, Any]:
         "diff": patch.diff,
         "evidence": evidence and evidence.model_dump(),
         "compared": bool(judgement and judgement.changes is not None),
-        **(changes.as_json(judgement.changes or (), judgement.unreached) if judgement else changes.as_json(())),
+        **(_replies(judgement.changes or (), judgement.unreached) if judgement else _replies((), ())),
         **_fields(patch.settlement, "status", "commit", "reason", "verified"),
     }
 
 
-def _bundle(bundle: view.BundleView) -> dict[str, Any]:
+def _bundle(bundle: BundleView) -> dict[str, Any]:
     return {**_fields(bundle, "iteration", "path"), "invariants": [failure.id for failure in bundle.failures]}
 
 
-def _provider_call(call: view.ProviderCallView) -> dict[str, Any]:
+def _provider_call(call: ProviderCallView) -> dict[str, Any]:
     return _fields(call, "provider", "model", "result", "reason", "seconds", "input_tokens", "output_tokens", "cost")
+
+
+def _status(status: Status) -> dict[str, Any]:
+    check = status.check
+    return {
+        **status._asdict(),
+        "details": list(status.details),
+        "check": check and {**check._asdict(), "at": timestamp(check.at)},
+        **{name: [row._asdict() for row in getattr(status, name)] for name in ("next", "proposals", "loosened")},
+        **{
+            name: [row.model_dump() for row in getattr(status, name)]
+            for name in ("failing", "flaky", "culprits", "tried")
+        },
+    }
+
+
+def _drafts(drafts: values.DraftReport) -> dict[str, Any]:
+    return {
+        "command": "draft",
+        "document": drafts.document or None,
+        "login": drafts.login or None,
+        "writes": drafts.may_write,
+        "files": [{"file": file, "invariants": names} for file, names in drafts.files.items()],
+        "already_there": drafts.already_there,
+        "dropped": [{"invariant": name, "reason": why} for name, why in drafts.dropped.items()],
+        "problems": [{"route": route, "problem": text} for route, text in drafts.problems],
+        "covered": drafts.covered,
+        "uncovered": [{"route": route, "reason": why} for route, why in drafts.uncovered.items()],
+    }
+
+
+def _replies(changes: Iterable[e.ChangedReply], unreached: Iterable[e.Unreached]) -> dict[str, Any]:
+    return {"changes": _changes(changes), "unreached": [each.model_dump(mode="json") for each in unreached]}
+
+
+def _changes(changes: Iterable[e.ChangedReply]) -> list[dict[str, Any]]:
+    """A field that a reply lacks is null here."""
+    return [change.model_dump(mode="json", exclude={"fields": {"__all__": {"absent"}}}) for change in changes]
 
 
 def _fields(source: object, *names: str) -> dict[str, Any]:

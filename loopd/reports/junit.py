@@ -1,8 +1,9 @@
-"""This writes the verdicts as JUnit XML, for CI."""
+"""Write the verdicts as JUnit XML, for CI."""
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from loopd.reports import view
+from loopd.reports.event_view import InvariantView
 from loopd.state.record import Record
 from loopd.text import one_line, printable
 
@@ -22,7 +23,7 @@ def write(record: Record, file: str) -> None:
     report.write(file)
 
 
-def _case(invariant: view.InvariantView) -> TestCase:
+def _case(invariant: InvariantView) -> TestCase:
     holder, _, name = printable(invariant.id).rpartition("::")
     case = TestCase(name, holder, round(invariant.seconds, 3))
     if invariant.verdict == "flaky":

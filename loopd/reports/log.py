@@ -1,12 +1,9 @@
 """The log on stderr: lines for people, or JSON. Each entry carries its run, iteration and invariant."""
 
-import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, TextIO
+from typing import Any
 
 import click
 import structlog
@@ -15,6 +12,7 @@ from structlog.typing import EventDict, Processor
 
 from loopd.redaction import Redactor
 from loopd.reports import terminal
+from loopd.reports.console import is_terminal, styled, write
 from loopd.state import events as e
 from loopd.text import one_line
 
@@ -53,11 +51,6 @@ def say(topic: str, text: str) -> None:
     _log.info("Noted", topic=topic, said=text)
 
 
-def print_lines(lines: Iterable[terminal.Line], stream: TextIO | None = None) -> None:
-    stream = stream or sys.stdout
-    _write(_styled(lines, stream), stream)
-
-
 def _fields(_logger: object, _level: str, entry: EventDict) -> EventDict:
     if "said" in entry:
         return {"text": entry.pop("said"), **entry}
@@ -73,10 +66,10 @@ def _end_line(_logger: object, _level: str, line: Any) -> str:
 
 def _for_people(_logger: object, _level: str, entry: EventDict) -> str:
     if "said" in entry:
-        return _styled([(f"{time.strftime('%F %T')} {one_line(entry['said'], 2000)}", "cyan")], sys.stderr)
+        return styled([(f"{time.strftime('%F %T')} {one_line(entry['said'], 2000)}", "cyan")], sys.stderr)
     happened = entry["happened"]
-    lines = _styled(terminal.describe(happened), sys.stderr)
-    if not _is_terminal(sys.stderr):
+    lines = styled(terminal.describe(happened), sys.stderr)
+    if not is_terminal(sys.stderr):
         return lines
     if not isinstance(happened, e.Progress):
         return _CLEAR_LINE + lines
@@ -87,24 +80,4 @@ def _for_people(_logger: object, _level: str, entry: EventDict) -> str:
 
 class _Stderr:
     def info(self, text: str) -> None:
-        _write(text, sys.stderr)
-
-
-def _styled(lines: Iterable[terminal.Line], stream: TextIO) -> str:
-    coloured = _is_terminal(stream) and not os.environ.get("NO_COLOR")
-    return "".join(f"{_style(text, style.split()) if coloured else text}\n" for text, style in lines)
-
-
-def _style(text: str, words: list[str]) -> str:
-    colour = next((word for word in words if word not in ("bold", "dim")), None)
-    return click.style(text, fg=colour, bold="bold" in words or None, dim="dim" in words or None)
-
-
-def _write(text: str, stream: TextIO) -> None:
-    with suppress(OSError):  # a reader that has gone must not end a run halfway
-        stream.write(text)
-        stream.flush()
-
-
-def _is_terminal(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+        write(text, sys.stderr)

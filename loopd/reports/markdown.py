@@ -1,14 +1,26 @@
-"""This writes a run's entry in LOOP.md, for a reviewer with two minutes."""
+"""Render results as Markdown: a run's entry in LOOP.md, and the summary of a CI job."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from loopd.hidden import for_loop_md
-from loopd.reports import changes, view, words
+from loopd.reports import view, words
+from loopd.reports.event_view import (
+    EventView,
+    InvariantView,
+    JudgementView,
+    PassView,
+    PatchView,
+    ProviderCallView,
+    SettlementView,
+)
+from loopd.reports.values import DiffReport
+from loopd.state import events as e
 from loopd.state.record import Record, timestamp
 from loopd.text import block, code, count, one_line, prose
 
 FORMAT = 1
 MOST_LISTED = 25
+SUSPECTS_SHOWN = 3
 CHANGES_SHOWN = 8  # for each patch
 _STRATEGIES = {
     "search": "Found by searching small edits, with no model. It fits the invariants; check that it fits the intent.",
@@ -35,13 +47,65 @@ def entry(record: Record) -> str:
     )
 
 
-def for_review(run: view.RunView) -> Iterator[str]:
+def summary(result: Record | DiffReport) -> Iterator[str]:
+    """Give a job's summary in pieces. It may be cut between any two."""
+    return _diff_summary(result) if isinstance(result, DiffReport) else _run_summary(view.of_run(result))
+
+
+def changed_replies(
+    changes: Sequence[e.ChangedReply], unreached: Sequence[e.Unreached] = (), most: int = words.MOST_CHANGES
+) -> Iterator[str]:
+    """Give the items of a Markdown list. Each is whole, so the list may be cut between any two."""
+    for change in changes[:most]:
+        item = [f"- Changed reply: {code(f'{change.method} {change.path}')}{words.similar(change)}"]
+        item[0] += f", from {code(change.source)}"
+        item += [block(words.flat(change.curl), "sh")] * bool(change.curl)
+        for field in change.fields[: words.MOST_FIELDS]:
+            before, after = words.value(field, "before"), words.value(field, "after")
+            item.append(f"  - {code(field.at)} was {code(before)}, and is {code(after)}")
+        if rest := change.fields[words.MOST_FIELDS :]:
+            item.append(f"  - And {count(len(rest), 'more field')}")
+        yield "\n".join(item)
+    if changes[most:]:
+        yield f"- And {count(len(changes) - most, 'more change')}, which `--json` lists."
+    for each in unreached[: words.MOST_FILES]:
+        yield f"- Changed, but not reached by any request: {code(each.file)}{words.line_ranges(each)}"
+    if unreached[words.MOST_FILES :]:
+        yield f"- And {count(len(unreached) - words.MOST_FILES, 'more file')} that no request reached."
+
+
+def _run_summary(run: view.RunView) -> Iterator[str]:
+    yield f"\n## loopd {run.start.command}: {run.outcome}\n\n**{run.totals}.**\n"
+    yield from _scope(run)
+    if run.message:
+        yield f"- Ended:\n{block(run.message, most_lines=40)}"
+    yield from _for_review(run)
+    for change in run.all(e.Ratcheted):
+        yield f"- **Ratchet:** {code(change.id)} {words.RATCHET[change.change]}."
+    for note in run.all(e.Noted):
+        yield f"- Note: {_sentence(note.text)}"
+    for invariant in run.worst_first:
+        lines = [f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"]
+        lines += [block(invariant.message, most_lines=20)] * bool(invariant.message)
+        lines += [f"  - Suspect: {code(each.place)}, {prose(each.why)}" for each in invariant.suspects[:SUSPECTS_SHOWN]]
+        yield "\n".join(lines)
+
+
+def _diff_summary(diff: DiffReport) -> Iterator[str]:
+    yield f"\n## loopd diff: {diff.outcome}\n\n**{diff.totals[0].upper()}{diff.totals[1:]}.**\n"
+    yield from changed_replies(diff.changes, diff.unreached)
+    if diff.untraced:
+        yield f"- Changed, but cannot be traced: {', '.join(map(code, diff.untraced[: words.MOST_FILES]))}"
+    yield from (f"- Note: {prose(note)}" for note in diff.notes)
+
+
+def _for_review(run: view.RunView) -> Iterator[str]:
     """Give what a reviewer decides on: the culprit, each patch that stands, its evidence and the replies it changed."""
     for culprit in run.culprits:
-        found = f"{code(culprit.commit[:12])} {sentence(culprit.subject)}" if culprit.commit else None
+        found = f"{code(culprit.commit[:12])} {_sentence(culprit.subject)}" if culprit.commit else None
         yield f"- Culprit: {found or 'work that is not committed yet'}"
     for patch in run.for_review:
-        yield f"- {_status(patch.settlement)}: {sentence(patch.attempt.message)}\n{block(patch.diff, 'diff')}"
+        yield f"- {_status(patch.settlement)}: {_sentence(patch.attempt.message)}\n{block(patch.diff, 'diff')}"
         if patch.attempt.strategy in _STRATEGIES:
             yield f"- {_STRATEGIES[patch.attempt.strategy]}"
         if patch.judgement:
@@ -52,8 +116,8 @@ def for_review(run: view.RunView) -> Iterator[str]:
         yield f"- The proposal waits on {code(run.proposal_branch)}. Land it with {code(run.apply_command)}."
 
 
-def scope(run: view.RunView) -> Iterator[str]:
-    """Say in which ways the run was of less than all the invariants, on a commit, at the project's own target."""
+def _scope(run: view.RunView) -> Iterator[str]:
+    """Say how the run differed from a full one: a selection, uncommitted edits or another target."""
     if run.start.selection:
         yield f"- Only some invariants were selected: {code(run.start.selection)}."
     if run.uncommitted:
@@ -62,7 +126,7 @@ def scope(run: view.RunView) -> Iterator[str]:
         yield "- The target was given with `--target-url`."
 
 
-def sentence(text: str) -> str:
+def _sentence(text: str) -> str:
     """Escape text for the middle of a line, and keep as code what it quotes in backticks."""
     parts = words.spans(one_line(text, 1000))
     return "".join(
@@ -79,14 +143,14 @@ def _overview(run: view.RunView) -> Iterator[str]:
     start = run.start
     where = code(start.branch or "a detached HEAD") + (f" at {code(start.head[:12])}" if start.head else "")
     yield f"- Started {timestamp(start.at)} on {where}, against {code(start.target)}."
-    yield from scope(run)
+    yield from _scope(run)
     if run.message:
         yield from _item("Ended:", run.message)
-    yield from for_review(run)
+    yield from _for_review(run)
     yield from _invariants(run.notable)
-    for change in run.all(view.RatchetView):
-        yield f"- **Ratchet:** {code(change.id)} {change.wording}."
-    for note in run.all(view.NoteView):
+    for change in run.all(e.Ratcheted):
+        yield f"- **Ratchet:** {code(change.id)} {words.RATCHET[change.change]}."
+    for note in run.all(e.Noted):
         yield from _item("Note:", note.text)
     yield ""
 
@@ -109,21 +173,21 @@ def _iterations(run: view.RunView) -> Iterator[str]:
         yield from (f"- Took {iteration.seconds:.1f} s and {count(iteration.tokens, 'token')}.", "")
 
 
-def _work(events: Iterable[view.EventView], run: view.RunView) -> Iterator[str]:
+def _work(events: Iterable[EventView], run: view.RunView) -> Iterator[str]:
     above = {patch.attempt.number for patch in run.for_review}
     for event in events:
         match event:
-            case view.ProviderCallView():
+            case ProviderCallView():
                 who = prose(event.provider) + (f" ({code(event.model)})" if event.model else "")
-                reason = f": {sentence(event.reason)}" if event.reason else "."
+                reason = f": {_sentence(event.reason)}" if event.reason else "."
                 yield f"- Provider {who}, {event.spent}, {event.wording}{reason}"
-            case view.GuardView():
-                yield f"- The config allows what the guard {code(event.guard)} found: {sentence(event.reason)}"
-            case view.AttemptView():
+            case e.GuardRan():
+                yield f"- The config allows what the guard {code(event.guard)} found: {_sentence(event.reason)}"
+            case e.PatchTried():
                 yield from _patch(run.patch(event.number), is_above=event.number in above)
-            case view.PassView():
+            case PassView():
                 yield f"- With the patch: {event.tally}."
-            case view.JudgementView():
+            case JudgementView():
                 if event.number not in above:
                     yield from _evidence(event)
                 yield from _item("Kept:" if event.kept else "Reverted:", event.reason)
@@ -131,19 +195,19 @@ def _work(events: Iterable[view.EventView], run: view.RunView) -> Iterator[str]:
                     yield from _settlement(run.patch(event.number).settlement)
 
 
-def _evidence(judgement: view.JudgementView) -> Iterator[str]:
+def _evidence(judgement: JudgementView) -> Iterator[str]:
     if judgement.proof:
         yield f"- Evidence: {judgement.proof}."
     if judgement.changes is not None:
-        yield f"- Replies: {changes.tally(judgement.changes)}."
-    yield from changes.markdown(judgement.changes or (), judgement.unreached, most=CHANGES_SHOWN)
+        yield f"- Replies: {words.change_tally(judgement.changes)}."
+    yield from changed_replies(judgement.changes or (), judgement.unreached, most=CHANGES_SHOWN)
 
 
-def _patch(patch: view.PatchView, is_above: bool) -> Iterator[str]:
+def _patch(patch: PatchView, is_above: bool) -> Iterator[str]:
     attempt = patch.attempt
-    yield f"- Patch: {sentence(attempt.message)}"
+    yield f"- Patch: {_sentence(attempt.message)}"
     if attempt.reasoning:
-        yield f"- Reasoning: {sentence(attempt.reasoning)}"
+        yield f"- Reasoning: {_sentence(attempt.reasoning)}"
     if is_above:
         return
     if attempt.strategy in _STRATEGIES:
@@ -153,14 +217,14 @@ def _patch(patch: view.PatchView, is_above: bool) -> Iterator[str]:
         yield from _settlement(patch.settlement)
 
 
-def _settlement(settlement: view.SettlementView) -> Iterator[str]:
+def _settlement(settlement: SettlementView) -> Iterator[str]:
     if settlement.new_reason:
         yield from _item(f"{_status(settlement)}:", settlement.new_reason)
     elif settlement.status != "reverted":
         yield f"- {_status(settlement)}."
 
 
-def _status(settlement: view.SettlementView) -> str:
+def _status(settlement: SettlementView) -> str:
     if settlement.status == "applied":
         return "Applied to the working file, not committed"
     commit = f" as {code(settlement.commit)}" if settlement.commit else ""
@@ -168,7 +232,7 @@ def _status(settlement: view.SettlementView) -> str:
     return f"{settlement.status.capitalize()}{commit}{proof}"
 
 
-def _invariants(invariants: Sequence[view.InvariantView]) -> Iterator[str]:
+def _invariants(invariants: Sequence[InvariantView]) -> Iterator[str]:
     for invariant in invariants[:MOST_LISTED]:
         yield f"- **{invariant.verdict}** {code(invariant.id)}{invariant.qualifiers}"
         if invariant.message:
@@ -179,6 +243,6 @@ def _invariants(invariants: Sequence[view.InvariantView]) -> Iterator[str]:
 
 def _item(label: str, text: str) -> Iterator[str]:
     first, _, rest = text.strip().partition("\n")
-    yield f"- {label} {sentence(first)}"
+    yield f"- {label} {_sentence(first)}"
     if rest:
         yield block(rest, most_lines=30)

@@ -1,4 +1,4 @@
-"""This quotes foreign text in Markdown, cut to fit. Redact it first: half a secret is no longer recognised."""
+"""Quote foreign text in Markdown, cut to fit. Redact it first: half a secret is no longer recognised."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @dataclass(frozen=True, eq=False)
 class Quote:
-    """A quote is a fenced block of data under a title."""
+    """A fenced block of data under a title."""
 
     title: str
     text: str
@@ -29,7 +29,7 @@ class Quote:
 
 @dataclass(frozen=True, eq=False)
 class QuotedCode:
-    """This quotes source verbatim. It is cut to a run of whole lines around the one that matters most."""
+    """Source code, verbatim. It is cut to a run of whole lines around the one that matters most."""
 
     file: str
     start_line: int

@@ -1,15 +1,12 @@
 """The status answers "do I need to do anything?". The terminal, JSON, the dashboard and agents all show this value."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from loopd.reports import words
 from loopd.state.checks import BreakingCommit, Broken, FailedTry
-from loopd.state.record import timestamp
-from loopd.text import one_line
 
 State = Literal["holding", "failing", "attention", "unknown"]
 
-SCHEMA = 1
 MOST_LOOSENED = 10
 
 
@@ -76,31 +73,6 @@ class Status(NamedTuple):
         return facts
 
 
-def as_json(status: Status) -> dict[str, Any]:
-    check = status.check
-    return {
-        "schema": SCHEMA,
-        **status._asdict(),
-        "details": list(status.details),
-        "check": check and {**check._asdict(), "at": timestamp(check.at)},
-        **{name: [row._asdict() for row in getattr(status, name)] for name in ("next", "proposals", "loosened")},
-        **{
-            name: [row.model_dump() for row in getattr(status, name)]
-            for name in ("failing", "flaky", "culprits", "tried")
-        },
-    }
-
-
 def in_one_line(status: Status) -> str:
     step = "".join(f" Next: `{step.command}`" for step in status.next[:1])
     return f"{status.state}. {status.headline}.{step}"
-
-
-def as_text(status: Status) -> str:
-    told = [*status.details, *(f"{label}: {fact}" for label, fact in status.facts)]
-    if check := status.check:
-        told.append(f"Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.")
-    lines = [f"{status.state}: {status.headline}", *(f"  {one_line(each, 1000)}" for each in told)]
-    if status.next:
-        lines += ["Next:", *(f"  {step.command}  # {step.why}" for step in status.next)]
-    return "\n".join(lines)

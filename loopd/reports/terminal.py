@@ -1,24 +1,70 @@
-"""This writes a run as lines for a person: live while it goes on, and afterwards in `loopd show`."""
+"""Render results, and the events of a live run, as lines for a terminal."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, assert_never
 
-from loopd.reports import changes, view
-from loopd.state.events import Event
-from loopd.state.record import Record
+from loopd.reports import values, view, words
+from loopd.reports.event_view import (
+    BundleView,
+    EventView,
+    InvariantView,
+    JudgementView,
+    PassView,
+    ProviderCallView,
+    SettlementView,
+    of_event,
+)
+from loopd.reports.run_list import RunList
+from loopd.reports.status import Status
+from loopd.state import events as e
+from loopd.state.record import Record, timestamp
 from loopd.text import count, one_line, printable
 
 Line = tuple[str, str]  # text, and its style on a terminal
 
 CHANGES_SHOWN = 3  # for each patch
-COLOURS = {
+SURVIVORS_SHOWN = 20
+ROWS_SHOWN = 15
+_COLOURS = {
     **dict.fromkeys(("passed", "green", "fixed", "landed", "applied", "patch"), "green"),
     **dict.fromkeys(("failed", "red", "error", "refused"), "red"),
 }
 
 
-def describe(event: Event, whole: bool = False) -> Iterator[Line]:
-    """Describe one event as it comes. `whole` adds the verdicts and guards that a live report leaves out."""
-    return _event(view.of_event(event), whole)
+def lines(result: values.CommandResult) -> Iterable[Line]:
+    match result:
+        case Record():
+            return conclusion(result)
+        case values.RunTrace():
+            return trace(result.record)
+        case RunList():
+            return _run_list(result)
+        case Status():
+            return ((text, "") for text in _status(result))
+        case values.BaselineReport():
+            return [(f"Recorded {count(result.known, 'known failure')} in {result.file}. Commit it.", "bold")]
+        case values.Dismissal():
+            later = "`loopd apply` still takes it while that run is kept."
+            return [(f"Dismissed the proposal of run {result.run_id}. {later}", "")]
+        case values.DiffReport():
+            return _diff(result)
+        case values.StrengthReport():
+            return _strength(result)
+        case values.DraftReport():
+            return _drafts(result)
+        case values.SentenceReport():
+            return _sentence(result)
+        case values.DoctorReport():  # its checks were shown as they were made
+            counts = Counter(check.status for check in result.checks)
+            text = f"{result.outcome}: {count(counts['problem'], 'problem')}, {count(counts['warning'], 'warning')}"
+            return [(text, "bold red" if result.exit_code else "bold green")]
+    assert_never(result)
+
+
+def describe(event: e.Event) -> Iterator[Line]:
+    """Describe one event of a live run."""
+    return _event(of_event(event), whole=False)
 
 
 def conclusion(record: Record) -> Iterator[Line]:
@@ -34,49 +80,82 @@ def trace(record: Record) -> Iterator[Line]:
     yield from _conclusion(run)
 
 
-def _event(event: view.EventView | None, whole: bool) -> Iterator[Line]:
+def doctor_check(check: values.Check) -> Iterator[Line]:
+    first, *rest = printable(check.message).strip().split("\n")
+    style = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": "dim"}[check.status]
+    yield f"{check.status:<8}{one_line(check.name)}: {one_line(first, 1000)}", style
+    yield from ((f"        | {line[:500]}", "") for line in rest[:30])
+    if check.remedy:
+        yield f"        To mend: {one_line(check.remedy, 1000)}", "cyan"
+
+
+def changed_replies(
+    changes: Sequence[e.ChangedReply],
+    unreached: Sequence[e.Unreached] = (),
+    indent: str = "",
+    most: int = words.MOST_CHANGES,
+) -> Iterator[Line]:
+    for change in changes[:most]:
+        yield f"{indent}Changed: {one_line(f'{change.method} {change.path}')}{words.similar(change)}", "bold yellow"
+        yield f"{indent}  from {one_line(change.source)}", "dim"
+        for field in change.fields[: words.MOST_FIELDS]:
+            yield f"{indent}  {one_line(field.at)}: {words.value(field, 'before')} -> {words.value(field, 'after')}", ""
+        if rest := change.fields[words.MOST_FIELDS :]:
+            yield f"{indent}  and {count(len(rest), 'more field')}", "dim"
+        if change.curl:
+            yield f"{indent}  {words.flat(change.curl)}", "cyan"
+    if changes[most:]:
+        yield f"{indent}And {count(len(changes) - most, 'more change')}, which --json lists.", "yellow"
+    for each in unreached[: words.MOST_FILES]:
+        yield f"{indent}Not reached: {one_line(each.file)}{words.line_ranges(each)}", "yellow"
+    if unreached[words.MOST_FILES :]:
+        yield f"{indent}Not reached: {count(len(unreached) - words.MOST_FILES, 'more file')}", "yellow"
+
+
+def _event(event: EventView | None, whole: bool) -> Iterator[Line]:
+    """`whole` adds the verdicts and guards that a live report leaves out."""
     match event:
-        case view.StartView():
+        case e.RunStarted():
             yield one_line(f"loopd {event.command} {event.run_id}: {event.target}"), "bold"
-        case view.NoteView():
+        case e.Noted():
             yield from _message("Note: ", event.text, "yellow")
-        case view.PassView():
+        case PassView():
             yield f"{event.title}: {event.tally} ({event.seconds:.1f} s)", ""
             yield from _invariants(event.invariants if whole else ())
-        case view.CulpritView():
+        case e.CulpritFound():
             what = f"{event.commit[:12]} {one_line(event.subject)}" if event.commit else "uncommitted work"
             yield f"Culprit: {what} ({count(event.steps, 'step')}, {event.seconds:.1f} s)", "magenta"
-        case view.BundleView():
+        case BundleView():
             yield f"Iteration {event.iteration}" if event.iteration else "Failure", "bold"
             failures = event.failures if whole else event.failures[:5]
             yield from _invariants(failures, suspects=3 if whole or not event.iteration else 1)
             yield f"  bundle: {one_line(event.path, 1000)}", "dim"
-        case view.ProviderCallView():
+        case ProviderCallView():
             who = one_line(event.provider + (f" ({event.model})" if event.model else ""))
             yield from _reason(f"  {who} {event.wording} ({event.spent})", event.reason, _colour(event.result))
-        case view.GuardView() if whole or event.action == "allowed":
+        case e.GuardRan() if whole or event.action == "allowed":
             yield from _reason(f"  guard {event.guard} {event.action}", event.reason, "dim")
-        case view.AttemptView():
+        case e.PatchTried():
             yield f"  Patch {event.number}: {one_line(event.message)}", "bold"
             if whole and event.reasoning:
                 yield f"  reasoning: {one_line(event.reasoning, 1000)}", ""
             for text, _ in _quoted(event.diff, 200):
                 yield text, {"+": "green", "-": "red"}.get(text.partition("| ")[2][:1], "dim")
-        case view.JudgementView():
+        case JudgementView():
             if event.proof:
                 yield f"  Evidence: {event.proof}", ""
             if event.changes is not None:
-                yield f"  Replies: {changes.tally(event.changes)}", ""
-            yield from changes.lines(event.changes or (), event.unreached, indent="  ", most=CHANGES_SHOWN)
+                yield f"  Replies: {words.change_tally(event.changes)}", ""
+            yield from changed_replies(event.changes or (), event.unreached, indent="  ", most=CHANGES_SHOWN)
             opening, style = ("  Kept: ", "green") if event.kept else ("  Reverted: ", "red")
             yield from _message(opening, event.reason, style)
-        case view.SettlementView() if whole or event.status != "reverted":
+        case SettlementView() if whole or event.status != "reverted":
             commit = f" as {event.commit[:12]}" if event.commit else ""
             proof = f" ({event.proof})" if event.proof else ""
             opening = f"Patch {event.number} {event.status}{commit}{proof}"
             yield from _reason(opening, event.reason, _colour(event.status))
-        case view.RatchetView():
-            yield f"Ratchet: {one_line(event.id)} {event.wording}", "yellow"
+        case e.Ratcheted():
+            yield f"Ratchet: {one_line(event.id)} {words.RATCHET[event.change]}", "yellow"
 
 
 def _conclusion(run: view.RunView) -> Iterator[Line]:
@@ -92,7 +171,7 @@ def _conclusion(run: view.RunView) -> Iterator[Line]:
         yield f"{run.outcome}: {run.totals}", style
 
 
-def _invariants(invariants: Iterable[view.InvariantView], suspects: int = 0) -> Iterator[Line]:
+def _invariants(invariants: Iterable[InvariantView], suspects: int = 0) -> Iterator[Line]:
     for invariant in invariants:
         yield f"  {invariant.verdict} {one_line(invariant.id)}{invariant.qualifiers}", _colour(invariant.verdict)
         yield from _quoted(invariant.message, 8)
@@ -100,8 +179,110 @@ def _invariants(invariants: Iterable[view.InvariantView], suspects: int = 0) -> 
             yield f"    suspect {one_line(f'{suspect.place}: {suspect.why}')}", "cyan"
 
 
+def _run_list(runs: RunList) -> Iterator[Line]:
+    for row in runs.newest:
+        yield _run_row(row), _colour(row["outcome"])
+    totals = ", ".join(f"{name.replace('_', ' ')}: {number:,}" for name, number in runs.totals.items())
+    yield f"In all: {totals}" if runs.rows else "No runs yet.", "bold"
+
+
+def _run_row(row: Mapping[str, Any]) -> str:
+    verdicts = [f"{number} {verdict}" for verdict, number in row["verdicts"].items()]
+    patches = [f"{number} {status}" for status, number in row["patches"].items()]
+    patches += [row["closed"]] if row.get("closed") else []
+    details = ", ".join(verdicts) + (f"; patches: {', '.join(patches)}" if patches else "")
+    return f"{row['run_id']}  {row['command']:<6} {row['outcome']:<12} {row['seconds']:>7.1f} s  {details}".rstrip()
+
+
+def _status(status: Status) -> Iterator[str]:
+    told = [*status.details, *(f"{label}: {fact}" for label, fact in status.facts)]
+    if check := status.check:
+        told.append(f"Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.")
+    yield f"{status.state}: {status.headline}"
+    yield from (f"  {one_line(each, 1000)}" for each in told)
+    if status.next:
+        yield from ("Next:", *(f"  {step.command}  # {step.why}" for step in status.next))
+
+
+def _diff(diff: values.DiffReport) -> Iterator[Line]:
+    yield from changed_replies(diff.changes, diff.unreached)
+    if diff.untraced:
+        yield f"Changed, but cannot be traced: {one_line(', '.join(diff.untraced), 1000)}", "yellow"
+    yield from ((f"Note: {one_line(note, 1000)}", "yellow") for note in diff.notes)
+    yield f"{diff.outcome}: {diff.totals}", "bold yellow" if diff.changes else "bold green"
+
+
+def _strength(report: values.StrengthReport) -> Iterator[Line]:
+    missing = [each for each in report.survivors if each.changes]
+    for each in missing[:SURVIVORS_SHOWN]:
+        yield f"Not caught: {one_line(each.file)}:{each.line}: {one_line(each.fault)}", "bold"
+        yield from changed_replies(each.changes[:1], indent="  ")
+    if missing[SURVIVORS_SHOWN:]:
+        yield f"And {len(missing) - SURVIVORS_SHOWN} more, which --json lists.", ""
+    if report.left_out:
+        yield f"Left out {count(report.left_out, 'invariant')} that did not pass without any fault.", "yellow"
+    if report.untried:
+        yield f"There was no time for {count(report.untried, 'more fault')}. --seconds gives more.", "dim"
+    yield f"Caught {report.caught} of {count(report.planted, 'planted fault')}.", "bold"
+    if report.survivors:
+        told = f"Of the {len(report.survivors)} left, {len(missing)} changed a reply"
+        yield f"{told}: each of those is an invariant that is missing." if missing else f"{told}.", "bold"
+
+
+def _drafts(report: values.DraftReport) -> Iterator[Line]:
+    yield f"Read the OpenAPI document {report.document}." if report.document else "Found no OpenAPI document.", ""
+    if report.login:
+        yield f"Logged in by {report.login}.", ""
+    for file, names in report.files.items():
+        yield f"Wrote {file}: {count(len(names), 'invariant')}", "green"
+    yield from _section("The service already gets this wrong:", report.problems)
+    yield from _section("Not covered:", [row for row in report.uncovered.items() if row[0] not in report.uncalled])
+    yield from _section("Dropped:", list(report.dropped.items()))
+    if not report.may_write:
+        uncalled = [(route, "") for route in report.uncovered if route in report.uncalled]
+        yield from _section("Not called, since the target is not disposable:", uncalled)
+        text = 'Name each route that is safe to call, as in --route "GET /orders". If the service\'s data is'
+        yield f"{text} throwaway, set disposable = true in loopd.toml instead: that gives far more.", "yellow"
+    yield _drafts_conclusion(report), "bold"
+
+
+def _drafts_conclusion(report: values.DraftReport) -> str:
+    routes = f"{len(report.covered)} of {count(len({*report.covered, *report.uncovered}), 'route')}"
+    if total := sum(map(len, report.files.values())):
+        proof = "Each held in two passes, and failed on spoiled replies."
+        then = "Read them, commit them, and run `loopd check`."
+        return f"Drafted {count(total, 'invariant')} for {routes}. {proof} {then}"
+    if report.already_there:
+        return f"Nothing new: the suite has all {count(report.already_there, 'draft')} already."
+    if report.uncovered:
+        return "Nothing could be drafted."
+    return "Found no routes. Give --route, or add an OpenAPI document or a test that calls the service."
+
+
+def _sentence(report: values.SentenceReport) -> Iterator[Line]:
+    yield from ((f"  | {line}", "") for line in printable(report.source).strip("\n").split("\n"))
+    said, *quoted = printable(report.message).split("\n")
+    yield said, "bold"
+    if report.fault:
+        yield f"  Fault: {one_line(report.fault)}", ""
+    yield from ((f"  | {line}", "") for line in quoted)
+    if report.file:
+        yield f"Wrote {report.file}. A model wrote it, so read it before you commit it.", "bold green"
+    else:
+        yield "It was not kept, and nothing was written.", "bold yellow"
+
+
+def _section(heading: str, rows: Sequence[tuple[str, str]]) -> Iterator[Line]:
+    if rows:
+        yield heading, "yellow"
+    for name, text in rows[:ROWS_SHOWN]:
+        yield f"  {name}: {text}" if text else f"  {name}", ""
+    if len(rows) > ROWS_SHOWN:
+        yield f"  ... and {len(rows) - ROWS_SHOWN} more, which --json lists.", ""
+
+
 def _colour(state: str) -> str:
-    return COLOURS.get(state, "yellow")
+    return _COLOURS.get(state, "yellow")
 
 
 def _reason(opening: str, reason: str, style: str) -> Iterator[Line]:

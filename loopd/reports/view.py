@@ -1,246 +1,30 @@
-"""The view model holds a run as frozen values, with all that is derived from its events. Renderers only format it.
+"""The view of a whole run: its steps, sections and iterations, derived once for every renderer."""
 
-A field that has the name of a field of its event is copied from that event. The values are named tuples, since a
-green run imports this module and they cost far less to define than dataclasses.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from loopd.reports import words
-from loopd.results import Exchange, Verdict
+from loopd.reports.event_view import (
+    BundleView,
+    EventView,
+    FindingFilter,
+    InvariantView,
+    JudgementView,
+    PassView,
+    PatchView,
+    ProviderCallView,
+    SettlementView,
+    invariants_of,
+    of_event,
+    patches_of,
+    unfiltered,
+)
 from loopd.state import events as e
 from loopd.state.record import Record
 
-V = TypeVar("V", bound=NamedTuple)
-FindingFilter = Callable[[e.Finding], e.Finding]
+V = TypeVar("V")
 
 _WORST_FIRST = ("failed", "timeout", "infra", "flaky", "skipped", "passed")
-
-
-class SuspectView(NamedTuple):
-    file: str
-    start_line: int
-    end_line: int
-    why: str
-    place: str  # the file and its lines, as one word
-
-
-class InvariantView(NamedTuple):
-    id: str
-    verdict: Verdict
-    message: str
-    seconds: float
-    blocking: bool
-    hidden: bool
-    file: str | None
-    line: int | None
-    pass_rate: tuple[int, int] | None
-    exchanges: tuple[Exchange, ...]
-    suspects: tuple[SuspectView, ...]
-    intermittent: e.Counts | None
-    known: bool
-
-    @property
-    def qualifiers(self) -> str:
-        """Give the counts and flags that follow its name in every report for people."""
-        both = self.intermittent
-        flags = [
-            both and f"intermittent: failed {both.failed} of {both.failed + both.passed}",
-            self.pass_rate and f"passed {self.pass_rate[0]} of {self.pass_rate[1]}",
-            "known" if self.known else not self.blocking and "non-blocking",
-            self.hidden and "hidden",
-        ]
-        listed = ", ".join(flag for flag in flags if flag)
-        return f" ({listed})" if listed else ""
-
-    @property
-    def blocks(self) -> bool:
-        """Decide whether this verdict keeps the run from being green."""
-        return self.blocking and self.verdict in ("failed", "infra", "timeout")
-
-    @property
-    def is_notable(self) -> bool:
-        """Decide whether a summary names it, instead of only counting it."""
-        return self.verdict != "passed" or bool(self.pass_rate)
-
-
-class StartView(NamedTuple):
-    at: float
-    run_id: str
-    command: str
-    trigger: str
-    head: str | None
-    branch: str | None
-    target: str
-    selection: str
-    other_target: bool
-
-
-class NoteView(NamedTuple):
-    topic: str
-    text: str
-
-
-class PassView(NamedTuple):
-    stage: str
-    commit: str | None
-    seconds: float
-    invariants: tuple[InvariantView, ...]
-
-    @property
-    def title(self) -> str:
-        return words.STAGES.get(self.stage, self.stage)
-
-    @property
-    def tally(self) -> str:
-        return words.tally(self.invariants)
-
-    @property
-    def verdict(self) -> Verdict:
-        """Sum the pass up. One in which nothing passed has proved nothing."""
-        verdicts = {invariant.verdict for invariant in self.invariants}
-        if "failed" in verdicts:
-            return "failed"
-        return "infra" if verdicts & {"infra", "timeout"} or "passed" not in verdicts else "passed"
-
-
-class CulpritView(NamedTuple):
-    invariants: tuple[str, ...]
-    commit: str | None  # None for uncommitted work
-    subject: str
-    diff: str
-    steps: int
-    seconds: float
-
-
-class BundleView(NamedTuple):
-    iteration: int  # 0 when the failures are only explained
-    path: str
-    seconds: float
-    failures: tuple[InvariantView, ...]
-
-    @property
-    def suspects(self) -> tuple[SuspectView, ...]:
-        return self.failures[0].suspects if self.failures else ()
-
-
-class ProviderCallView(NamedTuple):
-    provider: str
-    model: str
-    result: str
-    reason: str
-    seconds: float
-    input_tokens: int
-    output_tokens: int
-    cost: float | None
-
-    @property
-    def wording(self) -> str:
-        return words.RESULTS[self.result]
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    @property
-    def spent(self) -> str:
-        tokens = f", {self.input_tokens:,} + {self.output_tokens:,} tokens" if self.tokens else ""
-        return f"{self.seconds:.1f} s{tokens}"
-
-
-class GuardView(NamedTuple):
-    guard: str
-    action: str
-    reason: str
-
-
-class AttemptView(NamedTuple):
-    """This is a patch as it was tried."""
-
-    number: int
-    iteration: int
-    provider: str
-    strategy: str
-    invariants: tuple[str, ...]
-    files: tuple[str, ...]
-    message: str
-    reasoning: str
-    diff: str
-
-
-class JudgementView(NamedTuple):
-    """This says whether the loop kept a patch, and why."""
-
-    number: int
-    kept: bool
-    reason: str
-    evidence: e.PatchEvidence | None
-    changes: tuple[e.ChangedReply, ...] | None  # None if the replies were not compared
-    unreached: tuple[e.Unreached, ...]
-
-    @property
-    def proof(self) -> str:
-        if not (it := self.evidence):
-            return ""
-        without = f"failed {it.failed_without} of {it.runs_without} without the patch"
-        return f"{without}, and passed {it.passed_with} of {it.runs_with} with it"
-
-
-class SettlementView(NamedTuple):
-    """This says what became of a patch."""
-
-    number: int
-    status: e.PatchStatus
-    commit: str | None
-    reason: str
-    verified: bool
-    diff: str | None
-    new_reason: str  # the reason, unless the judgement has given it already
-    new_diff: str  # the diff, if a hook made it differ from the one that was tried
-
-    @property
-    def proof(self) -> str:
-        """Say whether a proposal was verified. Any other status needs no such word."""
-        if self.status != "proposed":
-            return ""
-        return "verified" if self.verified else "not verified"
-
-
-class RatchetView(NamedTuple):
-    id: str
-    change: str
-
-    @property
-    def wording(self) -> str:
-        return words.RATCHET[self.change]
-
-
-EventView = (
-    StartView
-    | NoteView
-    | PassView
-    | CulpritView
-    | BundleView
-    | ProviderCallView
-    | GuardView
-    | AttemptView
-    | JudgementView
-    | SettlementView
-    | RatchetView
-)
-
-
-class PatchView(NamedTuple):
-    """This is all that is known of one patch by the end of the run."""
-
-    attempt: AttemptView
-    judgement: JudgementView | None
-    settlement: SettlementView
-
-    @property
-    def diff(self) -> str:
-        return self.settlement.diff or self.attempt.diff
 
 
 class StepView(NamedTuple):
@@ -250,19 +34,19 @@ class StepView(NamedTuple):
 
 
 class SectionView(NamedTuple):
-    """A section is one phase of the run: the first verdicts, an iteration, or landing."""
+    """One phase of the run: the first verdicts, an iteration, or landing."""
 
     title: str
     steps: tuple[StepView, ...]
 
 
 class IterationView(NamedTuple):
-    """This is the work on one bundle. An iteration has one bundle for each group of failures."""
+    """The work on one bundle. An iteration has one bundle for each group of failures."""
 
     at: float
     bundle: BundleView
     group: int
-    culprits: tuple[CulpritView, ...]
+    culprits: tuple[e.CulpritFound, ...]
     work: tuple[EventView, ...]
     seconds: float
     tokens: int
@@ -274,7 +58,7 @@ class IterationView(NamedTuple):
 
 
 class RunView(NamedTuple):
-    start: StartView
+    start: e.RunStarted
     outcome: e.Outcome
     message: str
     exit_code: int
@@ -323,14 +107,14 @@ class RunView(NamedTuple):
 
     @property
     def for_review(self) -> list[PatchView]:
-        """List the patches that a reviewer decides on, which are all but those that the loop itself turned down."""
+        """List the patches for a reviewer: all except those that the loop itself rejected."""
         later = {each.number for each in self._settled_later}
         return [each for each in self.patches if each.settlement.status != "reverted" or each.attempt.number in later]
 
     @property
-    def culprits(self) -> list[CulpritView]:
+    def culprits(self) -> list[e.CulpritFound]:
         """List each culprit once, though several groups of failures may have led to it."""
-        return list({culprit.commit: culprit for culprit in self.all(CulpritView)}.values())
+        return list({culprit.commit: culprit for culprit in self.all(e.CulpritFound)}.values())
 
     @property
     def _settled_later(self) -> list[SettlementView]:
@@ -359,9 +143,9 @@ class RunView(NamedTuple):
         titles = (each.title for each in self.iterations)
         for step in self.steps:
             match step.event:
-                case StartView():
+                case e.RunStarted():
                     continue
-                case CulpritView():
+                case e.CulpritFound():
                     culprits.append(step)  # found while the next bundle is being built
                     continue
                 case BundleView():
@@ -390,7 +174,7 @@ class RunView(NamedTuple):
                     at=opening.at,
                     bundle=bundle,
                     group=found[-1].group + 1 if found and found[-1].bundle.iteration == bundle.iteration else 1,
-                    culprits=tuple(step.event for step in before if isinstance(step.event, CulpritView)),
+                    culprits=tuple(step.event for step in before if isinstance(step.event, e.CulpritFound)),
                     work=tuple(step.event for step in work),
                     seconds=[opening, *work][-1].at - opening.at + bundle.seconds,
                     tokens=sum(step.event.tokens for step in work if isinstance(step.event, ProviderCallView)),
@@ -399,33 +183,17 @@ class RunView(NamedTuple):
         return found
 
 
-_COPIED: dict[type[e.Event], type[EventView]] = {
-    e.RunStarted: StartView,
-    e.Noted: NoteView,
-    e.CulpritFound: CulpritView,
-    e.ProviderTried: ProviderCallView,
-    e.GuardRan: GuardView,
-    e.PatchTried: AttemptView,
-    e.PatchJudged: JudgementView,
-    e.Ratcheted: RatchetView,
-}
-
-
-def _unfiltered(finding: e.Finding) -> e.Finding:
-    return finding
-
-
-def of_run(record: Record, withhold: FindingFilter = _unfiltered) -> RunView:
+def of_run(record: Record, withhold: FindingFilter = unfiltered) -> RunView:
     """Build the view of a run, finished or not. Every finding passes through `withhold` first."""
     start, end = record.start, record.end
-    patches = tuple(_patches(record))
+    patches = tuple(patches_of(record))
     steps = (
         StepView(event.at, event.at - start.at, shown)
         for event in record.events
         if (shown := of_event(event, patches, withhold))
     )
     return RunView(
-        start=_copy(StartView, start),
+        start=start,
         outcome=end.outcome,
         message=end.message,
         exit_code=record.exit_code,
@@ -436,57 +204,12 @@ def of_run(record: Record, withhold: FindingFilter = _unfiltered) -> RunView:
         iteration_count=record.iterations,
         usage=record.usage,
         totals=words.totals(record),
-        invariants=_invariants(end.findings, withhold),
+        invariants=invariants_of(end.findings, withhold),
         patches=patches,
         steps=tuple(steps),
         uncommitted=bool(record.all(e.UncommittedSeen)),
         closed=record.closed,
     )
-
-
-def of_event(
-    event: e.Event, patches: Sequence[PatchView] = (), withhold: FindingFilter = _unfiltered
-) -> EventView | None:
-    """Build the view of one event, as a live report needs it. Progress and the run's end are not steps."""
-    match event:
-        case e.Verified():
-            return _copy(PassView, event, invariants=_invariants(event.findings, withhold))
-        case e.BundleBuilt():
-            return _copy(BundleView, event, failures=_invariants(event.failures, withhold))
-        case e.PatchSettled():
-            patch = next((patch for patch in patches if patch.attempt.number == event.number), None)
-            return _settlement(event, patch.attempt, patch.judgement) if patch else _settlement(event, None, None)
-    kind = _COPIED.get(type(event))
-    return _copy(kind, event) if kind else None
-
-
-def _patches(record: Record) -> Iterator[PatchView]:
-    for patch in record.patches:
-        attempt = _copy(AttemptView, patch.tried)
-        judgement = _copy(JudgementView, patch.judged) if patch.judged else None
-        yield PatchView(attempt, judgement, _settlement(patch.settled, attempt, judgement))
-
-
-def _settlement(event: e.PatchSettled, attempt: AttemptView | None, judgement: JudgementView | None) -> SettlementView:
-    return _copy(
-        SettlementView,
-        event,
-        new_reason="" if judgement and judgement.reason == event.reason else event.reason,
-        new_diff=event.diff if event.diff and attempt and event.diff != attempt.diff else "",
-    )
-
-
-def _invariants(findings: Iterable[e.Finding], withhold: FindingFilter) -> tuple[InvariantView, ...]:
-    return tuple(_invariant(withhold(finding)) for finding in findings)
-
-
-def _invariant(finding: e.Finding) -> InvariantView:
-    suspects = tuple(_copy(SuspectView, suspect, place=words.place(suspect)) for suspect in finding.suspects)
-    return _copy(InvariantView, finding, suspects=suspects)
-
-
-def _copy(kind: type[V], source: e.Value, **derived: object) -> V:
-    return kind._make(derived[name] if name in derived else getattr(source, name) for name in kind._fields)
 
 
 def _split_at_bundles(steps: Iterable[StepView]) -> list[list[StepView]]:
@@ -502,6 +225,6 @@ def _split_at_bundles(steps: Iterable[StepView]) -> list[list[StepView]]:
 def _is_work(event: EventView) -> bool:
     """Decide whether this is a part of finding and judging a patch that a reviewer should see."""
     match event:
-        case GuardView(action="allowed") | PassView(stage="patch"):
+        case e.GuardRan(action="allowed") | PassView(stage="patch"):
             return True
-    return isinstance(event, ProviderCallView | AttemptView | JudgementView)
+    return isinstance(event, ProviderCallView | e.PatchTried | JudgementView)

@@ -1,16 +1,22 @@
-"""This wording is shared by the view model, notices and the answers to coding agents."""
+"""Wording that the renderers, notices and answers to coding agents share."""
 
+import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable
-from typing import Protocol, get_args
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Literal, Protocol, get_args
 
 from loopd.results import Selection, Verdict
 from loopd.state import events as e
 from loopd.state.record import Record
-from loopd.text import count
+from loopd.text import count, one_line, printable
 
+MOST_CHANGES = 20
+MOST_FIELDS = 8
+MOST_FILES = 25
+VALUE_CHARS = 120
 RATCHET = {
     "missing": "is missing from the suite",
     "skipped": "used to run, and is now skipped",
@@ -87,3 +93,34 @@ def spans(text: str) -> list[tuple[str, bool]]:
 
 def place(suspect: e.Place) -> str:
     return f"{suspect.file}:{suspect.start_line}-{suspect.end_line}"
+
+
+def change_tally(changes: Sequence[e.ChangedReply]) -> str:
+    """Count the changes, as in "2 changes, shown by 5 requests"."""
+    if not changes:
+        return "no reply changed"
+    shown = sum(1 + change.similar for change in changes)
+    return f"{count(len(changes), 'change')}, shown by {count(shown, 'request')}"
+
+
+def similar(change: e.ChangedReply) -> str:
+    return f" (and {count(change.similar, 'similar request')})" if change.similar else ""
+
+
+def value(field: e.ChangedField, side: Literal["before", "after"]) -> str:
+    """Show one side of a changed field as JSON, or say that the reply lacked it."""
+    text = "absent" if field.absent == side else flat(json.dumps(getattr(field, side), ensure_ascii=False))
+    return text if len(text) <= VALUE_CHARS else text[: VALUE_CHARS - 3] + "..."
+
+
+def flat(text: str) -> str:
+    """Keep text on one line, with its spaces as they are."""
+    return printable(text).replace("\n", " ")
+
+
+def line_ranges(unreached: e.Unreached) -> str:
+    if not unreached.lines:
+        return ""
+    runs = [[line for _, line in run] for _, run in groupby(enumerate(unreached.lines), lambda at: at[1] - at[0])]
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f", line{'s' * (len(unreached.lines) > 1)} {one_line(listed)}"

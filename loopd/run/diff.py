@@ -1,75 +1,21 @@
 """`loopd diff` from end to end, for the command line, the MCP server and the action."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.repo.git import Repo
-from loopd.reports import changes
-from loopd.reports.json import SCHEMA
+from loopd.reports.values import DiffReport
 from loopd.results import BEFORE, START, Selection
 from loopd.run.parts import Parts, open_parts
-from loopd.state.events import ChangedReply, Emit, Progress, Unreached
+from loopd.state.events import Emit, Progress, Unreached
 from loopd.steps.behaviour import insist_on_a_disposable_target
 from loopd.targets.target import Code
-from loopd.text import code, count, one_line, prose
+from loopd.text import count
 from loopd.traffic.calls import Call
 
 NEIGHBOURS = 300
-
-
-@dataclass(frozen=True)
-class DiffReport:
-    """This is what `loopd diff` found. It holds no secret."""
-
-    ref: str  # the old version's commit
-    changes: tuple[ChangedReply, ...]
-    unreached: tuple[Unreached, ...]
-    untraced: tuple[str, ...]
-    requests: int
-    notes: tuple[str, ...]
-
-    @property
-    def exit_code(self) -> int:
-        return 1 if self.changes else 0
-
-    @property
-    def outcome(self) -> str:
-        return "changed" if self.changes else "unchanged"
-
-    @property
-    def totals(self) -> str:
-        missed = f"; {count(len(self.unreached), 'changed file')} not wholly reached" if self.unreached else ""
-        return f"{changes.tally(self.changes)}; {count(self.requests, 'request')} compared with {self.ref[:12]}{missed}"
-
-    def as_json(self) -> dict[str, Any]:
-        head = {
-            "schema": SCHEMA,
-            "command": "diff",
-            "outcome": self.outcome,
-            "exit_code": self.exit_code,
-            "ref": self.ref,
-        }
-        rest = {"untraced": list(self.untraced), "requests": self.requests, "notes": list(self.notes)}
-        return head | changes.as_json(self.changes, self.unreached) | rest
-
-    def lines(self) -> Iterator[tuple[str, str]]:
-        yield from changes.lines(self.changes, self.unreached)
-        if self.untraced:
-            yield f"Changed, but cannot be traced: {one_line(', '.join(self.untraced), 1000)}", "yellow"
-        yield from ((f"Note: {one_line(note, 1000)}", "yellow") for note in self.notes)
-        yield f"{self.outcome}: {self.totals}", "bold yellow" if self.changes else "bold green"
-
-    def markdown(self) -> Iterator[str]:
-        """Give the report in pieces, between any two of which it may be cut."""
-        yield f"\n## loopd diff: {self.outcome}\n\n**{self.totals[0].upper()}{self.totals[1:]}.**\n"
-        yield from changes.markdown(self.changes, self.unreached)
-        if self.untraced:
-            yield f"- Changed, but cannot be traced: {', '.join(map(code, self.untraced[: changes.MOST_FILES]))}"
-        yield from (f"- Note: {prose(note)}" for note in self.notes)
 
 
 def diff(

@@ -47,6 +47,7 @@ class ChangedField(Value):
     at: str  # /status, /headers/NAME or /body/...
     before: JsonValue = None  # None too where it is absent
     after: JsonValue = None
+    absent: Literal["before", "after"] | None = None  # the version whose reply lacks the field
 
 
 class ChangedReply(Value):

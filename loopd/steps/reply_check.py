@@ -7,7 +7,7 @@ from functools import partial
 
 from loopd.config.schema import Config
 from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
-from loopd.reports import changes
+from loopd.reports import terminal
 from loopd.results import START
 from loopd.state.events import ChangedReply, Unreached
 from loopd.state.store import Journal
@@ -211,5 +211,5 @@ def _too_much(claim: Claim, excess: Changed) -> tuple[str, str]:
     # What search finds next would be no better a guess, and might hide the fault on one route alone.
     if claim.attempts[0].strategy == "search" or not claim.mended <= claim.after.passing:
         return hold, ""
-    told = "\n".join(text for text, _ in changes.lines(shown, most=CHANGES_TOLD))
+    told = "\n".join(text for text, _ in terminal.changed_replies(shown, most=CHANGES_TOLD))
     return hold, f"{hold}. Mend the failure and leave these replies as they were:\n{told}"

@@ -1,4 +1,4 @@
-"""Replies to one request are compared here, a few from each version. What varies within a version is noise."""
+"""Compare a few replies to one request from each version. What varies within a version is noise."""
 
 import hashlib
 import json
@@ -48,12 +48,12 @@ class _Mark(Enum):
 
 
 class _TextLines(list[str]):
-    """These are the lines of a body that is not JSON."""
+    """The lines of a body that is not JSON."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A sample is one reply of one start of a service, with that start's address and folder taken out."""
+    """One reply of one start of a service, with that start's address and folder taken out."""
 
     request: HttpRequest  # as it was sent
     reply: HttpReply | None
@@ -173,7 +173,8 @@ def _plain(value: Any) -> JsonValue:
 
 
 def _field(at: str, before: Any, after: Any) -> ChangedField:
-    return ChangedField.model_construct(at=at, before=_plain(before), after=_plain(after))
+    absent = "before" if before is _Mark.ABSENT else "after" if after is _Mark.ABSENT else None
+    return ChangedField.model_construct(at=at, before=_plain(before), after=_plain(after), absent=absent)
 
 
 def _kind(value: Any) -> object:

@@ -5,15 +5,22 @@ import pytest
 from markdown_it import MarkdownIt
 
 from loopd.redaction import MARK, Redactor
-from loopd.reports import changes
+from loopd.reports import changes, markdown, terminal
+from loopd.reports.json import report
+from loopd.reports.values import DiffReport
 from loopd.state.events import ChangedField, ChangedReply, Unreached
-from loopd.traffic.calls import HttpRequest
+from loopd.traffic.calls import HttpReply, HttpRequest
+from loopd.traffic.compare import Sample, changed_fields
 
 PRICE = ChangedField(at="/body/price", before=0, after=499)
 
 
 def row(request, *fields, secrets=()):
     return changes.row(request, "test_shipping", fields, 0, Redactor(secrets))
+
+
+def as_json(rows, unreached=()):
+    return report(DiffReport("abc", rows, unreached, (), 1, ()))
 
 
 def words_of(curl):
@@ -24,16 +31,29 @@ def words_of(curl):
 def test_a_change_is_shown_with_its_fields_and_a_way_to_repeat_it():
     change = changes.row(HttpRequest("GET", "/shipping?total=5000"), "test_shipping", [PRICE], 2, Redactor())
     unreached = [Unreached(file="app.py", lines=(3, 4, 5, 9))]
-    assert [text for text, _ in changes.lines([change], unreached)] == [
+    assert [text for text, _ in terminal.changed_replies([change], unreached)] == [
         "Changed: GET /shipping?total=5000 (and 2 similar requests)",
         "  from test_shipping",
         "  /body/price: 0 -> 499",
         """  curl -i "$TARGET_URL"'/shipping?total=5000'""",
         "Not reached: app.py, lines 3-5, 9",
     ]
-    data = changes.as_json([change], unreached)
+    data = as_json([change], unreached)
     assert data["changes"][0]["fields"] == [{"at": "/body/price", "before": 0, "after": 499}]
     assert data["unreached"] == [{"file": "app.py", "lines": [3, 4, 5, 9]}]
+
+
+def test_a_field_that_a_reply_lacks_reads_absent_and_is_null_in_json():
+    request = HttpRequest("GET", "/")
+    old, new = (
+        [Sample(request, HttpReply(200, (), body))] for body in (b'{"a": null, "b": 1}', b'{"b": null, "c": 2}')
+    )
+    stored = ChangedReply.model_validate_json(row(request, *changed_fields(old, new)).model_dump_json())
+
+    shown = [text.strip() for text, _ in terminal.changed_replies([stored])]
+    assert shown[2:5] == ["/body/a: null -> absent", "/body/b: 1 -> null", "/body/c: absent -> 2"]
+    assert "`/body/c` was `absent`, and is `2`" in "".join(markdown.changed_replies([stored]))
+    assert as_json([stored])["changes"][0]["fields"][2] == {"at": "/body/c", "before": None, "after": 2}
 
 
 @pytest.mark.parametrize("body", ["it's $(echo no) `echo no`", "one\r\ntwo's \\ é ##[x]", "@file"])
@@ -58,7 +78,7 @@ def test_no_credential_is_left_in_a_row(body):
         ChangedField(at="/body/3", before='<input name="csrf" value="wonder">', after="x" * 490 + "from-the-env"),
         secrets=["from-the-env"],
     )
-    text = json.dumps(changes.as_json([change]))
+    text = json.dumps(as_json([change]))
     assert "wonder" not in text
     assert "from-th" not in text
     assert change.fields[1].before == f"sid={MARK}; HttpOnly"
@@ -69,6 +89,6 @@ def test_foreign_text_stays_text():
     field = ChangedField(at=foreign, before=foreign, after=[foreign])
     change = ChangedReply(method="GET", path=foreign, source=foreign, fields=(field,), curl=foreign)
     unreached = [Unreached(file=foreign, lines=())]
-    html = MarkdownIt().render("\n".join(changes.markdown([change], unreached)))
+    html = MarkdownIt().render("\n".join(markdown.changed_replies([change], unreached)))
     assert not any(tag in html for tag in ("<img", "<a ", "<h1"))
-    assert all(text.isprintable() for text, _ in changes.lines([change], unreached))
+    assert all(text.isprintable() for text, _ in terminal.changed_replies([change], unreached))

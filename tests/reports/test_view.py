@@ -56,7 +56,7 @@ def test_a_culprit_belongs_to_the_bundle_that_follows_it():
         "Iteration 2",
         "Landing",
     ]
-    assert isinstance(run.sections[1].steps[0].event, view.CulpritView)
+    assert isinstance(run.sections[1].steps[0].event, e.CulpritFound)
     assert [len(each.culprits) for each in run.iterations] == [1, 0, 0]
 
 

@@ -1,0 +1,141 @@
+"""The results of the commands, as values for the renderers. None of them holds a secret."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, Self
+
+from loopd.errors import UserError
+from loopd.reports import words
+from loopd.reports.run_list import RunList
+from loopd.reports.status import Status
+from loopd.state.events import ChangedReply, Unreached
+from loopd.state.record import Record
+from loopd.text import count
+
+
+class RunTrace(NamedTuple):
+    """A past run with every step, for `loopd show`."""
+
+    record: Record
+
+
+class BaselineReport(NamedTuple):
+    record: Record
+    file: str
+    known: int
+
+
+class Dismissal(NamedTuple):
+    run_id: str
+
+
+class DiffReport(NamedTuple):
+    ref: str  # the old version's commit
+    changes: tuple[ChangedReply, ...]
+    unreached: tuple[Unreached, ...]
+    untraced: tuple[str, ...]
+    requests: int
+    notes: tuple[str, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.changes else 0
+
+    @property
+    def outcome(self) -> str:
+        return "changed" if self.changes else "unchanged"
+
+    @property
+    def totals(self) -> str:
+        compared = f"{count(self.requests, 'request')} compared with {self.ref[:12]}"
+        missed = f"; {count(len(self.unreached), 'changed file')} not wholly reached" if self.unreached else ""
+        return f"{words.change_tally(self.changes)}; {compared}{missed}"
+
+
+class Survivor(NamedTuple):
+    """A planted fault that no invariant noticed."""
+
+    file: str
+    line: int
+    fault: str
+    changes: tuple[ChangedReply, ...]
+
+
+class StrengthReport(NamedTuple):
+    caught: int
+    survivors: Sequence[Survivor]
+    unusable: int  # faults that stopped the start, or hung the pass
+    untried: int  # for lack of time
+    left_out: int  # invariants that do not pass on the code as it is
+
+    @property
+    def planted(self) -> int:
+        return self.caught + len(self.survivors)
+
+
+class DraftReport(NamedTuple):
+    document: str
+    login: str
+    may_write: bool
+    files: Mapping[str, list[str]]  # each new file, with its tests
+    already_there: int
+    dropped: Mapping[str, str]  # each test, with the reason
+    problems: Sequence[tuple[str, str]]  # each route, with what is wrong
+    covered: Sequence[str]
+    uncovered: Mapping[str, str]  # each route, with the reason
+    uncalled: Collection[str]  # the uncovered routes that only a disposable target would allow
+
+
+class SentenceReport(NamedTuple):
+    file: str | None  # None unless the invariant was kept
+    source: str
+    verdict: str
+    message: str
+    fault: str
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.file else 1
+
+
+class Check(NamedTuple):
+    """One finding of `loopd doctor`."""
+
+    name: str
+    status: Literal["ok", "warning", "problem", "skipped"]
+    message: str
+    remedy: str = ""
+
+    @classmethod
+    def failed(cls, name: str, error: UserError) -> Self:
+        return cls(name, "problem", error.problem, error.remedy)
+
+
+class DoctorReport(NamedTuple):
+    checks: Sequence[Check]
+    busy: bool = False
+    signal: int | None = None
+
+    @property
+    def outcome(self) -> str:
+        if self.signal:
+            return "interrupted"
+        return "error" if any(c.status == "problem" for c in self.checks) else "busy" if self.busy else "ok"
+
+    @property
+    def exit_code(self) -> int:
+        return 128 + self.signal if self.signal else {"ok": 0, "error": 2, "busy": 4}[self.outcome]
+
+
+CommandResult = (
+    Record
+    | RunTrace
+    | RunList
+    | Status
+    | BaselineReport
+    | Dismissal
+    | DiffReport
+    | StrengthReport
+    | DraftReport
+    | SentenceReport
+    | DoctorReport
+)
