@@ -82,6 +82,21 @@ def test_one_place_uses_each_library(library, home):
     assert users - {"probes"} == {home}
 
 
+def test_only_the_targets_ask_what_kind_a_target_is():
+    def conditions(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.If | ast.IfExp):
+                yield ast.unparse(node.test)
+
+    asking = [
+        module
+        for module, tree in source().items()
+        if folder_of(module) not in ("targets", "config")
+        if any(re.search(r"\btarget\.(start|deploy|reload)\b", each) for each in conditions(tree))
+    ]
+    assert asking == []
+
+
 def test_a_class_name_belongs_to_one_class():
     names = Counter(
         node.name for tree in source().values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)

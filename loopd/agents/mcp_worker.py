@@ -23,11 +23,11 @@ from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.reports.quoting import clip
 from loopd.results import Selection, Verdict
+from loopd.run.context import open_context
 from loopd.run.diff import diff
-from loopd.run.parts import open_parts
 from loopd.run.request import Request
+from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
-from loopd.run.wiring import redactor_for
 from loopd.state import events as e
 from loopd.system.children import Message, Send, serve_parent
 from loopd.text import count, one_line
@@ -64,8 +64,8 @@ def _perform(call: ToolCall, config: Path | None, view: e.Emit) -> Message:
             answer: BaseModel = diff_answer(diff(repo, settings, call.ref, [view], with_hidden=False))
         else:
             insist_on_planting(settings)
-            with open_parts(repo, settings, [view]) as parts:
-                answer = prove(parts, call.source)
+            with open_context(repo, settings, [view]) as context:
+                answer = prove(context, call.source)
     except UserError as error:
         told = f"{without_output(error.problem, settings)}\n{error.remedy}"
         return {"error": clip(redactor_for(settings).text(told), MAX_BYTES // 4)}

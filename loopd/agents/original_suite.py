@@ -16,7 +16,7 @@ from loopd.languages import role_of
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
 from loopd.results import START, Job, Results, Selection, Suite
-from loopd.run.parts import open_parts
+from loopd.run.context import open_context
 from loopd.state.events import Finding, RunEnded
 from loopd.steps.runner import failed_start
 from loopd.steps.verdicts import finding
@@ -69,12 +69,12 @@ def run_suite(repo: Repo, settings: Settings, suite: Beginning, service: str | N
     began = time.monotonic()
     try:
         with (
-            open_parts(repo, with_deadline(settings, deadline)) as parts,
+            open_context(repo, with_deadline(settings, deadline)) as context,
             _checkout(repo, suite.commit, suite.at or 0) as root,
-            parts.runner(Selection()) as runner,
+            context.runner(Selection()) as runner,
         ):
             runner.suite = _SuiteInCheckout(runner.suite, root, settings.from_root())
-            redactor = parts.journal.redactor
+            redactor = context.journal.redactor
             try:
                 verdicts = runner.run(Code(service), todays_suite=True)
                 if service is None and verdicts.having("failed") and settings.config.suite.rerun:
@@ -85,7 +85,7 @@ def run_suite(repo: Repo, settings: Settings, suite: Beginning, service: str | N
                 results = without_secrets(verdicts.results, verdicts.calls(), set(), redactor)
             except WillNotStart as error:
                 results = (failed_start(error),)
-            cleaned = parts.journal.clean(RunEnded(outcome="red", findings=tuple(map(finding, results))))
+            cleaned = context.journal.clean(RunEnded(outcome="red", findings=tuple(map(finding, results))))
             hashes = {redactor.text(result.id): result.source_hash for result in results}
             return SuitePass({each.id: each for each in cleaned.findings}, hashes, seconds=time.monotonic() - began)
     except OverBudget as spent:

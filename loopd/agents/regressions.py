@@ -21,12 +21,13 @@ from loopd.results import STAND_INS, START
 from loopd.run.baseline import key_of
 from loopd.run.memory import Memory
 from loopd.run.request import Request
+from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
-from loopd.run.wiring import redactor_for
 from loopd.state import events as e
 from loopd.state.checks import CheckLog, Watched
 from loopd.state.record import Record
 from loopd.state.store import Store
+from loopd.targets.abilities import abilities
 
 SUITE = "(the suite)"  # stands for all the invariants, when none of them got a verdict
 COMPARING_SECONDS = 40  # kept back for the run on the earlier code
@@ -107,7 +108,7 @@ class RegressionCheck:
 
     def _run(self, service: str) -> SuitePass:
         """Run the original suite on a commit. Only a service that loopd starts can be put back to one."""
-        if not self.original.config.target.start:
+        if not abilities(self.original.config.target).starts_each_pass:
             return SuitePass()
         return run_suite(self.repo, self.original, self._suite, service, self.deadline + COMPARING_SECONDS)
 

@@ -22,8 +22,8 @@ from loopd.redaction import Redactor, secret_values
 from loopd.reports.status import Status, in_one_line
 from loopd.results import START
 from loopd.run.memory import Memory
+from loopd.run.secrets import redactor_for
 from loopd.run.status import status_of
-from loopd.run.wiring import redactor_for
 from loopd.state.store import Store
 from loopd.system.process import stoppable
 from loopd.text import count, one_line

@@ -11,7 +11,7 @@ from loopd.drafts.drafting import draft
 from loopd.drafts.sentence import draft_from
 from loopd.errors import OverBudget, UserError
 from loopd.reports import log
-from loopd.run.parts import open_parts
+from loopd.run.context import open_context
 
 
 @click.command("draft")
@@ -28,8 +28,8 @@ def command(
     given = [given_route(each) for each in routes]
     repo, settings = options.open_project(config, target_url)
     try:
-        with showing_progress(settings), open_parts(repo, settings, [log.event]) as parts:
-            report = draft(parts, given) if sentence is None else draft_from(sentence, parts, given)
+        with showing_progress(settings), open_context(repo, settings, [log.event]) as context:
+            report = draft(context, given) if sentence is None else draft_from(sentence, context, given)
     except OverBudget as limit:
         raise UserError(
             f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."

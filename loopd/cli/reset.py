@@ -7,12 +7,10 @@ import click
 
 from loopd.cli import options, output
 from loopd.repo import scratch
-from loopd.run import wiring
+from loopd.run.context import Context
 from loopd.run.pruning import forget_all_attempts
 from loopd.run.recovery import recover
 from loopd.state.events import Noted
-from loopd.state.notes import open_ledger
-from loopd.state.store import Journal, Store
 from loopd.system import lock
 
 
@@ -20,11 +18,11 @@ from loopd.system import lock
 @options.config
 def command(config: Path | None) -> None:
     repo, settings = options.open_project(config)
-    store, ledger = Store.of(repo.home, settings), open_ledger(repo.home)
-    journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), ())
+    context = Context(repo, settings)
+    store, ledger, journal = context.store, context.ledger, context.journal
     with lock.held(repo.home):
         # The ledger is all that knows how to undo a crashed run, so it is used before it goes.
-        recover(repo, ledger, store, wiring.make_shell(settings, journal.run_id, ledger), journal)
+        recover(repo, ledger, store, context.shell, journal)
         for noted in journal.record.all(Noted):
             if noted.topic == "database":
                 output.note(noted.text.partition("\n")[0] + "\nloopd forgets them now, so drop them by hand.")

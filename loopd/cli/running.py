@@ -14,8 +14,8 @@ from loopd.errors import Interrupted
 from loopd.repo.git import Repo
 from loopd.reports import log
 from loopd.run.request import Request
+from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
-from loopd.run.wiring import redactor_for
 from loopd.state.events import Progress
 from loopd.state.record import Record
 from loopd.system.process import stoppable

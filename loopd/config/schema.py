@@ -128,11 +128,6 @@ class TargetConfig(Section):
     headers: dict[str, str] = {}
     """Headers for loopd's own requests and for drafts, such as a login."""
 
-    @property
-    def takes_patches(self) -> bool:
-        """Tell whether loopd can put a patch on the URL."""
-        return bool(self.start or self.deploy or self.reload)
-
     @model_validator(mode="after")
     def _one_way_to_get_live(self) -> Self:
         if sum(map(bool, (self.start, self.deploy, self.reload))) > 1:

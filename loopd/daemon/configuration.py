@@ -11,10 +11,11 @@ from loopd.errors import UserError
 from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
 from loopd.reports import log
-from loopd.run.wiring import redactor_for
+from loopd.run.secrets import redactor_for
 from loopd.state.notes import NoteFolder, project_note
 from loopd.state.store import Store
 from loopd.state.worktrees import main_home
+from loopd.targets.abilities import abilities
 
 
 class Configuration:
@@ -67,7 +68,7 @@ class Configuration:
     def _adopt(self, settings: Settings) -> None:
         """Use these settings. Raise, with nothing changed, for a mistake that would otherwise show only on red."""
         target = settings.config.target
-        if not target.start and not target.url:
+        if not abilities(target).starts_each_pass and not target.url:
             raise UserError(
                 "There is no target to watch.", "Give --target-url, or set target.start or target.url in loopd.toml."
             )

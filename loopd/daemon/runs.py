@@ -15,9 +15,9 @@ from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.reports import log
 from loopd.results import Selection, Suite
+from loopd.run.context import Context
 from loopd.run.request import Request
 from loopd.run.session import execute
-from loopd.run.wiring import warm_suite
 from loopd.state.events import KINDS, Emit, Progress, RunEnded, RunStarted
 from loopd.state.record import Record
 from loopd.system.children import start_worker
@@ -83,7 +83,7 @@ class Runs:
             self.close()
         if not self._warm and settings.config.suite.kind == "pytest":
             with suppress(UserError):  # the run meets the same error, and reports it
-                self._warm = (settings, selection), warm_suite(self.repo, settings, selection)
+                self._warm = (settings, selection), Context(self.repo, settings).open_suite(selection)
         return self._warm[1] if self._warm else None
 
 

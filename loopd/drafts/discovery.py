@@ -20,9 +20,10 @@ from loopd.drafts.suite_files import suite_folder, suite_texts
 from loopd.errors import CannotJudge, SuiteBroken
 from loopd.languages import role_of
 from loopd.results import BEFORE, Selection
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.state.events import Noted, Progress
 from loopd.suites.layout import is_named_as_test, is_test_folder
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code, Live
 from loopd.text import decode
 from loopd.traffic.calls import Call
@@ -34,15 +35,15 @@ MAX_STARTS = 8
 MAX_REPEATED = 3  # of the suite's requests to one route
 
 
-def explore(parts: Parts, given: Sequence[DraftRequest] = ()) -> Findings:
+def explore(context: Context, given: Sequence[DraftRequest] = ()) -> Findings:
     """Find the routes, a real reply of each, and drafts that have not been tried yet."""
-    calls = _suite_traffic(parts)
+    calls = _suite_traffic(context)
     avoided: dict[str, str] = {}
     for _ in range(MAX_STARTS):
-        parts.journal.emit(Progress(text="Exploring the service"))
-        with parts.target.serve(Code()) as live:
+        context.journal.emit(Progress(text="Exploring the service"))
+        with context.target.serve(Code()) as live:
             try:
-                return _explore_once(parts, live, calls, given, avoided)
+                return _explore_once(context, live, calls, given, avoided)
             except Disrupted as disruption:
                 route, what = disruption.args
                 avoided[route] = what
@@ -53,14 +54,14 @@ def explore(parts: Parts, given: Sequence[DraftRequest] = ()) -> Findings:
 
 
 def _explore_once(
-    parts: Parts, live: Live, calls: Sequence[Call], given: Sequence[DraftRequest], avoided: Mapping[str, str]
+    context: Context, live: Live, calls: Sequence[Call], given: Sequence[DraftRequest], avoided: Mapping[str, str]
 ) -> Findings:
-    settings, deadline = parts.settings, parts.budget.deadline
+    settings, deadline = context.settings, context.budget.deadline
     live.wait(deadline)
     environment = live.environment
-    if (before := settings.config.commands.before) and not (done := parts.shell.run(before, environment)).ok:
-        raise CannotJudge(parts.shell.failure(BEFORE, done), "Mend it, and draft again.")
-    files = parts.repo.fields(
+    if (before := settings.config.commands.before) and not (done := context.shell.run(before, environment)).ok:
+        raise CannotJudge(context.shell.failure(BEFORE, done), "Mend it, and draft again.")
+    files = context.repo.fields(
         "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", settings.from_root()
     )
     sources = _sources(settings.root, files)
@@ -87,7 +88,7 @@ def _explore_once(
     as_they_are += [
         each for n, each in enumerate(exact) if each not in exact[:n] and not caller.may_call(each.operation)
     ]
-    findings = Explorer(caller, api, others, parts.journal.redactor).explore(environment.variables, as_they_are)
+    findings = Explorer(caller, api, others, context.journal.redactor).explore(environment.variables, as_they_are)
     findings.drafts = [replace(each, is_vouched_for=not settings.takes_writes) for each in findings.drafts]
     if death := live.death():
         findings.problems.append(("The service", f"While it was explored, {death}."))
@@ -105,18 +106,18 @@ def _served_document(caller: Caller) -> openapi.Api | None:
     return next(filter(None, (openapi.parse_api(read(path) or b"", path, read, caller.url) for path in paths)), None)
 
 
-def _suite_traffic(parts: Parts) -> list[Call]:
+def _suite_traffic(context: Context) -> list[Call]:
     """Run the user's own invariants once, as `loopd check` would, and record what they ask."""
-    settings = parts.settings
+    settings = context.settings
     texts = suite_texts(suite_folder(settings))
     own = tuple(os.path.relpath(file, settings.project) for file, text in texts if MARK not in text[:100])
-    if not (own and settings.config.target.start) or settings.other_url:
+    if not (own and abilities(settings.config.target).starts_each_pass) or settings.other_url:
         return []
     try:
-        with parts.runner(Selection(own)) as runner:
+        with context.runner(Selection(own)) as runner:
             return [call for call in runner.run(Code()).calls() if not call.hidden]
     except SuiteBroken as problem:
-        parts.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
+        context.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
         return []
 
 

@@ -15,7 +15,7 @@ from loopd.errors import CannotJudge
 from loopd.redaction import Redactor
 from loopd.reports.values import DraftReport
 from loopd.results import BEFORE
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.targets.target import Code
 from loopd.text import one_line
 
@@ -24,16 +24,16 @@ EMPTY_LIST = "The list is empty and no row could be created, so only its status 
 PASSES: tuple[tuple[TrialRound, ...], ...] = (("forward", "backward"), ("backward", "spoiled"))
 
 
-def draft(parts: Parts, given: Sequence[DraftRequest] = ()) -> DraftReport:
-    settings, redactor = parts.settings, parts.journal.redactor
+def draft(context: Context, given: Sequence[DraftRequest] = ()) -> DraftReport:
+    settings, redactor = context.settings, context.journal.redactor
     folder = suite_folder(settings)
     texts = [text for _, text in suite_texts(folder)]
-    findings = explore(parts, given)
+    findings = explore(context, given)
     present = {name for text in texts for name in re.findall(r"(?m)^def (test_\w+)\(", text)}
     new = [each for each in findings.drafts if each.name not in present]
     dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}
     for rounds in PASSES:
-        dropped |= failures_of(parts, [each for each in new if each.name not in dropped], findings, rounds)
+        dropped |= failures_of(context, [each for each in new if each.name not in dropped], findings, rounds)
 
     def told(text: str) -> str:
         return one_line(redactor.body(text))
@@ -70,13 +70,13 @@ def _holds_secret(draft: Draft, findings: Findings, redactor: Redactor) -> bool:
 
 
 def failures_of(
-    parts: Parts, drafts: Sequence[Draft], findings: Findings, rounds: Sequence[TrialRound]
+    context: Context, drafts: Sequence[Draft], findings: Findings, rounds: Sequence[TrialRound]
 ) -> dict[str, str]:
     """Make one pass of the drafts, and give why each that did not hold failed."""
     if not drafts:
         return {}
     files = {f"test_{topic}.py": render(each, findings.definitions) for topic, each in _by_topic(drafts).items()}
-    with trial_runner(parts, files, rounds, {each.name: each.fault for each in drafts}) as runner:
+    with trial_runner(context, files, rounds, {each.name: each.fault for each in drafts}) as runner:
         results = runner.run(Code(recorded=False)).results
     failures = {each.name: "It was not run." for each in drafts}
     for result in sorted(results, key=lambda each: each.verdict != "passed"):

@@ -22,11 +22,12 @@ from loopd.languages.language import Language, lines_of
 from loopd.languages.sites import Site, words_in
 from loopd.locate.scope import is_vendored
 from loopd.results import Selection
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.steps.code_view import CodeView
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import DENIED
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code
 from loopd.text import decode
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
@@ -57,9 +58,9 @@ class Fault:
 class Planter:
     """It runs a suite on the user's code in the scratch worktree, first as it is and then with one fault at a time."""
 
-    def __init__(self, parts: Parts, runner: Runner) -> None:
-        self._parts, self._runner = parts, runner
-        self.clean = Code(parts.workspace.base.commit)
+    def __init__(self, context: Context, runner: Runner) -> None:
+        self._context, self._runner = context, runner
+        self.clean = Code(context.workspace.base.commit)
         self._files: dict[str, tuple[str, str]] = {}  # text and encoding
         self._seconds = 0.0  # that a pass may take
 
@@ -76,7 +77,7 @@ class Planter:
                 return False
             return not verdicts.having("infra") and not any(DENIED.search(each.log) for each in verdicts.results)
 
-        worked = self._parts.shell.sandbox.works(works)
+        worked = self._context.shell.sandbox.works(works)
         self._seconds = SLACK_SECONDS + SLACK_FACTOR * (time.monotonic() - began)
         if isinstance(last := passes[-1 if worked else 0], WillNotStart):
             raise last
@@ -84,9 +85,9 @@ class Planter:
 
     def faults(self, clean: Verdicts, about: str = "") -> list[Fault]:
         """List faults for the lines that the passing invariants ran."""
-        parts, coverage = self._parts, clean.coverage or Coverage()
-        scratch, commit = parts.workspace.scratch(), parts.workspace.base.commit
-        sources = CodeView(parts.repo, scratch, commit, parts.settings, Selection(), clean, coverage).sources
+        context, coverage = self._context, clean.coverage or Coverage()
+        scratch, commit = context.workspace.scratch(), context.workspace.base.commit
+        sources = CodeView(context.repo, scratch, commit, context.settings, Selection(), clean, coverage).sources
         ran: dict[str, set[int]] = defaultdict(set)
         for invariant in (*clean.passing, EVERY_INVARIANT):
             for file, lines in coverage.lines.get(invariant, {}).items():
@@ -111,13 +112,13 @@ class Planter:
         try:
             return self._runner.run(self.code_with(fault), seconds=self._seconds)
         except (WillNotStart, SuiteBroken, OverBudget):
-            self._parts.budget.seconds_left()  # the pass's own time running out ends nothing
+            self._context.budget.seconds_left()  # the pass's own time running out ends nothing
             return None
 
 
 def insist_on_planting(settings: Settings) -> None:
     target = settings.config.target
-    if not (target.start and target.disposable) or settings.other_url:
+    if not abilities(target).runs_many_versions or settings.other_url:
         raise UserError(
             "Planted faults run against the service's data, so they need a start target that is disposable.",
             "Set target.start. If its data is throwaway and its calls cost nothing, set target.disposable = true.",

@@ -16,7 +16,7 @@ from loopd.patch.rules import broken_rules
 from loopd.patch.values import Refused
 from loopd.reports.quoting import clip
 from loopd.results import Result
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.state.events import Progress
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
@@ -40,15 +40,15 @@ class InvariantProof(BaseModel):
     fault: str = ""
 
 
-def prove(parts: Parts, source: str, about: str = "") -> InvariantProof:
+def prove(context: Context, source: str, about: str = "") -> InvariantProof:
     """Try a pytest file. `about` says what it is for, which steers the faults."""
-    clean = parts.journal.redactor.text
-    if problem := problem_with(source, parts.settings.config.gate.allow):
+    clean = context.journal.redactor.text
+    if problem := problem_with(source, context.settings.config.gate.allow):
         return InvariantProof(verdict="unusable", message=clean(problem))
-    _admit_unreviewed_code(parts)
-    with trial_runner(parts, {FILE: source}) as runner:
+    _admit_unreviewed_code(context)
+    with trial_runner(context, {FILE: source}) as runner:
         try:
-            proof = _prove(parts, runner, f"{about} {source}")
+            proof = _prove(context, runner, f"{about} {source}")
         except SuiteBroken as error:
             proof = InvariantProof(verdict="unusable", message=error.problem)
     return InvariantProof(
@@ -67,30 +67,30 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
     return next((reason for rule, reason in broken if rule in _BARRED and rule not in allowed), "")
 
 
-def _admit_unreviewed_code(parts: Parts) -> None:
+def _admit_unreviewed_code(context: Context) -> None:
     """Treat the draft as a patch: it runs in the sandbox or not at all. Learn first what the service needs."""
 
     def starts() -> bool:
         try:
-            with parts.target.serve(Code(parts.workspace.base.commit)) as live:
-                live.wait(parts.budget.deadline)
+            with context.target.serve(Code(context.workspace.base.commit)) as live:
+                live.wait(context.budget.deadline)
         except WillNotStart:
             return False
         return True
 
-    parts.shell.sandbox.works(starts)
-    parts.shell.sandbox.admit_patch()
+    context.shell.sandbox.works(starts)
+    context.shell.sandbox.admit_patch()
 
 
-def _prove(parts: Parts, runner: Runner, about: str) -> InvariantProof:
-    planter, emit = Planter(parts, runner), parts.journal.emit
+def _prove(context: Context, runner: Runner, about: str) -> InvariantProof:
+    planter, emit = Planter(context, runner), context.journal.emit
     emit(Progress(text="Running the draft"))
     first = planter.run_clean()
     if refusal := _unless_it_passes(first) or _unless_it_passes(runner.run(planter.clean), is_rerun=True):
         return refusal
     if not any(result.exchange_count for result in first.results) and not first.calls():
         return InvariantProof(verdict="cannot-fail", message="It sends no request to the service.")
-    deadline, tried = time.monotonic() + parts.settings.config.fixer.builtin_seconds, 0
+    deadline, tried = time.monotonic() + context.settings.config.fixer.builtin_seconds, 0
     for tried, fault in enumerate(planter.faults(first, about)[:MOST_FAULTS], 1):
         emit(Progress(text=f"Planting fault {tried}, in {fault.file}"))
         if failure := _catches(planter, fault, first.calls()) and _catches(planter, fault, first.calls()):

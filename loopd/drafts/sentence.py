@@ -19,7 +19,7 @@ from loopd.fixers.llm.model import Model
 from loopd.redaction import Redactor
 from loopd.reports.quoting import Quote
 from loopd.reports.values import SentenceReport
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.state.events import Event, Progress, ProviderTried
 from loopd.text import one_line
 from loopd.traffic.calls import Call
@@ -46,15 +46,15 @@ class WrittenInvariant(BaseModel):
     source: str = Field(min_length=1, max_length=MAX_SOURCE_CHARS)
 
 
-def draft_from(sentence: str, parts: Parts, given: Sequence[DraftRequest] = ()) -> SentenceReport:
-    settings, journal = parts.settings, parts.journal
+def draft_from(sentence: str, context: Context, given: Sequence[DraftRequest] = ()) -> SentenceReport:
+    settings, journal = context.settings, context.journal
     if not sentence.strip() or len(sentence) > MAX_SENTENCE_CHARS:
         raise UserError(f"The sentence must have 1 to {MAX_SENTENCE_CHARS:,} characters.", "Say what must be true.")
     folder = suite_folder(settings)
     insist_on_planting(settings)
-    written = _ask(parts, sentence, given)
+    written = _ask(context, sentence, given)
     source = written.source.rstrip() + "\n"
-    proof = prove(parts, source, sentence)
+    proof = prove(context, source, sentence)
     file = None
     if proof.verdict == "proved":
         file = os.path.relpath(write_new(folder, file_name(written.name), source), settings.project)
@@ -66,13 +66,13 @@ def file_name(name: str) -> str:
     return f"test_{'_'.join(words[words[:1] == ['test'] :])[:60].strip('_') or 'draft'}.py"
 
 
-def _ask(parts: Parts, sentence: str, given: Sequence[DraftRequest]) -> WrittenInvariant:
-    settings, journal = parts.settings, parts.journal
+def _ask(context: Context, sentence: str, given: Sequence[DraftRequest]) -> WrittenInvariant:
+    settings, journal = context.settings, context.journal
     config, variables = settings.config, (settings.environ, settings.dotenv)
     endpoints = [each for each in presets.resolve(config, *variables) if isinstance(each, presets.Endpoint)]
     if not endpoints:
         raise UserError("Drafting from a sentence needs a model.", presets.how_to_get_a_model(config, *variables))
-    question = _question(sentence, explore(parts, given), journal.redactor)
+    question = _question(sentence, explore(context, given), journal.redactor)
 
     def tell_failures(event: Event) -> None:
         if not (isinstance(event, ProviderTried) and event.result == "patch"):
@@ -80,7 +80,7 @@ def _ask(parts: Parts, sentence: str, given: Sequence[DraftRequest]) -> WrittenI
 
     for endpoint in endpoints:
         journal.emit(Progress(text=f"Asking {endpoint.name}"))
-        model = Model(endpoint, journal.redactor, parts.budget, tell_failures)
+        model = Model(endpoint, journal.redactor, context.budget, tell_failures)
         if written := model.ask_for(WrittenInvariant, SYSTEM, question):
             return written
     last = journal.record.all(ProviderTried)[-1]

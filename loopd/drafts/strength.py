@@ -11,7 +11,7 @@ from loopd.errors import CannotJudge, OverBudget, WillNotStart
 from loopd.repo.git import Repo
 from loopd.reports.values import StrengthReport, Survivor
 from loopd.results import Selection
-from loopd.run.parts import Parts, open_parts
+from loopd.run.context import Context, open_context
 from loopd.state.events import ChangedReply, Emit, Progress
 from loopd.steps.runner import Runner
 
@@ -22,19 +22,19 @@ def strength(
     repo: Repo, settings: Settings, selection: Selection, seconds: float, views: Iterable[Emit] = ()
 ) -> StrengthReport:
     insist_on_planting(settings)
-    with open_parts(repo, settings, views) as parts, parts.runner(selection) as runner:
-        return _measure(parts, runner, time.monotonic() + seconds)
+    with open_context(repo, settings, views) as context, context.runner(selection) as runner:
+        return _measure(context, runner, time.monotonic() + seconds)
 
 
-def _measure(parts: Parts, runner: Runner, deadline: float) -> StrengthReport:
-    planter, journal = Planter(parts, runner), parts.journal
+def _measure(context: Context, runner: Runner, deadline: float) -> StrengthReport:
+    planter, journal = Planter(context, runner), context.journal
     journal.emit(Progress(text="Running the invariants"))
     traced, plain = planter.run_clean(), runner.record(planter.clean)
     # One that fails without any fault would seem to catch them all.
     if not (steady := traced.having("passed") & plain.having("passed")):
         raise CannotJudge("No invariant passes, so none can catch a fault.", "`loopd check` says why.")
     faults, calls = planter.faults(traced), plain.calls()
-    behaviour = parts.behaviour()
+    behaviour = context.behaviour()
     behaviour.remember(planter.clean, calls)
     outcomes: list[Survivor | Literal["caught", "unusable"]] = []
 

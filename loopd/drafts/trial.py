@@ -11,7 +11,7 @@ from typing import Literal
 
 from loopd.config.schema import SuiteConfig
 from loopd.results import Job, Result, Results, Selection, Suite
-from loopd.run.parts import Parts
+from loopd.run.context import Context
 from loopd.steps.runner import Runner
 from loopd.suites.pytest_suite import PytestSuite
 from loopd.system.orphans import RUN_TAG
@@ -54,20 +54,22 @@ class TrialSuite:
 
 @contextmanager
 def trial_runner(
-    parts: Parts,
+    context: Context,
     files: Mapping[str, str],
     rounds: Sequence[TrialRound] = ("forward",),
     faults: Mapping[str, str] | None = None,
 ) -> Iterator[Runner]:
     """Give a runner whose suite is these files, by their plain names."""
-    config, own = parts.settings.config, parts.settings.config.suite
+    config, own = context.settings.config, context.settings.config.suite
     suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
     loop = config.loop.model_copy(update={"record": True})  # a proof rests on the replies
-    settings = replace(parts.settings, config=config.model_copy(update={"suite": suite, "loop": loop}))
-    env = {**parts.shell.env, RUN_TAG: parts.shell.run_id}
+    settings = replace(context.settings, config=config.model_copy(update={"suite": suite, "loop": loop}))
+    env = {**context.shell.env, RUN_TAG: context.shell.run_id}
     pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env)
     with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
-        yield Runner(parts.target, trial, parts.shell, settings, parts.budget, parts.journal.emit, blames_code=True)
+        yield Runner(
+            context.target, trial, context.shell, settings, context.budget, context.journal.emit, blames_code=True
+        )
 
 
 def failed_an_assertion(result: Result) -> bool:

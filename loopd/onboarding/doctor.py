@@ -14,7 +14,8 @@ from loopd.onboarding import git_checks, service_checks
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.reports.values import Check, DoctorReport
-from loopd.run import wiring
+from loopd.run.secrets import redactor_for
+from loopd.targets.abilities import abilities
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
@@ -32,7 +33,7 @@ def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[C
             for check in _without_settings(error):
                 add(check)
             return DoctorReport(checks)
-        redactor = wiring.redactor_for(settings)
+        redactor = redactor_for(settings)
         add(_config(settings))
         for check in git_checks.state(repo):
             add(check)
@@ -75,17 +76,17 @@ def _config(settings: Settings) -> Check:
 def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Check], None]) -> None:
     with ExitStack() as stack:
         try:
-            shell, workspace = stack.enter_context(service_checks.trial_run(repo, settings))
+            context = stack.enter_context(service_checks.trial_run(repo, settings))
         except Busy:
             raise
         except UserError as error:
             add(Check.failed("target", error))
             return
         try:
-            add(git_checks.hooks(repo, wiring.make_committer(repo, settings, workspace, shell), can_sign))
+            add(git_checks.hooks(repo, context.committer, can_sign))
         except UserError as error:
             add(Check.failed("git.hooks", error))
-        for check in service_checks.examine(repo, settings, workspace, shell, shell.ledger):
+        for check in service_checks.examine(context):
             add(check)
 
 
@@ -99,7 +100,7 @@ def _providers(settings: Settings) -> Iterator[Check]:
     for each in chain:
         if isinstance(each, presets.Endpoint):
             yield _model(each)
-        elif target.start and target.disposable:
+        elif abilities(target).runs_many_versions:
             yield Check("provider.builtin", "ok", "It needs no key.")
         else:
             message = "It is passed over: it runs many versions of the service, so it needs a disposable start target."

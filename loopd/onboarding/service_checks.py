@@ -14,14 +14,16 @@ from loopd.repo.workspace import Workspace
 from loopd.reports.values import Check
 from loopd.reports.words import tally
 from loopd.results import Selection
-from loopd.run import wiring
-from loopd.state.notes import NoteFolder, open_ledger
+from loopd.run.context import Context
+from loopd.run.recovery import forget_run
+from loopd.state.notes import NoteFolder
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import REMEDY, fail_differently
 from loopd.suites.interpreter import find_python
 from loopd.suites.selecting import pytest_paths
 from loopd.system import lock
+from loopd.targets.abilities import abilities
 from loopd.targets.isolation import DATABASES_NOTE, database_warning
 from loopd.targets.missing_lines import explain_harmlessly
 from loopd.targets.reloading import UNCONFINED
@@ -34,47 +36,40 @@ MOST_LISTED = 5
 
 
 @contextmanager
-def trial_run(repo: Repo, settings: Settings) -> Iterator[tuple[Shell, Workspace]]:
-    """Hold the repo as a run does, for passes that leave no record."""
-    ledger, run_id = open_ledger(repo.home), wiring.new_run_id()
-    with lock.held(repo.home):
-        if any(not name.startswith(DATABASES_NOTE) for name in ledger.names()):
-            # Cleaning up may change the tree, and starting a service would overwrite the notes that it needs.
+def trial_run(repo: Repo, settings: Settings) -> Iterator[Context]:
+    """Hold the repo as a run does, but leave a killed run's remains alone, since cleaning up may change the tree."""
+    context = Context(repo, settings)
+    with lock.held(repo.home), closing(context):
+        if any(not name.startswith(DATABASES_NOTE) for name in context.ledger.names()):
             problem = "Not tried, since an interrupted run has left something half done."
             raise UserError(problem, "Run `loopd check`, which cleans up after it.")
-        shell = wiring.make_shell(settings, run_id, ledger)
-        ledger.put("run", {"run_id": run_id})  # so that the next run finds our processes, if we are killed
-        try:
-            with closing(wiring.make_workspace(repo, settings, shell, emit=lambda _: None)) as workspace:
-                yield shell, workspace
-        finally:
-            if all(name == "run" or name.startswith(DATABASES_NOTE) for name in ledger.names()):
-                ledger.drop("run")
+        context.ledger.put("run", {"run_id": context.run_id})  # so that the next run finds our processes
+        context.cleanup.callback(forget_run, context.ledger, context.run_id)
+        yield context
 
 
 def sandbox_advice(repo: Repo, settings: Settings, with_suite: bool) -> str:
     """Say what a new set-up lacks for the sandbox. Without the suite, nothing outside the limits is changed."""
-    with trial_run(repo, settings) as (shell, workspace):
-        if untried := shell.sandbox.why_untried():
+    with trial_run(repo, settings) as context:
+        if untried := context.shell.sandbox.why_untried():
             return str(untried)
         if with_suite:
-            checks = {check.name: check for check in examine(repo, settings, workspace, shell, shell.ledger)}
+            checks = {check.name: check for check in examine(context)}
             return checks["sandbox"].message if "sandbox" in checks and checks["sandbox"].status == "warning" else ""
-        with closing(wiring.make_target(repo, settings, workspace, shell, shell.ledger)) as target:
 
-            def starts() -> bool:
-                with suppress(WillNotStart):
-                    _come_up(target, Code(workspace.base.commit), Budget(settings.config.budget))
-                    return True
-                return False
+        def starts() -> bool:
+            with suppress(WillNotStart):
+                _come_up(context.target, Code(context.workspace.base.commit), context.budget)
+                return True
+            return False
 
-            needs = explain_harmlessly(shell.sandbox, starts)
+        needs = explain_harmlessly(context.shell.sandbox, starts)
     return needs and f"The service does not start in the sandbox, so patches would be proposed untried.\n{needs}"
 
 
-def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, ledger: NoteFolder) -> Iterator[Check]:
-    config, budget, target = settings.config, Budget(settings.config.budget), None
-    database = _database(settings, shell, ledger)
+def examine(context: Context) -> Iterator[Check]:
+    settings, config, shell, budget, target = context.settings, context.config, context.shell, context.budget, None
+    database = _database(settings, shell, context.ledger)
     if database:
         yield database
     with ExitStack() as cleanup:
@@ -82,9 +77,8 @@ def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, 
             yield Check("target", "skipped", "Not tried, since it has no database.")
         else:
             try:
-                ready = cleanup.enter_context(closing(wiring.make_target(repo, settings, workspace, shell, ledger)))
-                yield _target(config.target, _come_up(ready, Code(), budget))
-                target = ready
+                yield _target(config.target, _come_up(context.target, Code(), budget))
+                target = context.target
             except UserError as error:
                 yield Check.failed("target", error)
         runner, here = None, None
@@ -95,17 +89,16 @@ def examine(repo: Repo, settings: Settings, workspace: Workspace, shell: Shell, 
             elif config.suite.kind == "testsprite" or not config.suite.rerun:
                 yield Check("suite", "skipped", "Not run, since it may cost money. `loopd check` runs it.")
             else:
-                suite = cleanup.enter_context(closing(wiring.open_suite(settings, Selection(), shell)))
-                runner = Runner(target, suite, shell, settings, budget, emit=lambda _: None)
+                runner = cleanup.enter_context(context.runner(Selection()))
                 here = runner.run(Code())
                 yield _suite(here)
         except UserError as error:
             yield Check.failed("suite", error)
-        if config.target.start and not target:
+        if context.abilities.starts_each_pass and not target:
             yield Check("worktree", "skipped", "The target is not up.")
-        elif config.target.start and target:
-            yield from _worktree_and_sandbox(target, workspace, shell, budget, runner, here)
-        elif config.target.reload:
+        elif context.abilities.starts_each_pass and target:
+            yield from _worktree_and_sandbox(target, context.workspace, shell, budget, runner, here)
+        elif context.abilities.follows_the_tree:
             yield _sandbox(shell.sandbox)
 
 
@@ -155,7 +148,7 @@ def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | N
 def _sandbox(sandbox: Sandbox) -> Check:
     if sandbox.target.sandbox == "off":
         return Check("sandbox", "skipped", 'target.sandbox is "off".')
-    if untried := Untried(*UNCONFINED) if sandbox.target.reload else sandbox.why_untried():
+    if untried := sandbox.why_untried() if abilities(sandbox.target).starts_each_pass else Untried(*UNCONFINED):
         message = f"A run would propose its patches untried: {untried.cause}.\n{untried.remedy}"
         return Check("sandbox", "warning", message)
     if lack := sandbox.lack():
@@ -165,9 +158,9 @@ def _sandbox(sandbox: Sandbox) -> Check:
 
 
 def _target(config: TargetConfig, seconds: float) -> Check:
-    if config.start:
+    if abilities(config).starts_each_pass:
         return Check("target", "ok", f"It started, and was ready in {seconds:.1f} s.")
-    if config.deploy or config.reload:
+    if abilities(config).takes_patches:
         return Check("target", "ok", f"{config.url} is ready. Making a patch live there was not tried.")
     remedy = "To have patches proven and landed, set target.start, target.deploy or target.reload."
     return Check("target", "warning", f"{config.url} is ready, but patches for it can only be proposed.", remedy)

@@ -1,1 +1,1 @@
-"""One run from end to end: wiring, recovery, memory, and the entry in LOOP.md."""
+"""One run from end to end: its objects, recovery, memory, and the entry in LOOP.md."""

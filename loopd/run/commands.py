@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 from loopd import hidden
 from loopd.config.schema import Config
 from loopd.errors import WillNotStart
-from loopd.repo.git import Repo
 from loopd.results import START
 from loopd.run.baseline import Baseline
-from loopd.run.memory import Memory
+from loopd.run.context import Context
 from loopd.run.request import Request
 from loopd.run.summing_up import NOT_STARTED
 from loopd.state.events import Outcome, Ratcheted, RunEnded
@@ -17,27 +16,26 @@ from loopd.state.record import Record
 from loopd.state.store import Journal
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
+from loopd.targets.abilities import abilities
 from loopd.text import count
 
 if TYPE_CHECKING:
-    from loopd.run.mending import Mending
+    from loopd.run.fixing import Fixing
 
 SUSPECTS_REPORTED = 10
 
 
 def verify_and_mend(
+    context: Context,
     request: Request,
-    repo: Repo,
-    config: Config,
-    journal: Journal,
     verifier: Verifier,
-    memory: Memory,
     baseline: Baseline | None,
-    mending: Callable[[], "Mending"],
+    fixing: Callable[[], "Fixing"],
     judged: Callable[[Verdicts], None],
 ) -> tuple[RunEnded, bool]:
     """Give the run's ending, and whether it set out to mend."""
-    suite, target, mends = config.suite, config.target, request.command == "run"
+    repo, config, journal, memory = context.repo, context.config, context.journal, context.memory
+    suite, mends = config.suite, request.command == "run"
 
     def ratchet(verdicts: Verdicts) -> list[Ratcheted]:
         found = memory.ratchet(verdicts, request.selection)
@@ -45,16 +43,16 @@ def verify_and_mend(
             journal.emit(change)
         return found
 
-    final = first = verify(verifier, config, journal, on_red=lambda: mending().warm())
+    final = first = verify(verifier, config, journal, on_red=lambda: fixing().providers.warm())
     changes = ratchet(first)
 
     if first.fixable(suite) and not first.obstacle:
         if mends and request.worth_mending:
             mends = request.worth_mending(first.fixable(suite))
         if mends:
-            final = mending().mend(first)
+            final = fixing().mend(first)
         elif request.explain:
-            mending().explain(first)
+            fixing().explain(first)
 
     if START in first.by_id:  # only now could the suite be seen
         changes = ratchet(final)
@@ -62,14 +60,14 @@ def verify_and_mend(
     accepted = request.accept or (mends and suite.ratchet == "report")
     head = journal.record.start.head if final.commit == first.commit else repo.head()
     judged(final)
-    memory.learn(final, head, bool(target.start or target.version) and not final.untested, changes, accepted)
+    memory.learn(final, head, context.abilities.names_its_code and not final.untested, changes, accepted)
     if baseline and (mended := baseline.learn(final.results, head)):
         text = f"{count(mended, 'known failure')} passed, and will block from now on."
         journal.note("baseline", f"{text} Run `loopd baseline` and commit its file, so that other clones know.")
     if intermittent := hidden.visible(final.by_id[each] for each in sorted(final.intermittent)):
         text = f"Intermittent, on the same code: {hidden.names(intermittent)}."
         journal.note("intermittent", f"{text} A few passes prove no patch for such a failure, so none lands for it.")
-    end = ending(final, journal.record, config, mending)
+    end = ending(final, journal.record, config, fixing)
     if changes and suite.ratchet == "fail" and not request.accept and end.outcome != "proposed":
         message = "The suite asks less than it did. If that is meant, run `loopd check --accept`."
         end = end.model_copy(update={"outcome": "red", "message": message})
@@ -82,7 +80,7 @@ def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callabl
     except WillNotStart:
         journal.note(NOT_STARTED, "The service did not come up, so no invariant ran.")
         raise
-    if not config.target.start and not config.target.version:
+    if not abilities(config.target).names_its_code:
         journal.note("version", "The served commit is unknown. Set target.version to have loopd check it.")
     if config.suite.kind == "testsprite":
         text = "TestSprite calls the URL that is saved in its environment. loopd cannot tell if that is this one."
@@ -92,7 +90,7 @@ def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callabl
     return first
 
 
-def ending(final: Verdicts, record: Record, config: Config, mending: Callable[[], "Mending"]) -> RunEnded:
+def ending(final: Verdicts, record: Record, config: Config, fixing: Callable[[], "Fixing"]) -> RunEnded:
     statuses = {patch.settled.status for patch in record.patches}
     outcome: Outcome = final.outcome(config.suite)
     if "proposed" in statuses:
@@ -101,7 +99,7 @@ def ending(final: Verdicts, record: Record, config: Config, mending: Callable[[]
         outcome = "fixed"
 
     failing = final.failing(config.suite)
-    suspects = mending().suspects(final) if failing else {}
+    suspects = fixing().suspects(final) if failing else {}
     findings = tuple(
         finding(result, suspects.get(result.id, ())[:SUSPECTS_REPORTED] if result.id in failing else ())
         for result in final.reported

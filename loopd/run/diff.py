@@ -8,7 +8,7 @@ from loopd.errors import CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.repo.git import Repo
 from loopd.reports.values import DiffReport
 from loopd.results import BEFORE, START, Selection
-from loopd.run.parts import Parts, open_parts
+from loopd.run.context import Context, open_context
 from loopd.state.events import Emit, Progress, Unreached
 from loopd.steps.behaviour import insist_on_a_disposable_target
 from loopd.targets.target import Code
@@ -26,22 +26,22 @@ def diff(
     For a coding agent, pass `with_hidden=False`: the calls of hidden invariants are then not sent.
     """
     insist_on_a_disposable_target(settings)
-    with open_parts(repo, settings, views) as parts:
+    with open_context(repo, settings, views) as context:
         try:
-            return _compare(parts, _old_commit(parts, ref), with_hidden)
+            return _compare(context, _old_commit(context, ref), with_hidden)
         except OverBudget as spent:
             raise CannotJudge(f"Stopped early: {spent}.", "Raise that budget in loopd.toml.") from None
         except UserError as error:  # it may quote what the service printed
-            clean = parts.journal.redactor.text
+            clean = context.journal.redactor.text
             raise type(error)(clean(error.problem), clean(error.remedy)) from None
 
 
-def _old_commit(parts: Parts, ref: str | None) -> str:
+def _old_commit(context: Context, ref: str | None) -> str:
     if ref is not None:
-        if commit := parts.repo.resolve(ref) if ref.isprintable() and ref.strip() else None:
+        if commit := context.repo.resolve(ref) if ref.isprintable() and ref.strip() else None:
             return commit
         raise UserError(f"{ref!r} names no commit here.", "Check it. A shallow clone needs `git fetch --unshallow`.")
-    if commit := parts.memory.last_green(START):
+    if commit := context.memory.last_green(START):
         return commit
     raise UserError(
         "There is no last green commit to compare with.",
@@ -49,17 +49,17 @@ def _old_commit(parts: Parts, ref: str | None) -> str:
     )
 
 
-def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
-    repo, journal, workspace = parts.repo, parts.journal, parts.workspace
+def _compare(context: Context, commit: str, with_hidden: bool) -> DiffReport:
+    repo, journal, workspace = context.repo, context.journal, context.workspace
     old, new = Code(commit), Code(workspace.base.commit)
-    recorded = _record(parts, old, new)
+    recorded = _record(context, old, new)
     calls = [call for call in recorded if with_hidden or not call.hidden]
     if not any(call.replayable for call in calls):
         raise CannotJudge(
             "The invariants made no request that can be replayed.",
             "Have them call the address in TARGET_URL. Recording needs plain http, and a suite that runs here.",
         )
-    behaviour = parts.behaviour()
+    behaviour = context.behaviour()
     # Identical code still runs, since a linked file or a dependency may be what changed.
     found = behaviour.compare(old, new, calls, NEIGHBOURS, thorough=True)
     notes = []
@@ -76,10 +76,10 @@ def _compare(parts: Parts, commit: str, with_hidden: bool) -> DiffReport:
     return DiffReport(commit, found.changes, unreached, tuple(map(clean, found.untraced)), found.requests, tuple(notes))
 
 
-def _record(parts: Parts, old: Code, new: Code) -> Sequence[Call]:
+def _record(context: Context, old: Code, new: Code) -> Sequence[Call]:
     """Record today's invariants. One that fails stops short, so the old version may then see more of their calls."""
-    parts.journal.emit(Progress(text="Recording the requests of the invariants"))
-    with parts.runner(Selection()) as runner:
+    context.journal.emit(Progress(text="Recording the requests of the invariants"))
+    with context.runner(Selection()) as runner:
         try:
             verdicts = runner.record(new)
         except WillNotStart as error:

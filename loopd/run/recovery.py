@@ -1,11 +1,8 @@
 """Clean up after a run that was killed, from the notes that it left in the ledger."""
 
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.repo import edits, publish
 from loopd.repo.git import Repo
@@ -14,9 +11,7 @@ from loopd.state.notes import NoteFolder
 from loopd.state.store import Journal, Store
 from loopd.system import orphans
 from loopd.targets.isolation import DATABASES_NOTE
-from loopd.targets.reloading import Reloading
 from loopd.targets.shell import Shell, database_server, run_name
-from loopd.targets.target import Target
 
 _LEFT_HALF_DONE = {"publish", "edits", "service", "landing"}
 
@@ -64,14 +59,8 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
     ledger.drop("run")
 
 
-def reloaded_after_recovery(
-    ledger: NoteFolder, config: TargetConfig, target: Callable[[], Target]
-) -> AbstractContextManager[None]:
-    """Wait for the dev server if a killed run's patch comes out of the files, or that patch would still answer."""
-    is_in_the_files = (ledger.get("edits") or {}).get("files") and not ledger.get("publish")
-    if is_in_the_files and config.reload and config.url and isinstance(made := target(), Reloading):
-        return made.reloaded()
-    return nullcontext()
+def has_a_patch_in_the_files(ledger: NoteFolder) -> bool:
+    return bool((ledger.get("edits") or {}).get("files")) and not ledger.get("publish")
 
 
 def forget_run(ledger: NoteFolder, run_id: str) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from loopd.config.schema import Config
 from loopd.errors import UserError
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
@@ -12,6 +11,7 @@ from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.repo.workspace import run_ref
 from loopd.run import commands
+from loopd.run.context import Context
 from loopd.state.events import Event, PatchSettled, RunEnded
 from loopd.state.notes import NoteFolder
 from loopd.state.record import PatchStory, Record
@@ -23,23 +23,21 @@ from loopd.system.process import uninterrupted
 from loopd.text import one_line
 
 if TYPE_CHECKING:
-    from loopd.run.mending import Mending
+    from loopd.run.fixing import Fixing
 
 
 def apply(
+    context: Context,
     source: Record,
-    repo: Repo,
-    store: Store,
-    config: Config,
-    journal: Journal,
     verifier: Verifier,
-    mending: "Mending",
+    fixing: "Fixing",
     judged: Callable[[Verdicts], None],
 ) -> RunEnded:
     """Land a run's proposed patches, through the same verification as any landing, where the target allows one."""
+    repo, store, config, journal = context.repo, context.store, context.config, context.journal
     patches = _patches(source, "proposed")
     commits = [_commit_of(patch, source, repo) for patch in patches]
-    can_verify = config.target.takes_patches
+    can_verify = context.abilities.takes_patches
     first = commands.verify(verifier, config, journal, on_red=lambda: None) if can_verify else Verdicts(())
     if first.obstacle:
         raise UserError("The patches cannot be verified here.", first.obstacle)
@@ -47,11 +45,11 @@ def apply(
     for patch, commit in zip(patches, commits, strict=True):
         journal.emit(patch.tried.model_copy(update={"commit": commit}))
     journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
-    final = mending.land(source.start.run_id, list(zip(patches, commits, strict=True)), first)
+    final = fixing.land(source.start.run_id, list(zip(patches, commits, strict=True)), first)
     _tell(store, source, [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"])
     if can_verify:
         judged(final)
-    end = commands.ending(final, journal.record, config, lambda: mending)
+    end = commands.ending(final, journal.record, config, lambda: fixing)
     if not can_verify and end.outcome != "proposed":
         end = RunEnded(outcome="applied", message="The patches are in, unverified. Deploy them and run loopd again.")
     return end

@@ -5,12 +5,11 @@ import hashlib
 import time
 import traceback
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
-from functools import cache, cached_property, partial
+from contextlib import closing, suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from loopd import __version__
-from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import Busy, CannotJudge, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
@@ -18,17 +17,17 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
 from loopd.reports import words
 from loopd.reports.markdown import entry
-from loopd.run import commands, proposals, replay, wiring
+from loopd.run import commands, proposals, replay
 from loopd.run.baseline import Baseline
 from loopd.run.checks import CheckInProgress
+from loopd.run.context import Context
 from loopd.run.loop_md import LoopMd
-from loopd.run.memory import Memory
 from loopd.run.pruning import prune
-from loopd.run.recovery import forget_run, recover, reloaded_after_recovery
+from loopd.run.recovery import forget_run
 from loopd.run.request import Request
 from loopd.state.checks import CheckLog
 from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted, UncommittedSeen
-from loopd.state.notes import NoteFolder, open_ledger
+from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
 from loopd.steps.blame import Blame
@@ -37,16 +36,15 @@ from loopd.steps.verifier import Verifier
 from loopd.system import lock
 from loopd.system.files import write_whole
 from loopd.system.process import uninterrupted
-from loopd.targets.target import Target
 
 if TYPE_CHECKING:
-    from loopd.run.mending import Mending
+    from loopd.run.fixing import Fixing
 
 
 def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Emit] = ()) -> Record:
     """Make one run. Whatever happens, a stop signal under `process.stoppable` too, becomes the record's outcome."""
-    store, ledger = Store.of(repo.home, settings), open_ledger(repo.home)
-    journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), views)
+    context = Context(repo, settings, views)
+    store, ledger, journal = context.store, context.ledger, context.journal
     target, branch = settings.config.target, repo.branch()
     start = RunStarted(
         run_id=journal.run_id,
@@ -65,7 +63,7 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
             journal.store = store
             journal.emit(start)
             try:
-                end = _Session(request, repo, settings, store, ledger, journal).run()
+                end = _Session(context, request).run()
             except OSError:
                 raise  # a full disk, most likely: the ledger stays, and the next run treats this one as killed
             except (Exception, Interrupted) as error:
@@ -86,28 +84,23 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
 class _Session:
     """What happens while a run holds the lock."""
 
-    def __init__(
-        self, request: Request, repo: Repo, settings: Settings, store: Store, ledger: NoteFolder, journal: Journal
-    ) -> None:
-        self.request, self.repo, self.settings, self.config = request, repo, settings, settings.config
-        self.store, self.ledger, self.journal, self.run_id = store, ledger, journal, journal.run_id
-        self.shell = wiring.make_shell(settings, self.run_id, ledger)
-        self.workspace = wiring.make_workspace(repo, settings, self.shell, journal.emit)
-        self.committer = wiring.make_committer(repo, settings, self.workspace, self.shell)
-        self.loop_md = LoopMd(repo, settings, journal, ledger, self.committer)
+    def __init__(self, context: Context, request: Request) -> None:
+        self.context, self.request = context, request
+        self.repo, self.settings, self.config = context.repo, context.settings, context.config
+        self.store, self.ledger, self.journal, self.run_id = (
+            context.store,
+            context.ledger,
+            context.journal,
+            context.run_id,
+        )
+        self.loop_md = LoopMd(self.repo, self.settings, self.journal, self.ledger, context.committer)
         self.check: CheckInProgress | None = None
 
-    @cached_property
-    def target(self) -> Target:
-        """Make the target when it is first wanted, since `revert` works without one."""
-        return wiring.make_target(self.repo, self.settings, self.workspace, self.shell, self.ledger, self.journal)
-
     def run(self) -> RunEnded:
-        with ExitStack() as cleanup:
-            cleanup.callback(self.workspace.close)
+        with closing(self.context):
             self._begin()
             try:
-                end, noteworthy = self._command(cleanup)
+                end, noteworthy = self._command()
             except (Interrupted, OSError):
                 self._restore_deployment()
                 raise
@@ -124,25 +117,22 @@ class _Session:
         return end
 
     def _begin(self) -> None:
-        if self.ledger.names():
-            with reloaded_after_recovery(self.ledger, self.config.target, lambda: self.target):
-                recover(self.repo, self.ledger, self.store, self.shell, self.journal)
-        self.ledger.put("run", {"run_id": self.run_id})
+        self.context.begin()
         if self.request.command != "check":
             self.store.unrecorded.put(self.run_id, {"project": self.settings.from_root()})
         if problem := self._restore_deployment():
             raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
 
-    def _command(self, cleanup: ExitStack) -> tuple[RunEnded, bool]:
+    def _command(self) -> tuple[RunEnded, bool]:
         """Do what was asked. Give the ending, and whether it belongs in LOOP.md."""
         request, repo, settings, config = self.request, self.repo, self.settings, self.config
-        store, ledger, journal, workspace, shell = self.store, self.ledger, self.journal, self.workspace, self.shell
+        context, store, ledger, journal = self.context, self.store, self.ledger, self.journal
         if request.command != "check" and journal.record.start.head is None:
             raise UserError("This repo has no commits yet, so a patch has nowhere to land.", "Commit your files first.")
         is_replay = request.command in ("apply", "revert")
         source = proposals.own_run(store, request.subject, settings, request.command) if is_replay else None
         if source and request.command == "revert":
-            return replay.revert(source, repo, store, ledger, journal, self.committer), True
+            return replay.revert(source, repo, store, ledger, journal, context.committer), True
 
         check = CheckInProgress(
             request, repo, settings, CheckLog(store.notes, settings.from_root()), journal.record.start
@@ -154,45 +144,41 @@ class _Session:
         # A mistake in the providers should not wait for a red day to show.
         asks = request.command == "run" and not request.patch
         endpoints = presets.resolve(config, settings.environ, settings.dotenv) if asks else ()
-        target, budget = self.target, Budget(config.budget)
-        cleanup.callback(target.close)
-        suite = request.suite or cleanup.enter_context(closing(wiring.open_suite(settings, request.selection, shell)))
-        memory = Memory(repo, store, settings.from_root(), journal.redactor)
+        runner = context.cleanup.enter_context(context.runner(request.selection, request.suite))
         baseline = Baseline(settings, repo, store.notes, journal.redactor) if request.with_baseline else None
+        if baseline:
+            runner.is_known = baseline.knows
+        verifier = self._verifier(runner)
 
         @cache
-        def last_green(invariant: str) -> str | None:
-            return request.since or memory.last_green(invariant)
+        def fixing() -> "Fixing":
+            from loopd.run.fixing import Fixing  # noqa: PLC0415
 
-        runner = Runner(
-            target, suite, shell, settings, budget, journal.emit, baseline.knows if baseline else lambda _: False
-        )
-        blame = Blame(config.target, repo, workspace, runner, target, journal, last_green)
-        in_worktree = bool(config.target.start or (config.target.deploy and request.command != "check"))
-        verifier = Verifier(
-            runner, target, shell, blame, settings, budget, journal, lambda: workspace.base.commit, in_worktree
-        )
+            return Fixing(context, request, verifier, endpoints)
 
-        @cache
-        def mending() -> "Mending":
-            from loopd.run.mending import Mending  # noqa: PLC0415
-
-            return Mending(
-                request, settings, endpoints,
-                repo=repo, workspace=workspace, committer=self.committer, shell=shell, target=target, runner=runner,
-                verifier=verifier, last_green=last_green, budget=budget, journal=journal, ledger=ledger,
-                store=store,
-            )  # fmt: skip
-
-        judged = partial(check.judged, memory=memory)
+        judged = partial(check.judged, memory=context.memory)
         if source:
-            return replay.apply(source, repo, store, config, journal, verifier, mending(), judged), True
-        end, mends = commands.verify_and_mend(
-            request, repo, config, journal, verifier, memory, baseline, mending, judged
-        )
+            return replay.apply(context, source, verifier, fixing(), judged), True
+        end, mends = commands.verify_and_mend(context, request, verifier, baseline, fixing, judged)
         return end, mends and (
             end.outcome != "green" or bool(journal.record.all(Ratcheted)) or not self.loop_md.was_green()
         )
+
+    def _verifier(self, runner: Runner) -> Verifier:
+        context, can = self.context, self.context.abilities
+
+        @cache
+        def last_green(invariant: str) -> str | None:
+            return self.request.since or context.memory.last_green(invariant)
+
+        blame = Blame(
+            self.config.target, self.repo, context.workspace, runner, context.target, self.journal, last_green
+        )
+        in_worktree = can.starts_each_pass or (can.serves_only_commits and self.request.command != "check")
+        return Verifier(
+            runner, context.target, context.shell, blame, self.settings, context.budget, self.journal,
+            lambda: context.workspace.base.commit, in_worktree,
+        )  # fmt: skip
 
     def _finish(self, end: RunEnded, noteworthy: bool) -> RunEnded:
         if end.outcome == "proposed":
@@ -231,10 +217,10 @@ class _Session:
 
     def _restore_deployment(self) -> str | None:
         """Have the URL serve the user's branch again, and say what went wrong if anything did."""
-        if not self.config.target.deploy or not self.ledger.get("deploy"):
+        if not self.context.abilities.serves_only_commits or not self.ledger.get("deploy"):
             return None
         try:
-            if told := self.target.restore():
+            if told := self.context.target.restore():
                 self.journal.note("deploy", told)
         except UserError as error:
             return (
@@ -247,15 +233,15 @@ class _Session:
         write_whole(file, entry(record).encode())
         outcome, branch = record.end.outcome, record.end.branch or record.start.branch or ""
         aimed_at = sorted({each for patch in record.patches for each in patch.tried.invariants})
-        environment = self.shell.environment(self.repo.root).with_variables(
+        environment = self.context.shell.environment(self.repo.root).with_variables(
             LOOPD_OUTCOME=outcome,
             LOOPD_BRANCH=branch,
             LOOPD_ENTRY=str(file),
             LOOPD_FAILURE=hashlib.sha256("\n".join(aimed_at).encode()).hexdigest()[:10] if aimed_at else "",
         )
-        done = self.shell.run(command, environment.with_placeholders(outcome=outcome, branch=branch))
+        done = self.context.shell.run(command, environment.with_placeholders(outcome=outcome, branch=branch))
         if not done.ok:
-            self.journal.note("after", self.shell.failure("commands.after", done))
+            self.journal.note("after", self.context.shell.failure("commands.after", done))
 
 
 def _record_the_end(end: RunEnded, store: Store, ledger: NoteFolder, journal: Journal) -> None:

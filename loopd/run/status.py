@@ -19,6 +19,7 @@ from loopd.state.checks import Broken, CheckLog, CheckResult, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
+from loopd.targets.abilities import abilities
 from loopd.text import count, one_line
 
 MOST_PROPOSALS = 10
@@ -155,7 +156,7 @@ def _last(check: StoredCheck, found: CheckResult) -> LastCheck:
 
 
 def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
-    store, project, target = Store.of(repo.home, settings), settings.from_root(), settings.config.target
+    store, project, can = Store.of(repo.home, settings), settings.from_root(), abilities(settings.config.target)
     note = CheckLog(store.notes, project).read()
     unfinished = unfinished_run(repo.home, store)
     live = unfinished.run_id if unfinished and unfinished.running else None
@@ -177,13 +178,15 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
 
         def is_present(check: StoredCheck) -> bool:
             # An outage of a service that loopd does not start is no matter of the code.
-            return check.code == code(check.apart) or bool(check.found and check.found.down and not target.start)
+            return check.code == code(check.apart) or bool(
+                check.found and check.found.down and not can.starts_each_pass
+            )
 
         # A service that someone else runs can change by itself, so going back to older code brings no old green back.
-        select = filter if target.start or target.reload else takewhile
+        select = filter if can.follows_the_tree else takewhile
         present = select(is_present, ours)
         checks = [told for each in present if (told := _as_it_stands(each, store, settings, each.run_id == live))]
-        serves_commits = target.deploy or (target.version and not (target.start or target.reload))
+        serves_commits = can.serves_only_commits or (can.names_its_code and not can.follows_the_tree)
         if serves_commits and checks and checks[0].uncommitted and not contents.is_uncommitted(repo, tree):
             checks = []  # that check was of the commit before
         if any(each.run_id != live for each in note.checks):
@@ -198,7 +201,7 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
         if each.change and (each.branch == branch or each.id in lately)
     }
     waiting = [_proposal(each, settings) for each in islice(proposals.waiting(repo, store, project), MOST_PROPOSALS)]
-    return StatusFacts(checks, why, waiting, list(loosened.values()), unfinished, target.takes_patches)
+    return StatusFacts(checks, why, waiting, list(loosened.values()), unfinished, can.takes_patches)
 
 
 def _as_it_stands(check: StoredCheck, store: Store, settings: Settings, is_live: bool) -> StoredCheck | None:

@@ -28,6 +28,7 @@ from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
+from loopd.targets.abilities import abilities
 from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
 from loopd.trace.coverage import Lines
@@ -62,7 +63,7 @@ class Acceptance:
         """Make a new patch live, and say whether it stays."""
         before = self.verifier.latest(before)
         claim = Claim(f"{attempt.commit}^", attempt.commit, before, before, [attempt])
-        if not self.config.target.takes_patches:
+        if not abilities(self.config.target).takes_patches:
             return self._fails_require(claim) or Decision(True, CANNOT_DEPLOY)
         try:
             return self._judge(self._rule_out_bad_luck(self._first_pass(claim, "patch")))
@@ -147,7 +148,7 @@ class Acceptance:
 
     def _watching_judges(self, commit: str) -> AbstractContextManager[set[str]]:
         view, root = self.ranking.current_view(), self.repo.root
-        if self.config.target.start:
+        if abilities(self.config.target).starts_each_pass:
             scratch = self.workspace.scratch()
             scratch.show(commit)
             root = scratch.root
@@ -162,7 +163,7 @@ class Acceptance:
         return self._tampers(claim) or refusals.breaks_something(claim) or refusals.hides_a_failure(claim)
 
     def _tampers(self, claim: Claim) -> Decision | None:
-        can_go_back = claim.is_new or self.config.target.start  # not over the user's edits
+        can_go_back = claim.is_new or abilities(self.config.target).starts_each_pass  # not over the user's edits
         if claim.changed_judges and self._rewritten_anyway is None and can_go_back and claim.before.commit:
             # Suites write snapshots, and installers lock files, with no patch too.
             with self._watching_judges(claim.before.commit) as self._rewritten_anyway, suppress(WillNotStart):

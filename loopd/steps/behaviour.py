@@ -21,6 +21,7 @@ from loopd.state.events import ChangedField, ChangedReply, Progress, Unreached
 from loopd.state.store import Journal
 from loopd.steps.unreached import find_unreached, united
 from loopd.targets import readiness
+from loopd.targets.abilities import abilities
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
 from loopd.text import count
@@ -292,7 +293,7 @@ class Behaviour:
 
 def insist_on_a_disposable_target(settings: Settings) -> None:
     target = settings.config.target
-    if not target.start:
+    if not abilities(target).starts_each_pass:
         raise UserError(
             "Comparing replies needs a service that loopd starts.", "Set target.start, and disposable = true."
         )

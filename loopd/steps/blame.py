@@ -14,6 +14,7 @@ from loopd.state.store import Journal
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner, failed_start
 from loopd.steps.verdicts import Verdicts
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code, Target
 
 MakePass = Callable[[Code, str, frozenset[str] | None, bool], Verdicts]
@@ -92,7 +93,7 @@ class Blame:
         return self.runner.shell.sandbox.works(holds)
 
     def _good(self, invariant: str) -> str | None:
-        remembered = self.last_green(invariant) if self.config.start else None
+        remembered = self.last_green(invariant) if abilities(self.config).starts_each_pass else None
         return self.repo.resolve(remembered) if remembered else None
 
     def _only_a_submodule_changed(self, good: str) -> bool:

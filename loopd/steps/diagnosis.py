@@ -18,6 +18,7 @@ from loopd.steps.proof import required
 from loopd.steps.ranking import Group, Ranking
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
+from loopd.targets.abilities import abilities
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Diagnoser:
         """While a provider thinks, make the unpatched passes that a proof needs. The last must follow the patch."""
         self.gather_replies(group.view.verdicts)
         group.view.enter()
-        if not self.config.suite.rerun or not self.config.target.takes_patches:
+        if not self.config.suite.rerun or not abilities(self.config.target).takes_patches:
             return
         latest = self.verifier.latest(group.view.verdicts)
         wanted = required(earlier_patches, self.verifier.noisy).failures_without - 1

@@ -1,7 +1,6 @@
 """Put kept patches on the user's branch, exactly as verified, or else on a branch of their own."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from loopd.config.schema import Config
@@ -22,6 +21,7 @@ from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
 from loopd.system.polling import retry
 from loopd.system.process import uninterrupted
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code
 
 MAX_ROUNDS = 4
@@ -52,7 +52,6 @@ class Lander:
     journal: Journal
     ledger: NoteFolder
     hold: str = ""  # why nothing may land
-    reloaded: Callable[[], AbstractContextManager[None]] = nullcontext
     _held: dict[int, tuple[str, bool]] = field(default_factory=dict)  # each with why, and whether it is verified
 
     def settle(self, kept: Sequence[Attempt], first: Verdicts, best: Verdicts) -> Verdicts:
@@ -125,7 +124,7 @@ class Lander:
         self, seen: Snapshot, plan: Plan, attempts: list[Attempt], first: Verdicts, proven: Verdicts
     ) -> Verdicts:
         """Verify the tree as the plan would leave it, unless that is the very tree that was verified."""
-        if not self.config.target.takes_patches:
+        if not abilities(self.config.target).takes_patches:
             return first
         candidate, verified = plan.tip, proven.commit if proven is not first else None
         if not self.workspace.committed_only:
@@ -147,7 +146,7 @@ class Lander:
 
     def _needs_uncommitted_work(self, seen: Snapshot, plan: Plan, proven: Verdicts) -> bool:
         """Tell whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
-        if plan.tip == plan.head or seen.commit == seen.head or not self.config.target.start:
+        if plan.tip == plan.head or seen.commit == seen.head or not abilities(self.config.target).starts_each_pass:
             return False
 
         def passing(commit: str) -> frozenset[str]:
@@ -163,7 +162,7 @@ class Lander:
             return True
 
     def _publish(self, plan: Plan, commits: dict[int, str | None], attempts: list[Attempt]) -> None:
-        verified = self.config.target.takes_patches
+        verified = abilities(self.config.target).takes_patches
         events = []
         for attempt in attempts:
             if commit := commits[attempt.number]:
@@ -178,7 +177,7 @@ class Lander:
         # Should we die just after the branch moves, the next run still learns what landed.
         told = [self.journal.clean(event).model_dump() for event in events]
         self.ledger.put("landing", {"head": plan.head, "tip": plan.tip, "events": told})
-        with self.reloaded(), uninterrupted():
+        with self.verifier.target.reloaded(), uninterrupted():
             publish(self.repo, plan.branch, plan.head, plan.tip, plan.working, self.ledger)
             for event in events:
                 self.journal.emit(event)

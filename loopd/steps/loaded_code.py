@@ -5,6 +5,7 @@ from loopd.results import Result
 from loopd.steps.code_view import CodeView
 from loopd.steps.ranking import Ranking
 from loopd.steps.runner import Runner
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code
 
 PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
@@ -23,7 +24,11 @@ def require_no_strays(view: CodeView) -> None:
 def require_patch_is_loaded(commit: str, failure: Result, ranking: Ranking, runner: Runner) -> None:
     """With no trace, put a syntax error in the patched files, and raise if the invariant fails just as before."""
     view = ranking.view
-    if not view or not view.settings.config.target.start or (view.coverage and view.coverage.loaded):
+    if (
+        not view
+        or not abilities(view.settings.config.target).starts_each_pass
+        or (view.coverage and view.coverage.loaded)
+    ):
         return
     files = view.repo.changed_files(f"{commit}^", commit)
     top = [suspect.file for suspect in ranking.suspects[failure.id][:1]]

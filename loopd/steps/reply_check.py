@@ -18,6 +18,7 @@ from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.runner import Runner
 from loopd.steps.source_check import SourceCheck
 from loopd.steps.verdicts import Verdicts
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code
 from loopd.text import one_line
 from loopd.traffic import access
@@ -71,12 +72,12 @@ class ReplyCheck:
 
     @property
     def _replays(self) -> bool:
-        return bool(self.config.target.start and self.config.target.disposable and self.config.loop.compare != "off")
+        return abilities(self.config.target).runs_many_versions and self.config.loop.compare != "off"
 
     def _review(self, claim: Claim) -> Review:
         if START in claim.mended:  # it gave no replies, and nobody means a broken start
             return Review(self.source.weakening(claim))
-        calls = self.recorded.passes(claim.after, 1)[0] if self.config.target.start else ()
+        calls = self.recorded.passes(claim.after, 1)[0] if abilities(self.config.target).starts_each_pass else ()
         if not calls:
             self.journal.note("compare", "No replies were recorded, so only the source of each patch was reviewed.")
             return Review(self.source.taking_back(claim) or self.source.weakening(claim))

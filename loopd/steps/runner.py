@@ -19,6 +19,7 @@ from loopd.steps.verdicts import Verdicts, merged
 from loopd.suites import triage
 from loopd.suites.source import SuiteSources
 from loopd.system.orphans import RUN_TAG
+from loopd.targets.abilities import abilities
 from loopd.targets.sandboxing import address_of
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
@@ -69,7 +70,7 @@ class Runner:
     def __post_init__(self) -> None:
         self.config = self.settings.config
         target = self.config.target
-        is_reachable = bool(target.start) and (not target.url or can_record(target.url))
+        is_reachable = abilities(target).starts_each_pass and (not target.url or can_record(target.url))
         self.is_recording = self.config.loop.record and is_reachable and self.config.suite.kind != "testsprite"
 
     def run(

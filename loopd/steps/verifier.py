@@ -20,6 +20,7 @@ from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.suites import triage
 from loopd.system.polling import last_outcome
+from loopd.targets.abilities import abilities
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
@@ -158,7 +159,7 @@ class Verifier:
 
     def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
         traced = None
-        if self.config.target.start and self.config.loop.trace:
+        if abilities(self.config.target).starts_each_pass and self.config.loop.trace:
             with suppress(WillNotStart):
                 traced = self.run(replace(there, traced=True, passing=first.passing), "traced")
         # A tracer must never change a verdict, so a traced pass counts only when it agrees.
@@ -170,7 +171,7 @@ class Verifier:
             return first.including(second)
 
         runs = [second]
-        if self.in_worktree and not self.config.target.deploy:
+        if self.in_worktree and not abilities(self.config.target).serves_only_commits:
             runs.append(self.run(Code(), "re-run"))
             if steady := differing - first.differences(runs[-1]):
                 runs.append(self.run(there, "re-run"))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -234,6 +234,9 @@ class IsolatedTarget:
 
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         return self.isolation.open(code)
+
+    def reloaded(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def restore(self) -> str | None:
         return None

@@ -47,6 +47,9 @@ class Target(Protocol):
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         """Give the environment of a pass with no service in it, for a command such as `commands.require`."""
 
+    def reloaded(self) -> AbstractContextManager[None]:
+        """After the block, in which the user's files change, wait for a server that reloads them."""
+
     def restore(self) -> str | None:
         """Have the URL serve the user's branch again if a run left other code on it, and say what was done."""
 

@@ -7,7 +7,7 @@ from loopd.drafts.drafting import failures_of
 from loopd.drafts.findings import Findings
 from loopd.drafts.suite_files import write_new
 from loopd.repo.git import Repo
-from loopd.run.parts import open_parts
+from loopd.run.context import open_context
 from tests.drafts import store
 from tests.drafts.test_exploring import serving
 from tests.support.project import APP
@@ -43,8 +43,8 @@ def test_the_trial_drops_what_cannot_fail_or_runs_only_once(project, monkeypatch
     once = [f'assert {health}["ok"] is True', 'open("mark", "x").close()']
     findings.add_test("all", "once", once, [], "GET values")
     findings.add_test("all", "crashes", [f'assert [1, 2][{health}["ok"] is False and 2] or True'], [], "GET values")
-    with open_parts(Repo.around(project.root), load(project.root, project.root)) as parts:
-        failures = failures_of(parts, findings.drafts, findings, ("forward", "backward", "spoiled"))
+    with open_context(Repo.around(project.root), load(project.root, project.root)) as context:
+        failures = failures_of(context, findings.drafts, findings, ("forward", "backward", "spoiled"))
     assert failures.keys() == {"test_vacuous", "test_once", "test_crashes"}
     assert "spoiled" in failures["test_vacuous"]
 

@@ -4,7 +4,7 @@ from loopd.config.load import load
 from loopd.repo import publish
 from loopd.repo.committer import Committer
 from loopd.repo.plan import Plan
-from loopd.run import wiring
+from loopd.run.context import Context
 from loopd.state.notes import open_ledger
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP
 
@@ -17,9 +17,7 @@ def hook(project, name, script, folder=".git/hooks"):
 
 def workspace_of(repo):
     repo.home.mkdir(exist_ok=True)  # as the lock of a run does
-    settings = load(repo.root, repo.root)
-    shell = wiring.make_shell(settings, wiring.new_run_id(), open_ledger(repo.home))
-    return wiring.make_workspace(repo, settings, shell, lambda event: None)
+    return Context(repo, load(repo.root, repo.root)).workspace
 
 
 def land(repo, change=None, message="Mend the total\n", seconds=60, workspace=None):

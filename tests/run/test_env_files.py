@@ -2,7 +2,8 @@ import os
 
 from loopd.config.load import load
 from loopd.redaction import MARK
-from loopd.run import env_files, wiring
+from loopd.run import env_files, secrets
+from loopd.run.secrets import redactor_for
 
 VALUE = "plum-tart-99"
 
@@ -26,11 +27,11 @@ def test_whatever_can_be_read_of_them_counts(tmp_path):
 def test_a_file_that_the_start_command_names_counts_wherever_it_is(project):
     (project.home / "settings").write_text(f"API_TOKEN={VALUE}")
     project.configure(target={"start": "node --env-file=../settings app.js"})
-    assert wiring.redactor_for(load(project.root, project.root)).text(VALUE) == MARK
+    assert redactor_for(load(project.root, project.root)).text(VALUE) == MARK
 
 
 def test_a_large_repo_is_searched_whole_only_when_there_is_a_failure_to_show(project, monkeypatch):
-    monkeypatch.setattr(wiring, "NEAR_ENTRIES", 3)
+    monkeypatch.setattr(secrets, "NEAR_ENTRIES", 3)
     project.write("a/b/c/d/.env", f"API_TOKEN={VALUE}")
-    redactor = wiring.redactor_for(load(project.root, project.root))
+    redactor = redactor_for(load(project.root, project.root))
     assert [redactor.text(VALUE), redactor.text(f"log\n{VALUE}")] == [VALUE, f"log\n{MARK}"]

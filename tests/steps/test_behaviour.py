@@ -14,7 +14,7 @@ import pytest
 from bench.behaviour.measures import PORTAL
 from loopd.config.load import load
 from loopd.repo.git import Repo
-from loopd.run.parts import open_parts
+from loopd.run.context import open_context
 from loopd.steps.behaviour import Behaviour
 from loopd.targets.environment import Environment
 from loopd.targets.target import Code, Live
@@ -87,13 +87,13 @@ def record(code, *invariants, more=()):
 
 
 @pytest.fixture(scope="module")
-def parts(tmp_path_factory):
+def context(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("behaviour").resolve())
     project.configure(target={"start": "unused", "disposable": True})
     project.commit()
     with ExitStack() as stack:
         repo = Repo.around(project.root)
-        yield stack.enter_context(open_parts(repo, load(project.root, repo.root, None, None, None)))
+        yield stack.enter_context(open_context(repo, load(project.root, repo.root, None, None, None)))
 
 
 @pytest.fixture
@@ -102,8 +102,10 @@ def target():
 
 
 @pytest.fixture
-def behaviour(parts, target):
-    return Behaviour(parts.repo, parts.workspace, target, parts.shell, parts.settings, parts.budget, parts.journal)
+def behaviour(context, target):
+    return Behaviour(
+        context.repo, context.workspace, target, context.shell, context.settings, context.budget, context.journal
+    )
 
 
 def shown(comparison):

@@ -9,7 +9,7 @@ import pytest
 from loopd.config.load import load
 from loopd.repo.git import Repo
 from loopd.results import Selection
-from loopd.run.parts import open_parts
+from loopd.run.context import open_context
 from loopd.targets.target import Code
 from tests.support.project import GREETING, TOTAL, free_port
 
@@ -17,7 +17,10 @@ from tests.support.project import GREETING, TOTAL, free_port
 def one_pass(project, selection=None):
     with mock.patch.dict(os.environ, project.env, clear=True):
         settings = load(project.root, project.root)
-        with open_parts(Repo.around(project.root), settings) as parts, parts.runner(selection or Selection()) as runner:
+        with (
+            open_context(Repo.around(project.root), settings) as context,
+            context.runner(selection or Selection()) as runner,
+        ):
             return runner.run(Code())
 
 

@@ -21,7 +21,7 @@ _context.set_forkserver_preload(
             f"loopd.cli.{command}"
             for command in ("run", "check", "init", "doctor", "hook", "diff", "draft", "strength", "status")
         ),
-        *("loopd.run.mending", "loopd.languages.python", "loopd.targets.postgres"),
+        *("loopd.run.fixing", "loopd.languages.python", "loopd.targets.postgres"),
         *("loopd.traffic.parsing", "loopd.suites.command_suite", "loopd.languages.script"),
         *("loopd.fixers.llm.openai_chat", "openai.resources.chat"),
     ]

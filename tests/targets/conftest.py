@@ -7,10 +7,8 @@ import pytest
 
 from loopd.config.load import load
 from loopd.repo.git import Repo
-from loopd.run import wiring
+from loopd.run.context import Context
 from loopd.state.events import Noted
-from loopd.state.notes import open_ledger
-from loopd.state.store import Journal
 from loopd.targets.target import Code
 
 
@@ -18,15 +16,11 @@ class Rig:
     """The target of one run, in this process."""
 
     def __init__(self, project, stack):
-        self.repo, settings = Repo.around(project.root), load(project.root, project.root)
+        self.repo = Repo.around(project.root)
         self.repo.home.mkdir(exist_ok=True)
-        self.ledger = open_ledger(self.repo.home)
-        self.journal = Journal(wiring.new_run_id(), None, wiring.redactor_for(settings), ())
-        self.shell = wiring.make_shell(settings, self.journal.run_id, self.ledger)
-        self.workspace = wiring.make_workspace(self.repo, settings, self.shell, self.journal.emit)
-        stack.callback(self.workspace.close)
-        target = wiring.make_target(self.repo, settings, self.workspace, self.shell, self.ledger, self.journal)
-        self.target = stack.enter_context(closing(target))
+        context = stack.enter_context(closing(Context(self.repo, load(project.root, project.root))))
+        self.ledger, self.journal, self.shell = context.ledger, context.journal, context.shell
+        self.workspace, self.target = context.workspace, context.target
 
     @property
     def notes(self):

@@ -8,8 +8,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from loopd.config.load import load
 from loopd.errors import UserError
-from loopd.run import wiring
 from loopd.run.recovery import recover
+from loopd.run.secrets import redactor_for
 from loopd.state.notes import NoteFolder
 from loopd.state.store import Store
 from loopd.targets import postgres as driver
@@ -58,7 +58,7 @@ def test_the_password_is_redacted_in_any_form_unless_it_is_the_users_name(shop):
     for password, expected in (("heron%40quiet", False), ("postgres", True)):
         shop.write(".env", f"PW={password}\n")
         shop.configure(data={"postgres": "postgresql://postgres:${PW}@localhost/app"})
-        redactor = wiring.redactor_for(load(shop.root, shop.root))
+        redactor = redactor_for(load(shop.root, shop.root))
         for form in (password, password.replace("%40", "@")):
             assert (form in redactor.text(f"it said {form} to us")) == expected
 
