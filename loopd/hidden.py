@@ -6,6 +6,7 @@ Even the id of one is withheld, since its parameters can give its inputs away.
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
+from typing import Protocol, TypeVar
 
 from loopd.config.load import Settings
 from loopd.results import LogLines, Result, Results
@@ -22,8 +23,28 @@ _LITERAL = re.compile(r""""[^"\n]*"|'[^'\n]*'|\b\d+""")
 _WORD = re.compile(r"\w{4,}")  # a shorter one turns up by chance
 
 
-def visible(results: Iterable[Result]) -> Results:
-    return tuple(result for result in results if not result.hidden)
+class _Marked(Protocol):
+    """A result, a finding or a call."""
+
+    @property
+    def hidden(self) -> bool: ...
+
+
+M = TypeVar("M", bound=_Marked)
+
+
+def visible(items: Iterable[M]) -> tuple[M, ...]:
+    return tuple(item for item in items if not item.hidden)
+
+
+def only(items: Iterable[M]) -> tuple[M, ...]:
+    """Keep only the hidden ones."""
+    return tuple(item for item in items if item.hidden)
+
+
+def visible_to(failure: Result, items: Iterable[M]) -> tuple[M, ...]:
+    """Keep what may be shown with a failure. A hidden one is only shown to a person, so it may have everything."""
+    return tuple(items) if failure.hidden else visible(items)
 
 
 def names(results: Collection[Result]) -> str:

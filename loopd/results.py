@@ -48,6 +48,7 @@ class Result:
     frames: tuple[Frame, ...] = ()  # the failure's traceback inside the repo, outermost first
     exchanges: tuple[Exchange, ...] = ()  # the last few
     exchange_count: int = 0
+    exchanges_until: float = 0  # when pytest saw the failure; later calls are clean-up
     log: str = ""  # what the service printed meanwhile
     started: float = 0  # time.time()
     ended: float = 0

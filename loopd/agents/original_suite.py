@@ -18,13 +18,13 @@ from loopd.repo.git import Repo
 from loopd.results import START, Job, Results, Selection, Suite
 from loopd.run.context import open_context
 from loopd.state.events import Finding, RunEnded
+from loopd.steps.exchanges import without_secrets
 from loopd.steps.runner import failed_start
 from loopd.steps.verdicts import finding
 from loopd.suites.judges import judges
 from loopd.suites.layout import is_run_as_test, is_test_folder
 from loopd.suites.source import SuiteSources
 from loopd.targets.target import Code
-from loopd.traffic.recording import without_secrets
 
 HOLDS = ("passed", "flaky")
 

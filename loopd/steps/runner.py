@@ -14,6 +14,7 @@ from loopd.config.load import Settings
 from loopd.errors import SuiteBroken, WillNotStart
 from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Selection, Suite
 from loopd.state.events import Emit, Noted, Progress
+from loopd.steps.exchanges import attribute, with_exchanges
 from loopd.steps.observations import FAILURES
 from loopd.steps.verdicts import Verdicts, merged
 from loopd.suites import triage
@@ -28,7 +29,7 @@ from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 from loopd.trace.redirect import redirect
 from loopd.traffic.calls import Call
 from loopd.traffic.proxy import Proxy, can_record
-from loopd.traffic.recording import Recording, with_exchanges
+from loopd.traffic.recording import Recording
 
 MAX_RESTARTS = 8
 LOG_LINES = 200
@@ -127,7 +128,7 @@ class Runner:
 
         @cache
         def calls() -> tuple[Call, ...]:
-            return tuple(call for each in recordings if each for call in each.calls)
+            return tuple(call for each in recordings if each for call in attribute(each.calls, each.results))
 
         # Only after triage, whose verdicts must not depend on what was recorded.
         results = tuple(

@@ -7,7 +7,7 @@ from functools import cached_property
 from loopd import hidden
 from loopd.config.schema import SuiteConfig
 from loopd.locate.bundle import Suspect
-from loopd.probes.suite._loopd_suite.recorder import body_text
+from loopd.probes.suite._loopd_suite.exchange import body_text
 from loopd.results import START, Exchange, Result, Results
 from loopd.state.events import Counts, Finding, Outcome, Place
 from loopd.steps.observations import FAILURES, Observation, judge

@@ -15,6 +15,7 @@ from loopd.results import Result, Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
 from loopd.steps.blame import Blame
+from loopd.steps.exchanges import without_secrets
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
@@ -24,7 +25,6 @@ from loopd.targets.abilities import abilities
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
-from loopd.traffic.recording import without_secrets
 
 PAUSES_SECONDS = (2, 5)
 MAX_RETRY_AFTER_SECONDS = 60

@@ -16,7 +16,7 @@ _INTERIM = re.compile(rb"(?:HTTP/1\.1 10[023][^\r]*\r\n(?:[^\r]+\r\n)*\r\n)*")
 
 @dataclass
 class Turn:
-    """A turn is what a client sent on one connection, and what came back before it spoke again."""
+    """What a client sent on one connection, and what came back before it spoke again."""
 
     at: float
     connection: int

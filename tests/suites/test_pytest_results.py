@@ -43,6 +43,7 @@ def test_each_client_is_recorded_cold_and_warm_and_when_refused(runner):
         for result in results:
             (exchange,) = result.exchanges
             assert (result.verdict, result.exchange_count) == ("failed", 1)
+            assert result.started < result.exchanges_until < result.ended
             assert (exchange.method, exchange.url, exchange.status) == ("POST", f"{runner.url}/x", 200)
             assert (exchange.request_body.replace(" ", ""), exchange.response_body) == ('{"n":1}', '{"value": 7}')
             assert not lost_connection(result)

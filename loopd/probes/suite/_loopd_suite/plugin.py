@@ -193,7 +193,7 @@ class Reporter:
 
     def _keep_exchanges(self, has_failed: bool = True) -> None:
         exchanges = [call.as_exchange(has_failed) for call in list(self.recorder.calls)]
-        self.result.update(exchanges=exchanges, exchange_count=self.recorder.count)
+        self.result.update(exchanges=exchanges, exchange_count=self.recorder.count, exchanges_until=time.time())
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, settings: Any) -> bool:

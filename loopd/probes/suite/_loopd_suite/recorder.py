@@ -6,27 +6,12 @@ import functools
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .endless import MAX_REPLY_BYTES, EndlessReply, check_size
-from .wire import shorten
-
-KEPT_EXCHANGES = 10
-MAX_BODY_CHARACTERS = 4000
-MAX_LONG_BODY_CHARACTERS = 100_000  # of a failure's reply, which the bundle trims around the tested fields
-MAX_URL_CHARACTERS = 2000
-CHUNK_BYTES = 1 << 16
-
-
-def body_text(body: object, is_kept_long: bool = False) -> str:
-    if isinstance(body, (bytes, bytearray)):
-        if b"\0" in body[:1000]:
-            return f"[{len(body)} bytes of binary data]"
-        body = body.decode(errors="replace")
-    limit = MAX_LONG_BODY_CHARACTERS if is_kept_long else MAX_BODY_CHARACTERS
-    return shorten(body, limit) if isinstance(body, str) else ""
+from .endless import MAX_REPLY_BYTES, check_size, limit_httpx, limit_requests
+from .exchange import KEPT_EXCHANGES, exchange_fields
 
 
 def _seconds(retry_after: str | None) -> float | None:
@@ -55,60 +40,6 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {type(cause).__name__}: {cause}"
 
 
-def _may_be_endless(response: Any) -> bool:
-    return "Content-Length" not in response.headers
-
-
-def _join(chunks: Iterable[bytes], url: object) -> bytes:
-    body = bytearray()
-    for chunk in chunks:
-        body += chunk
-        check_size(len(body), url)
-    return bytes(body)
-
-
-def _limit_requests(response_class: Any) -> None:
-    """Limit a read of the whole body. What a test reads piece by piece is not kept, and needs no limit."""
-    content = response_class.content.fget
-
-    def limited(response: Any) -> Any:
-        is_unread = response._content is False and not response._content_consumed
-        if is_unread and response.status_code and response.raw is not None and _may_be_endless(response):
-            try:
-                response._content = _join(response.iter_content(CHUNK_BYTES), response.url)
-            except EndlessReply:
-                response.close()
-                raise
-        return content(response)
-
-    response_class.content = property(limited)
-
-
-def _limit_httpx(response_class: Any) -> None:
-    read, read_async = response_class.read, response_class.aread
-
-    def url_of(response: Any) -> object:
-        return getattr(response._request, "url", "the service")
-
-    @functools.wraps(read)
-    def limited(response: Any) -> Any:
-        if not hasattr(response, "_content") and _may_be_endless(response):
-            response._content = _join(response.iter_bytes(), url_of(response))
-        return read(response)
-
-    @functools.wraps(read_async)
-    async def limited_async(response: Any) -> Any:
-        if not hasattr(response, "_content") and _may_be_endless(response):
-            body = bytearray()
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                check_size(len(body), url_of(response))
-            response._content = bytes(body)
-        return await read_async(response)
-
-    response_class.read, response_class.aread = limited, limited_async
-
-
 class HttpCall:
     def __init__(self, method: str, url: object, body: object) -> None:
         self.method, self.url, self.body = method, str(url), body
@@ -118,17 +49,9 @@ class HttpCall:
 
     def as_exchange(self, has_failed: bool) -> dict[str, object]:
         headers = getattr(self.response, "headers", None) or {}
-        is_kept_long = has_failed and (self.status or 0) < 400
-        return {
-            "method": self.method,
-            "url": shorten(self.url, MAX_URL_CHARACTERS),
-            "status": self.status,
-            "request_body": body_text(self.body),
-            # Set only once the test has read the body, so no stream is consumed here.
-            "response_body": body_text(getattr(self.response, "_content", None), is_kept_long),
-            "error": shorten(self.error, MAX_BODY_CHARACTERS),
-            "retry_after_seconds": _seconds(headers.get("Retry-After")),
-        }
+        received = getattr(self.response, "_content", None)  # set once the test has read it, so no stream is consumed
+        fields = exchange_fields(self.method, self.url, self.status, self.body, received, self.error, has_failed)
+        return {**fields, "retry_after_seconds": _seconds(headers.get("Retry-After"))}
 
 
 class ExchangeRecorder:
@@ -189,7 +112,7 @@ class ExchangeRecorder:
                 return call.response
 
         module.HTTPAdapter.send = recorded
-        _limit_requests(module.Response)
+        limit_requests(module.Response)
 
     def _patch_httpx(self, module: Any) -> None:
         send, send_async = module.HTTPTransport.handle_request, module.AsyncHTTPTransport.handle_async_request
@@ -210,7 +133,7 @@ class ExchangeRecorder:
 
         module.HTTPTransport.handle_request = recorded
         module.AsyncHTTPTransport.handle_async_request = recorded_async
-        _limit_httpx(module.Response)
+        limit_httpx(module.Response)
 
     def _patch_urllib(self, module: Any) -> None:
         do_open = module.AbstractHTTPHandler.do_open
