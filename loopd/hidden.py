@@ -1,14 +1,17 @@
-"""Hidden invariants are taken out here, where values leave for a provider, a coding agent or LOOP.md.
+"""Decide what is withheld about hidden invariants from a provider, a coding agent and committed files.
 
-Even the id of one is withheld, since its parameters can give its inputs away.
+The suites mark a result as hidden. Other modules may copy that mark, but only this one acts on it.
+Even an id is withheld, since its parameters can give the inputs away.
 """
 
+import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Protocol, TypeVar
 
 from loopd.config.load import Settings
+from loopd.config.schema import SuiteConfig
 from loopd.results import LogLines, Result, Results
 from loopd.state import events as e
 from loopd.state.record import Record
@@ -24,7 +27,7 @@ _WORD = re.compile(r"\w{4,}")  # a shorter one turns up by chance
 
 
 class _Marked(Protocol):
-    """A result, a finding or a call."""
+    """A result, a finding or a request."""
 
     @property
     def hidden(self) -> bool: ...
@@ -47,6 +50,41 @@ def visible_to(failure: Result, items: Iterable[M]) -> tuple[M, ...]:
     return tuple(items) if failure.hidden else visible(items)
 
 
+def files_kept_from(failure: Result, hidden_files: frozenset[str]) -> frozenset[str]:
+    """Give the files whose source may not be shown with this failure."""
+    return frozenset() if failure.hidden else hidden_files
+
+
+def group_key(result: Result, key: object) -> object:
+    """Extend a key for grouping failures, so that a hidden one never joins a visible one."""
+    return key, result.hidden
+
+
+def text_about(item: _Marked, text: str, otherwise: str = NAME) -> str:
+    """Give a text about the item, or a stand-in if the item is hidden."""
+    return otherwise if item.hidden else text
+
+
+def label(item: _Marked) -> str:
+    """Give the word that marks a hidden invariant in a report for people."""
+    return "hidden" if item.hidden else ""
+
+
+def baseline_key(item: _Marked, invariant: str) -> str:
+    """Name an invariant in the baseline file, which is committed."""
+    return f"hidden:{hashlib.sha256(invariant.encode(errors='replace')).hexdigest()[:16]}" if item.hidden else invariant
+
+
+def all_paths(suite: SuiteConfig) -> tuple[str, ...]:
+    """Give the suite's paths, with the hidden ones."""
+    return *suite.paths, *suite.hidden
+
+
+def covers(path: str, settings: Settings) -> bool:
+    """Tell whether `suite.hidden` names this path of the project, or a folder above it."""
+    return is_within(path, files_of(settings.config.suite.hidden, settings.project))
+
+
 def names(results: Collection[Result]) -> str:
     """List a few visible invariants, and only count the rest."""
     shown = sorted(result.id for result in visible(results))[:5]
@@ -54,9 +92,9 @@ def names(results: Collection[Result]) -> str:
     return ", ".join([*shown, *([count(others, "other invariant" if shown else "hidden invariant")] if others else [])])
 
 
-def visible_log(log: LogLines, results: Results) -> LogLines:
-    """Drop what the service printed while a hidden invariant ran, or everything if that cannot be told."""
-    hidden = [result for result in results if result.hidden]
+def visible_log(failure: Result, log: LogLines, results: Results) -> LogLines:
+    """For a visible failure, drop what was printed while a hidden invariant ran, or all if that cannot be told."""
+    hidden = () if failure.hidden else only(results)
     return [
         (at, text)
         for at, text in log

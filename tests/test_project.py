@@ -97,6 +97,17 @@ def test_only_the_targets_ask_what_kind_a_target_is():
     assert asking == []
 
 
+def test_only_one_module_asks_what_is_hidden():
+    """The suites set the mark. Elsewhere it may only be copied, as in `hidden=result.hidden`."""
+    asking = set()
+    for module, tree in source().items():
+        copies = {node.value for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg == "hidden"}
+        reads = {node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node.attr == "hidden"}
+        if reads - copies and folder_of(module) != "suites":
+            asking.add(module)
+    assert asking == {"loopd.hidden"}
+
+
 def test_a_class_name_belongs_to_one_class():
     names = Counter(
         node.name for tree in source().values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from loopd import hidden
 from loopd.config.load import Settings, load
 from loopd.errors import UserError
 from loopd.redaction import is_secret_file
@@ -104,7 +105,7 @@ def _last_changed(path: Path) -> float:
 
 def _ignored_invariants(repo: Repo, settings: Settings) -> list[str]:
     suite = settings.config.suite
-    places = files_of((*suite.paths, *suite.hidden), settings.project)
+    places = files_of(hidden.all_paths(suite), settings.project)
     named = [settings.from_root(str(each)) for each in (*places, settings.file) if each and each != "."]
     if not (inside := [each for each in named if not each.startswith("..")]):
         return []

@@ -26,7 +26,7 @@ RESTORE = (
 
 
 def block_reason(found: Regressions, settings: Settings, redactor: Redactor) -> str:
-    failed = {each.id for each in found.failures if not each.hidden}
+    failed = {each.id for each in hidden.visible(found.failures)}
     narrowed = (
         replace(bundle, failures=tuple(each for each in bundle.failures if redactor.text(each.id) in failed))
         for bundle in found.bundles
@@ -56,8 +56,7 @@ def _summary(record: Record, most: int) -> str:
     failed = record.end.findings
     listed = [
         f"- {code(each.id[:chars])} {'hangs' if each.verdict == 'timeout' else 'fails'}: {code(each.message[:chars])}"
-        for each in failed
-        if not each.hidden
+        for each in hidden.visible(failed)
     ]
     lines = []
     if start := next((each for each in failed if each.id == START), None):

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field
 
+from loopd import hidden
 from loopd.locate.bundle import Bundle
 from loopd.redaction import Redactor
 from loopd.reports import view, words
@@ -103,7 +104,7 @@ def _diff_answer(found: DiffReport, most: int) -> DiffAnswer:
 
 def _report(run: view.RunView, bundles: Sequence[Bundle], redactor: Redactor, room: int) -> Report:
     most, chars = max(1, room // 1000), room // 10
-    not_passed = [found for found in run.invariants if found.verdict != "passed" and not found.hidden]
+    not_passed = [found for found in hidden.visible(run.invariants) if found.verdict != "passed"]
     not_passed.sort(key=lambda found: found.verdict != "failed")
     shown = bundles[:MOST_BUNDLES]
     refusals = [
@@ -129,7 +130,7 @@ def _report(run: view.RunView, bundles: Sequence[Bundle], redactor: Redactor, ro
             )
             for found in not_passed[:most]
         ],
-        hidden_failures=sum(found.hidden and found.verdict == "failed" for found in run.invariants),
+        hidden_failures=sum(found.verdict == "failed" for found in hidden.only(run.invariants)),
         bundles=[render(bundle, redactor, room * 4 // 5 // len(shown)) for bundle in shown],
         patches=[
             PatchResult(

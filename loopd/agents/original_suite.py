@@ -129,7 +129,7 @@ def suite_change(repo: Repo, settings: Settings, old: str, new: str) -> SuiteCha
         return SuiteChange(False, [])
     files, before = repo.modes(new), repo.modes(old)
     found = judges(settings.config.suite, Selection(), repo.root, settings.project, files)
-    used, sources = found.own | found.indirect | found.hidden, SuiteSources(repo.root, files)
+    used, sources = found.own | found.indirect | found.hidden_files, SuiteSources(repo.root, files)
     text = "\n".join(sources.text(file) for file in used if role_of(file) == "code")
     service = [file for file in changed if role_of(file) == "code" and not _is_test(file)]
     plain = {file for file in service if file in before and file in files and Path(file).stem not in text} - used

@@ -18,7 +18,6 @@ from loopd.repo import history
 from loopd.repo.git import Repo
 from loopd.reports import words
 from loopd.results import STAND_INS, START
-from loopd.run.baseline import key_of
 from loopd.run.memory import Memory
 from loopd.run.request import Request
 from loopd.run.secrets import redactor_for
@@ -201,7 +200,7 @@ class RegressionCheck:
             keys = set(json.loads(content or "")["known"])
         except (ValueError, LookupError, TypeError):
             return set()
-        return {found.id for found in findings if key_of(found.id, found.hidden) in keys}
+        return {found.id for found in findings if hidden.baseline_key(found, found.id) in keys}
 
     def _held_before(self, invariant: str) -> bool:
         if self.repo.same_code(self.beginning.commit, self.now.commit):
@@ -259,7 +258,7 @@ class RegressionCheck:
         entries = {
             slip.id: Watched(
                 id=slip.id,
-                shown=hidden.NAME if original.findings[slip.id].hidden else slip.id,
+                shown=hidden.text_about(original.findings[slip.id], slip.id),
                 branch=branch and branch.removeprefix("refs/heads/"),
                 target="",
                 verdict="passed" if slip.id in original.passing else "failed",

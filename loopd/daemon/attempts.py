@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from itertools import takewhile
 from typing import Any
 
+from loopd import hidden
 from loopd.daemon.daily_budget import was_answered
 from loopd.daemon.fingerprint import common_digest, fingerprint
 from loopd.daemon.saves import Files, SaveTracker
@@ -92,7 +93,7 @@ class PastAttempts:
 
 def fixable(record: Record, fix_timeouts: bool) -> list[e.Finding]:
     verdicts = ("failed", "timeout") if fix_timeouts else ("failed",)
-    return [each for each in record.end.findings if each.verdict in verdicts and each.blocking and not each.hidden]
+    return [each for each in hidden.visible(record.end.findings) if each.verdict in verdicts and each.blocking]
 
 
 def landed_commits(record: Record) -> set[str]:

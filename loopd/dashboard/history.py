@@ -42,7 +42,7 @@ class Column:
         for each in run.invariants:
             state = "mended" if each.id in mended else each.verdict
             message = one_line(each.message.strip().partition("\n")[0])
-            cells[each.id] = Cell(state, message, each.blocking, each.hidden)
+            cells[each.id] = Cell(state, message, each.blocking, hidden=each.hidden)
         return cls(run.start.run_id, run.ended_at, run.start.branch, cells)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from loopd import hidden
 from loopd.drafts import openapi, routes
 from loopd.drafts.caller import Caller, Disrupted
 from loopd.drafts.consent import Consent, DraftRequest
@@ -115,7 +116,7 @@ def _suite_traffic(context: Context) -> list[Call]:
         return []
     try:
         with context.runner(Selection(own)) as runner:
-            return [call for call in runner.run(Code()).calls() if not call.hidden]
+            return list(hidden.visible(runner.run(Code()).calls()))
     except SuiteBroken as problem:
         context.journal.emit(Noted(topic="draft", text=f"The suite's own requests are not used. {problem.problem}"))
         return []

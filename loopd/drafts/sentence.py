@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
+from loopd import hidden
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
@@ -89,7 +90,7 @@ def _ask(context: Context, sentence: str, given: Sequence[DraftRequest]) -> Writ
 
 def _question(sentence: str, findings: Findings, redactor: Redactor) -> str:
     words = set(re.findall(r"[a-z]{3,}", sentence.lower()))
-    samples = [_sample(call, redactor) for call in findings.calls if not call.hidden]
+    samples = [_sample(call, redactor) for call in hidden.visible(findings.calls)]
     samples.sort(key=lambda text: -sum(word.removesuffix("s") in text.lower() for word in words))
     routes = "\n".join(f"{each} {one_line(each.summary, 100)}" for each in findings.operations)
     quotes = [Quote("Routes", redactor.text(routes)).within(5000)]

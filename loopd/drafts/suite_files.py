@@ -6,9 +6,10 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from loopd import hidden
 from loopd.config.load import Settings
 from loopd.errors import UserError
-from loopd.suites.selecting import files_of, is_within
+from loopd.suites.selecting import files_of
 from loopd.text import decode
 
 
@@ -21,10 +22,9 @@ def suite_folder(settings: Settings) -> Path:
             "Copy loopd.toml to drafts.toml, leave out its [suite] table, and run `loopd draft --config drafts.toml`. "
             "`loopd check --config drafts.toml` then runs the drafts.",
         )
-    hidden = files_of(suite.hidden, project)
     for path in files_of(suite.paths, project):
         is_folder = (project / path).is_dir() or not ((project / path).exists() or re.search(r"\.py$|[*?\[]", path))
-        if is_folder and not is_within(path, hidden):
+        if is_folder and not hidden.covers(path, settings):
             return project / path
     raise UserError(
         "suite.paths names no folder, so a new file would not be run.", 'Add one, as in paths = ["invariants"].'

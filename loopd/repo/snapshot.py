@@ -25,13 +25,13 @@ class Snapshot:
     commit: str  # HEAD itself if nothing is uncommitted
     head: str | None
     left_out: tuple[str, ...] = ()  # uncommitted, but secret, large or a repo of its own
-    hidden: dict[str, bytes] = field(default_factory=dict)  # files with edits that `git status` does not show
+    edits: dict[str, bytes] = field(default_factory=dict)  # files with edits that `git status` does not show
 
     def hidden_edits_on(self, repo: Repo, commit: str) -> dict[str, bytes]:
         """Give the files to write over a checkout of any commit, so that it has the hidden edits too."""
-        if not self.head or not self.hidden:
+        if not self.head or not self.edits:
             return {}
-        return hidden_edits.overlay(repo, self.head, self.commit, self.hidden, commit)
+        return hidden_edits.overlay(repo, self.head, self.commit, self.edits, commit)
 
 
 def take(repo: Repo) -> Snapshot:

@@ -6,6 +6,7 @@ An event that needs nothing added is its own view. Named tuples cost a green run
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from loopd.hidden import label
 from loopd.reports import words
 from loopd.results import Exchange, Verdict
 from loopd.state import events as e
@@ -46,7 +47,7 @@ class InvariantView(NamedTuple):
             both and f"intermittent: failed {both.failed} of {both.failed + both.passed}",
             self.pass_rate and f"passed {self.pass_rate[0]} of {self.pass_rate[1]}",
             "known" if self.known else not self.blocking and "non-blocking",
-            self.hidden and "hidden",
+            label(self),
         ]
         listed = ", ".join(flag for flag in flags if flag)
         return f" ({listed})" if listed else ""

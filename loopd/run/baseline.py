@@ -1,6 +1,5 @@
 """The baseline lists the failures that a project had when it took up loopd, so that only new ones block."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from loopd import hidden
 from loopd.config.load import BASELINE_FILE, Settings, read_text
 from loopd.errors import UserError
 from loopd.redaction import Redactor
@@ -30,7 +30,7 @@ class _BaselineFile(BaseModel):
 
 
 def record(project: Path, failures: Iterable[Finding]) -> Path:
-    known = sorted({key_of(failure.id, failure.hidden) for failure in failures})
+    known = sorted({hidden.baseline_key(failure, failure.id) for failure in failures})
     content = _BaselineFile(id=os.urandom(6).hex(), known=known).model_dump()
     write_whole(project / BASELINE_FILE, f"{json.dumps(content, indent=2)}\n".encode())
     return project / BASELINE_FILE
@@ -50,20 +50,18 @@ class Baseline:
         self.known = set(self.file.known).difference(*ours)
 
     def knows(self, result: Result) -> bool:
-        return bool(self.known) and key_of(self.redactor.text(result.id), result.hidden) in self.known
+        return bool(self.known) and self._key(result) in self.known
 
     def learn(self, results: Results, head: str | None) -> int:
         """Remember the known failures that pass now, and give how many there are."""
         mended = [result for result in results if result.verdict == "passed" and self.knows(result)]
         if mended and head:
-            self.passed.setdefault(head, []).extend(key_of(self.redactor.text(each.id), each.hidden) for each in mended)
+            self.passed.setdefault(head, []).extend(map(self._key, mended))
             self.notes.put(self.name, {"id": self.file.id, "passed": self.passed})
         return len(mended)
 
-
-def key_of(invariant: str, hidden: bool) -> str:
-    """Name an invariant in the file. That is committed, and the id of a hidden one can hold its inputs."""
-    return f"hidden:{hashlib.sha256(invariant.encode(errors='replace')).hexdigest()[:16]}" if hidden else invariant
+    def _key(self, result: Result) -> str:
+        return hidden.baseline_key(result, self.redactor.text(result.id))
 
 
 def _read(path: Path) -> _BaselineFile:

@@ -63,7 +63,7 @@ class CheckInProgress:
 
         def shown(key: str) -> str:
             if key in results:
-                return hidden.NAME if results[key].hidden else key
+                return hidden.text_about(results[key], key)
             return hidden.for_agents(Record([e.Ratcheted(id=key, change="missing")]), settings).all(e.Ratcheted)[0].id
 
         watched, loosened = follow(note.watched, called_out, seen, cache(partial(history.is_ours, self._repo)), shown)

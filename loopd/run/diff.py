@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from loopd import hidden
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.repo.git import Repo
@@ -53,7 +54,7 @@ def _compare(context: Context, commit: str, with_hidden: bool) -> DiffReport:
     repo, journal, workspace = context.repo, context.journal, context.workspace
     old, new = Code(commit), Code(workspace.base.commit)
     recorded = _record(context, old, new)
-    calls = [call for call in recorded if with_hidden or not call.hidden]
+    calls = recorded if with_hidden else hidden.visible(recorded)
     if not any(call.replayable for call in calls):
         raise CannotJudge(
             "The invariants made no request that can be replayed.",

@@ -32,7 +32,7 @@ def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
     """Sum up what judges the code and may lie outside git's view: the config, env files, baseline and invariants."""
     suite = settings.config.suite
     paths = [*settings.root.glob(".env*"), *settings.project.glob(".env*"), settings.project / BASELINE_FILE]
-    for place in files_of((*suite.paths, *suite.hidden), settings.project):
+    for place in files_of(hidden.all_paths(suite), settings.project):
         name, path = settings.from_root(place), settings.project / place
         if name != "." and name not in files and not any(file.startswith(f"{name}/") for file in files):
             paths += [path, *(each for each in path.rglob("*") if each.name.endswith(SOURCE_SUFFIXES))]

@@ -200,8 +200,8 @@ class Acceptance:
                 after.passing,
                 has_company=bool(hidden.visible(nearby)),
             )
-            for result in nearby
-            if result.hidden and not has_moved_on(result, after.by_id[result.id])
+            for result in hidden.only(nearby)
+            if not has_moved_on(result, after.by_id[result.id])
         }
 
     def _prove(self, claim: Claim) -> _Proved:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import UserError, WillNotStart
@@ -55,11 +56,11 @@ class ChangedRequest:
     step: Step
     request: HttpRequest  # as the new version was sent it
     invariant: str  # that made it, or its neighbour; empty where the runner cannot tell
-    is_hidden: bool
     fields: tuple[ChangedField, ...]
     row: ChangedReply
     group: int  # shared by the requests that show the same change
     replies: Replies
+    hidden: bool
 
     def is_unlike(self, third: Replies) -> bool:
         """Tell whether a changed field is not, noise aside, as a third version gives it."""
@@ -246,7 +247,9 @@ class Behaviour:
                 call, fields = script.calls[step.call], differing[step]
                 row = changes.row(request, source, fields, 0, self._journal.redactor)
                 replies = Replies(confirmation.samples(OLD, step), confirmation.samples(NEW, step))
-                found.append(ChangedRequest(step, request, call.invariant, call.hidden, fields, row, number, replies))
+                found.append(
+                    ChangedRequest(step, request, call.invariant, fields, row, number, replies, hidden=call.hidden)
+                )
         return tuple(found)
 
     def _commit(self, code: Code) -> str:
@@ -272,7 +275,7 @@ class Behaviour:
 
     def _of_the_service(self, files: Iterable[str]) -> list[str]:
         suite, project = self._config.suite, self._settings.from_root()
-        protection = Protection((posixpath.join(project, path) for path in (*suite.paths, *suite.hidden)), ())
+        protection = Protection((posixpath.join(project, path) for path in hidden.all_paths(suite)), ())
         return [
             file
             for file in files

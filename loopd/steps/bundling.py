@@ -78,7 +78,7 @@ class BundleBuilder:
             bundle = with_run_time(bundle, coverage, traced_as[0], view.sources.files)
         sent = [f"{call.url} {call.request_body}" for failure in bundle.failures for call in failure.exchanges]
         shown = [*sent, *(each.text for each in (*bundle.tests, *bundle.code))]
-        return with_values_masked(bundle, hidden.masking("\n".join(map(suite.text, view.hidden)), shown))
+        return with_values_masked(bundle, hidden.masking("\n".join(map(suite.text, view.hidden_files)), shown))
 
     def _with_change_since(self, good: str, bundle: Bundle, view: CodeView, scope: Scope) -> Bundle:
         suspected = [each.file for each in bundle.suspects if each.file in scope.changed]

@@ -50,10 +50,12 @@ class CodeView:
         self.submodules = frozenset(file for file, mode in modes.items() if mode == "160000")
         config = settings.config
         found = judges(config.suite, selection, self.root, self.root / settings.from_root(), self.files)
-        self.hidden = found.hidden
+        self.hidden_files = found.hidden_files
         # What the invariants reach only through other modules, and the service itself runs, is the service's.
         helpers = found.indirect - (coverage.loaded if coverage else frozenset())
-        self.protection = Protection({*found.own, *found.hidden, *helpers, *self._own_files()}, config.gate.protected)
+        self.protection = Protection(
+            {*found.own, *found.hidden_files, *helpers, *self._own_files()}, config.gate.protected
+        )
         self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
 
     def enter(self) -> None:
@@ -81,12 +83,12 @@ class CodeView:
             *(each for found in sources for each in found[:1]),
             *(each for found in sources for each in found[1:]),
         ]
-        secret = frozenset() if failures[0].hidden else self.hidden
+        secret = hidden.files_kept_from(failures[0], self.hidden_files)
         return tuple(dict.fromkeys(excerpt for excerpt in ordered if excerpt.file not in secret))
 
     def suspects(self, failures: Results, change: tuple[str, str] | None) -> tuple[Suspect, ...]:
         """Rank the code for these failures. `change` is the pair of commits between which they broke."""
-        results = self.verdicts.results if failures[0].hidden else hidden.visible(self.verdicts.results)
+        results = hidden.visible_to(failures[0], self.verdicts.results)
         tests = "\n".join(excerpt.text for excerpt in self.tests(failures))
         changed = self._changed(*change) if change else {}
         return self._ranker.suspects(failures, results, tests, changed, self.settings.config.fixer.hint or "")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import WillNotStart
@@ -121,4 +122,4 @@ class Ranking:
 
 def _test_key(result: Result) -> object:
     """Give a key that is equal for the cases of one parametrised invariant that fail at the same line."""
-    return (result.location, result.frames, result.hidden) if result.location else result.id
+    return hidden.group_key(result, (result.location, result.frames)) if result.location else result.id

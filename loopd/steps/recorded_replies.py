@@ -49,7 +49,7 @@ class RecordedReplies:
                 row = changes.row(first.request, call.invariant or THE_SUITE, fields, 0, self.redactor)
                 group = groups.setdefault(likeness(step, fields), len(groups))
                 found.append(
-                    ChangedRequest(step, first.request, call.invariant, call.hidden, fields, row, group, replies)
+                    ChangedRequest(step, first.request, call.invariant, fields, row, group, replies, hidden=call.hidden)
                 )
         return tuple(found)
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from loopd import hidden
 from loopd.config.schema import Config
 from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.reports import terminal
@@ -56,7 +57,7 @@ class ReplyCheck:
         """Get the unpatched code's replies while a provider thinks."""
         if self._replays and before.commit:
             with suppress(Exception):  # the comparison meets it again
-                self.behaviour.gather(Code(before.commit), _visible(before.calls()))
+                self.behaviour.gather(Code(before.commit), hidden.visible(before.calls()))
 
     def review(self, claim: Claim) -> Review:
         """Never raises: whatever goes wrong here, the patch is proven, and at worst it is proposed."""
@@ -85,7 +86,7 @@ class ReplyCheck:
         ask_recorded = partial(self._ask_recorded, calls)
         recorded = self._compare_recorded(claim, 1)
         hold = self._opens(claim, recorded, ask_recorded)
-        if self._replays and any(call.replayable for call in _visible(calls)):
+        if self._replays and any(call.replayable for call in hidden.visible(calls)):
             return self._review_replayed(claim, calls, hold)
         hold = hold or self.source.weakening(claim)  # no request without credentials could be tried
         if self.config.loop.compare == "off":
@@ -101,7 +102,9 @@ class ReplyCheck:
         is_gated = self.config.loop.compare == "gate"
         old, new = Code(claim.before.commit or claim.old), Code(claim.new)
         self.behaviour.remember(new, calls)
-        found = self.behaviour.compare(old, new, _visible(calls), GATE_NEIGHBOURS if is_gated else REPORT_NEIGHBOURS)
+        found = self.behaviour.compare(
+            old, new, hidden.visible(calls), GATE_NEIGHBOURS if is_gated else REPORT_NEIGHBOURS
+        )
         ask = partial(self._ask_replayed, found)
         hold = hold or self._opens(claim, found.changed, ask)
         # Replies cannot show that a check is gone if no request ran it, or if it crashed without the patch.
@@ -166,12 +169,8 @@ class ReplyCheck:
         return own or self.runner.record(Code(claim.new), claim.mended).calls()
 
 
-def _visible(calls: Sequence[Call]) -> list[Call]:
-    return [call for call in calls if not call.hidden]
-
-
 def _shown(changed: Changed) -> list[ChangedRequest]:
-    return [each for each in changed if each.fields and not each.is_hidden]
+    return [each for each in hidden.visible(changed) if each.fields]
 
 
 def _is_anonymous(changed: ChangedRequest) -> bool:
@@ -183,11 +182,8 @@ def _has_crashed(replies: Replies) -> bool:
 
 
 def _named(changed: ChangedRequest) -> str:
-    return (
-        "a hidden invariant's request"
-        if changed.is_hidden
-        else one_line(f"{changed.row.method} {changed.row.path}", 120)
-    )
+    request = one_line(f"{changed.row.method} {changed.row.path}", 120)
+    return hidden.text_about(changed, request, "a hidden invariant's request")
 
 
 def _lets_in(changed: ChangedRequest, replies: Replies) -> str:
@@ -197,7 +193,7 @@ def _lets_in(changed: ChangedRequest, replies: Replies) -> str:
 
 def _reopens(changed: ChangedRequest, field: str) -> str:
     before, after = changed.replies.olds[0].status, changed.replies.news[0].status
-    what = "a field" if changed.is_hidden else one_line(field, 120)
+    what = hidden.text_about(changed, one_line(field, 120), "a field")
     how = f"gets {before}, and would get {after}" if field == "/status" else f"lacks {what}, and would send it again"
     return f"it reopens what someone closed: {_named(changed)} {how}. {WHAT_TO_DO}"
 

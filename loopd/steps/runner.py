@@ -301,8 +301,7 @@ def _with_logs(results: Results, log: LogLines, died: bool) -> Results:
         if all(times) and result.started:
             end = len(log) if died and triage.lost_connection(result) else bisect_right(times, result.ended)
             lines = log[bisect_left(times, result.started) : end]
-        if not result.hidden:
-            lines = hidden.visible_log(lines, results)
+        lines = hidden.visible_log(result, lines, results)
         return last_lines("".join(text for _, text in lines[-LOG_LINES:]), LOG_LINES)
 
     return tuple(r if r.verdict in ("passed", "skipped") else replace(r, log=during(r)) for r in results)

@@ -23,7 +23,7 @@ class Judges:
 
     own: frozenset[str]  # the suite, and what it imports directly
     indirect: frozenset[str]  # what those imports import in turn
-    hidden: frozenset[str]  # hidden invariants, and helpers that only they use
+    hidden_files: frozenset[str]  # hidden invariants, and helpers that only they use
 
 
 def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, files: Collection[str]) -> Judges:

@@ -215,9 +215,9 @@ def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden
         (tmp_path / name).write_text(text)
     config = SuiteConfig(kind="command", command="run", paths=(".",), hidden=("more_test.go",))
     found = judges(config, Selection(), tmp_path, tmp_path, files)
-    assert (found.own | found.indirect, found.hidden) == (set(files) - {"go.mod", "main.go"}, {"more_test.go"})
+    assert (found.own | found.indirect, found.hidden_files) == (set(files) - {"go.mod", "main.go"}, {"more_test.go"})
     shown = source_of(tmp_path, Result("a", "failed", location=Frame("a_test.go", 2, "TestA")), files)
-    assert {excerpt[0] for excerpt in shown} == found.own - found.hidden
+    assert {excerpt[0] for excerpt in shown} == found.own - found.hidden_files
 
 
 @pytest.mark.parametrize("tag", ["flakyFailure", "flakyError"])

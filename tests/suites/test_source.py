@@ -173,7 +173,7 @@ def test_import_cycles_and_unparsable_helpers_do_no_harm(tmp_path):
 def test_python_judges(tmp_path):
     found = judges_of(tmp_path, PYTHON | {"invariants/cases.json": "[]"})
     assert found.own == {*PYTHON, "invariants/cases.json"} - {"app.py", "shared/deep.py"}
-    assert (found.indirect, found.hidden) == ({"shared/deep.py"}, set())
+    assert (found.indirect, found.hidden_files) == ({"shared/deep.py"}, set())
 
 
 @pytest.mark.parametrize("command", ["vitest run", "npm test"])
@@ -197,7 +197,7 @@ def test_a_folder_that_holds_the_app_is_not_protected_whole(tmp_path, path):
 def test_what_only_hidden_tests_use_is_hidden(tmp_path):
     more = {"invariants/test_more.py": "import client, inputs", "invariants/inputs.py": "open('more.json')"}
     more["invariants/more.json"] = "[]"
-    assert judges_of(tmp_path, PYTHON | more, hidden=("invariants/test_more.py",)).hidden == set(more)
+    assert judges_of(tmp_path, PYTHON | more, hidden=("invariants/test_more.py",)).hidden_files == set(more)
 
 
 def test_an_edit_to_a_data_file_that_a_test_names_is_an_edit_to_the_test(project):
