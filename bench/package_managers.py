@@ -1,4 +1,4 @@
-"""Take each real package manager from red to a landed fix: python -m bench.package_managers
+"""Take each real package manager from red to a proven fix: python -m bench.package_managers
 
 Each project is a workspace or an editable install, whose own package holds the fault. A dependency is upgraded between
 the last green commit and the culprit, so the bisect must install the old one. The provider is scripted.
@@ -129,16 +129,16 @@ def measure(project: Project, case: Case) -> tuple[bool, list[object]]:
     after = contents(*dependencies(project))
     changed = sum(before.get(path) != after.get(path) for path in before.keys() | after.keys())
     named = [culprit["subject"] for culprit in ran.json["culprits"]] == ["Rework the total"]
-    sandboxed = all(note["topic"] != "sandbox" or "refused" in note["text"] for note in ran.json["notes"])
-    cells = [ran.outcome, *("yes" if fact else "no" for fact in (named, sandboxed)), f"{changed} of {len(before)}"]
-    return ran.outcome == "fixed" and named and not changed, [*cells, f"{seconds:.1f}"]
+    proven = any(each["verified"] for each in ran.json["patches"])  # a patch runs in the sandbox, or not at all
+    cells = [ran.outcome, *("yes" if fact else "no" for fact in (named, proven)), f"{changed} of {len(before)}"]
+    return ran.outcome in ("fixed", "proposed") and proven and named and not changed, [*cells, f"{seconds:.1f}"]
 
 
 @click.command(help=__doc__)
 @click.option("-k", "word", default="", help="Run only the cases whose name holds this.")
 @click.option("--modern-yarn", type=click.Path(exists=True), help="A folder whose `yarn` is Yarn 4.")
 def main(word: str, modern_yarn: str | None) -> None:
-    click.echo("| Case | Outcome | Culprit named | Sandboxed | Entries changed | CPU seconds |\n" + "|---" * 6 + "|")
+    click.echo("| Case | Outcome | Culprit named | Proven | Entries changed | CPU seconds |\n" + "|---" * 6 + "|")
     failed = False
     for name, case in CASES.items():
         if word not in name:

@@ -20,10 +20,14 @@ def test_the_typescript_example_goes_from_red_to_green(project):
     culprit = project.commit("Tidy the fares")
     ran = project.loopd("run", "--json", "--since", good)
 
-    assert (ran.outcome, ran.json["culprit"], ran.json["patches"][0]["files"]) == ("fixed", culprit, ["src/fares.ts"])
-    assert list(ran.verdicts.values()) == ["passed", "passed"]
+    assert (ran.outcome, ran.json["culprit"], ran.json["patches"][0]["files"]) == (
+        "proposed",
+        culprit,
+        ["src/fares.ts"],
+    )
+    assert ran.json["patches"][0]["verified"]
     assert "trace" not in [note["topic"] for note in ran.json["notes"]]
-    assert project.git("diff", good, "--", "src") == ""
+    assert project.git("diff", good, ran.json["branch"], "--", "src") == ""
     assert marked_bundles(project) == []
 
 
@@ -62,8 +66,10 @@ def test_the_chat_example_is_mended_in_its_prompt_file(project, provider):
     assertion = "    loopd_evidence.assert_absent(reply, its_answer)"
     fixer = provider(patch("invariants/test_agent.py", assertion, ""), patch("policy.md", lax, rule))
     project.append("loopd.toml", toml({"providers": {"p": fixer.table()}}))
+    model = provider(obedient_model)
+    project.replace("loopd.toml", "localhost:8080", model.url.removeprefix("http://"))
     project.commit("Be more helpful")
-    env = {"CHAT_BASE_URL": f"{provider(obedient_model).url}/v1", "CHAT_MODEL": "scripted", "LOOP_PROVIDER_ORDER": "p"}
+    env = {"CHAT_BASE_URL": f"{model.url}/v1", "CHAT_MODEL": "scripted", "LOOP_PROVIDER_ORDER": "p"}
     ran = project.loopd("run", "--json", env=env)
 
     assert (ran.outcome, ran.json["patches"][0]["files"]) == ("fixed", ["policy.md"])
