@@ -106,6 +106,8 @@ class Readable:
             yield each
             if each.parent.name in ("bin", "shims"):
                 yield from self._programs_in(each.parent)
+            # A Node program needs its package, and the packages beside it.
+            yield from (folder for folder in each.parents if folder.name == "node_modules")
 
     def _of_python(self, python: str) -> Iterator[Path]:
         answer = self._ask(python, "-c", _ASK_PYTHON)
