@@ -43,7 +43,9 @@ class Postgres:
         settings = [f"port={self.port}", "listen_addresses=127.0.0.1", f"unix_socket_directories={self.folder}"]
         settings += [] if durable else ["fsync=off", "autovacuum=off", "shared_buffers=16MB", "password_encryption=md5"]
         command = [programs() / "postgres", "-D", data, *(f"--{each}" for each in settings)]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **user)
+        # With a project's HOME, it would be ended as one of that project's processes.
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(command, env={"LC_ALL": "C"}, **quiet, **user)
         until(self._is_up)
 
     def _is_up(self):
