@@ -22,7 +22,7 @@ from loopd.suites.junit import FAILED, JUnitCase, read_report, report_files, tid
 from loopd.suites.layout import is_named_as_test, words_in
 from loopd.suites.selecting import files_of, is_within, nothing_selected
 from loopd.suites.setup_failures import given_to_tests
-from loopd.suites.unreported import refuse_focused, unexplained_exit
+from loopd.suites.unreported import refuse_deselected, refuse_focused, unexplained_exit
 from loopd.system import process
 
 WHOLE_COMMAND = "(command)"
@@ -30,6 +30,8 @@ BY_HAND = "Run suite.command by hand, with TARGET_URL set, to see why."
 # The group ends itself when loopd closes the pipe: after the command, or by dying.
 TETHERED = 'exec 3<"$1"; { read -r _; kill -s KILL 0; } <&3 >/dev/null 2>&1 & exec /bin/sh -c "$2" 3<&-'
 MOST_NARROWED_TO = 20
+# Without these, jest-junit leaves out a file that does not load, and each test's file.
+JEST_SETTINGS = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", "JEST_JUNIT_ADD_FILE_ATTRIBUTE": "true"}
 NODE_REPORTER = Path(__file__).parents[1] / "probes/suite/node_junit.mjs"
 _NODES_JUNIT = re.compile(r"""--test-reporter(?:=| +)(["']?)junit\1(?![\w./-])""")
 _GO_BUILD_FAILED = re.compile(r"^=== Errors\n(?:.*\n)*?\S+\.go:\d+:\d+: .*|^FAIL\s.* \[(?:build|setup) failed]", re.M)
@@ -61,8 +63,7 @@ class CommandSuite:
         seconds = self.config.timeout * (max(self.most_cases, files.count_tests()) if self.reports else 1)
         if files.has_go_tests and "-count" not in self.command:  # or Go answers from its cache, and calls nothing
             job = replace(job, env={**job.env, "GOFLAGS": f"-count=1 {job.env.get('GOFLAGS', '')}".strip()})
-        # Without it, jest-junit leaves out a file that does not load.
-        job = replace(job, env={"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", **job.env})
+        job = replace(job, env={**JEST_SETTINGS, **job.env})
         job.wait()
         started = time.time()
         return announce(self._only_those(job, files, seconds) or self._selected(job, files, seconds), started, job)
@@ -99,6 +100,8 @@ class CommandSuite:
             output = tidy(finished.text, files.root)
             if finished.timed_out:
                 return [Result(WHOLE_COMMAND, "timeout", f"No verdict within {seconds:g} s.")]
+            if not only:
+                refuse_deselected(output, words_in(self.command, files.folder))
             if not self.reports:
                 return [_exit_code(finished.code, output, files)]
             return self._reported(report, finished.code, output, files, is_whole=not only)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from loopd.errors import SuiteBroken
@@ -16,7 +17,20 @@ _OTHER_FAILING_EXITS = {"hurl": (3, 4), "make": (2,), "phpunit": (2,), "ctest": 
 _STOP_EARLY = {"--bail", "--exitfirst", "--maxfail", "--max-failures", "--fail-fast", "--failfast", "-failfast"}
 _ITERATIONS = {"-n", "--iteration-count", "-d", "--iteration-data"}
 _FOCUSED = re.compile(r"(?<!\. )\b(?:(?:it|test|describe|context|suite)(?: \. \w+)* \. only|fit|fdescribe) [(.]")
+_DESELECTED = re.compile(r"\b(\d+) deselected\b.* in \d[\d.]*s")
+_SELECTS = re.compile(r"-[km]|--deselect")
 _NODE_TOTAL = re.compile(rb"<!-- (?:fail|cancelled) (\d+) -->")
+
+
+def refuse_deselected(printed: str, command: Sequence[str]) -> None:
+    """Raise if pytest left tests out by settings of its own. What suite.command selects is the user's choice."""
+    found = _DESELECTED.search(printed)
+    asked = any(_SELECTS.match(word) and following != "pytest" for word, following in pairwise([*command, ""]))
+    if found and not asked:
+        raise SuiteBroken(
+            f"pytest deselected {found[1]} of the suite's tests, which suite.command does not ask for.",
+            'Add `-o addopts=""` to it, or say there which tests to run, with -m or -k.',
+        )
 
 
 def unexplained_exit(code: int, cases: Sequence[JUnitCase], report: Path, command: Sequence[str]) -> str:

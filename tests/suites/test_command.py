@@ -219,3 +219,12 @@ def test_only_is_refused_where_it_kept_a_test_from_running(runner, focused, othe
     assert len(run(runner, command % '<testcase name="b"/>')) == 2
     runner.project.write("invariants/it.test.js", "// it.only(\nit('a', () => {});\nit('b', (t) => t.skip());")
     assert run(runner, command % other)[0].verdict == "passed"
+
+
+def test_pytest_as_a_command_may_not_deselect_by_its_own_settings(runner, project):
+    project.write("invariants/test_a.py", "def test_fine():\n    pass\n\n\ndef test_live():\n    assert False\n")
+    project.write("pytest.ini", "[pytest]\naddopts = -k 'not live'\n")
+    command = "python -m pytest -q invariants --junitxml={junit}"
+    with pytest.raises(SuiteBroken, match="deselected 1 of"):
+        run(runner, command)
+    assert [each.verdict for each in run(runner, f"{command} -k fine")] == ["passed"]
