@@ -23,7 +23,7 @@ from loopd.run.request import Request
 from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
 from loopd.state import events as e
-from loopd.state.checks import CheckLog, Watched
+from loopd.state.check_log import CheckLog, Watched
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.targets.abilities import abilities

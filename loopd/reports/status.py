@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from loopd.reports import words
-from loopd.state.checks import BreakingCommit, Broken, FailedTry
+from loopd.state.check_log import BreakingCommit, Broken, FailedTry
 
 State = Literal["holding", "failing", "attention", "unknown"]
 

@@ -8,9 +8,9 @@ from loopd.config.schema import Config
 from loopd.errors import WillNotStart
 from loopd.results import START
 from loopd.run.baseline import Baseline
+from loopd.run.check_summary import NOT_STARTED
 from loopd.run.context import Context
 from loopd.run.request import Request
-from loopd.run.summing_up import NOT_STARTED
 from loopd.state.events import Outcome, Ratcheted, RunEnded
 from loopd.state.record import Record
 from loopd.state.store import Journal

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from loopd.results import STAND_INS, Result, Selection
 from loopd.run.memory import Remembered, loosening, migrated_hash
-from loopd.state.checks import Change, Watched
+from loopd.state.check_log import Change, Watched
 
 _JUDGED = ("passed", "flaky", "failed")
 

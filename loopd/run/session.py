@@ -19,13 +19,13 @@ from loopd.reports import words
 from loopd.reports.markdown import entry
 from loopd.run import commands, proposals, replay
 from loopd.run.baseline import Baseline
-from loopd.run.checks import CheckInProgress
+from loopd.run.check_in_progress import CheckInProgress
 from loopd.run.context import Context
 from loopd.run.loop_md import LoopMd
 from loopd.run.pruning import prune
 from loopd.run.recovery import forget_run
 from loopd.run.request import Request
-from loopd.state.checks import CheckLog
+from loopd.state.check_log import CheckLog
 from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted, UncommittedSeen
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record

@@ -14,8 +14,8 @@ from loopd.repo import contents, ignored_source
 from loopd.repo.git import Repo
 from loopd.reports.status import LastCheck, Loosened, NextStep, Status, WaitingProposal
 from loopd.run import proposals
-from loopd.run.summing_up import code_digest, result_of, settings_digest
-from loopd.state.checks import Broken, CheckLog, CheckResult, StoredCheck
+from loopd.run.check_summary import code_digest, result_of, settings_digest
+from loopd.state.check_log import Broken, CheckLog, CheckResult, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run

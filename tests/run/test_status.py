@@ -15,7 +15,7 @@ from loopd.dashboard.overview import Overview
 from loopd.repo import contents
 from loopd.results import Selection
 from loopd.state import events as e
-from loopd.state.checks import CheckLog, FailedTry
+from loopd.state.check_log import CheckLog, FailedTry
 from loopd.state.record import Record
 from loopd.state.store import Store
 from tests.run.rules import Killed, Rules, cannot_collect, is_down, kill

@@ -1,4 +1,4 @@
-"""Write down what a run checked, on which code, and whether that code stood still meanwhile."""
+"""Record what a run checked, on which code, and whether that code changed during the run."""
 
 import time
 from collections.abc import Collection, Iterable
@@ -11,12 +11,12 @@ from loopd.repo import contents, history, ignored_source
 from loopd.repo.git import Repo
 from loopd.repo.service_output import kind_of, written_by_the_service
 from loopd.repo.snapshot import SOURCE_SUFFIXES
+from loopd.run.check_summary import code_digest, digest, result_of, settings_digest
 from loopd.run.loosened import SuiteSeen, follow
 from loopd.run.memory import Memory
 from loopd.run.request import Request
-from loopd.run.summing_up import code_digest, digest, result_of, settings_digest
 from loopd.state import events as e
-from loopd.state.checks import CheckLog, CheckResult, StoredCheck, with_check
+from loopd.state.check_log import CheckLog, CheckResult, StoredCheck, with_check
 from loopd.state.record import Record
 from loopd.steps.verdicts import Verdicts
 from loopd.text import one_line
@@ -25,7 +25,7 @@ MOST_REMEMBERED = 200  # of the files that a run wrote
 
 
 class CheckInProgress:
-    """A whole check is stored as it begins, so that one which never ends still counts against an earlier green."""
+    """A whole check is stored as it begins, so that an unfinished one still overrides an earlier green."""
 
     def __init__(self, request: Request, repo: Repo, settings: Settings, log: CheckLog, start: e.RunStarted) -> None:
         self._request, self._repo, self._settings, self._log, self._start = request, repo, settings, log, start

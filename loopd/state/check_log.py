@@ -1,4 +1,4 @@
-"""What the status rests on: the latest checks of one project, each with the code and the settings that it was of."""
+"""Store a project's latest checks for `loopd status`, each with hashes of the code and settings that it ran on."""
 
 from typing import Literal
 

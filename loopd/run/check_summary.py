@@ -1,4 +1,4 @@
-"""Sum up the code, the settings and the findings of a check. A run stores these, and the status compares them."""
+"""Hash a check's code and settings, and summarise its findings. A run stores these for `loopd status`."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ from loopd.repo.snapshot import SOURCE_SUFFIXES
 from loopd.reports import words
 from loopd.results import START
 from loopd.state import events as e
-from loopd.state.checks import BreakingCommit, Broken, CheckResult, FailedTry
+from loopd.state.check_log import BreakingCommit, Broken, CheckResult, FailedTry
 from loopd.state.record import Record
 from loopd.suites.selecting import files_of
 from loopd.text import one_line
@@ -29,7 +29,7 @@ def code_digest(files: Mapping[str, str], apart: Iterable[str]) -> str:
 
 
 def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
-    """Sum up what judges the code and may lie outside git's view: the config, env files, baseline and invariants."""
+    """Hash the inputs of a verdict that git may not track: the config, env files, baseline and invariants."""
     suite = settings.config.suite
     paths = [*settings.root.glob(".env*"), *settings.project.glob(".env*"), settings.project / BASELINE_FILE]
     for place in files_of(hidden.all_paths(suite), settings.project):
@@ -43,7 +43,7 @@ def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
 
 
 def result_of(record: Record, settings: Settings) -> CheckResult:
-    """Sum up what a run found, whether it came to its end or not."""
+    """Summarise what a run found, whether it finished or not."""
     shown = hidden.for_agents(record, settings)
     end, failed = shown.end, ("failed", "flaky") if settings.config.suite.fail_on_flaky else ("failed",)
     broken = [each for each in end.findings if each.verdict in failed and (each.blocking or each.id == START)]
