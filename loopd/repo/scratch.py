@@ -10,21 +10,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from loopd.errors import UserError, WillNotStart
-from loopd.repo.carry import Carrier
 from loopd.repo.git import Git, GitFailed, Repo
 from loopd.repo.packages import mirror
 from loopd.repo.packages.dependencies import cache_folder
 from loopd.repo.packages.lock_files import LockFile
 from loopd.repo.snapshot import Snapshot
+from loopd.repo.untracked import UntrackedFiles
 
 # The lock files in which a commit differs from the snapshot. The empty set stands for the user's own dependencies.
 ChangedLocks = frozenset[LockFile]
 
 
 class Scratch:
-    def __init__(self, repo: Repo, carrier: Carrier, setup: Callable[[Path], None]) -> None:
+    def __init__(self, repo: Repo, untracked: UntrackedFiles, setup: Callable[[Path], None]) -> None:
         self.repo = repo
-        self.carrier = carrier
+        self.untracked = untracked
         self.setup = setup
         self.root = _folder_for(repo) / repo.root.name
         self.git = Git(self.root, ("core.sparseCheckout=false",))
@@ -40,9 +40,9 @@ class Scratch:
     def prepare(self, snapshot: Snapshot) -> None:
         """Make it ready for this snapshot and commits like it. Run `setup` the first time, and for new lock files."""
         self._snapshot, self.shown = snapshot, None
-        self.carrier.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
+        self.untracked.survey(self.repo.modes(snapshot.commit), snapshot.left_out)
         self._heads.add(snapshot.head or snapshot.commit)
-        locks = self.carrier.dependencies.locks(self.repo, snapshot.commit)
+        locks = self.untracked.dependencies.locks(self.repo, snapshot.commit)
         if self._kept and locks == self._locks:
             return
         self._locks, self._installed, self._kept, self._failures = locks, None, {}, {}
@@ -74,8 +74,10 @@ class Scratch:
         self._reset(commit)
         if changed != self._installed:
             self._switch(changed)
-        self.git.attempt("clean", "-fdxq", "-e__pycache__", *_excluding([*self._kept[changed], *self.carrier.paths()]))
-        self.carrier.carry(self.root)
+        self.git.attempt(
+            "clean", "-fdxq", "-e__pycache__", *_excluding([*self._kept[changed], *self.untracked.paths()])
+        )
+        self.untracked.bring_into(self.root)
         for file, content in {**self._snapshot.hidden_edits_on(self.repo, commit), **(overlay or {})}.items():
             path = self.root / file
             if path.resolve() != path:
@@ -94,14 +96,14 @@ class Scratch:
         return [cache_folder(self.root)]
 
     def close(self) -> None:
-        self.carrier.take_back_secrets(self.root)
+        self.untracked.take_back_secrets(self.root)
         if self._installed != frozenset() and frozenset() in self._kept:
             with suppress(OSError, UserError):  # it only saves the next run a copy
                 self._switch(frozenset())
         shutil.rmtree(self._aside, ignore_errors=True)
 
     def _changed_locks(self, commit: str) -> ChangedLocks:
-        changed = self.carrier.dependencies.locks(self.repo, commit) - self._locks
+        changed = self.untracked.dependencies.locks(self.repo, commit) - self._locks
         # Installs can reach the network, so what a patch asks for is never installed.
         if changed and any(head != commit and self.repo.is_ancestor(head, commit) for head in self._heads):
             return frozenset()
@@ -112,7 +114,7 @@ class Scratch:
         if self._installed is not None:
             _move(self._kept[self._installed], self.root, self._aside_for(self._installed))
         self._installed = None
-        self.git.attempt("clean", "-ffdxq", *_excluding(self.carrier.paths()))
+        self.git.attempt("clean", "-ffdxq", *_excluding(self.untracked.paths()))
         if changed in self._kept:
             _move(self._kept[changed], self._aside_for(changed), self.root)
             self._now_holds(changed)
@@ -127,12 +129,12 @@ class Scratch:
         return self._aside / str(list(self._kept).index(changed))
 
     def _install(self, changed: ChangedLocks) -> None:
-        dependencies = self.carrier.dependencies
-        self.carrier.carry(self.root)
+        dependencies = self.untracked.dependencies
+        self.untracked.bring_into(self.root)
         dependencies.bring(self.root, self._locks, changed)
         self.setup(self.root)
         untracked = {path.rstrip("/") for path in self.git.fields("ls-files", "-z", "--others", "--directory")}
-        carried = self.carrier.paths()
+        carried = self.untracked.paths()
         # A folder that holds only what is carried must not keep what a service puts beside it.
         made = {path for path in untracked if not _holds_only(self.root, path, carried)}
         self._kept[changed] = sorted(made | dependencies.places)
@@ -140,7 +142,7 @@ class Scratch:
 
     def _now_holds(self, changed: ChangedLocks) -> None:
         self._installed = changed
-        self.carrier.dependencies.save_variables(self.root, self._locks | changed)
+        self.untracked.dependencies.save_variables(self.root, self._locks | changed)
 
     def _reset(self, commit: str) -> None:
         self._mend_pointer()
@@ -157,7 +159,7 @@ class Scratch:
         self._reset(commit)
         shutil.rmtree(self._aside, ignore_errors=True)
         # These are brought up to date, which is much quicker than copying them again.
-        spared = [*self.carrier.dependencies.places, *(set(self.carrier.copies) & set(self.carrier.paths()))]
+        spared = [*self.untracked.dependencies.places, *(set(self.untracked.copies) & set(self.untracked.paths()))]
         self.git.output("clean", "-ffdxq", *_excluding(spared))
 
     def _mend_pointer(self) -> None:

@@ -13,10 +13,10 @@ from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import WillNotStart
 from loopd.limits import Limits
-from loopd.repo.carry import Carrier
 from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
 from loopd.repo.scratch import Scratch
+from loopd.repo.untracked import UntrackedFiles as Carrier
 from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
 from loopd.run.memory import Memory

@@ -12,8 +12,8 @@ from loopd.config.load import Settings
 from loopd.config.schema import Config
 from loopd.errors import UserError, WillNotStart
 from loopd.repo import snapshot
-from loopd.repo.carry import installs_dependencies
 from loopd.repo.git import Repo
+from loopd.repo.untracked import installs_dependencies
 from loopd.repo.workspace import Workspace
 from loopd.state.events import Progress
 from loopd.state.store import Journal

@@ -189,9 +189,9 @@ def with_dependencies(environment: Environment, scratch: Scratch) -> Environment
         return environment
     from loopd.targets import readable  # noqa: PLC0415
 
-    repo, carrier = scratch.repo, scratch.carrier
-    modules = readable.generated_modules(repo.root, carrier.modes)
-    linked = [(repo.root / link).resolve() for link in carrier.links]
+    repo, untracked = scratch.repo, scratch.untracked
+    modules = readable.generated_modules(repo.root, untracked.modes)
+    linked = [(repo.root / link).resolve() for link in untracked.links]
     git, variables = readable.of_git(repo.common_dir, scratch.git_dir, scratch.root.with_name(".git-stand-in"))
     limits = environment.limits.also_reading(*modules, *linked, *git)
     limits = replace(limits, listable=(*limits.listable, *{module.parent for module in modules}))

@@ -11,8 +11,8 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from loopd.traffic.calls import Call, Headers, HttpReply, HttpRequest, header
-from loopd.traffic.carrying import CarriedValues, Origins
 from loopd.traffic.compare import OWN_HOST, OWN_URL, Sample
+from loopd.traffic.dynamic_values import DynamicValues, Origins
 from loopd.traffic.parsing import decompress
 from loopd.traffic.slots import READS, Routes
 
@@ -132,7 +132,7 @@ class Script:
 
     def align(self, samples: Sequence[Sample]) -> dict[Step, Sample]:
         """Take another pass's replies for as long as it made the same requests, and so had the same state."""
-        carried, aligned = CarriedValues(self.origins), {}
+        carried, aligned = DynamicValues(self.origins), {}
         for step, sample in zip(self.steps, samples, strict=False):
             if _essence(carried.into(step.request, self.invariant(step))) != _essence(sample.request):
                 break
@@ -146,7 +146,7 @@ class Replay:
 
     def __init__(self, script: Script, address: Address) -> None:
         self._script, self._address = script, address
-        self._carried = CarriedValues(script.origins)
+        self._carried = DynamicValues(script.origins)
 
     def send(self, step: Step, most_seconds: float, again: int = 0) -> Sample:
         """Send a step. `again` counts the repeats of one that this start has had already."""

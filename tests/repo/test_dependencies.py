@@ -10,8 +10,8 @@ from loopd.config.load import load
 from loopd.config.schema import TargetConfig
 from loopd.errors import WillNotStart
 from loopd.repo import snapshot
-from loopd.repo.carry import Carrier, installs_dependencies
 from loopd.repo.scratch import Scratch
+from loopd.repo.untracked import UntrackedFiles, installs_dependencies
 from loopd.trace.redirect import redirect
 from tests.support import packages
 from tests.support.packages import BAD, GOOD, contents, shell
@@ -41,7 +41,7 @@ def open_scratch(project, open_repo, monkeypatch):
             if "setup" in target:
                 run_in(project, scratch, target["setup"])
 
-        scratch = Scratch(repo, Carrier(settings, (), lambda _, env: (env, None)), setup)
+        scratch = Scratch(repo, UntrackedFiles(settings, (), lambda _, env: (env, None)), setup)
         scratch.prepare(snapshot.take(repo))
         return scratch
 

@@ -1,4 +1,4 @@
-"""Bring into the scratch worktree what a service needs and git does not hold."""
+"""Link or copy into the scratch worktree the untracked files that a service needs."""
 
 import io
 import shutil
@@ -32,7 +32,7 @@ def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
     return install_commands.writes_dependencies(install_commands.reached(commands, folder))
 
 
-class Carrier:
+class UntrackedFiles:
     dependencies: Dependencies  # known after `survey`
 
     def __init__(self, settings: Settings, withheld: Collection[str], confine: Confine) -> None:
@@ -49,7 +49,7 @@ class Carrier:
         self.package_settings: set[str] = set()
 
     def survey(self, modes: Mapping[str, str], left_out: Iterable[str]) -> None:
-        """Decide what to carry for a snapshot with these files."""
+        """Decide what to link and copy for a snapshot with these files."""
         root, project = self.settings.root, self.settings.project
         packages = ((root / file).parent for file in modes if file.endswith(_MANIFESTS) and "node_modules/" not in file)
         folders = [folder for folder in {root, project, *packages} if folder.is_dir()]
@@ -71,11 +71,11 @@ class Carrier:
         self.copies = [file for file in self.asked_copies if file not in self.dependencies.places]
 
     def paths(self) -> list[str]:
-        """List what `carry` brings. A copy that the user does not have is left out, so that no pass's is kept."""
+        """List what `bring_into` brings. A copy that the user does not have is left out, so that no pass's is kept."""
         copies = (file for file in self.copies if (self.settings.root / file).exists())
         return [*self.links, *copies, *self.env_files, *self.package_settings]
 
-    def carry(self, worktree: Path) -> None:
+    def bring_into(self, worktree: Path) -> None:
         """Link what is to be linked, and make every copy fresh, so that a database begins the same at each start."""
         root = self.settings.root
         for file in self.links:

@@ -1,4 +1,4 @@
-"""Ids, tokens and cookies are carried from a service's own replies into the requests that follow them."""
+"""Replace the ids, tokens and cookies in recorded requests with those that the running service has given out."""
 
 import hashlib
 import html
@@ -34,7 +34,7 @@ def reply_text(sample: Sample) -> str:
 
 
 class Origins:
-    """This knows where each value in a recording came from: the suite itself, or one of the replies."""
+    """Tracks where each value in a recording came from: the suite itself, or one of the replies."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self._first: dict[str, tuple[int, bool]] = {}  # for each run of letters and digits: where, and if in a reply
@@ -74,8 +74,8 @@ class Origins:
         return [each for each in random if self._first.get(_anchor(each)) == (number, False)]
 
 
-class CarriedValues:
-    """This maps the values of a recording to those of one start of the service."""
+class DynamicValues:
+    """Maps the values of a recording to those of one start of the service."""
 
     def __init__(self, origins: Origins) -> None:
         self._origins = origins
