@@ -21,8 +21,8 @@ from loopd.state.events import Finding, RunEnded
 from loopd.steps.exchanges import without_secrets
 from loopd.steps.runner import failed_start
 from loopd.steps.verdicts import finding
-from loopd.suites.judges import judges
 from loopd.suites.layout import is_run_as_test, is_test_folder
+from loopd.suites.protected_files import protected_files
 from loopd.suites.source import SuiteSources
 from loopd.targets.target import Code
 
@@ -128,7 +128,7 @@ def suite_change(repo: Repo, settings: Settings, old: str, new: str) -> SuiteCha
     if not (changed := [file for file in repo.changed_code(old, new) if file != own_config]):
         return SuiteChange(False, [])
     files, before = repo.modes(new), repo.modes(old)
-    found = judges(settings.config.suite, Selection(), repo.root, settings.project, files)
+    found = protected_files(settings.config.suite, Selection(), repo.root, settings.project, files)
     used, sources = found.own | found.indirect | found.hidden_files, SuiteSources(repo.root, files)
     text = "\n".join(sources.text(file) for file in used if role_of(file) == "code")
     service = [file for file in changed if role_of(file) == "code" and not _is_test(file)]

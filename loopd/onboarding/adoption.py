@@ -15,8 +15,8 @@ from loopd.onboarding import node_apps
 from loopd.onboarding.postman_address import FixedAddress, address_variables
 from loopd.onboarding.project import ProjectFiles
 from loopd.results import Frame
-from loopd.suites.judges import with_imports
 from loopd.suites.layout import is_run_as_test, is_test_folder
+from loopd.suites.protected_files import with_imports
 from loopd.suites.selecting import is_under
 from loopd.suites.source import SuiteSources
 from loopd.text import count

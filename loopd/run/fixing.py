@@ -41,7 +41,7 @@ class Fixing:
         self, context: Context, request: Request, verifier: Verifier, endpoints: Sequence[presets.Endpoint | str]
     ) -> None:
         repo, workspace, journal, config = context.repo, context.workspace, context.journal, context.config
-        runner, last_green, settings = verifier.runner, verifier.blame.last_green, context.settings
+        runner, last_green, settings = verifier.runner, verifier.last_green_check.last_green, context.settings
         self._context, self._request, self._verifier = context, request, verifier
         self._config, self._journal = config, journal
         self.providers = Providers(context, endpoints)

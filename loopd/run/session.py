@@ -30,7 +30,7 @@ from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted, U
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
-from loopd.steps.blame import Blame
+from loopd.steps.last_green import LastGreenCheck as Blame
 from loopd.steps.runner import Runner
 from loopd.steps.verifier import Verifier
 from loopd.system import lock

@@ -16,7 +16,7 @@ from loopd.repo.git import LOG_FILE, REGULAR_MODES, Change, Repo
 from loopd.repo.scratch import Scratch
 from loopd.results import Results, Selection
 from loopd.steps.verdicts import Verdicts
-from loopd.suites.judges import judges
+from loopd.suites.protected_files import protected_files
 from loopd.suites.source import source_of
 from loopd.trace.coverage import Coverage
 
@@ -49,7 +49,7 @@ class CodeView:
         self.files = frozenset(file for file, mode in modes.items() if mode in REGULAR_MODES)
         self.submodules = frozenset(file for file, mode in modes.items() if mode == "160000")
         config = settings.config
-        found = judges(config.suite, selection, self.root, self.root / settings.from_root(), self.files)
+        found = protected_files(config.suite, selection, self.root, self.root / settings.from_root(), self.files)
         self.hidden_files = found.hidden_files
         # What the invariants reach only through other modules, and the service itself runs, is the service's.
         helpers = found.indirect - (coverage.loaded if coverage else frozenset())

@@ -14,8 +14,8 @@ from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.results import Result, Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
-from loopd.steps.blame import Blame
 from loopd.steps.exchanges import without_secrets
+from loopd.steps.last_green import LastGreenCheck
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
@@ -40,7 +40,7 @@ class Verifier:
     runner: Runner
     target: Target
     shell: Shell
-    blame: Blame
+    last_green_check: LastGreenCheck
     settings: Settings
     budget: Budget
     journal: Journal
@@ -58,11 +58,11 @@ class Verifier:
         try:
             first = self.run(Code(), "first")
         except WillNotStart as error:
-            if not (broken := self.blame.broken_start(error, self._pass)):
+            if not (broken := self.last_green_check.broken_start(error, self._pass)):
                 raise
             on_red()
             return self._keep(broken)
-        if first.having("infra") and self.blame.is_the_code(first.having("infra"), self._pass):
+        if first.having("infra") and self.last_green_check.is_the_code(first.having("infra"), self._pass):
             first = replace(self.run(Code(), "re-run"), calls=first.calls)
         if not first.failing(self.config.suite):
             return first
@@ -78,7 +78,7 @@ class Verifier:
     def try_the_sandbox(self, first: Verdicts) -> None:
         """Serve the user's code in the sandbox before any patch, unless a re-run has done so."""
         if self.in_worktree and len(first.observations) < 2:
-            self.blame.try_the_sandbox(self.base())
+            self.last_green_check.try_the_sandbox(self.base())
 
     def patched(self, commit: str, stage: str) -> Verdicts:
         """Make the first pass on patched code."""

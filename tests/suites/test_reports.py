@@ -24,7 +24,7 @@ from loopd.state.events import Ratcheted
 from loopd.state.notes import project_note
 from loopd.state.store import Store
 from loopd.steps.verdicts import Verdicts
-from loopd.suites.judges import judges
+from loopd.suites.protected_files import protected_files
 from loopd.suites.source import source_of
 
 REPORTS = Path(__file__).with_name("reports")
@@ -189,7 +189,7 @@ def test_the_ratchet_reports_a_loosened_test(shop, tool, file, old, new, name):
 def test_a_tests_files_are_judges_and_are_quoted(runner, tool, name, used):
     root, files = runner.project.root, install(runner.project, tool)
     assert {excerpt[0] for excerpt in source_of(root, replay(runner, "red")[name], files)} == used
-    assert used <= judges(SuiteConfig(kind="command", command="run"), Selection(), root, root, files).own
+    assert used <= protected_files(SuiteConfig(kind="command", command="run"), Selection(), root, root, files).own
 
 
 def test_jest_tests_in_a_tests_folder_are_found_and_are_judges(runner):
@@ -198,7 +198,9 @@ def test_jest_tests_in_a_tests_folder_are_found_and_are_judges(runner):
     runner.project.write(files[1], "")
     shutil.copy(REPORTS / "jest/green.xml", root)
     assert replay(runner, "green")[FIVE].location == Frame(files[0], 5, "cost five")
-    assert judges(SuiteConfig(kind="command", command="jest"), Selection(), root, root, files).own == set(files[:2])
+    assert protected_files(SuiteConfig(kind="command", command="jest"), Selection(), root, root, files).own == set(
+        files[:2]
+    )
 
 
 def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden(tmp_path):
@@ -214,7 +216,7 @@ def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     config = SuiteConfig(kind="command", command="run", paths=(".",), hidden=("more_test.go",))
-    found = judges(config, Selection(), tmp_path, tmp_path, files)
+    found = protected_files(config, Selection(), tmp_path, tmp_path, files)
     assert (found.own | found.indirect, found.hidden_files) == (set(files) - {"go.mod", "main.go"}, {"more_test.go"})
     shown = source_of(tmp_path, Result("a", "failed", location=Frame("a_test.go", 2, "TestA")), files)
     assert {excerpt[0] for excerpt in shown} == found.own - found.hidden_files

@@ -1,4 +1,4 @@
-"""Some files judge a patch, and so no patch may change them."""
+"""Find the suite's tests, helpers and data, which no patch may change."""
 
 import os
 import posixpath
@@ -18,7 +18,7 @@ _DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.
 
 
 @dataclass(frozen=True)
-class Judges:
+class ProtectedFiles:
     """Each set holds files, named from the repo's root."""
 
     own: frozenset[str]  # the suite, and what it imports directly
@@ -26,7 +26,9 @@ class Judges:
     hidden_files: frozenset[str]  # hidden invariants, and helpers that only they use
 
 
-def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, files: Collection[str]) -> Judges:
+def protected_files(
+    config: SuiteConfig, selection: Selection, root: Path, folder: Path, files: Collection[str]
+) -> ProtectedFiles:
     def from_root(paths: Iterable[str]) -> list[str]:
         return [os.path.relpath(folder / path, root) for path in files_of(list(paths), folder)]
 
@@ -48,7 +50,7 @@ def judges(config: SuiteConfig, selection: Selection, root: Path, folder: Path, 
         if file in own or is_test_folder(posixpath.dirname(file))
     }
     data = _mentioned(beside, hidden | helpers, sources)
-    return Judges(
+    return ProtectedFiles(
         frozenset(own),
         frozenset(with_imports(own, sources) - own),
         frozenset(hidden | helpers | (data - _mentioned(data, visible, sources) - visible)),

@@ -1,4 +1,4 @@
-"""Ask the last green commit whether a broken start, or what looks like infrastructure, comes from the code."""
+"""Run the last green commit to learn whether the code caused a failed start or an apparent outage."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -22,7 +22,7 @@ IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, 
 
 
 @dataclass
-class Blame:
+class LastGreenCheck:
     config: TargetConfig
     repo: Repo
     workspace: Workspace
@@ -97,7 +97,7 @@ class Blame:
         return self.repo.resolve(remembered) if remembered else None
 
     def _only_a_submodule_changed(self, good: str) -> bool:
-        """Tell whether no old commit can be asked, since the worktree shares the user's submodules."""
+        """Tell whether running an old commit would show nothing, since the worktree shares the user's submodules."""
         submodules = changed_submodules(self.repo, good)
         others = set(self.repo.changed_code(good, self.workspace.base.commit)) - submodules
         return bool(submodules) and not others
