@@ -14,12 +14,13 @@ from docs import generate
 
 ROOT = Path(__file__).parents[1]
 ENTRY_POINTS = {"__init__", "__main__", "testing"}
-MANUAL = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md"), ROOT / "bench/README.md"]
+PAGES = ("README.md", "CONTRIBUTING.md", "CHANGELOG.md", "docs/**/*.md", "examples/*/README.md", "bench/README.md")
+MANUAL = sorted(page for pattern in PAGES for page in ROOT.glob(pattern))
 
 
 def layers():
-    """Each folder's row in the table of docs/architecture.md."""
-    table = (ROOT / "docs/architecture.md").read_text().partition("\n## ")[0]
+    """Each folder's row in the table of CONTRIBUTING.md."""
+    table = (ROOT / "CONTRIBUTING.md").read_text().partition("\n## The layers\n")[2].partition("\n## ")[0]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     return {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
 
@@ -52,7 +53,7 @@ def test_imports_point_one_way():
     depth, upward = layers(), []
     for module in source():
         if (own := folder_of(module)) not in ENTRY_POINTS:
-            assert own in depth, f"{own} has no row in docs/architecture.md"
+            assert own in depth, f"{own} has no row in CONTRIBUTING.md"
             others = {folder_of(each) for each in imported_by(module) if each.startswith("loopd.")}
             upward += [(module, other) for other in others - {own} if depth[other] <= depth[own]]
     assert upward == []
@@ -131,6 +132,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+
+
+def test_the_source_names_only_pages_that_exist():
+    named = {page for tree in source().values() for page in re.findall(r"\bdocs/[\w/-]+\.md", ast.dump(tree))}
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_no_pattern_repeats_a_group_possessively():

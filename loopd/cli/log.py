@@ -11,7 +11,9 @@ from loopd.state.unfinished import listed_runs, unfinished_run
 
 
 @click.command("log")
-@click.option("-n", "--limit", type=click.IntRange(min=1), default=20, help="How many to list. Totals cover all.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(min=1), default=20, metavar="N", help="How many runs to list. Default: 20."
+)
 @options.config
 @options.as_json
 def command(limit: int, config: Path | None, as_json: bool) -> None:

@@ -15,7 +15,7 @@ from loopd.results import Selection
 F = TypeVar("F", bound=Callable[..., Any])
 
 config = click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), help="Default: loopd.toml, or [tool.loopd]."
+    "--config", type=click.Path(dir_okay=False, path_type=Path), help="The config file. Default: the nearest one."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else, on stdout.")
 log_format = click.option(
@@ -37,8 +37,8 @@ def verifying(command: F) -> F:
         click.option("-k", "keyword", metavar="EXPRESSION", help="Only invariants whose names match, as in pytest."),
         click.option("--tier", metavar="NAME", help="Only invariants of this tier."),
         click.option("--changed", is_flag=True, help="Only invariants that the changed files can affect."),
-        click.option("--since", metavar="REF", help="A commit at which the invariants held."),
-        click.option("--accept", is_flag=True, help="Invariants that were removed, skipped or edited are meant so."),
+        click.option("--since", metavar="REF", help="A commit at which the invariants held, to bisect from."),
+        click.option("--accept", is_flag=True, help="Accept that invariants were removed, skipped or edited."),
         as_json,
         log_format,
     )

@@ -11,8 +11,8 @@ from loopd.run.request import Request
 
 @click.command("run")
 @options.verifying
-@click.option("--max-iterations", type=click.IntRange(min=1), metavar="N", help="Default: 4.")
-@click.option("--propose", is_flag=True, help="Leave patches on a branch of their own, and yours alone.")
+@click.option("--max-iterations", type=click.IntRange(min=1), metavar="N", help="Overrides loop.max_iterations.")
+@click.option("--propose", is_flag=True, help="Leave patches on a separate branch, for `loopd apply`.")
 def command(**flags: Any) -> None:
     repo, settings = options.open_project(flags["config"], flags["target_url"], flags["max_iterations"])
 

@@ -12,7 +12,13 @@ from loopd.results import Selection
 
 
 @click.command("strength")
-@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=120, help="Plant no fault after this long.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=120,
+    metavar="N",
+    help="Plant no fault after this long. Default: 120.",
+)
 @options.config
 @options.as_json
 def command(seconds: float, config: Path | None, as_json: bool) -> None:

@@ -14,7 +14,13 @@ from loopd.system.process import stoppable
 
 
 @click.command("ui")
-@click.option("--port", type=click.IntRange(0, 65535), default=8377, help="Default: 8377. With 0, any free one.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8377,
+    metavar="PORT",
+    help="The port, or 0 for any free one. Default: 8377.",
+)
 @options.config
 def command(port: int, config: Path | None) -> None:
     repo, settings = options.open_project(config)

@@ -17,9 +17,9 @@ from loopd.state.record import Record
 @click.command("watch")
 @options.target_url
 @options.config
-@click.option("--propose", is_flag=True, help="Leave patches on a branch of their own, and yours alone.")
+@click.option("--propose", is_flag=True, help="Leave patches on a separate branch, for `loopd apply`.")
 @click.option("--ui", is_flag=True, help="Serve the dashboard too.")
-@click.option("--ui-port", type=click.IntRange(0, 65535), metavar="PORT", help="Implies --ui. Default: 8377.")
+@click.option("--ui-port", type=click.IntRange(0, 65535), metavar="PORT", help="Serve it on this port. Default: 8377.")
 @options.log_format
 def command(
     target_url: str | None, config: Path | None, propose: bool, ui: bool, ui_port: int | None, log_format: str

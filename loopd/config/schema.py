@@ -114,7 +114,7 @@ class TargetConfig(Section):
     Example: "alembic upgrade head"
     """
     sandbox: Literal["auto", "require", "off"] = "require"
-    """Where the system has no sandbox, `"require"` proposes patches untried and `"auto"` runs them anyway."""
+    """Where there is no sandbox, `"require"` proposes patches untried and `"auto"` runs them. `"off"` uses none."""
     writable: tuple[str, ...] = ()
     """More paths that patched code may write."""
     readable: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Rank the code that is most likely at fault. docs/finding-faults.md explains the evidence and its weights."""
+"""Rank the code that is most likely at fault."""
 
 import re
 from collections import defaultdict
@@ -19,6 +19,7 @@ from loopd.results import START, Result, Results
 from loopd.trace.coverage import Coverage
 
 # The most that each kind of evidence adds to a unit's score. The spectrum adds up to 1.
+# These only set an order of precedence, and were not fitted.
 HINT = 10
 START_ERROR = 5
 TRACEBACK = 1

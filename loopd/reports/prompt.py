@@ -1,4 +1,4 @@
-"""Render the bundle as Markdown, and drop the least useful parts until it fits. docs/bundle.md describes it."""
+"""Render the bundle as Markdown, and drop the least useful parts until it fits."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence

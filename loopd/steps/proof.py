@@ -1,4 +1,4 @@
-"""How many passes prove that a patch made the difference. docs/proof.md has the arithmetic."""
+"""How many passes prove that a patch made the difference. docs/how-it-works.md has the arithmetic."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

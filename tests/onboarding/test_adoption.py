@@ -34,7 +34,7 @@ def pairs(variables):
 
 
 def test_the_manual_has_the_recipes_that_init_writes():
-    manual = (Path(__file__).parents[2] / "docs/suites.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/test-runners.md").read_text()
     for runner, recipe in RECIPES.items():
         row = next(line for line in manual.splitlines() if line.startswith(f"| {runner} | `"))
         assert all(part in row for part in recipe.split("PATHS")), runner
