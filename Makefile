@@ -37,20 +37,5 @@ docs: $(READY)
 	$(BIN)/python docs/generate.py
 
 bench: $(READY)
-	$(BIN)/python -m bench.speed
-	$(BIN)/python -m bench.history
-	$(BIN)/python -m bench.faults --set all --jobs 2 --again
-	$(BIN)/python -m bench.real_bugs --set all --jobs 2 --again
-	$(BIN)/python -m bench.behaviour --set all --jobs 2 --again
-	rm -f .bench/gate.jsonl && $(BIN)/python -m bench.gate
-	$(BIN)/python -m bench.drafts --redraft
-	$(BIN)/python -m bench.drafts --set held-out --parts faults schemathesis
-	$(BIN)/python -m bench.runners --again
-	$(BIN)/python -m bench.go
-	$(BIN)/python -m bench.trust
-	$(BIN)/python -m bench.deliberate
-	$(BIN)/python -m bench.database
-	$(BIN)/python -m bench.package_managers
-	$(BIN)/python -m bench.stacks
-	$(BIN)/python -m bench.soak --ui
-	$(BIN)/python -m bench.stress
+	$(BIN)/python -m bench --set all --jobs 2 --again \
+		speed locate undo waiting deliberate diff drafts runners stacks package_managers kills

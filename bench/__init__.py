@@ -1,1 +1,1 @@
-"""Benchmarks. They are not shipped in the wheel."""
+"""The benchmarks. README.md gives their methods."""

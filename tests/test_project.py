@@ -109,6 +109,23 @@ def test_only_one_module_asks_what_is_hidden():
     assert asking == {"loopd.hidden"}
 
 
+def packages_imported(file):
+    nodes = list(ast.walk(ast.parse(file.read_text())))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {module.split(".")[0] for module in modules}
+
+
+def test_the_benchmarks_know_only_the_command_line():
+    files = [file for file in ROOT.glob("bench/**/*.py") if not file.is_relative_to(ROOT / "bench/data")]
+    assert [file.name for file in files if packages_imported(file) & {"loopd", "tests"}] == []
+
+
+def test_only_their_own_test_imports_the_benchmarks():
+    users = [file.name for file in ROOT.glob("tests*/**/*.py") if "bench" in packages_imported(file)]
+    assert users == ["test_bench.py"]
+
+
 def test_a_class_name_belongs_to_one_class():
     names = Counter(
         node.name for tree in source().values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)

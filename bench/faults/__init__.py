@@ -1,1 +1,1 @@
-"""The fault benchmark. bench/README.md gives its method."""
+"""Open-source services with a fault in them, and the means to judge and score what loopd does there."""

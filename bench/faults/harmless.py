@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bench.faults.catalogue import Splice
+from bench.faults.planted import Splice
 
 VALUES = ("result", "outcome", "answer", "found", "reply", "computed")
 CONDITIONS = ("applies", "needed", "holds", "wanted", "relevant", "is_so")

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from bench.faults.catalogue import Place
+from bench.faults.planted import Place
 
 CONTEXT_LINES = 8
 
@@ -33,14 +33,12 @@ def _count(window: list[str], rows: list[str]) -> int:
     return sum(all(line in rows[start + at] for at, line in enumerate(window)) for start in starts)
 
 
-def ochiai_tiers(
-    verdicts: Mapping[str, str], lines: Mapping[str, Mapping[str, Collection[int]]], files: Collection[str]
-) -> Tiers:
-    """Score each line of `files` by failed / sqrt(all failed * (failed + passed)), and nothing else."""
+def ochiai_tiers(failing: Collection[str], lines: Mapping[str, Mapping[str, Collection[int]]]) -> Tiers:
+    """Score each line by failed / sqrt(all failed * (failed + passed)). `lines` is by invariant, and then by file."""
     ran: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
-    for invariant, by_file in lines.items():
-        ran[verdicts.get(invariant, "")].update((file, n) for file in by_file if file in files for n in by_file[file])
-    all_failed = list(verdicts.values()).count("failed")
+    for invariant, files in lines.items():
+        ran["failed" if invariant in failing else "passed"].update((file, n) for file in files for n in files[file])
+    all_failed = len(failing)
     tiers: dict[float, Counter[str]] = defaultdict(Counter)
     for (file, line), failed in ran["failed"].items():
         tiers[round(failed / math.sqrt(all_failed * (failed + ran["passed"][file, line])), 9)][file] += 1

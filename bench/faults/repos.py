@@ -1,60 +1,41 @@
 """Builds the git repo that loopd is run on: one commit, or a history with the fault somewhere in it."""
 
-import json
 import random
+import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from bench.faults import harmless
-from bench.faults.catalogue import Fault, Splice, spliced
-from bench.faults.services import Service, command, lay_out, link
+from bench.faults.planted import Fault, Splice, spliced
+from bench.faults.services import PLANTED, SERVICES, Service
+from bench.support.project import Project
 
 COMMITS = 14  # after the first
-SEARCH_SECONDS = 120
 SUBJECTS = ("Tidy {}", "Make {} easier to read", "Clean up {}", "Simplify {}")
-GIT_SETTINGS = {
-    "user.name": "loopd bench",
-    "user.email": "bench@loopd.invalid",
-    "commit.gpgSign": "false",
-    "core.hooksPath": ".git/hooks",
-    "core.autocrlf": "false",
-}
 
 harmless_edits = cache(harmless.edits)
 
 
-def settings(order: list[str] | None = None, search: str = "off", more: str = "") -> str:
-    """The end of loopd.toml."""
-    fixer = f'[fixer]\norder = {json.dumps(order or ["builtin"])}\nundo = "land"\nsearch = "{search}"\n'
-    return f"{fixer}builtin_seconds = {SEARCH_SECONDS}\n\n{more}"
-
-
 class Repo:
-    """Every file is its clean text plus the splices in force."""
+    """A service and its visible invariants, in a project. Every file is its clean text plus the splices in force."""
 
-    def __init__(self, service: Service, folder: Path, config: str) -> None:
-        self.service = service
-        self.folder = folder
+    def __init__(self, project: Project, service: Service, disposable: bool = True) -> None:
+        self.project, self.service = project, service
         self.splices: list[Splice] = []
         self._clean: dict[str, str] = {}
-        lay_out(service, folder)
-        link(service, folder)
-        (folder / "loopd.toml").write_text(
-            f'[target]\nstart = "{service.start}"\nready = "{service.ready}"\ndisposable = true\n'
-            f'link = {json.dumps(service.links)}\n\n[suite]\npaths = ["invariants"]\ntimeout = 20\n\n{config}',
-            "utf-8",
-        )
-        self.git("init", "--quiet", "--template=", "--initial-branch=main")
-        for key, value in GIT_SETTINGS.items():
-            self.git("config", key, value)
-
-    def git(self, *arguments: str) -> str:
-        return command(["git", *arguments], self.folder)
+        service.install()
+        for folder in (service.source, *service.overlays):
+            project.copy_in(folder)
+        if service.package or service.npm:
+            shutil.copy(PLANTED / "client.py", project.root / "invariants")
+        project.link(service.home, *service.links)
+        target = {"start": service.start, "ready": service.ready, "disposable": disposable, "link": service.links}
+        project.configure(target=target)
 
     def clean(self, file: str) -> str:
         if file not in self._clean:
-            self._clean[file] = (self.folder / file).read_text("utf-8")
+            self._clean[file] = self.project.read(file)
         return self._clean[file]
 
     def locate(self, fault: Fault) -> list[Splice]:
@@ -64,16 +45,8 @@ class Repo:
         self.splices = [splice for splice in self.splices + add if splice not in drop]
         for file in {splice.file for splice in (*add, *drop)}:
             text = spliced(self.clean(file), [splice for splice in self.splices if splice.file == file])
-            (self.folder / file).write_text(text, "utf-8")
-        self.git("add", "--all")
-        self.git("commit", "--quiet", "--allow-empty", "--message", subject)
-        return self.git("rev-parse", "HEAD")
-
-
-def without_history(service: Service, fault: Fault | None, folder: Path, config: str) -> Repo:
-    repo = Repo(service, folder, config)
-    repo.commit("Import the service", repo.locate(fault) if fault else [])
-    return repo
+            self.project.write(file, text)
+        return self.project.commit(subject)
 
 
 @dataclass(frozen=True)
@@ -85,10 +58,11 @@ class History:
     beside: list[Splice]  # the culprit's harmless hunks
 
 
-def with_history(service: Service, fault: Fault, folder: Path, config: str) -> History:
-    """The same for a fault every time. Nothing in its subject marks the culprit."""
-    repo = without_history(service, None, folder, config)
-    first = repo.git("rev-parse", "HEAD")
+def with_history(project: Project, fault: Fault) -> History:
+    """Make up a history with the fault in it, the same every time. Nothing in its subject marks the culprit."""
+    service, folder = SERVICES[fault.service], project.root
+    repo = Repo(project, service)
+    first = repo.commit("Import the service", [])
     chance = random.Random(fault.id)
     faulty = repo.locate(fault)
     files = sorted(str(path.relative_to(folder)) for path in folder.glob(service.code))

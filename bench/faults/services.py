@@ -1,20 +1,15 @@
 """The services under test, and their installation at pinned versions."""
 
-import fcntl
-import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loopd.errors import UserError
-from loopd.system import process
+from bench.support.commands import CACHE, DATA, ROOT, command, install_once, npm_install, pip_install
 
-ROOT = Path(__file__).resolve().parents[2]
-DATA = Path(__file__).resolve().parent / "data"
-CACHE = ROOT / ".bench"
-CLUTTER = shutil.ignore_patterns("__pycache__", ".*_cache", "tests", "test", "build", "node_modules")
+PLANTED, REAL_BUGS = DATA / "planted", DATA / "real_bugs"
+NPM_DATE = "2022-01-01"  # npm takes a release's dependencies as they were on this day, which pins them all
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class Service:
     @property
     def overlays(self) -> tuple[Path, ...]:
         """Give the folders of settings and visible invariants that are laid over its source."""
-        return (DATA / self.name / "repo",)
+        return (PLANTED / self.name / "repo",)
 
     @property
     def links(self) -> tuple[str, ...]:
@@ -45,6 +40,61 @@ class Service:
         if self.package:
             return self.home / "source"
         return self.home / "source" / self.name if self.npm else ROOT / "loopd" / "demo" / self.name
+
+    def install(self) -> None:
+        lists = [each / "requirements.txt" for each in (PLANTED, PLANTED / self.name)]
+        lists = [path for path in lists if path.exists()]
+        pins = "".join(path.read_text("utf-8") for path in lists) + " ".join(self.npm)
+        install_once(self.home, pins, lambda: self._fill([f"--requirement={path}" for path in lists]))
+
+    def _fill(self, wheels: Sequence[str]) -> None:
+        """Install it, and move its source out, so that no clean copy is left to import or for loopd to see."""
+        home = self.home
+        (home / "source").mkdir()
+        pip_install(home, *(["--no-deps", *wheels] if wheels else []))
+        if self.package:
+            shutil.move(next(home.glob(f".venv/lib/*/site-packages/{self.package}")), home / "source")
+        if self.npm:
+            npm_install(home, *self.npm)
+            shutil.move(home / "node_modules" / self.name, home / "source")
+
+
+@dataclass(frozen=True)
+class Release(Service):
+    """One past release of a project with real bugs."""
+
+    set: str = "tuning"
+    version: str = ""
+
+    @property
+    def home(self) -> Path:
+        return CACHE / "real_bugs" / f"{self.name}-{self.version}"
+
+    @property
+    def overlays(self) -> tuple[Path, ...]:
+        """Start from the planted faults' invariants, where they have the same service."""
+        return tuple(folder for folder in (*super().overlays, REAL_BUGS / self.name / "repo") if folder.exists())
+
+    def install(self) -> None:
+        """Give it an environment of its own, which borrows the libraries that it shares with other releases."""
+        lists = {"invariants": PLANTED / "requirements.txt", self.name: REAL_BUGS / self.name / "requirements.txt"}
+        shared = [_libraries(name, path) for name, path in lists.items() if path.exists()]
+        own = OWN_PINS.get((self.name, self.version), ())
+        wheels = [f"{self.name}=={self.version}", *own] if self.package else []
+
+        def fill() -> None:
+            # The release itself is copied from here, and compiled where it runs.
+            self._fill([*wheels, "--no-compile"] if wheels and not own else wheels)
+            packages = next(self.home.glob(".venv/lib/*/site-packages"))
+            (packages / "shared.pth").write_text("".join(f"{folder}\n" for folder in shared), "utf-8")
+
+        install_once(self.home, " ".join([*wheels, *self.npm, *map(str, shared)]), fill)
+
+
+def _libraries(name: str, requirements: Path) -> Path:
+    home = CACHE / "real_bugs" / f"{name}-libraries"
+    words = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", home, "--requirement", requirements]
+    return install_once(home, requirements.read_text("utf-8"), lambda: command(words, home))
 
 
 SERVICES = {
@@ -77,61 +127,32 @@ SERVICES = {
         ),
     )
 }
+PROJECTS = {
+    project.name: project
+    for project in (
+        Release("radicale", SERVICES["radicale"].start, "/.web/", package="radicale"),
+        Release("json-server", "node serve.js {port}", "/shop"),
+        Release("kinto", ".venv/bin/python serve.py {port}", "/v1/", package="kinto"),
+        Release(
+            "xandikos",
+            ".venv/bin/python -m xandikos -d .data --defaults --no-detect-systemd -l 127.0.0.1 -p {port}",
+            "/",
+            package="xandikos",
+            set="held-out",
+        ),
+        Release("s3rver", "node serve.js {port}", "/", set="held-out"),
+    )
+}
+# These releases need another version of a library than the rest of their project.
+OWN_PINS = {
+    **{("kinto", version): ("pyramid==2.1", "pyramid_multiauth==1.1.0") for version in ("26.3.2", "26.3.3")},
+    **{("xandikos", version): ("dulwich==0.25.2",) for version in ("0.3.3", "0.3.5", "0.3.6", "0.3.7")},
+    ("s3rver", "3.2.0"): ("fast-xml-parser@3.12.16",),
+}
 
 
-def command(argv: Sequence[str | Path], cwd: Path) -> str:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    finished = process.run([str(word) for word in argv], cwd=cwd, env=env, seconds=900)
-    if not finished.ok:
-        raise UserError(f"{argv[0]} failed in {cwd}: {finished.text}", "Mend that, and run the benchmark again.")
-    return finished.stdout.decode().strip()
-
-
-def install_once(home: Path, pins: str, fill: Callable[[], None]) -> None:
-    """Have `fill` fill an empty folder, unless it holds these pins already."""
-    stamp = home / "pins"
-    home.parent.mkdir(parents=True, exist_ok=True)
-    with home.with_name(f"{home.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if stamp.exists() and stamp.read_text("utf-8") == pins:
-            return
-        print(f"Installing {home.name}", file=sys.stderr)
-        shutil.rmtree(home, ignore_errors=True)
-        home.mkdir()
-        fill()
-        stamp.write_text(pins, "utf-8")
-
-
-def install(service: Service) -> None:
-    lists = [path for path in (DATA / "requirements.txt", DATA / service.name / "requirements.txt") if path.exists()]
-    pins = "".join(path.read_text("utf-8") for path in lists) + " ".join(service.npm)
-    install_once(service.home, pins, lambda: fill_home(service, [f"--requirement={path}" for path in lists]))
-
-
-def fill_home(service: Service, wheels: Sequence[str]) -> None:
-    """Install a service, and move its source out, so that no clean copy is left to import or for loopd to see."""
-    home = service.home
-    (home / "source").mkdir()
-    command([sys.executable, "-m", "venv", "--without-pip", ".venv"], home)
-    if wheels:
-        command([sys.executable, "-m", "pip", "--python", ".venv", "install", "--no-deps", *wheels], home)
-    if service.package:
-        shutil.move(next(home.glob(f".venv/lib/*/site-packages/{service.package}")), home / "source")
-    if service.npm:
-        command(["npm", "install", "--prefix", home, "--ignore-scripts", "--no-audit", *service.npm], home)
-        shutil.move(home / "node_modules" / service.name, home / "source")
-
-
-def lay_out(service: Service, folder: Path) -> None:
-    """The clean source, with the benchmark's settings and visible invariants."""
-    for source in (service.source, *service.overlays):
-        shutil.copytree(source, folder, ignore=CLUTTER, dirs_exist_ok=True)
-    if service.package or service.npm:
-        shutil.copy(DATA / "client.py", folder / "invariants")
-    ignored = [*service.links, "__pycache__/", ".pytest_cache/", ".data/"]
-    (folder / ".gitignore").write_text("".join(f"{name}\n" for name in ignored), "utf-8")
-
-
-def link(service: Service, folder: Path) -> None:
-    for name in service.links:
-        (folder / name).symlink_to(service.home / name)
+def release_of(name: str, version: str) -> Release:
+    project = PROJECTS[name]
+    own = OWN_PINS.get((name, version), ())
+    npm = () if project.package else (f"{name}@{version}", *own, f"--before={NPM_DATE}")
+    return replace(project, version=version, npm=npm)

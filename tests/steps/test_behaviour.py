@@ -7,11 +7,11 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from http.server import ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
-from bench.behaviour.measures import PORTAL
 from loopd.config.load import load
 from loopd.repo.git import Repo
 from loopd.run.context import open_context
@@ -24,6 +24,7 @@ from loopd.traffic.replay import Address, send
 from tests.support.project import Project
 from tests.traffic.test_random_edits import FILES, randomly_edited
 
+PORTAL = Path(__file__).parents[2] / "bench/data/portal"
 NOISY = (PORTAL / "app.py").read_text()
 # Without random choices, for which every difference takes nine runs.
 SHOP = re.sub(r"random.choice\(\[(\"\w+\").*?\]\)", r"\1", NOISY).replace("random.randrange(2)", "1")

@@ -5,7 +5,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from bench.luck import FAILED, PASSED, risk
 from loopd.redaction import Redactor
 from loopd.results import Result
 from loopd.state.store import Journal
@@ -13,6 +12,7 @@ from loopd.steps import overfitting, proof, tampering
 from loopd.steps.attempts import Attempt, Attempts, Decision
 from loopd.steps.verdicts import Verdicts
 from loopd.trace.coverage import Coverage
+from tests.support.luck import FAILED, PASSED, risk
 from tests.support.patches import FIX, after
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, SHOP, TOTAL
 from tests.support.provider import patch

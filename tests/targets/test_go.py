@@ -1,4 +1,4 @@
-"""What Go is told. Compiling is left to bench/go.py, so a script stands in for `go env`."""
+"""What Go is told. Nothing is compiled, and a script stands in for `go env`."""
 
 import json
 

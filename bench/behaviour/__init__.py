@@ -1,1 +1,0 @@
-"""This benchmark measures `loopd diff`. README.md gives the method."""

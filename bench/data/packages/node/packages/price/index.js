@@ -1,0 +1,2 @@
+const { FEE } = require("fee");
+exports.total = (price, quantity) => Number(price) * Number(quantity) + Number(FEE);

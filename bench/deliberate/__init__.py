@@ -1,1 +1,0 @@
-"""This benchmark counts the deliberate changes that loopd undoes."""

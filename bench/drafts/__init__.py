@@ -1,1 +1,0 @@
-"""How much do drafted invariants catch?"""

@@ -1,1 +1,0 @@
-"""This benchmark puts ten one-line faults to a real model."""

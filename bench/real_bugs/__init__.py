@@ -1,1 +1,0 @@
-"""The benchmark of real bugs. Its README gives the method."""
