@@ -1,4 +1,4 @@
-"""This module reads Go, with tree-sitter: its tests and what they use, its outline, and its sites."""
+"""Read Go with tree-sitter: its tests and what they use, and its outline."""
 
 import posixpath
 import re
@@ -11,13 +11,13 @@ import tree_sitter
 import tree_sitter_go
 
 from loopd.languages.language import Files, InvariantSource, Language, hashed_text, text_of
-from loopd.languages.outline import FALSE, NONE, NOTHING, TRUE, Node, NodeKind, Outline, arithmetic, member
+from loopd.languages.outline import FALSE, NONE, NOTHING, TRUE, Node, Outline, member
 from loopd.languages.sites import OPERATORS, Site
-from loopd.languages.syntax import Found, Syntax, children, fields, parse, sites_in, source
+from loopd.languages.syntax import Outliner, Syntax, children, fields, parse, source
+from loopd.languages.syntax_sites import sites_in
 from loopd.results import Frame
 
 _GRAMMAR = tree_sitter.Language(tree_sitter_go.language())
-_FUNCTIONS = ("function_declaration", "method_declaration", "func_literal")
 _DECLARATIONS = (
     "function_declaration",
     "method_declaration",
@@ -70,7 +70,7 @@ class GoLanguage(Language):
 
     def sites(self, text: str) -> list[Site]:
         try:
-            return sites_in(text, _parse(text), (_names, _logic, _groups), _FUNCTIONS, _SKIPPED)
+            return sites_in(text, _parse(text), ordered=("-", "/", "%"))
         except SyntaxError:
             return []
 
@@ -217,8 +217,6 @@ def _parse(text: str) -> Syntax:
 # The outline, for the gate.
 
 _FLAGS = {"true": TRUE, "false": FALSE, "nil": NONE}
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_WRAPPERS = ("parenthesized_expression", "expression_statement", "literal_element")
 _STATUSES = {"http.status" + name.replace("_", "").lower(): int(code) for name, code in HTTPStatus.__members__.items()}
 _AN_ERROR = re.compile(r"(?:errors\.(?:New|Join|Wrap\w*)|\w+\.Errorf|status\.Error|(?:\w+\.)?[Ee]rr[A-Z]\w*)")
 _ESCAPE = re.compile(r"\\(?:[xuU]((?<=x)\w{2}|(?<=u)\w{4}|(?<=U)\w{8})|([0-7]{3})|(.))")
@@ -246,8 +244,8 @@ def _block(statements: Sequence[Node]) -> Node:
     )
 
 
-class _GoOutliner:
-    """It puts Go in the rules' terms: a panic or a returned error is a raise, and `recover` is a catch."""
+class _GoOutliner(Outliner):
+    """In Go's outline, a panic or a returned error is a raise, and `recover` is a catch."""
 
     def __init__(self) -> None:
         self.packages: dict[str, str] = {}  # the real name behind each alias
@@ -264,19 +262,8 @@ class _GoOutliner:
             nodes.append(Node("call", "", (Node("name", directive), Node("literal", rest.strip()))))
         return _block([*nodes, *map(self.node, children(root))])
 
-    def of(self, kind: NodeKind, *parts: Syntax | None, value: str = "") -> Node:
-        return Node(kind, value, tuple([self.node(part) for part in parts]))
-
-    def node(self, tree: Syntax | None) -> Node:
-        if tree is None:
-            return NOTHING
-        kind, field = tree.type, tree.child_by_field_name
-        if kind in _WRAPPERS:
-            return self.node(children(tree)[0])
-        if kind in _FUNCTIONS:
-            return self.of("function", field("parameters"), field("body"), value=source(field("name")))
-        special = _FLAGS.get(kind) or self.statement(tree) or self.expression(tree)
-        return special or self.of("other", *children(tree), value=kind)
+    def special(self, tree: Syntax) -> Node | None:
+        return _FLAGS.get(tree.type) or self.statement(tree) or self.expression(tree)
 
     def statement(self, tree: Syntax) -> Node | None:
         field = tree.child_by_field_name
@@ -351,21 +338,9 @@ class _GoOutliner:
                 return self.of("table" if is_keyed else "list", *children(tree))
             case "keyed_element":
                 return self.of("pair", *children(tree))
-            case "unary_expression":
-                return self.unary(source(field("operator")), self.node(field("operand")))
-            case "binary_expression":
-                operator, sides = source(field("operator")), (self.node(field("left")), self.node(field("right")))
-                if operator in ("&&", "||"):
-                    return Node("and" if operator == "&&" else "or", "", sides)
-                return Node("compare", operator, sides) if operator in _COMPARISONS else arithmetic(operator, *sides)
+            case "literal_element":
+                return self.node(children(tree)[0])
         return None
-
-    def unary(self, operator: str, operand: Node) -> Node:
-        if operator == "-" and not isinstance(operand.value, str):
-            return Node("literal", -operand.value)
-        if operator in ("&", "*"):
-            return operand
-        return Node("not", "", (operand,)) if operator == "!" else Node("other", operator, (operand,))
 
     def call(self, call: Node) -> Node:
         match call.label, call.parts[1:]:
@@ -388,75 +363,3 @@ def _guard_of(statement: Syntax) -> str:
     branch = body.parent
     is_guarded = branch and branch.child_by_field_name("consequence") == body
     return source(branch.child_by_field_name("condition")) if branch and is_guarded else ""
-
-
-# The sites, for search.
-
-_SKIPPED = {"comment", "package_clause", "type_declaration", "type_arguments", "type_parameter_list"}
-_ATOMS = {"identifier", "selector_expression", "call_expression", "index_expression"}
-_NUMBERS = {"int_literal", "float_literal"}
-_BINDERS = {"short_var_declaration", "range_clause"}
-
-
-def _names(node: Syntax, parent: Syntax) -> Iterator[Found]:
-    above = parent.parent
-    match node.type:
-        case "identifier" if node in fields(parent, "function"):
-            yield "function", node, ()
-        case "identifier" if source(node) != "_":
-            declares = above is not None and above.type in _BINDERS and parent in fields(above, "left")
-            yield "binding" if declares or node in parent.children_by_field_name("name") else "variable", node, ()
-        case "field_identifier" if parent.type == "selector_expression":
-            yield "attribute", node, ()
-        case "true" | "false":
-            yield "keyword", node, ()
-        case "break_statement" | "continue_statement":
-            yield "keyword", node.children[0], ()
-        case "int_literal" | "float_literal":
-            signed = parent.type == "unary_expression" and parent.children[0].type == "-"
-            yield "number", parent if signed else node, ()
-        case "interpreted_string_literal_content" if parent.named_child_count == 1:
-            yield "string", node, ()
-        case "import_declaration":
-            yield "import", node, ()
-        case "short_var_declaration" | "assignment_statement" | "var_spec" | "const_spec":
-            yield "assignment", node, fields(node, "name", "left")
-
-
-def _logic(node: Syntax, _parent: Syntax) -> Iterator[Found]:
-    conditions = []
-    match node.type:
-        case "binary_expression":
-            operator, *sides = fields(node, "operator", "left", "right")
-            yield "operator", operator, ()
-            if operator.type in ("&&", "||", "+", "-", "*", "/"):
-                yield "wrapper", node, [side for side in sides if side.type not in _NUMBERS]
-            if operator.type in ("&&", "||"):
-                conditions = sides
-            if operator.type in ("-", "/", "%") and all(side.type in _ATOMS | _NUMBERS for side in sides):
-                yield "swappable", node, sides
-        case "assignment_statement" | "short_var_declaration" | "inc_statement" | "dec_statement":
-            yield "operator", next(child for child in node.children if not child.is_named), ()
-        case "unary_expression":
-            operator, operand = fields(node, "operator", "operand")
-            if operator.type in ("!", "-") and operand.type not in _NUMBERS:
-                yield "negation", node, [operand]
-        case "if_statement":
-            conditions = fields(node, "condition")
-    yield from (("condition", test, ()) for test in conditions if test.type in _ATOMS)
-
-
-def _groups(node: Syntax, parent: Syntax) -> Iterator[Found]:
-    bounds = []
-    match node.type:
-        case "call_expression":
-            yield "call", node, fields(node, "function")
-            arguments = children(node.child_by_field_name("arguments"))
-            yield "swappable", node, [argument for argument in arguments if argument.type != "func_literal"]
-        case "literal_value" if all(child.type == "literal_element" for child in children(node)):
-            yield "collection", node, children(node)
-        case "expression_list" if parent.type == "expression_case" and node.named_child_count > 1:
-            yield "collection", node, children(node)
-        case "index_expression" | "slice_expression":
-            bounds = fields(node, "index", "start", "end")
-    yield from (("bound", bound, ()) for bound in bounds if bound.type in _ATOMS)

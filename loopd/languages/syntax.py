@@ -1,14 +1,17 @@
-"""The languages that tree-sitter reads share these helpers."""
+"""Helpers for the languages that tree-sitter reads."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import accumulate
+from abc import ABC, abstractmethod
 
 import tree_sitter
 
-from loopd.languages.sites import Site, SiteKind, Span
+from loopd.languages.outline import NOTHING, Node, NodeKind, arithmetic
 
 Syntax = tree_sitter.Node
-Found = tuple[SiteKind, Syntax, Sequence[Syntax]]  # a site's kind, its node and its parts
+FUNCTIONS = {
+    *("function_declaration", "function_expression", "method_definition", "arrow_function"),
+    *("method_declaration", "func_literal"),
+}
+_COMPARISONS = {"===": "==", "!==": "!=", **{same: same for same in ("==", "!=", "<", "<=", ">", ">=", "in")}}
 
 
 def parse(grammar: tree_sitter.Language, text: str) -> Syntax:
@@ -35,30 +38,43 @@ def fields(node: Syntax, *names: str) -> list[Syntax]:
     return [child for name in names if (child := node.child_by_field_name(name))]
 
 
-def sites_in(
-    text: str,
-    root: Syntax,
-    finders: Sequence[Callable[[Syntax, Syntax], Iterable[Found]]],
-    scopes: Collection[str],
-    skipped: Collection[str],
-) -> list[Site]:
-    """Give each node and its parent to the finders. `scopes` and `skipped` are types of node."""
-    ends = () if text.isascii() else accumulate(len(character.encode()) for character in text)
-    characters = {end: count for count, end in enumerate(ends, 1)}
+class Outliner(ABC):
+    """Turns a tree into an outline. A subclass handles the nodes that are particular to its language."""
 
-    def span(node: Syntax) -> Span:
-        return Span(characters.get(node.start_byte, node.start_byte), characters.get(node.end_byte, node.end_byte))
+    @abstractmethod
+    def special(self, tree: Syntax) -> Node | None: ...
 
-    sites = []
-    stack = [(node, root, span(node), False) for node in reversed(root.named_children)]
-    while stack:
-        node, parent, scope, local = stack.pop()
-        if node.type in skipped:
-            continue
-        if node.type in scopes:
-            scope, local = span(node), True
-        found = [each for find in finders for each in find(node, parent)]
-        sites += [Site(kind, span(where), scope, tuple(map(span, parts)), local) for kind, where, parts in found]
-        if all(kind != "import" for kind, _, _ in found):
-            stack += [(child, node, scope, local) for child in reversed(node.named_children)]
-    return sites
+    def of(self, kind: NodeKind, *parts: Syntax | None, value: str = "") -> Node:
+        return Node(kind, value, tuple([self.node(part) for part in parts]))
+
+    def node(self, tree: Syntax | None) -> Node:
+        if tree is None:
+            return NOTHING
+        if special := self.special(tree):
+            return special
+        field = tree.child_by_field_name
+        if tree.type in FUNCTIONS:
+            return self.of("function", field("parameters"), field("body"), value=source(field("name")))
+        if tree.type in ("parenthesized_expression", "expression_statement"):
+            return self.node(children(tree)[0])
+        if tree.type == "unary_expression":
+            return _unary(source(field("operator")), self.node(field("argument") or field("operand")))
+        if tree.type == "binary_expression":
+            return _binary(source(field("operator")), self.node(field("left")), self.node(field("right")))
+        return self.of("other", *children(tree), value=tree.type)
+
+
+def _unary(operator: str, operand: Node) -> Node:
+    if operator == "-" and not isinstance(operand.value, str):
+        return Node("literal", -operand.value)
+    if operator in ("&", "*"):  # Go's pointers
+        return operand
+    return Node("not", "", (operand,)) if operator == "!" else Node("other", operator, (operand,))
+
+
+def _binary(operator: str, left: Node, right: Node) -> Node:
+    if operator in _COMPARISONS:
+        return Node("compare", _COMPARISONS[operator], (left, right))
+    if operator in ("&&", "||"):
+        return Node("and" if operator == "&&" else "or", "", (left, right))
+    return arithmetic(operator, left, right)
