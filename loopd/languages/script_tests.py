@@ -23,6 +23,36 @@ class ScriptTests(NamedTuple):
     rest: str  # all that is outside the tests, without comments or layout
 
 
+class JestTest(NamedTuple):
+    """Jest and Mocha name a test by joining the titles of the blocks around it and its own with spaces."""
+
+    groups: tuple[str, ...]  # the literal titles around it, outermost first
+    test: TitledTest
+
+    def is_named(self, name: str) -> bool:
+        whole = " ".join([*self.groups, self.test.title])
+        return self.test._replace(title=whole).is_titled(name.removeprefix(" "))
+
+    def ends(self, name: str) -> bool:
+        """Tell whether the name ends in this test's title, as it does when a title around it is computed."""
+        return any(self.test.is_titled(name[space.end() :]) for space in re.finditer(" ", name))
+
+    @property
+    def is_skipped(self) -> bool:
+        """Tell whether it is marked to be skipped or still to do, or has no body."""
+        _, _, rest = self.test.text.partition(" ")
+        return rest.startswith((". todo ", ". skip ")) or rest == f"( {self.test.title} )"
+
+
+def jest_tests(text: str) -> list[JestTest]:
+    tests, blocks, _ = scan(text)
+    return [JestTest(tuple(block.title for block in blocks if _holds(block, test)), test) for test in tests]
+
+
+def _holds(block: TitledTest, test: TitledTest) -> bool:
+    return block.first_line <= test.first_line and test.last_line <= block.last_line and test.text in block.text
+
+
 @lru_cache(maxsize=256)
 def scan(text: str) -> ScriptTests:
     data = text.encode(errors="replace")

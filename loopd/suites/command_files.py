@@ -11,10 +11,10 @@ from loopd.config.schema import SuiteConfig
 from loopd.languages import language_of, role_of
 from loopd.languages.go import Declaration, import_path, tests_in
 from loopd.languages.java import java_tests
-from loopd.languages.jest import JestTest, describes, jest_tests
 from loopd.languages.language import TitledTest, hashed_text
 from loopd.languages.operations import operations_in
 from loopd.languages.postman import PostmanRequest, collection_in
+from loopd.languages.script_tests import JestTest, jest_tests, scan
 from loopd.results import Frame
 from loopd.suites.junit import JUnitCase
 from loopd.suites.layout import is_named_as_test, is_run_as_test, named_in
@@ -168,7 +168,8 @@ class SuiteFiles:
         tests = [(file, each) for file, each in self.script_tests if not files or file in files]
         named = [(file, each) for file, each in tests if each.is_named(case.name)]
         if not named and case.groups[-1:] == (case.name,):  # jest-junit gives the name as the class too
-            around = [file for file in self._scripts if describes(self.sources.text(file), case.groups[0])]
+            blocks = {file: scan(self.sources.text(file)).blocks for file in self._scripts}
+            around = [file for file in blocks if any(block.title == case.groups[0] for block in blocks[file])]
             named = [(file, each) for file, each in tests if each.ends(case.name) and file in (around or [file])]
             named.sort(key=lambda pair: -len(pair[1].test.title))
             if not named and not files:
