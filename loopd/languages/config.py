@@ -1,4 +1,4 @@
-"""This module reads JSON, TOML, YAML and ini files.
+"""Read JSON, TOML, YAML and ini files.
 
 Their libraries do not say where a value stands, so this scans for values. The gate checks that an edit still parses.
 """

@@ -1,6 +1,6 @@
 """Read a file of any language by its indentation, to find its functions and the names that it binds.
 
-Ranking needs no more than this, so it treats all languages alike, and also files that do not parse.
+No parser is used, so all languages are treated alike, and so are files that do not parse.
 """
 
 import re
@@ -77,11 +77,11 @@ class Layout:
         """Give the lines that do something."""
         if self.is_text:
             return {line: row for line, row in self._unit_rows.items() if row.strip()}
-        skipped = self.prose | self._imports
+        skipped = self.prose | self.imports
         return {line: row for line, row in self._unit_rows.items() if line not in skipped and re.search(r"\w", row)}
 
     @cached_property
-    def _imports(self) -> set[int]:
+    def imports(self) -> set[int]:
         found: set[int] = set()
         for line, row in self._unit_rows.items():
             if IMPORT.match(row):
@@ -103,6 +103,23 @@ class Layout:
     def block_end(self, head: int) -> int:
         """Give the last line of the statement that starts at `head`."""
         return self._ends.get(head, head)
+
+    def enclosing(self, line: int) -> Iterator[int]:
+        """Give the lines under which this one is indented, innermost first."""
+        while line := self._parents.get(line, 0):
+            yield line
+
+    @cached_property
+    def _parents(self) -> dict[int, int]:
+        parents: dict[int, int] = {}
+        opened = [(-1, 0)]  # indent and line
+        for line, indent in enumerate(self._indents):
+            if indent is not None:
+                while opened[-1][0] >= indent:
+                    opened.pop()
+                parents[line] = opened[-1][1]
+                opened.append((indent, line))
+        return parents
 
     def fits(self, start: int, end: int, lines: int = MAX_LINES) -> bool:
         return end - start < lines and sum(self._sizes[start : end + 1]) <= MAX_CHARACTERS

@@ -1,4 +1,4 @@
-"""This module finds JUnit's tests, and the classes that they use. To the gate and to search, Java is plain text."""
+"""Find JUnit's tests, and the classes that they use. To the gate and to search, Java is plain text."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Every language has this interface. Its defaults read a file as plain text."""
+"""The interface of every language's reader. Its defaults read a file as plain text."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -22,7 +22,7 @@ _PLACEHOLDER = re.compile(r"\$\{[^}]*\}|%[sdifjo#$]|\$[\w.]+")
 
 
 class Files(Hashable, Protocol):
-    """These are the files of one tree, named from its root. A missing file reads as empty."""
+    """The files of one tree, named from its root. A missing file reads as empty."""
 
     @property
     def exists(self) -> Callable[[str], bool]: ...
@@ -35,14 +35,14 @@ class Files(Hashable, Protocol):
 
 
 class InvariantSource(NamedTuple):
-    """This is the source that one test rests on."""
+    """The source of one test, and of all that it uses."""
 
     lines: list[Lines]  # the test, then what it uses, nearest first
     hashed: list[str]  # its text without comments or layout. Users' notes store the hash, so this must never change
 
 
 class TitledTest(NamedTuple):
-    """A report names this test by its title, and not by its file and function."""
+    """A test that reports name by its title, and not by its file and function."""
 
     title: str
     first_line: int

@@ -1,4 +1,4 @@
-"""This module finds where an OpenAPI document defines each operation, which Schemathesis runs as one test."""
+"""Find where an OpenAPI document defines each operation, which Schemathesis runs as one test."""
 
 import re
 from functools import lru_cache

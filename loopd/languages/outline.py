@@ -77,7 +77,7 @@ def cases(subject: Node, arms: Iterable[tuple[Node, Node]]) -> Node:
 
 
 class Outline:
-    """An outline holds a file's tree, indexed by the kind of node."""
+    """A file's tree, indexed by the kind of node."""
 
     def __init__(self, root: Node, *, is_rough: bool = False) -> None:
         self.root = root

@@ -1,4 +1,4 @@
-"""This module reads Postman collections of format 2.0 and 2.1, and their environments, as newman does."""
+"""Read Postman collections of format 2.0 and 2.1, and their environments, as newman does."""
 
 import json
 import json.decoder
@@ -77,7 +77,7 @@ class PostmanCollection:
 
 
 class _PlacedObject(dict[str, Any]):
-    """This JSON object knows where its text starts and ends."""
+    """A JSON object that knows where its text starts and ends."""
 
     span = (0, 0)
 

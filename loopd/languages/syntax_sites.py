@@ -130,8 +130,8 @@ def _groups(node: Syntax, parent: Syntax) -> Iterator[_Found]:
             arguments = [argument for child in lists for argument in children(child)]
             yield "call", node, called
             yield "swappable", node, [argument for argument in arguments if argument.type not in _SCOPES]
-            if not arguments and parent.type != "expression_statement":
-                yield "wrapper", node, fields(called[0], "object")
+            if not arguments and parent.type != "expression_statement" and (owner := fields(called[0], "object")):
+                yield "wrapper", node, owner
             if any(name.text in (b"slice", b"substring", b"splice") for name in fields(called[0], "property")):
                 bounds = arguments
         case "array":

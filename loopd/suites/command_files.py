@@ -1,4 +1,4 @@
-"""This module ties the cases in a report to the files of the repo, which few runners do themselves."""
+"""Find the source file of each case in a report, since few runners name it."""
 
 import os
 import re

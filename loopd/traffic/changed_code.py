@@ -1,4 +1,4 @@
-"""The code that a change touched: its literals and routes, how near a request came, and what nothing ran."""
+"""Find a change's literals and routes, how near a request came to it, and which of its lines never ran."""
 
 import re
 from collections import defaultdict
@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from loopd.languages import role_of
+from loopd.languages.code_lines import CodeLines
 from loopd.languages.language import text_of
 from loopd.languages.routes import declared_routes
-from loopd.languages.rows import Rows
 from loopd.patch.diff import differences
 
 RanLines = Mapping[str, Collection[int]]  # by file
@@ -41,20 +41,23 @@ class Literals:
 
 
 class ChangedCode:
-    """This looks at a change from one of its two versions."""
+    """A change, as seen from one of its two versions."""
 
     def __init__(self, files: Mapping[str, tuple[bytes, bytes]], find_files: FindFiles) -> None:
         """Take each changed file as this version and as the other one has it."""
         self._find_files = find_files
-        self._rows: dict[str, Rows] = {}
-        self._other_rows: dict[str, Rows] = {}
+        self._rows: dict[str, CodeLines] = {}
+        self._other_rows: dict[str, CodeLines] = {}
         self.hunks: list[Hunk] = []
         self.unreadable: list[str] = []
         for file, (own, other) in files.items():
             if max(len(own), len(other)) > MAX_FILE_BYTES or b"\0" in own + other:
                 self.unreadable.append(file)
             else:
-                self._rows[file], self._other_rows[file] = Rows(file, text_of(own)), Rows(file, text_of(other))
+                self._rows[file], self._other_rows[file] = (
+                    CodeLines(file, text_of(own)),
+                    CodeLines(file, text_of(other)),
+                )
                 self.hunks += _hunks(file, self._rows[file], self._other_rows[file])
 
     @cached_property
@@ -135,7 +138,7 @@ class ChangedCode:
         if wanted := {name for each in names.values() for name in each if len(name) > 2}:
             for file, content in self._find_files(wanted).items():
                 if file not in self._rows and len(content) <= MAX_FILE_BYTES:
-                    self._rows[file] = Rows(file, text_of(content))
+                    self._rows[file] = CodeLines(file, text_of(content))
         uses: dict[FileLine, set[FileLine]] = {}
         for (home, line), defined in names.items():
             uses[home, line] = set()
@@ -152,7 +155,7 @@ class ChangedCode:
         return uses
 
 
-def _hunks(file: str, own: Rows, other: Rows) -> Iterator[Hunk]:
+def _hunks(file: str, own: CodeLines, other: CodeLines) -> Iterator[Hunk]:
     own_lines, other_lines = list(own.code), list(other.code)
     # Both versions compare in the same direction, so that they find the same hunks.
     one, two = list(own.code.values()), list(other.code.values())
@@ -168,13 +171,13 @@ def _family(file: str) -> str:
     return re.sub(r"^\.[cm]?[jt]sx?$", ".js", PurePosixPath(file).suffix)
 
 
-def _names_defined(rows: Rows, line: int) -> set[str]:
+def _names_defined(rows: CodeLines, line: int) -> set[str]:
     """Give the names by which code refers to a row: its own, and outside a function those of what holds it."""
     holders = () if rows.function(line) else rows.enclosing(line)
     return rows.defined(line).union(*map(rows.defined, holders))
 
 
-def _constants(rows: Rows, line: int) -> Iterator[int]:
+def _constants(rows: CodeLines, line: int) -> Iterator[int]:
     """Find the rows of the same file that define the constants which a row names."""
     for name in re.findall(r"\b[A-Z][A-Z\d_]{2,}\b", rows.bare.get(line, "")):
         yield from [each for each in rows.mentioning(name)[:3] if name in rows.defined(each)][:1]

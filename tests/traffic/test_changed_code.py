@@ -89,6 +89,14 @@ def test_the_routes_are_those_whose_handlers_changed():
     assert changed("app.py", "/x", "/y").routes == []
 
 
+def test_a_branch_or_an_inline_callback_belongs_to_the_function_around_it():
+    script = SCRIPT.replace("router.post", "router.get")
+    for text in (script, script.replace("coupon === 'FREE'", "coupons.some((each) => each.free)")):
+        code = ChangedCode({"app.js": (text.replace("json(0)", "json(1)").encode(), text.encode())}, lambda names: {})
+        assert code.routes == ["/fees/{id}"]
+        assert code.distance({"app.js": {5}}) == 1
+
+
 def test_a_request_is_nearer_if_it_ran_the_change_than_if_it_ran_only_its_function():
     assert [changed("app.py", "return 0", "return 1").distance({"app.py": {line}}) for line in (15, 14, 23)] == [
         0,

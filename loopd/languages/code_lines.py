@@ -1,10 +1,12 @@
-"""A file of any language is read here by its rows and their indentation, with no parser."""
+"""Separate a file's code from its comments and strings, line by line. `Layout` supplies its structure."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
+
+from loopd.languages.indentation import CLASS, PREFIX, Layout
+from loopd.languages.language import lines_of
 
 _STRING = r"""(?P<string>"(?>(?:\\.|[^"\\\n])*)"|'(?>(?:\\.|[^'\\\n])*)'%s)"""
 _HASHES = re.compile(r"(?P<comment>(?<!\S)#[^\n]*)|" + _STRING % "")
@@ -17,20 +19,15 @@ _TOKENS = {
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".tsx", ".jsonc"), _SLASHES),
     **dict.fromkeys((".go", ".rs", ".java", ".kt", ".php", ".cs"), _SLASHES),
 }
-_FUNCTION = re.compile(
-    r"\b(?:def|function|func|fn|fun)\b|=>\s*[{(]?$"
-    r"|^\s*(?!(?:if|for|while|switch|catch|else|with)\b)[\w <>\[\]]+\([^()]*\)[^=(){]*\{$"
-)
-_DECLARED = re.compile(r"\b(?:def|class|function|fn|fun|func(?: \([^)]*\))?) +(\w+)|^\s*(?:\w+ )*(\w+)\(.*\{$")
+_INLINE_FUNCTION = re.compile(r"(?:\blambda\b|=>)(?!.*=>|\s*[{(]?$)")  # as in `if (items.some(x => x.late)) {`
 _ASSIGNED = re.compile(
     r"""^\s*(?:\w+ )*["']?(?:[\w.]+\.)?([\w-]+)["']?(?:\[.*\])?\s*(?::[^=]*=(?![=>])|[-+*]?=(?![=>])|:\s*\S)"""
 )
-_IMPORT = re.compile(r"^\s*(?:import|from \S+ import|use|using|package)\b|\brequire\(")
 _KEYWORDS = {"import", "from", "as", "const", "let", "var", "require", "use", "using", "package", "type", "exports"}
 _MAX_ROW = 1000
 
 
-class Rows:
+class CodeLines:
     """Rows are numbered from 1. Comments, docstrings and blank rows are left out."""
 
     def __init__(self, file: str, text: str) -> None:
@@ -54,33 +51,27 @@ class Rows:
             line, done = line + len(breaks), token.end()
         self.code = _numbered("".join([*code, text[done:]]))
         # The same rows with empty strings. The inner rows of a long string are not among them.
-        self.bare = {line: row[:_MAX_ROW] for line, row in _numbered("".join([*bare, text[done:]])).items()}
+        emptied = "".join([*bare, text[done:]])
+        self.bare = {line: row[:_MAX_ROW] for line, row in _numbered(emptied).items()}
+        self.layout = Layout(lines_of(emptied))
 
     def does_something(self, line: int) -> bool:
         """Tell whether a row is more than brackets, or a word such as `else` that only leads to other rows."""
         return not re.fullmatch(r"[\s(){}\[\],;]*(?:else|try|finally|end|do)?[\s:{]*", self.code[line])
 
     def is_import(self, line: int) -> bool:
-        return bool(_IMPORT.search(self.bare.get(self.statement(line), "")))
+        return self.statement(line) in self.layout.imports
 
     def statement(self, line: int) -> int:
         """Give the row on which this one's statement begins, which is the one that a tracer is sure to see."""
         return self._statements.get(line, line)
 
-    def enclosing(self, line: int) -> Iterator[int]:
-        """Give the rows under which this one is indented, innermost first."""
-        parent = self._parents.get(self.statement(line))
-        while parent:
-            yield parent
-            parent = self._parents.get(parent)
+    def enclosing(self, line: int) -> list[int]:
+        return [self.statement(each) for each in self.layout.enclosing(self.statement(line))]
 
     def function(self, line: int) -> int | None:
         """Give the first row of the innermost function that holds this row, or that this row begins or decorates."""
-        own = self.statement(line)
-        if self.bare.get(own, "").lstrip().startswith("@"):
-            later = (each for each in self._parents if each > own and not self.bare[each].lstrip().startswith("@"))
-            own = next(later, own)
-        return next((each for each in (own, *self.enclosing(line)) if _FUNCTION.search(self.bare.get(each, ""))), None)
+        return self._functions.get(self.statement(line))
 
     def body(self, function: int) -> list[int]:
         """List the rows of a function, with its decorators but without the functions inside it."""
@@ -92,8 +83,10 @@ class Rows:
         if self.is_import(line):
             names = re.findall(r"\w+", re.sub(r"^\s*from \S+", "", self.bare.get(line, "")))
             return set(names) - _KEYWORDS
-        found = _DECLARED.search(self.bare.get(first, "")) or _ASSIGNED.search(self.code.get(first, "")[:_MAX_ROW])
-        return set(filter(None, found.groups())) - _KEYWORDS if found else set()
+        if name := self._function_names.get(first):
+            return {name}
+        found = CLASS.match(self.bare.get(first, "")) or _ASSIGNED.search(self.code.get(first, "")[:_MAX_ROW])
+        return {found[1]} - _KEYWORDS if found else set()
 
     def mentioning(self, name: str) -> list[int]:
         return self._mentions.get(name, [])
@@ -119,17 +112,22 @@ class Rows:
         return starts
 
     @cached_property
-    def _parents(self) -> dict[int, int | None]:
-        parents: dict[int, int | None] = {}
-        open_rows: list[tuple[int, int]] = []
-        for line, row in self.bare.items():
-            if self.statement(line) == line:
-                indent = len(row) - len(row.lstrip())
-                if not row.lstrip().startswith(")") or not row.endswith("{"):  # else a long signature ends here
-                    open_rows = [each for each in open_rows if each[0] < indent]
-                    parents[line] = open_rows[-1][1] if open_rows else None
-                    open_rows.append((indent, line))
-        return parents
+    def _function_names(self) -> dict[int, str]:
+        return {
+            first: name
+            for name, first, last in self.layout.functions
+            if (name and last > first) or not _INLINE_FUNCTION.search(self.bare[first])
+        }
+
+    @cached_property
+    def _functions(self) -> dict[int, int]:
+        found: dict[int, int] = {}
+        for first in self._function_names:  # outermost first, so that the innermost wins
+            found |= dict.fromkeys(range(first, self.layout.block_end(first) + 1), first)
+        for line in reversed(self.bare):
+            if PREFIX.match(self.bare[line]) and (function := found.get(self.layout.block_end(line) + 1)):
+                found[line] = function
+        return found
 
     @cached_property
     def _bodies(self) -> dict[int | None, list[int]]:
