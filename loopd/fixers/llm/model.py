@@ -1,9 +1,11 @@
-"""This makes a language model a provider of patches."""
+"""Ask a language model for a patch, or for JSON of a given shape."""
 
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from loopd.budget import Budget
 from loopd.fixers.llm import reply
@@ -17,6 +19,8 @@ from loopd.fixers.provider import Case, StaleInvariant
 from loopd.patch.values import Proposal, Refused
 from loopd.redaction import Redactor
 from loopd.state.events import Emit
+
+T = TypeVar("T")
 
 PING_SECONDS = 60
 PING_TOKENS = 16
@@ -44,31 +48,27 @@ class Model:
 
     def propose(self, case: Case) -> Proposal | None:
         conversation = Conversation(case, self._redactor)
-        refused_before = False
-        while completion := self._client.ask(conversation, case.meanwhile):
-            try:
-                match conversation.parse(completion.text):
-                    case reply.Read(names):
-                        conversation.show(names)
-                        self._client.record("asked", f"It asked to see {', '.join(names)}")
-                    case reply.CannotFix(reason):
-                        self._client.record("declined", reason)
-                        return None
-                    case reply.Stale(reason):
-                        raise StaleInvariant(self._client.record("stale", reason).reason)
-                    case patch:
-                        message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
-                        patch = replace(patch, commit_message=message, reasoning=reasoning)
-                        proposal = Proposal(patch, case.check(patch), self.endpoint.name)
-                        self._client.record("patch", "")
-                        return proposal
-            except Refused as refusal:
-                self._client.record("refused", refusal.reason)
-                if refused_before:
-                    break
-                refused_before = True
-                conversation.refuse(completion.text, refusal)
-        return None
+
+        def read(text: str) -> Proposal | reply.CannotFix | None:
+            match conversation.parse(text):
+                case reply.Read(names):
+                    conversation.show(names)
+                    self._client.record("asked", f"It asked to see {', '.join(names)}")
+                    return None
+                case reply.CannotFix(reason) as declined:
+                    self._client.record("declined", reason)
+                    return declined
+                case reply.Stale(reason):
+                    raise StaleInvariant(self._client.record("stale", reason).reason)
+                case patch:
+                    message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
+                    patch = replace(patch, commit_message=message, reasoning=reasoning)
+                    proposal = Proposal(patch, case.check(patch), self.endpoint.name)
+                    self._client.record("patch", "")
+                    return proposal
+
+        answer = self._ask(conversation, read, case.meanwhile)
+        return answer if isinstance(answer, Proposal) else None
 
     def ask_for(self, shape: type[Answer], system: str, *turns: str) -> Answer | None:
         """Ask for JSON of this shape. The turns are the user's and the model's in turn, and are redacted here.
@@ -76,19 +76,25 @@ class Model:
         Each request is emitted as ProviderTried, whose reason says why there is no answer.
         """
         form = Form(shape, system, turns, self._redactor)
+        if (answer := self._ask(form, form.read, lambda: None)) is not None:
+            self._client.record("patch", "")
+        return answer
+
+    def _ask(
+        self, dialogue: Conversation | Form[Any], read: Callable[[str], T | None], meanwhile: Callable[[], None]
+    ) -> T | None:
+        """Ask until `read` gives an answer. The model may correct one refused reply."""
         refused_before = False
-        while completion := self._client.ask(form, lambda: None):
+        while completion := self._client.ask(dialogue, meanwhile):
             try:
-                answer = form.read(completion.text)
+                if (answer := read(completion.text)) is not None:
+                    return answer
             except Refused as refusal:
                 self._client.record("refused", refusal.reason)
                 if refused_before:
                     break
                 refused_before = True
-                form.refuse(completion.text, refusal)
-            else:
-                self._client.record("patch", "")
-                return answer
+                dialogue.refuse(completion.text, refusal)
         return None
 
 
