@@ -8,10 +8,11 @@ import click
 from loopd.cli import options
 from loopd.cli.running import perform
 from loopd.errors import Interrupted, OverBudget, UserError
-from loopd.onboarding.init import initialise, next_steps
+from loopd.onboarding.init import initialise
 from loopd.onboarding.service_checks import sandbox_advice
 from loopd.reports import terminal
 from loopd.reports.console import print_lines
+from loopd.reports.init import next_steps, summary
 from loopd.run.request import Request
 from loopd.state.events import Outcome
 from loopd.system.process import stoppable
@@ -28,8 +29,8 @@ def command(start: str | None, target_url: str | None, disposable: bool, agents:
         raise click.UsageError("Give --start or --target-url, not both.")
 
     done = initialise(Path.cwd().resolve(), start, target_url, agents, disposable)
-    print_lines(done.lines)
-    outcome = _check() if done.may_check else None
+    print_lines(summary(done))
+    outcome = _check() if done.tests == "ready" else None
     if done.may_start and outcome in (None, "green", "red"):
         _try_the_sandbox(with_suite=outcome is not None)
     print_lines(next_steps(done, outcome))

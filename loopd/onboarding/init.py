@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,27 +18,14 @@ from loopd.onboarding.adoption import AdoptedSuite, adopt
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
 from loopd.repo.git import Repo
-from loopd.reports.terminal import Line
-from loopd.state.events import Outcome
+from loopd.reports.init import InitReport
 from loopd.suites.layout import is_named_as_test
-from loopd.text import one_line
 
 _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py", "go.mod")
 _SERVED_BY = re.compile(r" -m (uvicorn|flask) |manage\.py'? runserver")
-MOST_NOTES = 10
-_COMMIT = "Commit loopd.toml and the invariants."
-_RUN = "When an invariant breaks, `loopd run` mends it, or proposes a patch for `loopd apply`."
 
 
-@dataclass(frozen=True)
-class Initialised:
-    lines: list[Line]  # what was found and written
-    steps: list[str]  # what is left to do
-    may_check: bool = False  # tests were adopted, and the user has said that the data is throwaway
-    may_start: bool = False  # a new set-up has all that its service needs
-
-
-def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> Initialised:
+def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> InitReport:
     """Set the project up."""
     project = ProjectFiles(Repo.around(folder), folder)
     told = start is not None or url is not None or disposable
@@ -48,33 +35,17 @@ def initialise(folder: Path, start: str | None, url: str | None, agents: bool, d
             remedy = "Set target.start, target.url or target.disposable there."
             raise UserError(f"{existing} already holds loopd's settings.", remedy)
         folder = existing.parent
-        done = Initialised([_line(f"{existing} already holds loopd's settings, and is left as it is.", "bold")], [])
+        done = InitReport(existing=str(existing))
     else:
         files, done = _plan(project, replace(_setup(project, start, url), disposable=disposable))
+    agent_steps = []
     if agents:
         files |= install.changes(folder)
-        done.steps.extend(_agent_steps(project, folder))
-    done.lines.extend(_line(each, "green") for each in _write(files, project.folder))
-    return done
+        agent_steps = list(_agent_steps(project, folder))
+    return done._replace(agent_steps=agent_steps, written=_write(files, project.folder))
 
 
-def next_steps(done: Initialised, outcome: Outcome | None = None) -> list[Line]:
-    """List what is left to do, given how the adopted tests ended if they were run."""
-    steps = list(done.steps)
-    if outcome == "green":
-        steps += [f"{_COMMIT} They hold.", _RUN]
-    elif outcome == "red":
-        choice = (
-            "`loopd baseline` records today's failures, so that only new ones block. `loopd run` tries to mend them."
-        )
-        steps += [_COMMIT, choice]
-    elif outcome:
-        steps += ["The tests gave no verdict. Mend that, with the help of `loopd doctor`, and run `loopd check`.", _RUN]
-    steps = steps or ["Run `loopd doctor` to check the set-up."]
-    return [("Next:", "bold"), *((f"  {n}. {one_line(step, 1000)}", "") for n, step in enumerate(steps, 1))]
-
-
-def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes], Initialised]:
+def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes], InitReport]:
     """Work out the files of a new set-up, and what to say of them."""
     adopted, notes = adopt(project, setup.url)
     suite, files = adopted or AdoptedSuite("", ()), {}
@@ -88,35 +59,17 @@ def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes],
             files[project.folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
     config = templates.config(setup, suite, project.own_python).encode(errors="replace")
 
-    lines = [_line(f"Found {each}.", "bold") for each in (setup.found, suite.found) if each]
-    if not setup.start and not setup.url:
-        lines.append(("Found no service that loopd knows.", "bold"))
-    lines += [_line(f"Warning: {each}", "yellow") for each in setup.warnings]
-    lines += [_line(f"Note: {each}", "yellow") for each in notes[:MOST_NOTES]]
-    if notes[MOST_NOTES:]:
-        lines.append((f"Note: {len(notes) - MOST_NOTES} more are left out.", "yellow"))
-
     obstacles = list(_obstacles(project, setup, suite))
-    steps = [*obstacles, *_advice(project, setup)]
-    if not adopted:
-        steps += ["Run `loopd draft` to write invariants from what the service answers.", _COMMIT, _RUN]
-    elif not setup.disposable:
-        steps += [
-            "The tests were not run, since they may write to your data. `loopd check` runs them. If some fail "
-            "already, `loopd baseline` records them.",
-            _COMMIT,
-            _RUN,
-        ]
-    elif obstacles:
-        steps += ["Run `loopd check`. If tests fail already, `loopd baseline` records them.", _COMMIT, _RUN]
-    may_check = bool(adopted) and setup.disposable and not obstacles
-    return {project.folder / "loopd.toml": config, **files}, Initialised(
-        lines, steps, may_check, bool(setup.start) and not obstacles
+    report = InitReport(
+        found=[each for each in (setup.found, suite.found) if each],
+        has_service=bool(setup.start or setup.url),
+        warnings=setup.warnings,
+        notes=notes,
+        steps=[*obstacles, *_advice(project, setup)],
+        tests="none" if not adopted else "may-write" if not setup.disposable else "blocked" if obstacles else "ready",
+        may_start=bool(setup.start) and not obstacles,
     )
-
-
-def _line(text: str, style: str) -> Line:
-    return one_line(text, 1000), style
+    return {project.folder / "loopd.toml": config, **files}, report
 
 
 def _existing_config(project: ProjectFiles, is_a_project: bool) -> Path | None:
@@ -188,7 +141,7 @@ def _agent_steps(project: ProjectFiles, folder: Path) -> Iterator[str]:
     yield f"Start Claude Code afresh{where}, and approve the loopd MCP server when it asks."
 
 
-def _write(files: dict[Path, bytes], cwd: Path) -> list[str]:
+def _write(files: dict[Path, bytes], cwd: Path) -> list[tuple[str, bool]]:
     """Write all the files or none. They are written in place, so that a file keeps its mode and its links."""
     before: dict[Path, bytes | None] = {}
     made: list[Path] = []
@@ -210,4 +163,4 @@ def _write(files: dict[Path, bytes], cwd: Path) -> list[str]:
         for parent in reversed(made):
             parent.rmdir()
         raise UserError(f"Cannot write {path}: {error.strerror}.", "Mend that. Nothing was changed.") from None
-    return [f"{'Wrote' if old is None else 'Added to'} {os.path.relpath(file, cwd)}" for file, old in before.items()]
+    return [(os.path.relpath(file, cwd), old is None) for file, old in before.items()]

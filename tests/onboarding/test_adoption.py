@@ -162,7 +162,7 @@ def test_adopted_tests_are_run_only_on_a_disposable_target(project, url, disposa
     project.write("shop.json", collection("{{base}}/a"))
     project.write("node_modules/newman/package.json", "{}")
     project.write("main.py", FASTAPI)
-    assert initialise(project.root, None, url, False, disposable).may_check == disposable
+    assert (initialise(project.root, None, url, False, disposable).tests == "ready") == disposable
 
 
 @pytest.mark.parametrize(

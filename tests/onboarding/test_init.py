@@ -7,7 +7,8 @@ import tomllib
 import pytest
 
 from loopd.errors import UserError
-from loopd.onboarding.init import initialise, next_steps
+from loopd.onboarding.init import initialise
+from loopd.reports.init import next_steps, summary
 from tests.support.node import node_modules
 
 FLASK = """\
@@ -42,7 +43,7 @@ def contents(project):
 def init(folder, start=None, url=None, agents=False):
     """Run `loopd init` in this process, and give what it tells the user."""
     done = initialise(folder, start, url, agents)
-    return "\n".join(text for text, _ in [*done.lines, *next_steps(done)])
+    return "\n".join(text for text, _ in [*summary(done), *next_steps(done)])
 
 
 def test_the_first_invariant_runs_and_can_fail(project):

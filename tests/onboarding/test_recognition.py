@@ -6,7 +6,8 @@ import pytest
 
 from loopd.config.load import load
 from loopd.errors import UserError
-from loopd.onboarding.init import initialise, next_steps
+from loopd.onboarding.init import initialise
+from loopd.reports.init import next_steps, summary
 
 ADDRESS = " --host 127.0.0.1 --port {port}"
 FASTAPI = "from fastapi import FastAPI\napp = FastAPI()\n"
@@ -29,7 +30,7 @@ def init(project, files, folder="."):
     for name, content in files.items():
         project.write(name, content)
     done = initialise(project.root / folder, None, None, False)
-    told = "\n".join(text for text, _ in [*done.lines, *next_steps(done)])
+    told = "\n".join(text for text, _ in [*summary(done), *next_steps(done)])
     return load(project.root / folder, project.root).config, told
 
 
