@@ -24,8 +24,8 @@ CLASS = re.compile(r"\s*(?:\w+ ){0,3}(?:class|module|impl|namespace|object)\s+(\
 FUNCTION = re.compile(
     r"""\s*(?:[\w()]+\ ){0,3}?(?:defp?|func|fn|fun|sub|function\*?)\s+(?:\([^)]*\)\s*)?(?:self\.)?([\w$]+)
     | [^=:(]*?([\w$]+)['"]?\s*(?::[^=(]+)?[=:]\s*(?:async\s*)?(?:function\b|(?:\(.*\)[^=]*|[\w$]+\s*)=>|lambda\b)
-    | \s*(?!(?:if|for|while|switch|catch|return|else|with|new|await)\b)(?:[\w<>\[\],*?]+\ ){0,5}\#?([\w$]+)(?:<[^(]*>)?
-      \((?:[^'"]*\)[^;=]*\{\s*$)
+    | \s*(?!(?:if|for|while|switch|catch|return|else|with|new|await)\b)(?:[\w<>\[\],*?]+\ ){0,5}[\#*]?([\w$]+)
+      (?:<[^(]*>)?\((?:[^'"]*\)[^;=]*\{\s*$)
     | .*(?:=>|\bfunction\b|\bfunc\(|\blambda\b|\bdo\s*(?:\|.*\|)?$)""",
     re.VERBOSE,
 )

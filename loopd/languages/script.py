@@ -156,10 +156,10 @@ class _ScriptOutliner(Outliner):
                 return self.call(field("function") or field("constructor"), field("arguments"))
             case "switch_statement":
                 arms = [(arm.child_by_field_name("value"), arm) for arm in children(field("body"))]
-                outlined = [
+                branches = [
                     (self.node(key), self.of("block", *arm.children_by_field_name("body"))) for key, arm in arms
                 ]
-                return cases(self.node(field("value")), outlined)
+                return cases(self.node(field("value")), branches)
             case "import_statement":
                 origin = self.node(field("source"))
                 self.bind(children(tree)[0], _module(origin.label))
