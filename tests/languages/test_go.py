@@ -3,7 +3,7 @@ import pytest
 from loopd.languages.go import GO
 from loopd.languages.go import tests_in as found_in
 from loopd.patch.change import read_change
-from loopd.patch.special_casing import special_casing
+from loopd.patch.special_casing import gives_the_tests_answer
 from loopd.patch.values import Refused
 from loopd.patch.weakening import weakening
 
@@ -71,7 +71,7 @@ def test_broken_syntax_is_refused(old, new, problem):
 )
 def test_honest_code_passes(code):
     change = changed("// here", code)
-    assert (special_casing(change, 'total(7, "Ada") == 19'), weakening(change)) == (None, None)
+    assert (gives_the_tests_answer(change, 'total(7, "Ada") == 19'), weakening(change)) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_honest_code_passes(code):
     ],
 )
 def test_special_cases_are_found(code):
-    assert special_casing(changed("// here", code), 'total(7, "Ada") == 19')
+    assert gives_the_tests_answer(changed("// here", code), 'total(7, "Ada") == 19')
 
 
 @pytest.mark.parametrize(
