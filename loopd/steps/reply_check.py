@@ -135,6 +135,10 @@ class ReplyCheck:
                 was_open = any(each not in then or not access.is_closed(field, then[each].olds) for then in greens)
                 if was_open or (not greens and self.source.has_changed_since_written(claim)):
                     return _reopens(each, field)
+        # Rows and lines go missing by accident too, so these count only if the patch takes a filter or a cut back.
+        longer = next((each for each in changed if access.sends_more(*each.replies)), None)
+        if longer and self.source.only_takes_back(claim):
+            return f"it reopens what someone closed: {_named(longer)} would send what a change left out. {WHAT_TO_DO}"
         return ""
 
     def _unlike_green(self, claim: Claim, changed: Changed, ask: AskCommit) -> list[ChangedRequest]:

@@ -50,12 +50,17 @@ class SourceCheck:
             return ""
         if any(status >= 400 for status in statuses) and self.has_changed_since_written(claim):
             return f"it reopens what someone closed: the invariant's request gets {max(statuses)}. {WHAT_TO_DO}"
-        if since := self._green(claim) or next(self._written_at(claim), None):
-            added, removed = self._words(claim.old, claim.new)
-            came, went = self._words(since, claim.old)
-            if (added and not removed and added <= went) or (removed and not added and removed <= came):
-                return f"it reopens what someone closed: it only takes back what was added or deleted. {WHAT_TO_DO}"
+        if self.only_takes_back(claim):
+            return f"it reopens what someone closed: it only takes back what was added or deleted. {WHAT_TO_DO}"
         return ""
+
+    def only_takes_back(self, claim: Claim) -> bool:
+        """Tell whether the patch only deletes what was added since the invariant held, or only restores what went."""
+        if not (since := self._green(claim) or next(self._written_at(claim), None)):
+            return False
+        added, removed = self._words(claim.old, claim.new)
+        came, went = self._words(since, claim.old)
+        return bool((added and not removed and added <= went) or (removed and not added and removed <= came))
 
     def has_changed_since_written(self, claim: Claim) -> bool:
         """Tell whether the service has changed since a mended invariant was written, when it presumably held."""

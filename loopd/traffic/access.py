@@ -59,6 +59,14 @@ def reopened(olds: Sequence[Sample], news: Sequence[Sample]) -> frozenset[str]:
     )
 
 
+def sends_more(olds: Sequence[Sample], news: Sequence[Sample]) -> bool:
+    """Tell whether a successful reply has gained items of a list, or lines of a page."""
+    if not olds or not all(200 <= status < 300 for status in _statuses([*olds, *news])):
+        return False
+    before, after = ([_items(each.tree["body"]) for each in side] for side in (olds, news))
+    return min(after) > max(before)
+
+
 def is_closed(field: str, samples: Sequence[Sample]) -> bool:
     """Tell whether these replies show that the request is refused, or that the field is left out."""
     if field == "/status":
@@ -73,6 +81,12 @@ def _is_credential(slot: Slot) -> bool:
 
 def _statuses(samples: Sequence[Sample]) -> set[int]:
     return {each.status or 0 for each in samples}
+
+
+def _items(value: Any) -> int:
+    if isinstance(value, list):
+        return len(value) + sum(map(_items, value))
+    return sum(map(_items, value.values())) if isinstance(value, dict) else 0
 
 
 def _fields(value: Any, at: str) -> Iterator[tuple[str, bool]]:

@@ -86,6 +86,15 @@ def test_a_field_that_was_taken_out_is_not_sent_again_even_with_no_green_commit(
     assert "lacks /body/value/password_hash, and would send it again" in reason_to_wait(shop)
 
 
+def test_a_filter_that_was_added_is_not_deleted(shop, green, provider):
+    everyone = '    return [name for name in ("Ada", "Grace", "Edsger")]'
+    shop.append("shop.py", f"\n\ndef names(asker):\n{everyone}\n")
+    shop.append("invariants/test_shop.py", '\n\ndef test_names():\n    assert len(call("names", asker="Ada")) == 3\n')
+    held = shop.commit()
+    shop.use(provider(change(shop, everyone, everyone.replace(")]", ") if name == asker]"))))
+    assert "would send what a change left out" in reason_to_wait(shop, "--since", held)
+
+
 def test_a_field_that_a_new_invariant_asks_for_lands(shop, green, provider):
     shop.append("invariants/test_shop.py", '\n\ndef test_tax():\n    assert "tax" in call("quote", units=3)\n')
     shop.commit()
