@@ -50,11 +50,11 @@ def as_it_was(repo: Repo, at: float, now: Beginning, earlier: Beginning | None) 
 
 def with_working_files(repo: Repo, commit: str, files: Iterable[str]) -> str:
     """Make a private commit in which these files are as the working tree has them."""
-    if not (listing := b"".join(os.fsencode(file) + b"\0" for file in files)):
+    if not (files := list(files)):
         return commit
-    with snapshot.side_index(repo, commit) as env:
-        repo.output("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing, env=env)
-        return repo.private_commit(repo.line("write-tree", env=env), commit, "Record the tree for the Stop hook")
+    return repo.private_commit(
+        snapshot.write_working_tree(repo, commit, files), commit, "Record the tree for the Stop hook"
+    )
 
 
 def settings_at(repo: Repo, commit: str, folder: Path, config: Path | None) -> Settings | None:

@@ -67,16 +67,21 @@ def take(repo: Repo) -> Snapshot:
     return Snapshot(commit, head, tuple(left_out), hidden)
 
 
-def _commit(repo: Repo, head: str | None, files: list[str]) -> str:
-    """Commit these working files on top of HEAD, or give HEAD if they are as it has them."""
-    if head and not files:
-        return head
-    with side_index(repo, head) as env:
+def write_working_tree(repo: Repo, commit: str | None, files: Iterable[str]) -> str:
+    """Write the commit's tree, with these files as the working tree has them."""
+    with side_index(repo, commit) as env:
         listing = b"".join(os.fsencode(file) + b"\0" for file in files)
         command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         # A file that is being saved this instant makes git give up.
         polling.retry(lambda: repo.output(*command, stdin=listing, env=env), on=GitFailed, attempts=4)
-        tree = repo.line("write-tree", env=env)
+        return repo.line("write-tree", env=env)
+
+
+def _commit(repo: Repo, head: str | None, files: list[str]) -> str:
+    """Commit these working files on top of HEAD, or give HEAD if they are as it has them."""
+    if head and not files:
+        return head
+    tree = write_working_tree(repo, head, files)
     if head and tree == repo.resolve(head, "tree"):
         return head
     return repo.private_commit(tree, head, hidden_edits.SNAPSHOT_SUBJECT)

@@ -21,7 +21,7 @@ from loopd.suites import triage
 from loopd.suites.source import SuiteSources
 from loopd.system.orphans import RUN_TAG
 from loopd.targets.abilities import abilities
-from loopd.targets.sandboxing import address_of
+from loopd.targets.address import address_of
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
 from loopd.text import last_lines

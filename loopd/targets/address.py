@@ -71,6 +71,11 @@ def turn_at(configured: str | None, seconds: float) -> AbstractContextManager[No
     return lock.awaited(Path(tempfile.gettempdir(), f"loopd-{os.getuid()}-port-{port}.lock"), seconds, busy)
 
 
+def address_of(url: str) -> str:
+    host, port = _host_and_port(url)
+    return f"{host}:{port}"
+
+
 def _host_and_port(url: str) -> tuple[str, int]:
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)

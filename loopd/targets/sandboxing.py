@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge
@@ -18,6 +17,7 @@ from loopd.redaction import has_a_secrets_name, is_secret_file
 from loopd.repo.packages.dependencies import cache_folder
 from loopd.repo.scratch import Scratch
 from loopd.system import sandbox
+from loopd.targets.address import address_of
 from loopd.targets.environment import Environment
 from loopd.text import decode
 
@@ -197,11 +197,6 @@ def with_dependencies(environment: Environment, scratch: Scratch) -> Environment
     limits = replace(limits, listable=(*limits.listable, *{module.parent for module in modules}))
     limits = replace(limits, writable=(*limits.writable, *scratch.writable()))
     return replace(environment, limits=limits).with_variables(**variables)
-
-
-def address_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
 
 
 def private_temp(worktree: Path) -> Path:
