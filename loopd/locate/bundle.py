@@ -24,6 +24,8 @@ class Passage(Excerpt):
 class Suspect(Passage):
     """A function, a run of statements or a small file that may hold the fault."""
 
+    scores: tuple[float, ...] = ()  # of each of its lines, from the first; they compare across suspects
+
 
 @dataclass(frozen=True)
 class Culprit:

@@ -57,7 +57,7 @@ class Ranker:
         contrast: Contrast | None = Contrast(self._spectrum, failures, results)
         if contrast and contrast.files.isdisjoint(self._sources.files):
             contrast = None
-        weights = words.failure_words(failures, tests, hint)
+        weights = words.failure_words(failures, results, tests, hint)
         hinted = list(self._places_in_hint(hint))
         start_errors = [mark for failure in failures if failure.id == START for mark in self._start_errors(failure)]
         frames = [mark for failure in failures if failure.id != START for mark in self._frames(failure)]
@@ -68,9 +68,12 @@ class Ranker:
         layouts = self._read(chain((mark.file for mark in (*hinted, *start_errors)), own))
 
         scores = Scores(layouts)
-        scores.add(_lines_run(layouts, contrast))
+        ran = list(_lines_run(layouts, contrast))
+        matches = [Mark(*each, "shares words with the failure") for each in words.matching_lines(layouts, weights)]
+        scores.add(ran)
         scores.add(_changed_lines(layouts, changed, contrast))
-        scores.add(_matching_words(layouts, weights, contrast))
+        scores.add(_where_nothing_ran(layouts, matches, ran, WEAK if contrast else WORDS))
+        scores.break_ties(matches)
         scores.add(start_errors + frames)
         scores.add(_hinted_names(layouts, hint))
         scores.add(hinted)
@@ -164,12 +167,12 @@ def _hinted_names(layouts: Layouts, hint: str) -> Iterator[Mark]:
             yield Mark(file, line, HINT, f"the hint names {name}")
 
 
-def _matching_words(layouts: Layouts, weights: words.Weights, contrast: Contrast | None) -> Iterator[Mark]:
-    """Mark lines that share words with the failure. With a trace, they only order the units that it does not cover."""
-    ran = {layouts[mark.file].unit_at[mark.line] for mark in _lines_run(layouts, contrast)}
-    for file, line, score in words.matching_lines(layouts, weights):
-        if layouts[file].unit_at[line] not in ran:
-            yield Mark(file, line, score * (WEAK if contrast else WORDS), "shares words with the failure")
+def _where_nothing_ran(layouts: Layouts, marks: Iterable[Mark], ran: Iterable[Mark], weight: float) -> Iterator[Mark]:
+    """Weigh the marks in the units that a trace does not cover, and drop the others."""
+    covered = {layouts[mark.file].unit_at[mark.line] for mark in ran}
+    for mark in marks:
+        if layouts[mark.file].unit_at[mark.line] not in covered:
+            yield mark._replace(weight=mark.weight * weight)
 
 
 def share_cause(a: Sequence[Suspect], b: Sequence[Suspect]) -> bool:

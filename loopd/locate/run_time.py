@@ -8,9 +8,9 @@ from loopd.locate.bundle import Bundle, Excerpt, RunTime
 from loopd.text import count
 from loopd.trace.coverage import Caught, Coverage, Returned
 
-MAX_RETURNS = 4
-RETURNS_OF_A_FUNCTION = 3
-MAX_CAUGHT = 3
+MAX_RETURNS = 3
+RETURNS_OF_A_FUNCTION = 2
+MAX_CAUGHT = 2
 
 
 def with_run_time(bundle: Bundle, coverage: Coverage, traced_as: str, files: Collection[str]) -> Bundle:

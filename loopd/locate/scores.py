@@ -29,10 +29,15 @@ class _Evidence:
     unit: Unit
     marks: list[Mark] = field(default_factory=list)  # the strongest of each kind
     lines: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    tie_break: float = 0
 
     @property
     def score(self) -> float:
         return round(sum(mark.weight for mark in self.marks), 9)
+
+    def score_at(self, line: int) -> float:
+        """Give the unit's score, less what this line lacks of its best one."""
+        return round(self.score - max(self.lines.values(), default=0) + self.lines.get(line, 0), 9)
 
     @property
     def best_lines(self) -> int:
@@ -60,6 +65,12 @@ class Scores:
             if line:
                 self._units[unit].lines[line] += weight
 
+    def break_ties(self, marks: Iterable[Mark]) -> None:
+        """Add evidence that only orders the files whose scores are equal."""
+        for mark in marks:
+            for unit, _ in self._places(mark):
+                self._units[unit].tie_break = max(self._units[unit].tie_break, mark.weight)
+
     def suspects(self) -> tuple[Suspect, ...]:
         """Make a suspect of each of the best units. A small file is one suspect."""
         spans: dict[tuple[str, int, int], list[_Evidence]] = defaultdict(list)
@@ -82,12 +93,13 @@ class Scores:
         return [(layout.unit_at[line], line)]
 
     def _ranked(self) -> list[_Evidence]:
-        """Order the units. Files that tie take turns, led by the one with the most tied lines."""
+        """Order the units. Files that tie take turns, led by the best tie-break and then the most tied lines."""
         tied: dict[tuple[str, float], list[_Evidence]] = defaultdict(list)
         for each in sorted(self._units.values(), key=lambda each: -each.best_lines):
             tied[each.file, each.score].append(each)
-        by_lines = sorted(tied.values(), key=lambda units: -sum(each.best_lines for each in units))
-        turns = [(turn, each) for units in by_lines for turn, each in enumerate(units)]
+        files = sorted(tied.values(), key=lambda units: -sum(each.best_lines for each in units))
+        files.sort(key=lambda units: -max(each.tie_break for each in units))
+        turns = [(turn, each) for units in files for turn, each in enumerate(units)]
         return [each for _, each in sorted(turns, key=lambda pair: (-pair[1].score, pair[0]))]
 
     def _suspect(self, file: str, start: int, end: int, units: list[_Evidence]) -> Suspect:
@@ -95,4 +107,6 @@ class Scores:
         reasons = [mark.why for mark in sorted(units[0].marks, key=lambda mark: -mark.weight)]
         text = "".join(self._layouts[file].rows[start - 1 : end])
         why = "; ".join(reasons) or "nothing points here, but it is source"
-        return Suspect(file, start, end, text, why, tuple(lines[:MAX_LISTED_LINES]))
+        by_line = {line: each.score_at(line) for each in units for line in each.unit.lines}
+        scores = tuple(by_line.get(line, 0) for line in range(start, end + 1))
+        return Suspect(file, start, end, text, why, tuple(lines[:MAX_LISTED_LINES]), scores)

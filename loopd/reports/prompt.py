@@ -15,10 +15,10 @@ from loopd.text import count
 from loopd.trace.coverage import EVERY_INVARIANT
 
 ASSERTION_CHARS = 2000
-BODY_CHARS = 1500
-ALL_BODIES_CHARS = 2000
-SHORT_BODY_CHARS = 300
-LOG_CHARS = 2500
+BODY_CHARS = 1000
+ALL_BODIES_CHARS = 1000
+SHORT_BODY_CHARS = 200
+LOG_CHARS = 1500
 START_LOG_CHARS = 6000
 TEST_LINES = 100
 HELPER_CHARS = 1800
@@ -173,15 +173,16 @@ class Page:
         """Quote the leading failure's calls, their bodies, the log, and whatever else its runner had to say."""
         source = "\n".join(each.text for each in self.tests)
         calls = [f"{number}: {self._call(exchange)}" for number, exchange in enumerate(result.exchanges, 1)]
-        log = "" if result.id == START else self._trace(result.log, LOG_CHARS, 0)
+        log = "" if result.id == START else self._trace(trimming.without_carets(result.log), LOG_CHARS, 0)
+        detail = trimming.without_carets(result.detail)
         told = f"{result.message}\n{source}\nTraceback (most recent call last):"
-        rows = (row.strip().removeprefix("AssertionError: ") for row in result.detail.split("\n"))
+        rows = (row.strip().removeprefix("AssertionError: ") for row in detail.split("\n"))
         adds_something = any(row not in told and not row.startswith('File "') for row in rows)
         return [
             Quote("Its last HTTP calls", "\n".join(calls), 0),
             Quote("The bodies of those calls", self._bodies(result), 0),
             Quote("The service's log meanwhile", log, 0),
-            Quote("The runner's account", self._trace(result.detail, LOG_CHARS, 0.3) if adds_something else "", 0.3),
+            Quote("The runner's account", self._trace(detail, LOG_CHARS, 0.3) if adds_something else "", 0.3),
         ]
 
     def _bodies(self, result: Result) -> str:

@@ -14,6 +14,7 @@ _NODE_FRAME = rf"at [^\n]{{0,300}}?{_LIBRARY}[^\n]*+"
 _PYTHON_FRAME = rf'File "[^"\n]{{0,300}}?{_LIBRARY}[^\n]*+(?>(?:\n {{4}}[^\n]*+){{0,2}})'
 _LIBRARY_FRAMES = re.compile(rf"(?>(?:^[ \t]+(?:{_NODE_FRAME}|{_PYTHON_FRAME})(?:\n|\Z))+)", re.MULTILINE)
 _BOUND_METHOD = re.compile(r"(?m)^ \+ {4,}where (?:json = |[^\n]*?(?:<bound method |functools\.partial\())[^\n]*+\n")
+_CARETS = re.compile(r"(?m)^ {4,}+~*+\^[~^]*+\n")
 _FILE_DIFF = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 _HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
 
@@ -70,6 +71,11 @@ def without_library_frames(text: str) -> str:
         return frames[0] + note if frames[0].lstrip().startswith("at ") else note + frames[-1]
 
     return _LIBRARY_FRAMES.sub(innermost, text)
+
+
+def without_carets(text: str) -> str:
+    """Drop the lines with which Python underlines the code in a traceback."""
+    return _CARETS.sub("", text)
 
 
 def without_bound_methods(message: str) -> str:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from loopd.locate import words
 from loopd.locate.rank import Ranker, share_cause
 from loopd.locate.sources import Sources
+from loopd.repo.git import GitFailed
 from loopd.results import START, Exchange, Result
 from loopd.trace.coverage import Coverage
 
@@ -141,6 +142,38 @@ def test_files_that_tie_take_turns_led_by_the_one_with_more_suspicious_lines(ran
     assert [each.file for each in suspects[:4]] == ["b.py", "a.py", "b.py", "b.py"]
 
 
+def test_words_order_files_that_tie_but_never_overrule_coverage(rank):
+    files = {"a.py": FILLER, "b.py": functions("shipping_fee") + FILLER}
+    failed, passed = failure(message="the shipping fee"), [Result("good", "passed")]
+    ran = {"a.py": [2, 6], "b.py": [2]}
+    assert rank(files, failed, passed, coverage=traced(failing=ran))[0].file == "b.py"
+    assert rank(files, failed, passed, coverage=traced(failing=ran, good={"b.py": [2]}))[0].file == "a.py"
+
+
+def test_many_failures_with_other_causes_do_not_lift_the_code_that_all_run(rank):
+    others = [Result(f"other{number}", "failed" if number < 5 else "passed") for number in range(15)]
+    coverage = traced(failing={"a.py": [2], "b.py": [2]}, **{each.id: {"a.py": [2]} for each in others})
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=others, coverage=coverage)) == ("b.py", 2)
+
+
+@pytest.mark.parametrize(("passing", "file"), [("test_basket_is_kept", "b.py"), ("test_coupon_is_kept", "a.py")])
+def test_a_word_that_passing_invariants_use_too_counts_for_less(rank, passing, file):
+    files = {"a.py": functions("basket"), "b.py": functions("coupon")}
+    assert rank(files, failure("test_basket_coupon"), [Result(passing, "passed")])[0].file == file
+
+
+def test_a_word_counts_for_more_in_the_name_of_a_function_or_file(rank):
+    uses = "def work(x):\n    return coupon\n"
+    assert rank({"a.py": uses, "b.py": functions("coupon")}, failure("test_coupon"))[0].file == "b.py"
+    assert rank({"a.py": uses, "coupons.py": uses}, failure("test_coupon"))[0].file == "coupons.py"
+
+
+def test_the_method_and_body_of_the_request_find_code(rank):
+    files = {"a.py": functions("other"), "b.py": functions("do_patch"), "c.py": functions("nickname")}
+    assert rank(files, failure(exchanges=(Exchange("PATCH", "/"),)))[0].file == "b.py"
+    assert rank(files, failure(exchanges=(Exchange("PUT", "/", request_body="nickname=x"),)))[0].file == "c.py"
+
+
 @pytest.mark.parametrize("file", ["vendor/b.py", "web/third_party/b.py", "web/b.min.js"])
 def test_vendored_code_is_no_suspect_unless_it_was_changed_or_named(rank, file):
     def suspected(**more):
@@ -267,6 +300,13 @@ def test_a_large_repo_is_searched_not_read(project, monkeypatch):
     suspects = Ranker(Watched(project.root, files)).suspects(failed, failed, "", {}, "")
     assert suspects[0].file == "z/z/café.py"
     assert len(read) < 40
+
+
+def test_a_search_that_does_not_finish_is_an_error_and_no_ranking(rank, monkeypatch, tmp_path):
+    (tmp_path / ".git").write_text("damaged")
+    monkeypatch.setattr("loopd.locate.rank.MAX_FILES", 1)
+    with pytest.raises(GitFailed, match="git grep"):
+        rank({"a.py": FILLER, "b.py": FILLER}, failure("test_shipping_fee"))
 
 
 ROWS = [

@@ -40,6 +40,7 @@ FILES = {
     "shop/fees.py": FEES,
     "shop/rates.py": "def rate_of(amount):\n    return 0.3\n\n\ndef spare():\n    return 0\n",
     "shop/app.py": "def idle():\n    return fee(0, True)\n\n\ndef route(cart):\n    return fee(cart.sum, False)\n",
+    "shop/steps.py": "def walk(total):\n" + "    total += 1\n" * 49,
     "shop/vendor/lib.py": "vendored = 1\n",
     "other/twin.py": "elsewhere = 1\n",
     "shop/keys.py": 'KEY = """-----BEGIN PRIVATE KEY-----\n' + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n" * 9 + '"""\n',
@@ -89,9 +90,18 @@ def test_code_is_in_source_order_and_merged_where_it_touches(page):
 def test_a_suspect_past_the_limit_is_named_and_not_shown(page, monkeypatch):
     monkeypatch.setattr(passages, "CODE_CHARS", 0)
     text = page(FEE, suspect("shop/rates.py", 5, 6), suspect("shop/fees.py", 4, 5))
-    assert "def spare" in text
+    assert "amount * rate_of" in text
     assert "far away" not in text
-    assert "1 weaker suspect: shop/fees.py:4-5" in text
+    assert "2 weaker suspects: shop/rates.py:5-6, shop/fees.py:4-5" in text
+
+
+@pytest.mark.parametrize(("loaded", "shown"), [(RAN, [("steps.py", "26-34")]), ((), [])])
+def test_a_trace_shows_the_likeliest_lines_of_a_suspect_that_is_too_long(page, monkeypatch, loaded, shown):
+    monkeypatch.setattr(passages, "CODE_CHARS", 400)
+    scores = tuple(1 if line == 30 else 0.1 if line == 10 else 0 for line in range(1, 51))
+    text = page(FEE, replace(suspect("shop/steps.py", 1, 50), scores=scores), loaded=loaded)
+    assert blocks(text) == [("fees.py", "12-13"), *shown]
+    assert ("in walk, suspect 2" in text) == bool(shown)
 
 
 def test_with_no_trace_a_file_elsewhere_is_shown_if_it_outranks_the_whole_project(page):
@@ -131,10 +141,10 @@ def traced_as(invariant):
 
 def test_what_happened_at_run_time_is_told_beside_the_code(page):
     text = page(suspect("shop/fees.py", 8, 13), suspect("shop/rates.py", 1, 2), coverage=traced_as(FAILURE.id))
-    assert re.findall(r"rate_of\(amount=(\d)", text) == ["6", "7", "8"]
+    assert re.findall(r"rate_of\(amount=(\d)", text) == ["7", "8"]
     assert "-> 0.3\nshop/fees.py:13 fee(amount=9, password=[REDACTED]) -> 3.0\n```" in text
     assert "shop/app.py:6 in route: KeyError('tier')\n  with cart={'sum': 9}\n```" in text
-    assert "6 more calls of the functions shown" in text
+    assert "7 more calls of the functions shown" in text
 
 
 @pytest.mark.parametrize(
