@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from loopd.results import Results
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 
-OTHERS_SHARE = 0.5
+# What the group's own measure counts for, beside the measure over all failures.
+OWN_SHARE_AMONG_FEW = 0.00001  # it only breaks ties
+OWN_SHARE_AMONG_MANY = 0.5
 
 
 class Spectrum:
@@ -49,14 +51,16 @@ class Contrast:
         self.failed = spectrum.bits(names)
         self._all_failed = self.failed | spectrum.bits(each.id for each in results if each.verdict == "failed")
         self.passed = spectrum.bits(result.id for result in results if result.verdict == "passed") & ~self.failed
+        # Over many failures, code that every invariant runs would outscore a line that this group alone ran.
+        failed = self._all_failed.bit_count()
+        self._own_share = OWN_SHARE_AMONG_FEW if failed**2 < failed + self.passed.bit_count() else OWN_SHARE_AMONG_MANY
 
     def suspicion(self, runners: int) -> float:
-        """Apply Ochiai's measure to this group and to all failures, since those often have one cause."""
+        """Apply Ochiai's measure to all failures, since those often have one cause, and mix in this group's own."""
         if not runners & self.failed:
             return 0
-        return (1 - OTHERS_SHARE) * self._ochiai(runners, self.failed) + OTHERS_SHARE * self._ochiai(
-            runners, self._all_failed
-        )
+        own, overall = self._ochiai(runners, self.failed), self._ochiai(runners, self._all_failed)
+        return self._own_share * own + (1 - self._own_share) * overall
 
     def _ochiai(self, runners: int, failures: int) -> float:
         failed = (runners & failures).bit_count()

@@ -150,6 +150,13 @@ def test_words_order_files_that_tie_but_never_overrule_coverage(rank):
     assert rank(files, failed, passed, coverage=traced(failing=ran, good={"b.py": [2]}))[0].file == "a.py"
 
 
+def test_a_few_failures_are_ranked_by_ochiai_over_all_of_them(rank):
+    others = [failure("other"), *(Result(f"good{number}", "passed") for number in range(5))]
+    coverage = traced(failing={"a.py": [2], "b.py": [2]}, other={"b.py": [2]}, good0={"b.py": [2]})
+    coverage.lines.update({each.id: {} for each in others[2:]})
+    assert top(rank({"a.py": FILLER, "b.py": FILLER}, others=others, coverage=coverage)) == ("b.py", 2)
+
+
 def test_many_failures_with_other_causes_do_not_lift_the_code_that_all_run(rank):
     others = [Result(f"other{number}", "failed" if number < 5 else "passed") for number in range(15)]
     coverage = traced(failing={"a.py": [2], "b.py": [2]}, **{each.id: {"a.py": [2]} for each in others})
