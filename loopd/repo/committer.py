@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from loopd.repo.conventional import conventional
 from loopd.repo.git import ANONYMOUS, Repo
-from loopd.repo.scratch import Scratch
 from loopd.repo.snapshot import tree_with
 from loopd.system import process
 from loopd.text import last_lines
+
+if TYPE_CHECKING:
+    from loopd.repo.scratch import Scratch
 
 _MESSAGE_HOOKS = {"prepare-commit-msg": ("message",), "commit-msg": ()}
 
@@ -23,7 +26,7 @@ class _HookRefused(NotCommitted):
 
 
 class Committer:
-    def __init__(self, repo: Repo, scratch: Callable[[], Scratch], env: Mapping[str, str], seconds: float) -> None:
+    def __init__(self, repo: Repo, scratch: "Callable[[], Scratch]", env: Mapping[str, str], seconds: float) -> None:
         self.repo = repo
         self.scratch = scratch  # only wanted if there are hooks
         self.env = {**env, "LOOPD_HOOK": "1", "GIT_EDITOR": ":"}
@@ -70,7 +73,7 @@ class Committer:
             # Left in the index, whatever a hook staged would be deleted by the next checkout.
             scratch.git.output("read-tree", "--reset", tree)
 
-    def _accepted_message(self, scratch: Scratch, message: str) -> str:
+    def _accepted_message(self, scratch: "Scratch", message: str) -> str:
         """Offer the message as it is, and then in its conventional form."""
         try:
             return self._through_message_hooks(scratch, message)
@@ -79,14 +82,14 @@ class Committer:
                 raise
             return self._through_message_hooks(scratch, reworded)
 
-    def _through_message_hooks(self, scratch: Scratch, message: str) -> str:
+    def _through_message_hooks(self, scratch: "Scratch", message: str) -> str:
         file = scratch.git_dir / "COMMIT_EDITMSG"
         file.write_bytes(message.encode())
         for hook, arguments in _MESSAGE_HOOKS.items():
             self._run(scratch, hook, str(file), *arguments)
         return file.read_bytes().decode(errors="replace")
 
-    def _pre_commit(self, scratch: Scratch, files: list[str]) -> None:
+    def _pre_commit(self, scratch: "Scratch", files: list[str]) -> None:
         def stage_rewrites() -> bool:
             staged = scratch.git.line("write-tree")
             scratch.git.output("update-index", "--remove", "--", *files)
@@ -101,7 +104,7 @@ class Committer:
             self._run(scratch, "pre-commit")
         stage_rewrites()
 
-    def _run(self, scratch: Scratch, hook: str, *arguments: str) -> None:
+    def _run(self, scratch: "Scratch", hook: str, *arguments: str) -> None:
         if not self._has(hook):
             return
         argv = _in_shell([str(self.repo.hooks_dir / hook), *arguments])

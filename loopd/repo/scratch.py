@@ -12,7 +12,7 @@ from pathlib import Path
 from loopd.errors import UserError, WillNotStart
 from loopd.repo.git import Git, GitFailed, Repo
 from loopd.repo.packages import mirror
-from loopd.repo.packages.dependencies import cache_folder
+from loopd.repo.packages.install_commands import cache_folder
 from loopd.repo.packages.lock_files import LockFile
 from loopd.repo.snapshot import Snapshot
 from loopd.repo.untracked import UntrackedFiles

@@ -9,10 +9,9 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from loopd.config.load import Settings, read_text
-from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
 from loopd.repo.git import Git
-from loopd.repo.packages import install_commands, mirror
+from loopd.repo.packages import mirror
 from loopd.repo.packages.dependencies import PYTHON_MANIFESTS, Dependencies, index_file
 from loopd.repo.packages.installing import Confine
 from loopd.repo.packages.lock_files import NODE_LOCKS, PYTHON_LOCKS
@@ -24,12 +23,6 @@ _MANIFESTS = ("package.json", *PYTHON_MANIFESTS)
 _PACKAGE_SETTINGS = frozenset(
     {".npmrc", ".yarnrc", ".yarnrc.yml", ".python-version", "poetry.toml", "uv.toml", *NODE_LOCKS, *PYTHON_LOCKS}
 )
-
-
-def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
-    """Tell whether a pass in this folder would write into `node_modules` or a virtual environment."""
-    commands = filter(None, (config.build, config.prepare, config.start))
-    return install_commands.writes_dependencies(install_commands.reached(commands, folder))
 
 
 class UntrackedFiles:

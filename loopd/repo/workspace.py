@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
-from loopd.repo.scratch import Scratch
 from loopd.repo.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from loopd.repo.scratch import Scratch
 
 
 def run_ref(run_id: str) -> str:
@@ -20,7 +23,7 @@ def run_branch(run_id: str) -> str:
 class Workspace:
     """Nothing is made until it is first needed, so a green run pays for none of it."""
 
-    def __init__(self, repo: Repo, run_id: str, scratch: Callable[[], Scratch], committed_only: bool) -> None:
+    def __init__(self, repo: Repo, run_id: str, scratch: "Callable[[], Scratch]", committed_only: bool) -> None:
         self.repo = repo
         self.run_id = run_id
         self.committed_only = committed_only
@@ -53,7 +56,7 @@ class Workspace:
     def tip(self) -> str:
         return self._tip or self.base.commit
 
-    def scratch(self) -> Scratch:
+    def scratch(self) -> "Scratch":
         if self._scratch is None:
             scratch = self._make_scratch()
             try:

@@ -15,7 +15,6 @@ from loopd.errors import WillNotStart
 from loopd.limits import Limits
 from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
-from loopd.repo.scratch import Scratch
 from loopd.repo.untracked import UntrackedFiles as Carrier
 from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
@@ -37,6 +36,7 @@ from loopd.targets.shell import Shell, child_environment
 from loopd.targets.target import Target
 
 if TYPE_CHECKING:
+    from loopd.repo.scratch import Scratch
     from loopd.steps.behaviour import Behaviour
 
 
@@ -67,7 +67,9 @@ class Context:
 
     @cached_property
     def workspace(self) -> Workspace:
-        def scratch() -> Scratch:
+        def scratch() -> "Scratch":
+            from loopd.repo.scratch import Scratch  # noqa: PLC0415
+
             return Scratch(self.repo, Carrier(self.settings, withheld(self.settings), self._confine), self._set_up)
 
         made = Workspace(self.repo, self.run_id, scratch, committed_only=self.abilities.serves_only_commits)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from loopd.locate.bundle import Bundle
-from loopd.patch.values import Patch
 from loopd.results import Results, Selection, Suite
+
+if TYPE_CHECKING:
+    from loopd.locate.bundle import Bundle
+    from loopd.patch.values import Patch
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Request:
     accept: bool = False  # the suite as it now is becomes the ratchet's baseline
     with_baseline: bool = True  # False while a new baseline is being recorded
     subject: str | None = None  # the run that apply or revert is about
-    patch: Patch | None = None  # tried instead of asking providers
+    patch: "Patch | None" = None  # tried instead of asking providers
     # Asked once the failures are confirmed. On False the run only reports, as check does.
     worth_mending: Callable[[Results], bool] | None = None
-    keep_bundle: Callable[[Bundle], None] | None = None  # bundles are not redacted until they are rendered
+    keep_bundle: "Callable[[Bundle], None] | None" = None  # bundles are not redacted until they are rendered
     suite: Suite | None = None  # a warm one, which the caller closes

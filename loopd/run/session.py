@@ -17,7 +17,7 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
 from loopd.reports import words
 from loopd.reports.markdown import entry
-from loopd.run import commands, proposals, replay
+from loopd.run import commands, proposals
 from loopd.run.baseline import Baseline
 from loopd.run.check_in_progress import CheckInProgress
 from loopd.run.context import Context
@@ -131,6 +131,8 @@ class _Session:
             raise UserError("This repo has no commits yet, so a patch has nowhere to land.", "Commit your files first.")
         is_replay = request.command in ("apply", "revert")
         source = proposals.own_run(store, request.subject, settings, request.command) if is_replay else None
+        if source:
+            from loopd.run import replay  # noqa: PLC0415
         if source and request.command == "revert":
             return replay.revert(source, repo, store, ledger, journal, context.committer), True
 

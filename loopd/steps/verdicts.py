@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from loopd import hidden
 from loopd.config.schema import SuiteConfig
-from loopd.locate.bundle import Suspect
 from loopd.probes.suite._loopd_suite.exchange import body_text
 from loopd.results import START, Exchange, Result, Results
 from loopd.state.events import Counts, Finding, Outcome, Place
 from loopd.steps.observations import FAILURES, Observation, judge
 from loopd.trace.coverage import Coverage
 from loopd.traffic.calls import Call
+
+if TYPE_CHECKING:
+    from loopd.locate.bundle import Suspect
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +102,7 @@ def _for_the_record(exchange: Exchange) -> Exchange:
     return replace(exchange, response_body=body_text(exchange.response_body))
 
 
-def finding(result: Result, suspects: Sequence[Suspect] = (), exchanges: bool = False) -> Finding:
+def finding(result: Result, suspects: "Sequence[Suspect]" = (), exchanges: bool = False) -> Finding:
     return Finding(
         id=result.id,
         verdict=result.verdict,

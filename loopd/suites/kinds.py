@@ -7,7 +7,6 @@ from loopd.config.schema import SuiteConfig
 from loopd.results import Selection, Suite
 from loopd.suites.boot import drop_head_start
 from loopd.suites.pytest_suite import PytestSuite
-from loopd.suites.testsprite import TestSpriteSuite
 
 
 def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: Path, env: Mapping[str, str]) -> Suite:
@@ -20,5 +19,7 @@ def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: P
 
         return CommandSuite(config, selection, project)
     if config.kind == "testsprite":
+        from loopd.suites.testsprite import TestSpriteSuite  # noqa: PLC0415
+
         return TestSpriteSuite(config, selection, env)
     return PytestSuite(config, selection, project, root, env)

@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from loopd.config.schema import TargetConfig
-from loopd.repo.packages.dependencies import cache_folder
-from loopd.repo.packages.install_commands import reached
+from loopd.repo.packages.install_commands import cache_folder, reached
 from loopd.system.files import write_whole
 from loopd.targets.environment import Environment
 from loopd.targets.shell import Shell

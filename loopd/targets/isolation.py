@@ -13,7 +13,7 @@ from loopd.config.schema import Config
 from loopd.errors import UserError, WillNotStart
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
-from loopd.repo.untracked import installs_dependencies
+from loopd.repo.packages.install_commands import installs_dependencies
 from loopd.repo.workspace import Workspace
 from loopd.state.events import Progress
 from loopd.state.store import Journal

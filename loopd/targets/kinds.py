@@ -1,10 +1,7 @@
 """Make the kind of target that the config describes."""
 
 from loopd.errors import UserError
-from loopd.targets.deployed import Deployed
 from loopd.targets.isolation import Isolation
-from loopd.targets.reloading import Reloading
-from loopd.targets.remote import Remote
 from loopd.targets.shell import expand
 from loopd.targets.started import Started
 from loopd.targets.target import Target
@@ -20,6 +17,10 @@ def make_target(isolation: Isolation) -> Target:
             "There is no target to check.",
             "Give --target-url, or set target.start or target.url in loopd.toml. `loopd init` writes one.",
         )
+    from loopd.targets.deployed import Deployed  # noqa: PLC0415
+    from loopd.targets.reloading import Reloading  # noqa: PLC0415
+    from loopd.targets.remote import Remote  # noqa: PLC0415
+
     if config.deploy:
         return Deployed(config, headers, repo, workspace.scratch, isolation, shell, shell.ledger)
     if config.reload:

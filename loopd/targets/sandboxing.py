@@ -9,17 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from loopd.config.load import Settings
 from loopd.errors import CannotJudge
 from loopd.limits import Limits, SeenAccess, TrialLimits
 from loopd.redaction import has_a_secrets_name, is_secret_file
-from loopd.repo.packages.dependencies import cache_folder
-from loopd.repo.scratch import Scratch
+from loopd.repo.packages.install_commands import cache_folder
 from loopd.system import sandbox
 from loopd.targets.address import address_of
 from loopd.targets.environment import Environment
 from loopd.text import decode
+
+if TYPE_CHECKING:
+    from loopd.repo.scratch import Scratch
 
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".pip", ".config/pip", ".config/uv", ".config/pypoetry")
 
@@ -183,7 +186,7 @@ class Sandbox:
         return str(self.settings.project / os.path.expanduser(entry)) if "/" in entry and entry[0] != "@" else entry
 
 
-def with_dependencies(environment: Environment, scratch: Scratch) -> Environment:
+def with_dependencies(environment: Environment, scratch: "Scratch") -> Environment:
     """Allow what the worktree takes from outside: package caches, its links, generated modules and git's objects."""
     if environment.limits is None:
         return environment

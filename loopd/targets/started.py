@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -24,7 +25,9 @@ from loopd.targets.ownership import Ownership
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import last_lines, no_break_warning
-from loopd.trace.tracer import Tracer
+
+if TYPE_CHECKING:
+    from loopd.trace.tracer import Tracer
 
 
 class Started(IsolatedTarget):
@@ -53,7 +56,7 @@ class Started(IsolatedTarget):
             environment = stack.enter_context(self.isolation.open(code, address.url, port=port))
             address.release()
             with_port = environment.with_variables(PORT=port, PYTHONUNBUFFERED="1")
-            tracer = stack.enter_context(Tracer(self.repo.root, environment.tree)) if code.traced else None
+            tracer = stack.enter_context(self._tracer(environment)) if code.traced else None
             database = self.isolation.database_use(code, environment)
             with uninterrupted():
                 note = {
@@ -103,7 +106,12 @@ class Started(IsolatedTarget):
             yield live
             stop()
 
-    def _start(self, environment: Environment, tracer: Tracer | None) -> Service:
+    def _tracer(self, environment: Environment) -> "Tracer":
+        from loopd.trace.tracer import Tracer  # noqa: PLC0415
+
+        return Tracer(self.repo.root, environment.tree)
+
+    def _start(self, environment: Environment, tracer: "Tracer | None") -> Service:
         command, variables = environment.invocation(self.config.start or "", environment.variables)
         variables[orphans.RUN_TAG] = self.shell.run_id
         if environment.tree == self.repo.root:

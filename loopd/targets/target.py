@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from loopd.results import LogLines
 from loopd.targets.environment import Environment
-from loopd.trace.tracer import Tracer
+
+if TYPE_CHECKING:
+    from loopd.trace.tracer import Tracer
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Live:
     log: Callable[[], LogLines]
     death: Callable[[], str | None] = lambda: None
     flush_log: Callable[[], None] = lambda: None
-    tracer: Tracer | None = None
+    tracer: "Tracer | None" = None
     stop: Callable[[], None] = lambda: None  # ends a started service early, and leaves its environment
     # Raises if the service has not used the pass's database. It is told whether the whole suite ran and passed.
     insist_on_database: Callable[[bool], None] = lambda _: None

@@ -10,8 +10,9 @@ from loopd.config.load import load
 from loopd.config.schema import TargetConfig
 from loopd.errors import WillNotStart
 from loopd.repo import snapshot
+from loopd.repo.packages.install_commands import installs_dependencies
 from loopd.repo.scratch import Scratch
-from loopd.repo.untracked import UntrackedFiles, installs_dependencies
+from loopd.repo.untracked import UntrackedFiles
 from loopd.trace.redirect import redirect
 from tests.support import packages
 from tests.support.packages import BAD, GOOD, contents, shell

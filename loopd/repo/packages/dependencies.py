@@ -10,6 +10,7 @@ from loopd.config.load import Settings
 from loopd.errors import UserError, WillNotStart
 from loopd.repo.git import Repo, without_git_variables
 from loopd.repo.packages import install_commands, installing, mirror
+from loopd.repo.packages.install_commands import cache_folder
 from loopd.repo.packages.lock_files import NODE_LOCKS, PYTHON_LOCKS, LockFile, read_locks
 from loopd.repo.packages.relocation import Relocation
 from loopd.system import package_variables, process
@@ -17,11 +18,6 @@ from loopd.system import package_variables, process
 PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt", "setup.py")
 
 _CACHE_VARIABLES = ("npm_config_cache", "YARN_GLOBAL_FOLDER", "UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR")
-
-
-def cache_folder(worktree: Path) -> Path:
-    """Give the folder of the package managers' caches. The user's own share files with their dependencies."""
-    return worktree.parent / ".package-caches"
 
 
 def index_file(worktree: Path, folder: str) -> Path:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from loopd.config.schema import TargetConfig
 from loopd.text import decode
 
 MAX_SCRIPT_BYTES = 200_000
@@ -38,6 +39,16 @@ _TASK_FILES = {
 _PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts", ".mts")
 _CALL = re.compile(r"\b(?:run|call|check_call|check_output|Popen|system|exec\w*|spawn\w*)\(([^)]*)")
 _USES_VITE = re.compile(r"""(?:from|import\(|require\()\s*["']vite["']""")
+
+
+def installs_dependencies(config: TargetConfig, folder: Path) -> bool:
+    """Tell whether a pass in this folder would write into `node_modules` or a virtual environment."""
+    return writes_dependencies(reached(filter(None, (config.build, config.prepare, config.start)), folder))
+
+
+def cache_folder(worktree: Path) -> Path:
+    """Give the folder of the package managers' caches. The user's own share files with their dependencies."""
+    return worktree.parent / ".package-caches"
 
 
 def reached(commands: Iterable[str], folder: Path) -> str:
