@@ -15,7 +15,6 @@ from loopd.errors import WillNotStart
 from loopd.limits import Limits
 from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
-from loopd.repo.untracked import UntrackedFiles as Carrier
 from loopd.repo.workspace import Workspace
 from loopd.results import Selection, Suite
 from loopd.run.memory import Memory
@@ -69,8 +68,10 @@ class Context:
     def workspace(self) -> Workspace:
         def scratch() -> "Scratch":
             from loopd.repo.scratch import Scratch  # noqa: PLC0415
+            from loopd.repo.untracked import UntrackedFiles  # noqa: PLC0415
 
-            return Scratch(self.repo, Carrier(self.settings, withheld(self.settings), self._confine), self._set_up)
+            untracked = UntrackedFiles(self.settings, withheld(self.settings), self._confine)
+            return Scratch(self.repo, untracked, self._set_up)
 
         made = Workspace(self.repo, self.run_id, scratch, committed_only=self.abilities.serves_only_commits)
         return self.cleanup.enter_context(closing(made))

@@ -30,7 +30,7 @@ from loopd.state.events import Emit, Outcome, Ratcheted, RunEnded, RunStarted, U
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
-from loopd.steps.last_green import LastGreenCheck as Blame
+from loopd.steps.last_green import LastGreenCheck
 from loopd.steps.runner import Runner
 from loopd.steps.verifier import Verifier
 from loopd.system import lock
@@ -173,12 +173,12 @@ class _Session:
         def last_green(invariant: str) -> str | None:
             return self.request.since or context.memory.last_green(invariant)
 
-        blame = Blame(
+        last_green_check = LastGreenCheck(
             self.config.target, self.repo, context.workspace, runner, context.target, self.journal, last_green
         )
         in_worktree = can.starts_each_pass or (can.serves_only_commits and self.request.command != "check")
         return Verifier(
-            runner, context.target, context.shell, blame, self.settings, context.budget, self.journal,
+            runner, context.target, context.shell, last_green_check, self.settings, context.budget, self.journal,
             lambda: context.workspace.base.commit, in_worktree,
         )  # fmt: skip
 

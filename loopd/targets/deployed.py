@@ -1,36 +1,19 @@
 """On a `deploy` target, the user's command puts each commit on the URL."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from loopd.config.schema import TargetConfig
 from loopd.errors import CannotJudge, WillNotStart
-from loopd.repo.git import Repo
-from loopd.repo.scratch import Scratch
-from loopd.state.notes import NoteFolder
 from loopd.system.polling import poll
 from loopd.targets import readiness
 from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
 from loopd.targets.sandboxing import with_dependencies
-from loopd.targets.shell import Shell
 from loopd.targets.target import Code
 
 
 class Deployed(Remote):
-    def __init__(
-        self,
-        config: TargetConfig,
-        headers: Mapping[str, str],
-        repo: Repo,
-        scratch: Callable[[], Scratch],
-        isolation: Isolation,
-        shell: Shell,
-        ledger: NoteFolder,
-    ) -> None:
-        super().__init__(config, headers, repo, isolation, shell)
-        self.ledger = ledger
-        self.scratch = scratch
+    def __init__(self, isolation: Isolation) -> None:
+        super().__init__(isolation)
         self._serving: str | None = None
         self._was_confined = False
 
@@ -60,7 +43,7 @@ class Deployed(Remote):
         return told
 
     def _deploy(self, commit: str, confined: bool) -> None:
-        scratch = self.scratch()
+        scratch = self.isolation.workspace.scratch()
         scratch.checkout(commit)
         self.ledger.put("deploy", {"url": self.url, "commits": [commit, *self._ours()]})
         self._serving = None

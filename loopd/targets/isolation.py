@@ -1,7 +1,7 @@
 """Make and remove all that one pass needs around its service: the code, its build, its data and the sandbox."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -23,7 +23,7 @@ from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
 from loopd.targets.go import GoToolchain
 from loopd.targets.sandboxing import private_temp, remove_private_temp, with_dependencies
-from loopd.targets.shell import Shell, database_server
+from loopd.targets.shell import Shell, database_server, expand
 from loopd.targets.target import Code
 from loopd.text import one_line
 
@@ -231,6 +231,12 @@ class IsolatedTarget:
 
     def __init__(self, isolation: Isolation) -> None:
         self.isolation = isolation
+        self.config, self.repo = isolation.target, isolation.repo
+        self.shell, self.ledger = isolation.shell, isolation.ledger
+        self.headers: Mapping[str, str] = {
+            name: expand(text, self.shell.settings, f"target.headers.{name}")
+            for name, text in self.config.headers.items()
+        }
 
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         return self.isolation.open(code)

@@ -2,16 +2,14 @@
 
 from loopd.errors import UserError
 from loopd.targets.isolation import Isolation
-from loopd.targets.shell import expand
 from loopd.targets.started import Started
 from loopd.targets.target import Target
 
 
 def make_target(isolation: Isolation) -> Target:
-    config, repo, shell, workspace = isolation.target, isolation.repo, isolation.shell, isolation.workspace
-    headers = {name: expand(text, shell.settings, f"target.headers.{name}") for name, text in config.headers.items()}
+    config = isolation.target
     if config.start:
-        return Started(config, headers, repo, isolation, shell, shell.ledger)
+        return Started(isolation)
     if not config.url:
         raise UserError(
             "There is no target to check.",
@@ -22,7 +20,7 @@ def make_target(isolation: Isolation) -> Target:
     from loopd.targets.remote import Remote  # noqa: PLC0415
 
     if config.deploy:
-        return Deployed(config, headers, repo, workspace.scratch, isolation, shell, shell.ledger)
+        return Deployed(isolation)
     if config.reload:
-        return Reloading(config, headers, repo, lambda: workspace.latest.commit, isolation, shell, shell.ledger)
-    return Remote(config, headers, repo, isolation, shell)
+        return Reloading(isolation)
+    return Remote(isolation)

@@ -1,24 +1,20 @@
 """On a `reload` target, the user's dev server watches their tree, so that is where a patch is tried."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import psutil
 
-from loopd.config.schema import TargetConfig
 from loopd.patch.transfer import transfer
 from loopd.repo import edits
-from loopd.repo.git import Change, Repo
-from loopd.state.notes import NoteFolder
+from loopd.repo.git import Change
 from loopd.system.polling import poll, retry
 from loopd.system.process import uninterrupted
 from loopd.targets import readiness
-from loopd.targets.isolation import Isolation
 from loopd.targets.remote import Remote
 from loopd.targets.sandboxing import Untried
-from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 
 UNCONFINED = (
@@ -28,20 +24,6 @@ UNCONFINED = (
 
 
 class Reloading(Remote):
-    def __init__(
-        self,
-        config: TargetConfig,
-        headers: Mapping[str, str],
-        repo: Repo,
-        base: Callable[[], str],
-        isolation: Isolation,
-        shell: Shell,
-        ledger: NoteFolder,
-    ) -> None:
-        super().__init__(config, headers, repo, isolation, shell)
-        self.ledger = ledger
-        self.base = base  # the snapshot that the commits to serve grow from
-
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
         """Keep the patch in the user's files only while its suite runs."""
@@ -59,7 +41,7 @@ class Reloading(Remote):
     def make_live(self, code: Code) -> str | None:
         if code.commit is None:
             return self.head
-        change = self.repo.change(self.base(), code.commit)
+        change = self.repo.change(self.isolation.workspace.latest.commit, code.commit)
         if change and self.config.sandbox != "off":
             raise Untried(*UNCONFINED)
         retry(lambda: self._put_in(change), on=edits.Moved, attempts=5)

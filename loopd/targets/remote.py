@@ -2,32 +2,23 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from loopd.config.schema import TargetConfig
 from loopd.errors import CannotJudge, WillNotStart
-from loopd.repo.git import Repo
 from loopd.results import LogLines
 from loopd.targets import bytecode, readiness
 from loopd.targets.isolation import IsolatedTarget, Isolation
-from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import one_line
 
 
 class Remote(IsolatedTarget):
-    def __init__(
-        self, config: TargetConfig, headers: Mapping[str, str], repo: Repo, isolation: Isolation, shell: Shell
-    ) -> None:
+    def __init__(self, isolation: Isolation) -> None:
         super().__init__(isolation)
-        self.config = config
-        self.headers = headers
-        self.repo = repo
-        self.shell = shell
-        self.url = config.url or ""
-        self.environment = shell.environment(repo.root, self.url)
-        self.head = repo.head()
+        self.url = self.config.url or ""
+        self.environment = self.shell.environment(self.repo.root, self.url)
+        self.head = self.repo.head()
 
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:

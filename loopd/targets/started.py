@@ -2,27 +2,23 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import psutil
 
-from loopd.config.schema import TargetConfig
 from loopd.errors import WillNotStart
-from loopd.repo.git import Repo
 from loopd.results import LogLines
-from loopd.state.notes import NoteFolder
 from loopd.system import orphans
 from loopd.system.process import uninterrupted
 from loopd.system.service import Service
 from loopd.targets import readiness
 from loopd.targets.address import ServiceAddress, turn_at
 from loopd.targets.environment import Environment
-from loopd.targets.isolation import IsolatedTarget, Isolation
+from loopd.targets.isolation import IsolatedTarget
 from loopd.targets.ownership import Ownership
-from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live
 from loopd.text import last_lines, no_break_warning
 
@@ -31,22 +27,6 @@ if TYPE_CHECKING:
 
 
 class Started(IsolatedTarget):
-    def __init__(
-        self,
-        config: TargetConfig,
-        headers: Mapping[str, str],
-        repo: Repo,
-        isolation: Isolation,
-        shell: Shell,
-        ledger: NoteFolder,
-    ) -> None:
-        super().__init__(isolation)
-        self.config = config
-        self.headers = headers
-        self.repo = repo
-        self.shell = shell
-        self.ledger = ledger
-
     @contextmanager
     def serve(self, code: Code) -> Iterator[Live]:
         with ExitStack() as stack:
