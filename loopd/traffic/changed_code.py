@@ -70,12 +70,13 @@ class ChangedCode:
 
     @cached_property
     def literals(self) -> Literals:
-        """Give the literals on both versions' changed rows, on the conditions above them and in their constants."""
+        """Give the literals on both versions' changed rows, then those above them, in their constants and functions."""
         places = [(self._rows[file], line) for file, line in sorted(self.targets)]
         places += [(self._other_rows[hunk.file], line) for hunk in self.hunks for line in hunk.other_lines]
         places = places[:MAX_TARGETS]
         places += [(rows, above) for rows, line in places for above in rows.enclosing(line) if rows.function(above)]
         places += [(rows, each) for rows, line in places for each in _constants(rows, line)]
+        places += [(self._rows[file], line) for file, line in sorted(self._bodies)[:MAX_TARGETS]]
         places = [(rows, line) for rows, line in places if not rows.is_import(line)]
         numbers = (float(each) for rows, line in places for each in _NUMBER.findall(rows.bare.get(line, "")))
         strings = (each for rows, line in places for each in rows.strings.get(line, ()) if 0 < len(each) <= 80)

@@ -44,21 +44,25 @@ class FirstRun:
                 self._took[step.call] = sample.seconds
                 seeds += [step] * is_seed
         if seeds:
-            self._send_all([*self._uncalled_routes(seeds), *islice(self._neighbours(seeds), budget)], MAX_SECONDS)
+            uncalled = list(self._uncalled_routes(seeds))
+            self._send_all([*uncalled, *islice(self._neighbours(seeds, uncalled), budget)], MAX_SECONDS)
             self._send_all(self._anonymous(), float("inf"))
 
-    def _neighbours(self, seeds: Sequence[Step]) -> Iterator[Step]:
+    def _neighbours(self, seeds: Sequence[Step], uncalled: Sequence[Step]) -> Iterator[Step]:
         """Vary first the calls that ran the changed lines, then those that ran their functions, then the rest."""
         traces, seen = self._traces(), {step.request for step in self._script.steps}
         distances = {seed: self._code.distance(traces.get(str(seed.call), {})) for seed in seeds}
+        distances |= dict.fromkeys(uncalled, 0)
 
         def of(seed: Step) -> Iterator[Step]:
+            if seed.writes:  # the same write, a second time
+                yield self._neighbour(seed, seed.request)
             for request in neighbours(seed.request, seed.route, self._code.literals):
                 if request not in seen:
                     seen.add(request)
                     yield self._neighbour(seed, request)
 
-        ordered = sorted(seeds, key=distances.__getitem__)
+        ordered = sorted(distances, key=distances.__getitem__)
         return chain.from_iterable(in_turns(map(of, alike)) for _, alike in groupby(ordered, distances.__getitem__))
 
     def _uncalled_routes(self, seeds: Sequence[Step]) -> Iterator[Step]:
@@ -90,13 +94,17 @@ class FirstRun:
             number, step = numbered
             return step.request.method == "DELETE", step.writes, step.call, number * step.writes
 
-        for (_, _, call, _), members in groupby(sorted(enumerate(steps), key=episode_of), key=episode_of):
+        for _, numbered in groupby(sorted(enumerate(steps), key=episode_of), key=episode_of):
             if time.monotonic() > deadline:
                 break
-            setup = self._script.setup(call, episode := next(self._episodes))
+            members, episode = [step for _, step in numbered], next(self._episodes)
+            call = self._script.steps[members[0].call]
+            setup = self._script.setup(call.call, episode)
+            if members[0].request == call.request:
+                setup += (replace(call, role="setup", episode=episode),)
             for step in setup:
                 self._try(step)
-            for _, step in members:
+            for step in members:
                 if step.is_anonymous or self._hung[step.route] < MAX_HANGS:
                     sample = self._try(replace(step, episode=episode, setup=setup))
                     self._hung[step.route] += bool(sample and (sample.reply is None or step.is_slow(sample)))

@@ -152,6 +152,7 @@ def test_a_short_id_is_carried_but_a_quantity_like_it_is_not(behaviour):
     ("edit", "expected"),
     [
         ((">= FREE_FROM", "> FREE_FROM"), ("GET /shipping?total=5000", {"/body/price": (0, 499)})),
+        (('== "paid":', '== "lost":'), ("POST /orders/ID/pay", {"/status": (409, 200)})),
         (
             ("else 499", 'else 499 * (request.query.get("rush") != "1")'),
             ("GET /shipping?total=600&rush=1", {"/body/price": (499, 0)}),
@@ -161,7 +162,7 @@ def test_a_short_id_is_carried_but_a_quantity_like_it_is_not(behaviour):
             ("GET /news", {"/status": (404, 200)}),
         ),
     ],
-    ids=["a boundary", "a new parameter", "a new route"],
+    ids=["a boundary", "a second time", "a new parameter", "a new route"],
 )
 def test_a_neighbour_shows_what_the_suite_does_not(behaviour, edit, expected):
     old, new = version(), version(SHOP, *edit)

@@ -80,7 +80,7 @@ def test_a_row_is_reached_if_a_request_runs_it_or_uses_what_it_defines(file, old
 
 
 def test_literals_come_from_both_versions_of_the_change_and_from_the_conditions_above_it():
-    assert changed("app.py", "499", "599").literals.numbers == (599, 499)
+    assert changed("app.py", "499", "599").literals.numbers[:2] == (599, 499)
     assert {"coupon", "FREE"} <= set(changed("app.py", "return 0", "return 1").literals.strings)
 
 
