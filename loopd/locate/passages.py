@@ -10,7 +10,7 @@ from loopd.locate.scope import Scope
 from loopd.locate.symbols import Symbols
 from loopd.text import count
 
-CODE_CHARS = 8000
+CODE_CHARS = 6000
 TITLE_CHARS = 80  # about what a passage's title and fences take
 CONTEXT_LINES = 4
 EXPLAINED = 2  # suspects whose titles give the evidence
