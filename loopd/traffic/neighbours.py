@@ -62,7 +62,9 @@ def _values(slot: Slot, numbers: Iterable[float], strings: Iterable[str]) -> Ite
         yield from in_turns([(0, -1, *near[:3]), near[3:], absent])
     else:
         lengths = [int(bound) + step for bound in numbers if 1 < bound < MAX_TEXT_LENGTH for step in (0, 1)]
-        yield from in_turns([(*absent[:2], f"{text}x", text[: len(text) // 2]), strings, ("x" * each for each in lengths)])
+        yield from in_turns(
+            [(*absent[:2], f"{text}x", text[: len(text) // 2]), strings, ("x" * each for each in lengths)]
+        )
 
 
 def _names_an_address(name: str) -> bool:

@@ -16,6 +16,7 @@ from loopd.config.load import load
 from loopd.repo.git import Repo
 from loopd.run.context import open_context
 from loopd.steps.behaviour import Behaviour
+from loopd.steps.reply_check import GATE_NEIGHBOURS
 from loopd.targets.environment import Environment
 from loopd.targets.target import Code, Live
 from loopd.traffic import first_run
@@ -167,14 +168,14 @@ def test_a_short_id_is_carried_but_a_quantity_like_it_is_not(behaviour):
 def test_a_neighbour_shows_what_the_suite_does_not(behaviour, edit, expected):
     old, new = version(), version(SHOP, *edit)
     invariants = ("login", "order") if "orders" in expected[0] else ("browse",)
-    found = behaviour.compare(old, new, record(old, *invariants), 20)
+    found = behaviour.compare(old, new, record(old, *invariants), GATE_NEIGHBOURS)
     assert any(request == expected[0] and expected[1].items() <= fields.items() for request, fields in shown(found))
     assert all(row.source.startswith("a neighbour of ") for row in found.changes)
 
 
 def test_a_write_that_only_one_version_accepts_does_not_spoil_what_follows(behaviour):
     old, new = version(COUNTED), version(COUNTED, '["quantity"] < 1', '["quantity"] < 0')
-    found = behaviour.compare(old, new, record(old, "login", "order"), 12)
+    found = behaviour.compare(old, new, record(old, "login", "order"), GATE_NEIGHBOURS)
     assert dict(shown(found))["POST /orders"]["/status"] == (422, 201)
     assert all(any(field.at == "/status" for field in row.fields) for row in found.changes)
 
