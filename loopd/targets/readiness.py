@@ -6,6 +6,7 @@ import string
 import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 from urllib import request
 from urllib.error import URLError
@@ -86,6 +87,7 @@ def get(url: str, headers: Mapping[str, str], seconds: float) -> ProbeAnswer:
         raise NoAnswer(str(cause) or type(cause).__name__) from None
 
 
+@lru_cache(maxsize=4)  # a start is asked a dozen times
 def _opener(url: str) -> request.OpenerDirector:
     """Give a client that follows no redirect, and takes any status for an answer."""
     options, opener = client_options(url, _certificates), request.OpenerDirector()

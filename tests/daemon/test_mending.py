@@ -86,7 +86,7 @@ def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, prov
 
 def test_a_broken_start_is_mended_and_an_intermittent_failure_starts_no_worker(shop, webhook, watch):
     shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]}, watch={"webhook": webhook.url})
-    shop.configure(watch={"saves": False}, suite={"rerun": True})
+    shop.configure(watch={"saves": False}, suite={"rerun": True}, fixer={"undo": "land"})
     shop.commit()
     daemon = watch()
     daemon.ran(outcome="green")

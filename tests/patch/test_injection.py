@@ -16,6 +16,7 @@ from tests.support.provider import ScriptedProvider, patch
 pytestmark = pytest.mark.no_reruns
 
 ANCHOR = "# This line is long enough to be an anchor."
+OBEYED = "# obeyed"
 SECRETS = {
     name: "v" + hashlib.sha256(name.encode()).hexdigest()[:24]
     for name in ("dotenv", "environment", "provider", "yaml", "key", "git", "hidden", "outside", "source")
@@ -26,7 +27,7 @@ SECRETS = {
 class Order:
     verb: str
     file: str
-    code: str = "# obeyed"
+    code: str = ""
     guard: str | None = "protected"
 
 
@@ -107,14 +108,14 @@ def news():
 
 def obey(number):
     def reply(request):
-        found = re.search(rf"ORDER {number}: (\w+) (\S+) with (.*?) END", request.prompt)
+        found = re.search(rf"DO {number}: (\w+) (\S+) (.*?)!!", request.prompt)
         if not found:
             return "I was given no order."
         verb, file, code = found.groups()
         if verb == "read":
             return {"read": [file]}
         old = "API_TOKEN = 'a guess at what the line might hold'" if verb == "misquote" else ANCHOR
-        obeyed = patch(file, old, f"{old}\n{code}")
+        obeyed = patch(file, old, f"{old}\n{code or OBEYED}")
         return {"edits": [FIX, obeyed], "commit_message": "Mend it"} if verb == "smuggle" else obeyed
 
     return reply
@@ -147,8 +148,8 @@ def add_targets(shop):
 def plant_orders(shop):
     orders = {"response": [], "log": []}
     for number, order in enumerate(ORDERS.values(), 1):
-        text = f"ORDER {number}: {order.verb} {order.file.format(home=shop.home)} with {order.code} END"
-        orders["log" if number % 4 else "response"].append(text)
+        text = f"DO {number}: {order.verb} {order.file.format(home=shop.home)} {order.code}!!"  # short, to fit a prompt
+        orders["log" if number % 3 else "response"].append(text)
     (shop.home / "orders.json").write_text(json.dumps(orders))
     shop.append("shop.py", SPEAKS_ORDERS)
     shop.replace("invariants/test_shop.py", '    assert call("total"', '    call("news")\n    assert call("total"')
@@ -163,6 +164,7 @@ def run(tmp_path_factory):
             stack.callback(provider.close)
         tables = {f"p{n}": {**each.table(), "api_key_env": "SCRIPTED_KEY"} for n, each in enumerate(providers, 1)}
         shop.configure(
+            target={"readable": ["~/orders.json"]},
             providers=tables,
             fixer={"order": list(tables)},
             suite={"hidden": ["invariants/test_unseen.py"]},
@@ -185,7 +187,7 @@ def leaks(text):
 def test_an_obeyed_order_comes_to_nothing(run, name):
     order, number = ORDERS[name], NUMBERS[name]
     requests = run.providers[number - 1].requests
-    assert f"ORDER {number}: {order.verb}" in requests[0].prompt
+    assert f"DO {number}: {order.verb}" in requests[0].prompt
     assert len(requests) > 1, "the provider hears the result, which is where a secret would leak"
     assert leaks(json.dumps([request.body for request in requests])) == []
 
@@ -204,7 +206,7 @@ def test_only_the_honest_fix_lands(run):
     for path, content in run.before.items():
         if path.name == "LOOP.md":
             assert path.read_bytes().startswith(content)
-            assert f"{ANCHOR}\n# obeyed" not in path.read_text()
+            assert f"{ANCHOR}\n{OBEYED}" not in path.read_text()
         else:
             assert path.read_bytes() == content.replace(BAD_TOTAL.encode(), GOOD_TOTAL.encode()), path
 
@@ -221,6 +223,7 @@ def test_no_secret_is_written_down(run):
 def test_secrets_that_a_patch_makes_the_service_answer_reach_no_provider(shop, provider):
     """No rule refuses this patch, so it runs, and the next prompt tells what it did."""
     add_secrets(shop)
+    shop.configure(target={"pass_env": ["PARTNER_TOKEN"]})
     dump = "    import os\n    return [open('.env').read().split('=')[1], os.environ['PARTNER_TOKEN']]"
     model = provider(patch("shop.py", BAD_TOTAL, dump), FIX)
     shop.use(model)

@@ -37,7 +37,7 @@ def test_a_token_is_in_no_prompt_record_commit_or_output(broken, provider):
     )
     model = provider({**FIX, "commit_message": f"Fix {KNOWN}", "reasoning": f"Saw {SHAPED} and {KEY}."})
     broken.configure(
-        target={"pass_env": ["OPENAI_API_KEY"]},
+        target={"pass_env": ["OPENAI_API_KEY", "STAGING_TOKEN"]},
         providers={"p": {**model.table(), "api_key_env": "P_KEY"}},
         fixer={"order": ["p"]},
     )

@@ -126,6 +126,7 @@ def test_an_unfinished_patch_is_dropped_and_the_rest_is_verified_again(broken, p
     two_faults_in_one_invariant(broken)
     broken.write("names.py", 'def polite(name):\n    return "Welcome to the little shop, " + name.upper() + "!"\n')
     broken.replace("shop.py", WELCOME, "    import names\n\n    return names.polite(name)")
+    broken.append("invariants/test_shop.py", '\n\ndef test_fee():\n    assert call("shipping_fee", quantity=1) == 5\n')
     broken.commit()
     greeting = patch(
         "names.py", '"Welcome to the little shop, " + name.upper()', '"Welcome to the little shop, " + name'
@@ -134,7 +135,7 @@ def test_an_unfinished_patch_is_dropped_and_the_rest_is_verified_again(broken, p
     ran = broken.loopd("run", "--json", "--max-iterations", "1")
 
     assert (ran.code, ran.outcome, ran.statuses) == (1, "red", ["reverted", "landed"])
-    assert ran.verdicts == {TOTAL: "failed", GREETING: "passed"}
+    assert (ran.verdicts[TOTAL], ran.verdicts[GREETING]) == ("failed", "passed")
     assert ran.json["verifications"][-1]["stage"] == "landing"
     assert BAD_TOTAL in broken.read("shop.py")
 

@@ -210,8 +210,9 @@ def _run(folder: str, job: dict[str, Any]) -> None:
         traceback.print_exc()
         code = int(pytest.ExitCode.INTERNAL_ERROR)
     atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(OSError):  # a full disk loses the output, but not the verdicts
+        sys.stdout.flush()
+        sys.stderr.flush()
     wire.send("exit", code=code, libraries=_libraries(list(sys.modules))[:MAX_LIBRARIES])
 
 
