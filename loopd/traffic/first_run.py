@@ -52,7 +52,7 @@ class FirstRun:
         """Vary first the calls that ran the changed lines, then those that ran their functions, then the rest."""
         traces, seen = self._traces(), {step.request for step in self._script.steps}
         distances = {seed: self._code.distance(traces.get(str(seed.call), {})) for seed in seeds}
-        distances |= dict.fromkeys(uncalled, min(distances.values()))
+        distances |= dict.fromkeys(uncalled, 0 if traces else min(distances.values()))
 
         def of(seed: Step) -> Iterator[Step]:
             if seed.writes:  # the same write, a second time
