@@ -10,7 +10,7 @@ $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps -r requirements-dev.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
-	$(BIN)/python -m compileall -q loopd/probes  # passes write no bytecode, so each would compile them again
+	$(BIN)/python -m compileall -q loopd  # passes write no bytecode, so each would compile the probes again
 	touch $@
 
 demo: $(READY)

@@ -14,18 +14,7 @@ from pathlib import Path
 from loopd.cli import main
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    [
-        __name__,
-        *(
-            f"loopd.cli.{command}"
-            for command in ("run", "check", "init", "doctor", "hook", "diff", "draft", "strength", "status")
-        ),
-        *("loopd.run.fixing", "loopd.languages.python", "loopd.targets.postgres"),
-        *("loopd.traffic.parsing", "loopd.suites.command_suite", "loopd.languages.script"),
-        *("loopd.fixers.llm.openai_chat", "openai.resources.chat"),
-    ]
-)
+_context.set_forkserver_preload([__name__, "tests.support.warm", "openai.resources.chat"])
 
 
 def start():
