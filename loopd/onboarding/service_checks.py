@@ -26,8 +26,7 @@ from loopd.system import lock
 from loopd.targets.abilities import abilities
 from loopd.targets.isolation import DATABASES_NOTE, database_warning
 from loopd.targets.missing_lines import explain_harmlessly
-from loopd.targets.reloading import UNCONFINED
-from loopd.targets.sandboxing import Sandbox, Untried
+from loopd.targets.sandboxing import Sandbox
 from loopd.targets.shell import Shell, database_server
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
@@ -148,7 +147,7 @@ def _database(settings: Settings, shell: Shell, ledger: NoteFolder) -> Check | N
 def _sandbox(sandbox: Sandbox) -> Check:
     if sandbox.target.sandbox == "off":
         return Check("sandbox", "skipped", 'target.sandbox is "off".')
-    if untried := sandbox.why_untried() if abilities(sandbox.target).starts_each_pass else Untried(*UNCONFINED):
+    if untried := sandbox.why_unserved():
         message = f"A run would propose its patches untried: {untried.cause}.\n{untried.remedy}"
         return Check("sandbox", "warning", message)
     if lack := sandbox.lack():

@@ -66,14 +66,14 @@ class Fixing:
         )
         self._lander = Lander(
             repo, workspace, config, verifier, self._acceptance, context.committer, journal, context.ledger,
-            hold="the run was asked only to propose" if request.propose else "",
+            context.abilities.takes_patches, hold="the run was asked only to propose" if request.propose else "",
         )  # fmt: skip
 
     def mend(self, first: Verdicts) -> Verdicts:
         config, note = self._config, self._journal.note
         if not config.suite.rerun:
             note("controls", "suite.rerun is off, so no control shows that a patch made the difference.")
-        final = self._verifier.latest(self._loop(self._can_try_patches(first)).mend(first))
+        final = self._verifier.latest(self._loop(self.can_try_patches(first)).mend(first))
         if final.commit != first.commit and self._context.abilities.starts_each_pass and not config.suite.rerun:
             # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
             try:
@@ -94,7 +94,7 @@ class Fixing:
         except OverBudget as spent:
             self._journal.note("budget", f"Not every failure is explained: {spent}.")
 
-    def land(self, run_id: str, patches: Sequence[tuple[PatchStory, str]], first: Verdicts) -> Verdicts:
+    def land(self, run_id: str, patches: Sequence[tuple[PatchStory, str]], first: Verdicts, verifies: bool) -> Verdicts:
         """Land the patches that an earlier run proposed, each given with a commit that holds it."""
         attempts = [
             Attempt(
@@ -106,8 +106,7 @@ class Fixing:
             )
             for patch, commit in patches
         ]
-        self._can_try_patches(first)
-        return self._lander.settle(attempts, first, replace(first, commit=None))
+        return replace(self._lander, verifies=verifies).settle(attempts, first, replace(first, commit=None))
 
     def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
         if not verdicts.failing(self._config.suite) <= self._ranking.suspects.keys():
@@ -115,11 +114,11 @@ class Fixing:
                 self._ranking.rank(verdicts, trace=False)
         return self._ranking.suspects
 
-    def _can_try_patches(self, first: Verdicts) -> bool:
+    def can_try_patches(self, first: Verdicts) -> bool:
         """Learn from unpatched code whether it can run in the sandbox, and say so if it cannot."""
         self._verifier.try_the_sandbox(first)
         self._require.try_the_sandbox(self._context.workspace.base.commit)
-        if untried := self._context.shell.sandbox.why_untried():
+        if untried := self._context.shell.sandbox.why_unserved():
             self._journal.note("sandbox", str(untried))
         return not untried
 

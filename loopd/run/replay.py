@@ -41,17 +41,20 @@ def apply(
     first = commands.verify(verifier, config, journal, on_red=lambda: None) if can_verify else Verdicts(())
     if first.obstacle:
         raise UserError("The patches cannot be verified here.", first.obstacle)
+    can_verify = can_verify and fixing.can_try_patches(first)  # if not, the person who applies it has reviewed it
     repo.output("update-ref", run_ref(journal.run_id), commits[-1])
     for patch, commit in zip(patches, commits, strict=True):
         journal.emit(patch.tried.model_copy(update={"commit": commit}))
     journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
-    final = fixing.land(source.start.run_id, list(zip(patches, commits, strict=True)), first)
+    final = fixing.land(source.start.run_id, list(zip(patches, commits, strict=True)), first, can_verify)
     _tell(store, source, [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"])
     if can_verify:
         judged(final)
     end = commands.ending(final, journal.record, config, lambda: fixing)
     if not can_verify and end.outcome != "proposed":
-        end = RunEnded(outcome="applied", message="The patches are in, unverified. Deploy them and run loopd again.")
+        end = RunEnded(
+            outcome="applied", message="The patches are in, unverified. Once the service has them, run `loopd check`."
+        )
     return end
 
 

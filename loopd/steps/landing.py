@@ -51,6 +51,7 @@ class Lander:
     committer: Committer
     journal: Journal
     ledger: NoteFolder
+    verifies: bool  # False where no patch can be served
     hold: str = ""  # why nothing may land
     _held: dict[int, tuple[str, bool]] = field(default_factory=dict)  # each with why, and whether it is verified
 
@@ -124,7 +125,7 @@ class Lander:
         self, seen: Snapshot, plan: Plan, attempts: list[Attempt], first: Verdicts, proven: Verdicts
     ) -> Verdicts:
         """Verify the tree as the plan would leave it, unless that is the very tree that was verified."""
-        if not abilities(self.config.target).takes_patches:
+        if not self.verifies:
             return first
         candidate, verified = plan.tip, proven.commit if proven is not first else None
         if not self.workspace.committed_only:
@@ -146,7 +147,8 @@ class Lander:
 
     def _needs_uncommitted_work(self, seen: Snapshot, plan: Plan, proven: Verdicts) -> bool:
         """Tell whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
-        if plan.tip == plan.head or seen.commit == seen.head or not abilities(self.config.target).starts_each_pass:
+        can_ask = self.verifies and abilities(self.config.target).starts_each_pass
+        if plan.tip == plan.head or seen.commit == seen.head or not can_ask:
             return False
 
         def passing(commit: str) -> frozenset[str]:
@@ -162,7 +164,7 @@ class Lander:
             return True
 
     def _publish(self, plan: Plan, commits: dict[int, str | None], attempts: list[Attempt]) -> None:
-        verified = abilities(self.config.target).takes_patches
+        verified = self.verifies
         events = []
         for attempt in attempts:
             if commit := commits[attempt.number]:

@@ -14,13 +14,7 @@ from loopd.system.polling import poll, retry
 from loopd.system.process import uninterrupted
 from loopd.targets import readiness
 from loopd.targets.remote import Remote
-from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code, Live
-
-UNCONFINED = (
-    "your dev server would run it, and loopd cannot confine that",
-    'To try patches there with no limits, put this in [target]: sandbox = "off"',
-)
 
 
 class Reloading(Remote):
@@ -42,8 +36,8 @@ class Reloading(Remote):
         if code.commit is None:
             return self.head
         change = self.repo.change(self.isolation.workspace.latest.commit, code.commit)
-        if change and self.config.sandbox != "off":
-            raise Untried(*UNCONFINED)
+        if change and (untried := self.shell.sandbox.why_unserved()):
+            raise untried
         retry(lambda: self._put_in(change), on=edits.Moved, attempts=5)
         return None
 

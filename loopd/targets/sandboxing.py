@@ -78,6 +78,13 @@ class Sandbox:
         line = 'sandbox = "auto"' if sandbox.why_unavailable() else 'connect = ["*"]'
         return Untried(self.lack() or "", f"To try patches all the same, put this in [target]: {line}")
 
+    def why_unserved(self) -> Untried | None:
+        """Say why the service may run no patch, though a command might."""
+        if self.target.reload and self.target.sandbox != "off":
+            remedy = 'To try patches there with no limits, put this in [target]: sandbox = "off"'
+            return Untried("your dev server would run it, and loopd cannot confine that", remedy)
+        return self.why_untried()
+
     def admit_patch(self) -> None:
         """Raise Untried unless a patch may run now."""
         if untried := self.why_untried():

@@ -329,6 +329,17 @@ def test_a_service_that_logs_to_home_gets_the_line_and_no_patch_runs(broken, pro
 
 
 @needs_landlock
+def test_a_person_can_apply_a_patch_that_could_not_be_tried(broken, provider):
+    broken.replace("app.py", "import shop\n", "import shop\n\nLOG = open(os.path.expanduser('~/shop.log'), 'a')\n")
+    broken.configure(suite={"rerun": False})
+    broken.commit()
+    broken.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
+    applied = broken.loopd("apply", broken.loopd("run", "--json").json["run_id"], "--json")
+    assert (applied.outcome, applied.json["patches"][0]["verified"]) == ("applied", False)
+    assert GOOD_TOTAL in broken.git("show", "HEAD:shop.py")
+
+
+@needs_landlock
 @pytest.mark.parametrize("kind", ["pytest", "command"])
 def test_a_suite_that_imports_the_patch_is_confined(broken, provider, precious, kind):
     broken.env["GITHUB_TOKEN"] = "made-up"
