@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-# One more than there are cores, since some tests mostly wait.
-WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+# Two more than there are cores, since some tests mostly wait.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 
-.PHONY: demo orders test lint pytest live docs bench
+.PHONY: demo orders test lint pytest slow live docs bench
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -28,7 +28,10 @@ lint: $(READY)
 test: lint pytest
 
 pytest: $(READY)
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not slow"
+
+slow: $(READY)
+	$(BIN)/pytest -q -n 2 -m slow
 
 live: $(READY)
 	$(BIN)/pytest -rs tests_live

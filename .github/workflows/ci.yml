@@ -42,4 +42,4 @@ jobs:
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
           command -v chromium || sudo snap install chromium
           ls /usr/lib/postgresql/*/bin/initdb || { sudo apt-get update && sudo apt-get install -y postgresql; }
-      - run: make test
+      - run: make test slow

@@ -11,6 +11,7 @@ from tests.support.project import toml, until
 from tests.support.provider import patch
 
 
+@pytest.mark.slow
 def test_the_typescript_example_goes_from_red_to_green(project):
     copy_example(project, "tickets")
     project.append("loopd.toml", toml({"loop": {"compare": "off"}}))

@@ -73,6 +73,7 @@ def mend(project, provider, file, *folders):
     return ran
 
 
+@pytest.mark.slow
 def test_npm_ci_behind_npm_start_in_a_workspace(project, provider):
     file = packages.add_node_workspace(project, prestart="npm ci", start="node packages/app/server.js")
     packages.add_invariant(project, start="npm start")
@@ -100,6 +101,7 @@ def test_setup_installs_into_the_worktrees_venv(project):
     assert contents(project.root / ".venv") == before
 
 
+@pytest.mark.slow
 def test_a_bisect_across_a_new_version_of_a_package_names_the_culprit(project, provider):
     """Today's package lacks the name that the green commit imports, and today's code fails with the old one."""
     file = packages.add_node_workspace(project)

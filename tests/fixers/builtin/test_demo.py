@@ -39,6 +39,7 @@ def test_a_place_that_is_in_use_is_refused(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("notes.txt", "mine")]
 
 
+@pytest.mark.slow
 def test_a_model_mends_what_it_can_if_a_key_is_set_and_undo_mends_the_rest(project):
     fix = patch(EVEN_WEIGHTS.file, EVEN_WEIGHTS.new + "\n\n\ndef score", EVEN_WEIGHTS.old + "\n\n\ndef score")
     refusal = Raw(400, {"error": {"message": "Not this one."}})
