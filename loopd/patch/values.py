@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from loopd.extra_requests import ExtraRequest
+
 MIN_ANCHOR_CHARS = 40
 
 
@@ -18,6 +20,7 @@ class Patch:
     edits: tuple[Edit, ...]
     commit_message: str
     reasoning: str
+    requests: tuple[ExtraRequest, ...] = ()  # they join the comparison of replies
 
 
 @dataclass(frozen=True)
