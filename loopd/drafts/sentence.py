@@ -15,13 +15,11 @@ from loopd.drafts.proving import MAX_SOURCE_CHARS, prove
 from loopd.drafts.source import render
 from loopd.drafts.suite_files import suite_folder, write_new
 from loopd.errors import UserError
-from loopd.fixers.llm import presets
-from loopd.fixers.llm.model import Model
 from loopd.redaction import Redactor
 from loopd.reports.quoting import Quote
 from loopd.reports.values import SentenceReport
 from loopd.run.context import Context
-from loopd.state.events import Event, Progress, ProviderTried
+from loopd.run.questions import Questions
 from loopd.text import one_line
 from loopd.traffic.calls import Call
 
@@ -68,24 +66,11 @@ def file_name(name: str) -> str:
 
 
 def _ask(context: Context, sentence: str, given: Sequence[DraftRequest]) -> WrittenInvariant:
-    settings, journal = context.settings, context.journal
-    config, variables = settings.config, (settings.environ, settings.dotenv)
-    endpoints = [each for each in presets.resolve(config, *variables) if isinstance(each, presets.Endpoint)]
-    if not endpoints:
-        raise UserError("Drafting from a sentence needs a model.", presets.how_to_get_a_model(config, *variables))
-    question = _question(sentence, explore(context, given), journal.redactor)
-
-    def tell_failures(event: Event) -> None:
-        if not (isinstance(event, ProviderTried) and event.result == "patch"):
-            journal.emit(event)
-
-    for endpoint in endpoints:
-        journal.emit(Progress(text=f"Asking {endpoint.name}"))
-        model = Model(endpoint, journal.redactor, context.budget, tell_failures)
-        if written := model.ask_for(WrittenInvariant, SYSTEM, question):
-            return written
-    last = journal.record.all(ProviderTried)[-1]
-    raise UserError(f"No provider wrote an invariant. {last.provider}: {last.reason}", "`loopd doctor` checks them.")
+    questions = Questions(context, "Drafting from a sentence")
+    question = _question(sentence, explore(context, given), context.journal.redactor)
+    if written := questions.ask(WrittenInvariant, SYSTEM, question):
+        return written
+    raise UserError(f"No provider wrote an invariant. {questions.why_unanswered()}", "`loopd doctor` checks them.")
 
 
 def _question(sentence: str, findings: Findings, redactor: Redactor) -> str:

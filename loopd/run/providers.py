@@ -10,20 +10,22 @@ from loopd.fixers.search.search import Search
 from loopd.fixers.trials import TrialRunner
 from loopd.fixers.undo.undo import Undo
 from loopd.run.context import Context
-from loopd.state.events import BundleBuilt, ProviderTried
+from loopd.state.events import BundleBuilt, Emit, ProviderTried
 from loopd.text import one_line
 
 SEARCH_HOLD = "builtin found it by search, and such an edit is only ever proposed"
 
 
+def outside_providers(context: Context, endpoints: Sequence[presets.Endpoint | str], emit: Emit) -> dict[str, Model]:
+    """Make every provider but builtin, by name."""
+    redactor, budget = context.journal.redactor, context.budget
+    return {each.name: Model(each, redactor, budget, emit) for each in endpoints if not isinstance(each, str)}
+
+
 class Providers:
     def __init__(self, context: Context, endpoints: Sequence[presets.Endpoint | str]) -> None:
         self._context, self._endpoints, self._journal = context, endpoints, context.journal
-        self._models = {
-            each.name: Model(each, context.journal.redactor, context.budget, context.journal.emit)
-            for each in endpoints
-            if isinstance(each, presets.Endpoint)
-        }
+        self._models = outside_providers(context, endpoints, context.journal.emit)
 
     def warm(self) -> None:
         """Have the first SDK import while the failure is being confirmed."""
