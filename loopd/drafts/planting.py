@@ -87,7 +87,7 @@ class Planter:
         """List faults for the lines that the passing invariants ran."""
         context, coverage = self._context, clean.coverage or Coverage()
         scratch, commit = context.workspace.scratch(), context.workspace.base.commit
-        sources = CodeView(context.repo, scratch, commit, context.settings, Selection(), clean, coverage).sources
+        sources = CodeView(context.repo, scratch, commit, context.settings, Selection(), clean, coverage).editable
         ran: dict[str, set[int]] = defaultdict(set)
         for invariant in (*clean.passing, EVERY_INVARIANT):
             for file, lines in coverage.lines.get(invariant, {}).items():

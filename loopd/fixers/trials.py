@@ -9,7 +9,7 @@ from typing import Protocol
 from loopd.budget import Budget
 from loopd.fixers.provider import Case
 from loopd.patch.editing import edits_for
-from loopd.patch.values import Edit, Patch, Proposal, Refused
+from loopd.patch.values import AnyEdit, Patch, Proposal, Refused
 from loopd.results import START, Result, Results
 from loopd.state.events import Emit, Progress, ProviderTried
 from loopd.text import count
@@ -67,7 +67,7 @@ class Winner:
 
 
 # What a candidate did to a failure that it did not mend, and whether it was harmful.
-TrialCache = dict[tuple[tuple[Edit, ...], object], tuple[Result | None, bool]]
+TrialCache = dict[tuple[tuple[AnyEdit, ...], object], tuple[Result | None, bool]]
 
 
 def stable_message(result: Result) -> str:
@@ -119,7 +119,7 @@ class Trials:
         }
         self.failing = frozenset(self.keys)
         self.count = 0
-        self.outcomes: dict[tuple[Edit, ...], TrialResult] = {}
+        self.outcomes: dict[tuple[AnyEdit, ...], TrialResult] = {}
         self.baseline: dict[str, Result] = {}  # the failures as a trial sees them, with nothing changed
         self.first_stage: frozenset[str] | None = self.failing
         self.is_calibrated = False
@@ -170,13 +170,13 @@ class Trials:
         self._seconds_left()
         return bool(self._screened(self._edits(texts)))
 
-    def _screened(self, edits: tuple[Edit, ...]) -> Mapping[str, bytes]:
+    def _screened(self, edits: tuple[AnyEdit, ...]) -> Mapping[str, bytes]:
         try:
             return self.case.screen(Patch(edits, "Try a candidate", "A trial.")) if edits else {}
         except Refused:
             return {}
 
-    def _judge(self, edits: tuple[Edit, ...]) -> TrialResult:
+    def _judge(self, edits: tuple[AnyEdit, ...]) -> TrialResult:
         if not (contents := self._screened(edits)):
             return TrialResult()
         if all((edits, key) in self.cache for key in self.keys.values()):
@@ -240,8 +240,9 @@ class Trials:
             raise OutOfTime
         return left
 
-    def _edits(self, texts: Mapping[str, str]) -> tuple[Edit, ...]:
-        return edits_for({file: self.case.sources.text(file) or "" for file in texts}, texts)
+    def _edits(self, texts: Mapping[str, str]) -> tuple[AnyEdit, ...]:
+        sources = self.case.sources
+        return edits_for({file: sources.text(file) or "" for file in sources.files.intersection(texts)}, texts)
 
     def evidence(self, mended: frozenset[str]) -> str:
         """Say what the trial showed, for a winner's reasoning."""

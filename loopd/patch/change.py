@@ -31,16 +31,22 @@ class Change:
         return Change(self.file, self.after, self.before).gained(find)
 
 
-def read_change(file: str, before: bytes, after: bytes) -> Change:
+def read_change(file: str, before: bytes | None, after: bytes) -> Change:
     """Refuse a patch that breaks the file's syntax. A file that did not parse before is read as plain text."""
-    language, only_adds = language_of(file, before), _lines(before) <= _lines(after)
-    if not (old := _outline_before(language, before)):
+    language = language_of(file, before or after)
+    only_adds = before is not None and _lines(before) <= _lines(after)
+    if before is None:
+        old = outline_of(file, b"")
+    elif parsed := _outline_before(language, before):
+        old = parsed
+    else:
         return Change(file, PLAIN_TEXT.outline(before), PLAIN_TEXT.outline(after), only_adds)
     try:
         return Change(file, old, language.outline(after), only_adds)
     except UNPARSABLE as error:
         problem = " ".join(str(error).replace("<unknown>, ", "").replace("<patch>, ", "").split())[:200]
-        raise Refused("syntax", f"{file} would no longer parse: {problem or 'it is nested too deeply'}.") from None
+        how = "not" if before is None else "no longer"
+        raise Refused("syntax", f"{file} would {how} parse: {problem or 'it is nested too deeply'}.") from None
 
 
 def outline_of(file: str, data: bytes) -> Outline:

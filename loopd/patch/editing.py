@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 
 from loopd.languages.language import lines_of
 from loopd.patch.diff import Difference, differences
-from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Refused
+from loopd.patch.values import MIN_ANCHOR_CHARS, AnyEdit, Edit, Refused, WholeFile
 from loopd.redaction import MARK
 from loopd.text import decode
 
@@ -19,25 +19,50 @@ _MAX_HELP_CHARS = 3000
 
 def edited(file: str, data: bytes, edits: Sequence[Edit]) -> bytes:
     """Apply the edits. Every anchor is looked for in the file as it is now, so their order does not matter."""
-    text, encoding = decode(data)
-    if text.encode(encoding) != data:
-        raise Refused("file", f"{file} is not a text file.")
+    text, encoding = _decoded(file, data)
     splices = sorted(splice for edit in edits for splice in _splices(file, text, edit))
     if any(second[0] < first[1] or second[:2] == first[:2] for first, second in pairwise(splices)):
         raise Refused("anchor", f"Two edits change the same lines of {file}. Make them one edit.")
-    _check_characters(file, text, encoding, edits)
+    _check_characters(file, text, encoding, "new_string", "".join(edit.new_string for edit in edits))
     for start, end, replacement in reversed(splices):
         text = text[:start] + replacement + text[end:]
     return text.encode(encoding)
 
 
-def _check_characters(file: str, text: str, encoding: str, edits: Sequence[Edit]) -> None:
+def replaced(file: str, data: bytes | None, content: str) -> bytes:
+    """Give the bytes of a new file, or of a short one, which keeps its encoding and its line endings."""
+    text, encoding = _decoded(file, data) if data else ("", "utf-8")
+    if not _is_too_short(text.replace("\r\n", "\n")):
+        raise Refused(
+            "file",
+            f"{file} exists already. content is for a new file, or one of under {MIN_ANCHOR_CHARS} characters. "
+            "Change this one with old_string and new_string.",
+        )
+    _check_new_text("content", text, content)
+    _check_characters(file, text, encoding, "content", content)
+    if "\n" in text:
+        content = content.replace("\r\n", "\n").replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return content.encode(encoding)
+
+
+def _is_too_short(text: str) -> bool:
+    return len(text) < MIN_ANCHOR_CHARS
+
+
+def _decoded(file: str, data: bytes) -> tuple[str, str]:
+    text, encoding = decode(data)
+    if text.encode(encoding) != data:
+        raise Refused("file", f"{file} is not a text file.")
+    return text, encoding
+
+
+def _check_characters(file: str, text: str, encoding: str, field: str, new: str) -> None:
     """Refuse what cannot be written. Unless the file is Unicode, only ASCII and its own characters have known bytes."""
     is_unicode = encoding.startswith("utf")
-    for each in sorted({each for edit in edits for each in edit.new_string if not each.isascii()} - set(text)):
+    for each in sorted({each for each in new if not each.isascii()} - set(text)):
         if not is_unicode or "\ud800" <= each <= "\udfff":
             why = "is not a character" if is_unicode else f"{file} may not hold, since it is not UTF-8. Use an escape"
-            raise Refused("text", f"new_string holds U+{ord(each):04X}, which {why}.")
+            raise Refused("text", f"{field} holds U+{ord(each):04X}, which {why}.")
 
 
 def _splices(file: str, text: str, edit: Edit) -> list[tuple[int, int, str]]:
@@ -64,14 +89,18 @@ def _check_strings(edit: Edit, old: str, new: str) -> None:
         raise Refused(
             "anchor",
             f"old_string has {len(edit.old_string)} characters, and needs at least {MIN_ANCHOR_CHARS}. "
-            "Include the lines around it.",
+            "Include the lines around it. If the whole file is shorter than that, give its new content instead.",
         )
     if old == new:
         raise Refused("no-change", "new_string is the same as old_string.")
+    _check_new_text("new_string", old, new)
+
+
+def _check_new_text(field: str, old: str, new: str) -> None:
     if "\0" in new:
-        raise Refused("text", "new_string holds a NUL character.")
+        raise Refused("text", f"{field} holds a NUL character.")
     if new.count(MARK) > old.count(MARK):
-        raise _hidden_secret("new_string")
+        raise _hidden_secret(field)
 
 
 def _hidden_secret(field: str) -> Refused:
@@ -128,12 +157,14 @@ def _nearest(file: str, view: str, old: str) -> str:
     return f"The nearest real lines of {file}, from line {start + 1}:\n{excerpt}" if excerpt else ""
 
 
-def edits_for(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Edit, ...]:
-    """Turn changed texts into edits whose anchors the gate accepts."""
-    return tuple(edit for file, text in after.items() for edit in _edits(file, before[file], text))
+def edits_for(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[AnyEdit, ...]:
+    """Turn changed texts into edits that the gate accepts. A file that `before` lacks is a new one."""
+    return tuple(edit for file, text in after.items() for edit in _edits(file, before.get(file), text))
 
 
-def _edits(file: str, before: str, after: str) -> list[Edit]:
+def _edits(file: str, before: str | None, after: str) -> list[AnyEdit]:
+    if before is None or _is_too_short(before):
+        return [] if before == after else [WholeFile(file, after)]
     old, new = lines_of(before), lines_of(after)
     blocks: list[Difference] = []
     for block in differences(old, new):

@@ -1,19 +1,17 @@
 """The gate decides whether a patch may be tried. It asks no model, runs nothing and writes nothing."""
 
-import os
-import posixpath
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from loopd.config.schema import GateConfig, Rule
 from loopd.languages.language import lines_of, text_of
 from loopd.patch.change import read_change
 from loopd.patch.diff import differences
-from loopd.patch.editing import edited
-from loopd.patch.protected import Protection, matcher
+from loopd.patch.editing import edited, replaced
+from loopd.patch.paths import Tree, clash, patchable
+from loopd.patch.protected import matcher
 from loopd.patch.rules import broken_rules
-from loopd.patch.values import Edit, Patch, Refused
+from loopd.patch.values import AnyEdit, Edit, Patch, Refused, WholeFile
 from loopd.state.events import Emit, GuardRan
 
 MAX_FILE_BYTES = 1_000_000
@@ -21,13 +19,7 @@ MAX_EDITS = 50
 _CHARS_PER_LINE = 200  # so that one huge line is not a small patch
 
 
-@dataclass(frozen=True)
-class Tree:
-    root: Path
-    files: frozenset[str]  # regular files that git tracks or would track
-    submodules: frozenset[str]
-    protection: Protection
-    test_text: str  # the visible failing invariants and their helpers
+Before = Mapping[str, bytes | None]  # None for a file that the patch creates
 
 
 class Gate:
@@ -44,10 +36,10 @@ class Gate:
         emit: Emit = self._emit if record else lambda event: None
         try:
             edits = _by_file(patch, tree)
-            before = {file: read_patchable(tree.root, file) for file in edits}
-            after = {file: edited(file, before[file], edits[file]) for file in edits}
+            before = _read(tree, edits)
+            after = {file: _patched(file, before[file], edits[file]) for file in edits}
             self._check_result(before, after)
-            for rule, reason in self._broken_rules(patch, tree, before, after):
+            for rule, reason in self._broken_rules(edits, tree, before, after):
                 if rule not in self._config.allow:
                     raise Refused(rule, reason)
                 emit(GuardRan(guard=rule, action="allowed", reason=reason))
@@ -59,9 +51,9 @@ class Gate:
 
     def remember(self, tree: Tree, contents: Mapping[str, bytes]) -> None:
         """Mark a change as tried. Call it while the tree is still without it."""
-        self._tried.add(_effect({file: read_patchable(tree.root, file) for file in contents}, contents))
+        self._tried.add(_effect(_read(tree, contents), contents))
 
-    def _check_result(self, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> None:
+    def _check_result(self, before: Before, after: Mapping[str, bytes]) -> None:
         for file, data in after.items():
             if data == before[file]:
                 raise Refused("no-change", f"The edits leave {file} as it is.")
@@ -71,46 +63,45 @@ class Gate:
             raise Refused("repeat", "This change has already been tried in this run. Propose a different one.")
 
     def _broken_rules(
-        self, patch: Patch, tree: Tree, before: Mapping[str, bytes], after: Mapping[str, bytes]
+        self, edits: Mapping[str, Sequence[AnyEdit]], tree: Tree, before: Before, after: Mapping[str, bytes]
     ) -> Iterator[tuple[Rule, str]]:
-        if reason := _oversized(patch, self._config.max_changed_lines):
+        # A deleted file that comes back is measured against what it was.
+        before = {file: tree.at_last_green(file) if data is None else data for file, data in before.items()}
+        if reason := _oversized(edits, before, self._config.max_changed_lines):
             yield "size", reason
         changes = [read_change(file, before[file], after[file]) for file in after]
         for change in changes:
             yield from broken_rules(change, tree.test_text, tree.protection, self._is_critical(change.file))
 
 
-def _by_file(patch: Patch, tree: Tree) -> dict[str, list[Edit]]:
+def _by_file(patch: Patch, tree: Tree) -> dict[str, list[AnyEdit]]:
     if not patch.edits:
         raise Refused("no-change", "The patch has no edits.")
     if len(patch.edits) > MAX_EDITS:
         raise Refused("edits", f"The patch has {len(patch.edits)} edits, and the limit is {MAX_EDITS}.")
-    edits: dict[str, list[Edit]] = {}
+    edits: dict[str, list[AnyEdit]] = {}
     for edit in patch.edits:
-        if max(len(edit.old_string), len(edit.new_string)) > MAX_FILE_BYTES:
+        texts = (edit.content,) if isinstance(edit, WholeFile) else (edit.old_string, edit.new_string)
+        if max(map(len, texts)) > MAX_FILE_BYTES:
             raise Refused("edits", f"An edit is longer than {MAX_FILE_BYTES:,} characters.")
-        edits.setdefault(_patchable(edit.file, tree), []).append(edit)
+        file = patchable(edit.file, tree, may_be_new=isinstance(edit, WholeFile))
+        if file not in tree.files and (why := clash(file, edits)):
+            raise Refused("path", f"{file} cannot be created: it {why}.")
+        edits.setdefault(file, []).append(edit)
     return edits
 
 
-def _patchable(name: str, tree: Tree) -> str:
-    """Give a file's name as git spells it, or refuse a file that may not be patched."""
-    file = posixpath.normpath(name)
-    label = name if name.isprintable() and 0 < len(name) <= 200 else ascii(name[:200])
-    if name.startswith("/") or ".." in name.split("/"):
-        raise Refused("path", f"{label} is not a plain path inside the repo. Give it from the repo's root.")
-    if any(f"{file}/".startswith(f"{submodule}/") for submodule in tree.submodules):
-        raise Refused("path", f"{label} is in a submodule.")
-    if why := tree.protection.why(file[:4096]):
-        raise Refused("protected", f"{label} is protected: it is {why}. Mend the service's own code.")
-    if file not in tree.files:
-        alike = sorted(each for each in tree.files if posixpath.basename(each) == posixpath.basename(file))
-        open_to_patches = [each for each in alike if not tree.protection.why(each)][:5]
-        hint = f"Files of that name: {', '.join(open_to_patches)}" if open_to_patches else ""
-        raise Refused("path", f"{label} is not an existing regular file that git tracks or would track.", hint)
-    if os.path.realpath(tree.root / file) != os.path.join(os.path.realpath(tree.root), file):
-        raise Refused("path", f"{label} is reached through a symbolic link.")
-    return file
+def _read(tree: Tree, files: Iterable[str]) -> Before:
+    return {file: read_patchable(tree.root, file) if file in tree.files else None for file in files}
+
+
+def _patched(file: str, data: bytes | None, edits: Sequence[AnyEdit]) -> bytes:
+    anchored = [edit for edit in edits if isinstance(edit, Edit)]
+    if len(anchored) == len(edits):
+        return edited(file, data or b"", anchored)
+    if isinstance(edits[0], WholeFile) and len(edits) == 1:
+        return replaced(file, data, edits[0].content)
+    raise Refused("edits", f"The patch gives the content of {file}, and another edit to it. Make them one edit.")
 
 
 def read_patchable(root: Path, file: str) -> bytes:
@@ -127,11 +118,11 @@ def read_patchable(root: Path, file: str) -> bytes:
     return data
 
 
-def _effect(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> frozenset[object]:
+def _effect(before: Before, after: Mapping[str, bytes]) -> frozenset[object]:
     """Identify a change, whatever its anchors, and even when other lines of the file have moved since."""
-    effect = set()
+    effect: set[object] = {file for file in after if before[file] is None}
     for file, data in after.items():
-        old, new = lines_of(text_of(before[file])), lines_of(text_of(data))
+        old, new = lines_of(text_of(before[file] or b"")), lines_of(text_of(data))
         for a, b, c, d in differences(old, new):
             at = a if a < b else max(a - 1, 0)
             line = old[at] if old else ""
@@ -139,12 +130,16 @@ def _effect(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> frozense
     return frozenset(effect)
 
 
-def _oversized(patch: Patch, max_lines: int) -> str | None:
+def _oversized(edits: Mapping[str, Sequence[AnyEdit]], before: Before, max_lines: int) -> str | None:
     changed = grown = 0
-    for edit in patch.edits:
-        old, new = (lines_of(text.replace("\r\n", "\n")) for text in (edit.old_string, edit.new_string))
+    for file, edit in ((file, edit) for file, some in edits.items() for edit in some):
+        if isinstance(edit, WholeFile):
+            texts = text_of(before[file] or b""), edit.content
+        else:
+            texts = edit.old_string, edit.new_string
+        old, new = (lines_of(text.replace("\r\n", "\n")) for text in texts)
         changed += sum((b - a) + (d - c) for a, b, c, d in differences(old, new))
-        grown += len(edit.new_string) - len(edit.old_string)
+        grown += len(texts[1]) - len(texts[0])
     if changed > max_lines:
         return f"The patch adds and removes {changed} lines, and the limit is {max_lines}."
     if grown > max_lines * _CHARS_PER_LINE:

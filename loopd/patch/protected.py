@@ -27,9 +27,9 @@ _BUILT_IN = {
         rf"|(?:.*[._-](?:test|spec)|.*\.cy|test(?:[_-].*)?)\.{_SCRIPT}",
     ),
     "test or runner config": (
-        r"node_modules|\.venv|site-packages|\.mvn",
+        r"node_modules|\.?venv|site-packages|__pycache__|[^/]*\.(?:dist|egg)-info|\.mvn",
         r"conftest\.py|\.?pytest\.(?:ini|toml)|tox\.(?:ini|toml)|setup\.(?:cfg|py)|pyproject\.toml|noxfile\.py"
-        r"|\.coveragerc|(?:site|user)customize\.py|.*\.pth|package\.json|deno\.jsonc?|bunfig\.toml"
+        r"|\.coveragerc|(?:site|user)customize\.py|.*\.(?:pth|pyc)|alembic\.ini|package\.json|deno\.jsonc?|bunfig\.toml"
         r"|(?:jest|vitest|playwright|cypress|karma|ava|wdio|babel)[.-](?:.*\.)?(?:config|conf|setup|workspace)\..*"
         rf"|vite\.config\.{_SCRIPT}|setuptests\.{_SCRIPT}|jasmine\.json|\.(?:mocharc|nycrc|c8rc|taprc|babelrc).*"
         r"|(?:gnu)?makefile|\.?justfile|taskfile\.ya?ml|schemathesis\.toml|junitproperties\.js|go\.(?:mod|work)"
@@ -46,7 +46,6 @@ _BUILT_IN = {
         r"(?:.*\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.cirrus|\.?appveyor|azure-pipelines.*|bitbucket-pipelines"
         r"|cloudbuild|buildspec)\.ya?ml|jenkinsfile.*|codeowners",
     ),
-    "a database migration": (r"migrations?|db/migrate|alembic|flyway|liquibase", r"alembic\.ini|v[\d._]+__.*\.sql"),
     "a coding agent's settings": (
         r"\.claude|\.cursor|\.codex|\.gemini|\.windsurf|\.continue|\.vscode|\.devcontainer",
         r"\.mcp\.json|(?:claude|agents|gemini)(?:\.local)?\.md|\.(?:cursor|windsurf|cline)rules|\.aider.*",
@@ -55,40 +54,57 @@ _BUILT_IN = {
 _KINDS = tuple(_BUILT_IN)
 _FOLDERS = re.compile("(?:^|/)(?:" + "|".join(f"({folders})" for folders, _ in _BUILT_IN.values()) + ")/")
 _NAMES = re.compile("|".join(f"({names})" for _, names in _BUILT_IN.values()), re.DOTALL)
+_MIGRATIONS = re.compile(
+    r"(?:^|/)(?:migrations?|db/migrate|alembic|flyway|liquibase)(?=/)|(?:^|/)(?=v[\d._]+__[^/]*\.sql$)", re.IGNORECASE
+)
 
 
-def _folded(path: str) -> str:
+def migration_folder(file: str) -> str | None:
+    """Give the folder of migrations that a file belongs to, if any."""
+    found = _MIGRATIONS.search(file)
+    return file[: found.end()].rstrip("/") if found else None
+
+
+def is_migration(file: str) -> bool:
+    return migration_folder(file) is not None
+
+
+def folded(path: str) -> str:
     """Fold a path, since macOS takes names that differ in case or in Unicode form for the same file."""
     return unicodedata.normalize("NFC", path).lower()
 
 
 def matcher(globs: Iterable[str], setting: str) -> Callable[[str], bool]:
     """Make a test of whether a file matches these gitignore-style globs."""
-    lines = [_folded(glob).removeprefix("./") for glob in globs]
+    lines = [folded(glob).removeprefix("./") for glob in globs]
     try:
         spec = GitIgnoreSpec.from_lines(lines)
     except (ValueError, re.error) as error:
         raise UserError(f"{setting} has a bad pattern: {error}", "Write it as you would in .gitignore.") from None
-    return lambda file: spec.match_file(_folded(file))
+    return lambda file: spec.match_file(folded(file))
 
 
 class Protection:
     """It knows the protected files. `judges` are files or folders, from the root, that decide whether a patch holds."""
 
     def __init__(self, judges: Iterable[str], globs: Iterable[str]) -> None:
-        self._judges = frozenset(_folded(posixpath.normpath(judge)) for judge in judges)
+        self._judges = frozenset(folded(posixpath.normpath(judge)) for judge in judges)
         self._is_listed = matcher(globs, "gate.protected")
 
     def why(self, file: str) -> str | None:
         """Say what the file is, in words that follow "it is", or give None if it may be patched."""
-        path = _folded(file)
+        path = folded(file)
         if is_secret_file(path):
             return "a secret file"
         found = _NAMES.fullmatch(path.rpartition("/")[2]) or _FOLDERS.search(path)
         if found and found.lastindex:
             return _KINDS[found.lastindex - 1]
-        while path:
-            if path in self._judges:
-                return "part of what judges a patch"
-            path = path.rpartition("/")[0]
+        if self.is_judge(file):
+            return "part of what judges a patch"
         return "listed in gate.protected" if self._is_listed(file) else None
+
+    def is_judge(self, file: str) -> bool:
+        path = folded(file)
+        while path and path not in self._judges:
+            path = path.rpartition("/")[0]
+        return bool(path)

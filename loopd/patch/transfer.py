@@ -5,6 +5,25 @@ from io import BytesIO
 from loopd.patch.diff import differences, kept_lines
 
 
+class Conflict(Exception):
+    """The other version of the file does not take the change."""
+
+
+def transfer_file(
+    before: bytes | None, after: bytes | None, onto: bytes | None, *, strict: bool = False
+) -> bytes | None:
+    """Transfer a change that may create or delete the file, where None stands for no file. Raise Conflict if it fails.
+
+    No file is created over another, and none is deleted that has been edited.
+    """
+    if before is not None and after is not None and onto is not None:
+        if (result := transfer(before, after, onto, strict=strict)) is not None:
+            return result
+    elif onto == before or (before and onto and _lf_lines(onto) == _lf_lines(before)):
+        return after
+    raise Conflict
+
+
 def transfer(before: bytes, after: bytes, onto: bytes, *, strict: bool = False) -> bytes | None:
     """Apply the change from `before` to `after` to `onto`, or give None if that lacks a line that it replaces.
 

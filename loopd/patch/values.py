@@ -16,8 +16,19 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class WholeFile:
+    """A new file, or all of a file that is too short for an anchor."""
+
+    file: str  # from the repo's root
+    content: str
+
+
+AnyEdit = Edit | WholeFile
+
+
+@dataclass(frozen=True)
 class Patch:
-    edits: tuple[Edit, ...]
+    edits: tuple[AnyEdit, ...]
     commit_message: str
     reasoning: str
     requests: tuple[ExtraRequest, ...] = ()  # they join the comparison of replies

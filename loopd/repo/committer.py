@@ -33,17 +33,18 @@ class Committer:
         self.seconds = seconds
         self._signer_problem = ""
 
-    def commit(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
+    def commit(self, parent: str, blobs: Mapping[str, bytes | None], message: str) -> str:
         """Make a commit that may land. No ref moves. Hooks may have changed these files, and no others."""
         tree = tree_with(self.repo, parent, blobs)
         if any(self._has(hook) for hook in ("pre-commit", *_MESSAGE_HOOKS)):
             staged, message = self._through_hooks(parent, tree, message)
             if staged != tree:
                 ours = {file: content for file in blobs if (content := self.repo.file(staged, file)) is not None}
-                tree = tree_with(self.repo, parent, ours)
+                deleted = {file: None for file, content in blobs.items() if content is None}
+                tree = tree_with(self.repo, parent, {**ours, **deleted})
         return self._signed(tree, parent, message)
 
-    def draft(self, parent: str, blobs: Mapping[str, bytes], message: str) -> str:
+    def draft(self, parent: str, blobs: Mapping[str, bytes | None], message: str) -> str:
         """Make a commit for the run's branch. It must not fail, so it skips hooks and is signed only if that works."""
         tree = tree_with(self.repo, parent, blobs)
         try:

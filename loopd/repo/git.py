@@ -35,7 +35,10 @@ ANONYMOUS = {
     for part, value in (("NAME", "loopd"), ("EMAIL", "loopd@localhost"))
 }
 
-Change = Mapping[str, tuple[bytes, bytes]]  # each file, before and after, as `Repo.file` reads it
+Sides = tuple[bytes | None, bytes | None]  # a file before and after, as `Repo.file` reads it: None where it is absent
+Change = Mapping[str, Sides]
+_EMPTY_FILE = re.compile(r"(?m)^diff --git (\"?a/.*) (\"?b/.*)\n(new|deleted) file mode \d+\nindex .*\n(?=diff |\Z)")
+_DIFF_HEADERS = ("diff --git ", "index ", "new file mode ", "deleted file mode ")
 
 
 class GitFailed(UserError):
@@ -178,6 +181,11 @@ class Repo(Git):
         values = zip(rows[::3], rows[2::3], strict=True)
         return {file: value for file, value in values if value not in ("unspecified", "unset")}
 
+    def ignores(self, file: str) -> bool:
+        """Tell whether git would ignore a file of this name, which need not exist."""
+        command = ("--no-literal-pathspecs", "check-ignore", "-q", "--no-index", "--", f"./{file}")
+        return self.attempt(*command).ok
+
     def changed_since(self, commit: str | None) -> set[str]:
         """Give the files that changed since a commit, uncommitted work included.
 
@@ -274,15 +282,16 @@ class Repo(Git):
 
     def change(self, old: str, new: str) -> Change:
         files = self.changed_files(old, new)
-        return {file: (self.file(old, file) or b"", self.file(new, file) or b"") for file in files}
+        return {file: (self.file(old, file), self.file(new, file)) for file in files}
 
     def diff(self, old: str, new: str, files: Collection[str] | None = None, context: int = 3) -> str:
         if files is not None and not files:
             return ""
         flags = ("-r", "-p", f"-U{context}", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames")
         chosen = sorted(files or ())[:500]  # the argument list has a limit
-        lines = self._ask_of_trees(("diff-tree", *flags), [old, new], chosen).decode(errors="replace").split("\n")
-        return "\n".join(line.rstrip("\r") for line in lines if not line.startswith(("diff --git ", "index ")))
+        text = self._ask_of_trees(("diff-tree", *flags), [old, new], chosen).decode(errors="replace")
+        lines = _EMPTY_FILE.sub(_naming_an_empty_file, text).split("\n")
+        return "\n".join(line.rstrip("\r") for line in lines if not line.startswith(_DIFF_HEADERS))
 
     def private_commit(self, tree: str, parent: str | None, message: str) -> str:
         """Make a commit for loopd's own use, with no hooks and no signature."""
@@ -327,6 +336,12 @@ class Repo(Git):
                 if not file.is_symlink() and (commit := re.fullmatch(rb"([0-9a-f]{40,64})\n", file.read_bytes())):
                     return branch[1], commit[1].decode()
         return None
+
+
+def _naming_an_empty_file(header: re.Match[str]) -> str:
+    """Give it the usual pair of lines, since git names an empty file only in the headers that we drop."""
+    old, new = ("/dev/null", header[2]) if header[3] == "new" else (header[1], "/dev/null")
+    return f"--- {old}\n+++ {new}\n"
 
 
 def _split(output: bytes) -> list[str]:

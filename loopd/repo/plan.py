@@ -1,11 +1,14 @@
 """Work out how changes fit the user's branch and files as they are now. Nothing of theirs is touched."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
-from loopd.patch.transfer import transfer
+from loopd.patch.paths import why_taken
+from loopd.patch.transfer import Conflict, transfer_file
 from loopd.repo import edits
 from loopd.repo.committer import Committer, NotCommitted
-from loopd.repo.git import REGULAR_MODES, Change, Repo
+from loopd.repo.git import REGULAR_MODES, Change, Repo, Sides
 
 
 @dataclass
@@ -15,7 +18,7 @@ class Plan:
     branch: str | None
     head: str
     tip: str
-    working: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
+    working: dict[str, Sides] = field(default_factory=dict)
 
     def add(self, change: Change, message: str | None) -> str | None:
         """Add a change and give its commit, or None if it has no message or is to lines that are not committed.
@@ -32,7 +35,7 @@ class Plan:
         """Commit content that the working files already hold."""
         self._commit(blobs, message, self.working)
 
-    def _commit(self, blobs: dict[str, bytes], message: str, working: Change) -> str:
+    def _commit(self, blobs: Mapping[str, bytes | None], message: str, working: Change) -> str:
         commit = self.committer.commit(self.tip, blobs, message)
         made = self.repo.change(self.tip, commit)
         if not blobs.keys() <= made.keys():
@@ -42,23 +45,33 @@ class Plan:
         self.tip = commit
         return commit
 
-    def _on_working_files(self, change: Change, so_far: Change, problem: str) -> dict[str, tuple[bytes, bytes]]:
+    def _on_working_files(self, change: Change, so_far: Change, problem: str) -> dict[str, Sides]:
         result = dict(so_far)
         for file, (before, after) in change.items():
+            if before is None and file not in so_far and (why := why_taken(self.repo.root, file)):
+                raise NotCommitted(f"{file} cannot be created: it {why}")
             on_disk, now = so_far.get(file) or (edits.read(self.repo.root / file),) * 2
-            if on_disk is None or now is None or (new := transfer(before, after, now)) is None:
-                raise NotCommitted(problem.format(file))
-            result[file] = (on_disk, new)
+            try:
+                result[file] = (on_disk, transfer_file(before, after, now))
+            except Conflict:
+                raise NotCommitted(problem.format(file)) from None
         return result
 
 
-def on_commit(repo: Repo, change: Change, commit: str) -> dict[str, bytes] | None:
-    """Give the commit's files with the change, or None if it lacks the lines."""
+def on_commit(repo: Repo, change: Change, commit: str) -> dict[str, bytes | None] | None:
+    """Give the commit's files with the change, or None if it lacks the lines, or the room for a new file."""
     blobs, modes = {}, repo.modes(commit, *change)
     for file, (before, after) in change.items():
-        if modes.get(file) not in REGULAR_MODES:
+        if not (_has_room(repo, commit, file) if before is None else modes.get(file) in REGULAR_MODES):
             return None
-        if (blob := transfer(before, after, repo.file(commit, file) or b"", strict=True)) is None:
+        try:
+            blobs[file] = transfer_file(before, after, repo.file(commit, file), strict=True)
+        except Conflict:
             return None
-        blobs[file] = blob
     return blobs
+
+
+def _has_room(repo: Repo, commit: str, file: str) -> bool:
+    folders = map(str, PurePosixPath(file).parents[:-1])
+    folder, _, name = file.rpartition("/")
+    return name not in repo.entries(commit, folder) and not repo.file_entries(commit, list(folders))

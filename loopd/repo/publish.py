@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from loopd.patch.transfer import transfer
+from loopd.patch.transfer import Conflict, transfer_file
 from loopd.repo import edits
 from loopd.repo.committer import NotCommitted
 from loopd.repo.git import Change, Git, GitFailed, Repo, TreeEntry
@@ -14,6 +15,7 @@ from loopd.system import polling
 from loopd.system.process import uninterrupted
 
 LOCK_WAIT_SECONDS = 8
+_REMOVED_MODE = "0"
 
 
 def publish(repo: Repo, branch: str | None, head: str, tip: str, working: Change, ledger: NoteFolder) -> None:
@@ -130,7 +132,7 @@ def _carry_into_index(repo: Repo, head: str, tip: str, env: dict[str, str], only
     staged = {row.partition("\t")[2]: row.partition("\t")[0].split() for row in rows}
     for file, (before, after) in change.items():
         if file not in staged:
-            if not before and file in committed:
+            if before is None and file in committed:
                 updates[file] = committed[file]
             continue
         _, mode, blob, merge_stage = staged[file]
@@ -139,13 +141,18 @@ def _carry_into_index(repo: Repo, head: str, tip: str, env: dict[str, str], only
             raise GitFailed(f"git cannot read the staged {file}.", "Check the repo with `git fsck`.")
         if merge_stage != "0" or (only_untouched and content != before):
             continue
-        if (carried := transfer(before, after, content)) is not None:
-            is_stored = carried == after and file in committed
-            updates[file] = TreeEntry(mode, committed[file].id if is_stored else repo.store_file(file, carried))
+        with suppress(Conflict):
+            # A file that was only marked with `git add -N` is staged as an empty one.
+            carried = transfer_file(before, after, None if before is None and not content else content)
+            if carried is None:
+                updates[file] = TreeEntry(_REMOVED_MODE, blob)
+            else:
+                is_stored = carried == after and file in committed
+                updates[file] = TreeEntry(mode, committed[file].id if is_stored else repo.store_file(file, carried))
     listing = "".join(f"{entry.mode} {entry.id}\t{file}\0" for file, entry in updates.items())
     git.output("update-index", "--add", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
     for flag, tags in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):
-        if flagged := [file for file in updates if file in staged and staged[file][0] in tags]:
+        if flagged := [file for file in updates if file in committed and file in staged and staged[file][0] in tags]:
             git.output("update-index", flag, "--", *flagged, env=env)
 
 

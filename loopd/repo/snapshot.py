@@ -138,25 +138,32 @@ def _outermost(file: str, occupied: Collection[str]) -> str:
     return file
 
 
-def tree_with(repo: Repo, commit: str, blobs: Mapping[str, bytes]) -> str:
-    """Write the commit's tree with these contents, each through its clean filter, and give its id."""
-    return _write_folder(repo, commit, "", blobs)
+def tree_with(repo: Repo, commit: str, blobs: Mapping[str, bytes | None]) -> str:
+    """Write the commit's tree with these contents, each through its clean filter, and give its id. None deletes."""
+    return _write_folder(repo, commit, "", blobs) or repo.store(b"", "tree")
 
 
-def _write_folder(repo: Repo, commit: str, folder: str, blobs: Mapping[str, bytes]) -> str:
-    """Write only the folders that change, so that the size of the repo does not matter."""
+def _write_folder(repo: Repo, commit: str, folder: str, blobs: Mapping[str, bytes | None]) -> str | None:
+    """Write only the folders that change, so that the size of the repo does not matter. Give None for an empty one."""
     entries = repo.entries(commit, folder)
-    below: dict[str, dict[str, bytes]] = {}
+    below: dict[str, dict[str, bytes | None]] = {}
     for file, content in blobs.items():
         name, _, rest = file.partition("/")
         if rest:
             below.setdefault(name, {})[rest] = content
+        elif content is None:
+            entries.pop(name, None)
         else:
             old = entries.get(name)
             mode = old.mode if old and old.mode != FOLDER_MODE else "100644"
             entries[name] = TreeEntry(mode, repo.store_file(os.path.join(folder, name), content))
     for name, inside in below.items():
-        entries[name] = TreeEntry(FOLDER_MODE, _write_folder(repo, commit, os.path.join(folder, name), inside))
+        if tree := _write_folder(repo, commit, os.path.join(folder, name), inside):
+            entries[name] = TreeEntry(FOLDER_MODE, tree)
+        else:
+            entries.pop(name, None)
+    if not entries:
+        return None
     # git sorts a folder as if its name ended in a slash.
     names = sorted(entries, key=lambda name: os.fsencode(name + "/" * (entries[name].mode == FOLDER_MODE)))
     rows = (os.fsencode(f"{entries[name].mode} {name}\0") + bytes.fromhex(entries[name].id) for name in names)

@@ -68,8 +68,9 @@ def as_the_ledger_has_it(record: Record, unfinished: UnfinishedRun | None) -> Re
 def _still_patched(ledger: NoteFolder) -> list[str]:
     if ledger.get("publish") or not (note := ledger.get("edits")):
         return []
-    paths = {Path(note["root"], file): (file, b64decode(before)) for file, (before, _) in note["files"].items()}
-    return [file for path, (file, before) in paths.items() if path.is_file() and path.read_bytes() != before]
+    befores = {file: before if before is None else b64decode(before) for file, (before, _) in note["files"].items()}
+    paths = {file: Path(note["root"], file) for file in befores}
+    return [file for file, path in paths.items() if path.is_file() and path.read_bytes() != befores[file]]
 
 
 def _with_patches_left(record: Record, problem: str) -> Record:

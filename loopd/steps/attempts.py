@@ -1,12 +1,14 @@
 """The patches that a run has tried, and which of them still stand."""
 
+import posixpath
 from dataclasses import dataclass, field, replace
 
 from loopd import hidden
 from loopd.locate.bundle import Tried
 from loopd.patch.gate import Gate
-from loopd.patch.values import Proposal
-from loopd.repo.git import Repo
+from loopd.patch.protected import is_migration
+from loopd.patch.values import Patch, Proposal, WholeFile
+from loopd.repo.git import Change, Repo
 from loopd.repo.workspace import Workspace
 from loopd.state.events import ChangedReply, PatchEvidence, PatchJudged, PatchSettled, PatchTried, Unreached
 from loopd.state.store import Journal
@@ -27,6 +29,7 @@ class Attempt:
     needs: frozenset[str] = frozenset()  # all of these must end green for it to land
     only_moved_on: bool = False  # so a later patch must be proved for what it mends
     mends: frozenset[str] = frozenset()  # one of these must pass for it to land; empty if it was never verified
+    form: str = ""  # why its form alone makes it wait for a person
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,12 @@ class Attempts:
         message = commit_message(self.journal.clean(told), self.journal.run_id)
         commit = self.workspace.apply(proposal.contents, message)
         self.journal.emit(told.model_copy(update={"commit": commit, "diff": self._diff(commit)}))
-        return Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy)
+        form = _unusual_form(patch, self.repo.change(f"{commit}^", commit))
+        return Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy, form=form)
 
     def keep(self, attempt: Attempt, decision: Decision) -> None:
         hold = decision.hold or (attempt.hold if decision.after else decision.reason)
+        hold = _lines(attempt.form, hold)
         moved_on = bool(decision.after and not decision.mends & decision.after.passing)
         self.kept.append(
             replace(attempt, mends=decision.mends, needs=decision.needs, hold=hold, only_moved_on=moved_on)
@@ -89,7 +94,7 @@ class Attempts:
 
     def set_aside(self, attempt: Attempt, decision: Decision) -> None:
         """Take a patch out again, and keep it in case no better one comes."""
-        self._set_aside.append(replace(attempt, mends=decision.mends, hold=decision.hold))
+        self._set_aside.append(replace(attempt, mends=decision.mends, hold=_lines(attempt.form, decision.hold)))
         self._judged(attempt, decision, "Held back, and not part of the source that you see")
         self._go_back(attempt, f"{decision.hold}\nA narrower patch was asked for.")
 
@@ -141,3 +146,19 @@ class Attempts:
 
     def _diff(self, commit: str) -> str:
         return self.repo.diff(f"{commit}^", commit)
+
+
+def _unusual_form(patch: Patch, change: Change) -> str:
+    """Say what the patch does besides editing lines of the service's existing files."""
+    whole = {posixpath.normpath(edit.file) for edit in patch.edits if isinstance(edit, WholeFile)}
+    deeds = []
+    for file, (before, _) in change.items():
+        if is_migration(file):
+            deeds.append(f"{'adds' if before is None else 'edits'} the migration {file}")
+        elif file in whole:
+            deeds.append(f"{'creates' if before is None else 'replaces all of'} {file}")
+    return f"it {', and '.join(deeds)}" if deeds else ""
+
+
+def _lines(*reasons: str) -> str:
+    return "\n".join(filter(None, reasons))

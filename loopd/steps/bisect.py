@@ -11,6 +11,7 @@ from loopd.locate.bundle import Culprit
 from loopd.repo.git import Repo
 from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
+from loopd.results import START
 from loopd.state.events import CulpritFound, Progress
 from loopd.state.store import Journal
 from loopd.steps.runner import Runner
@@ -36,6 +37,12 @@ class Bisector:
         repo, remembered = self.repo, self.last_green(invariant)
         commit = repo.resolve(remembered) if remembered else None
         return commit if commit and not repo.same_code(commit, self.workspace.base.commit) else None
+
+    def greens(self, invariants: Collection[str]) -> list[str]:
+        """Give the commits at which these last held. Failing that, give the last at which anything did, or HEAD."""
+        remembered = set(map(self.last_green, invariants)) - {None} or {self.last_green(START)}
+        found = sorted(commit for name in remembered if name and (commit := self.repo.resolve(name)))
+        return found or [self.workspace.base.head or self.workspace.base.commit]
 
     def culprit(self, invariants: tuple[str, ...], shown: Collection[str]) -> Culprit | None:
         """Find the change that broke the first of these. Its diff holds only files that may be shown."""

@@ -1,7 +1,8 @@
 """One version of the code as a fixer may see it: what can be patched, and where each failure points."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from loopd import hidden
@@ -10,11 +11,12 @@ from loopd.locate import history
 from loopd.locate.bundle import Excerpt, Suspect
 from loopd.locate.rank import Ranker
 from loopd.locate.sources import Sources
-from loopd.patch.gate import Tree
-from loopd.patch.protected import Protection
+from loopd.patch.paths import Tree
+from loopd.patch.protected import Protection, is_migration
 from loopd.repo.git import LOG_FILE, REGULAR_MODES, Change, Repo
 from loopd.repo.scratch import Scratch
 from loopd.results import Results, Selection
+from loopd.steps.new_files import NewFiles
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.protected_files import protected_files
 from loopd.suites.source import source_of
@@ -35,6 +37,7 @@ class CodeView:
         selection: Selection,
         verdicts: Verdicts,
         coverage: Coverage | None,
+        greens: Sequence[str] = (),  # the last green commits of what fails
     ) -> None:
         self.repo = repo
         self.scratch = scratch
@@ -42,6 +45,7 @@ class CodeView:
         self.verdicts = verdicts
         self.coverage = coverage
         self.commit = commit
+        self.greens = greens
         self.root = scratch.root
         self.enter()
 
@@ -56,6 +60,7 @@ class CodeView:
         self.protection = Protection(
             {*found.own, *found.hidden_files, *helpers, *self._own_files()}, config.gate.protected
         )
+        self.new_files = NewFiles(repo, settings, self.files, self.protection, self.at_last_green)
         self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
 
     def enter(self) -> None:
@@ -66,15 +71,52 @@ class CodeView:
         return Sources(self.root, (file for file in self.files if not self.protection.why(file)))
 
     @cached_property
+    def migrations(self) -> frozenset[str]:
+        return frozenset(filter(is_migration, self.sources.files))
+
+    @cached_property
+    def new_migrations(self) -> frozenset[str]:
+        """List those that no last green commit has. With no such commit, none is known to be new."""
+        if not (self.migrations and self.greens):
+            return frozenset()
+        return self.migrations.difference(*(self.repo.modes(green) for green in self.greens))
+
+    @cached_property
+    def editable(self) -> Sources:
+        """Leave out the older migrations, which can only be read."""
+        return Sources(self.root, self.sources.files - (self.migrations - self.new_migrations))
+
+    def at_last_green(self, file: str) -> bytes | None:
+        return next((data for green in self.greens if (data := self.repo.file(green, file)) is not None), None)
+
+    @cached_property
     def judges(self) -> frozenset[str]:
         """List the files that neither a patch nor the patched code may change."""
         return frozenset(file for file in self.files - self.sources.files if file.rpartition("/")[2] != LOG_FILE)
 
     def change_to(self, contents: Mapping[str, bytes]) -> Change:
-        return {file: ((self.root / file).read_bytes(), content) for file, content in contents.items()}
+        return {
+            file: ((self.root / file).read_bytes() if file in self.files else None, content)
+            for file, content in contents.items()
+        }
+
+    @contextmanager
+    def restoring(self, files: Collection[str]) -> Iterator[None]:
+        """After a trial, put these files back as they were, which is quicker than `enter`."""
+        originals = {file: (self.root / file).read_bytes() for file in self.files.intersection(files)}
+        try:
+            yield
+        finally:
+            if len(originals) < len(files):
+                self.enter()  # to take out the new files and their folders
+            for file, content in originals.items():
+                (self.root / file).write_bytes(content)
 
     def tree(self, tests: tuple[Excerpt, ...]) -> Tree:
-        return Tree(self.root, self.files, self.submodules, self.protection, "\n".join(each.text for each in tests))
+        return Tree(
+            self.root, self.files, self.submodules, self.protection, "\n".join(each.text for each in tests),
+            self.new_migrations, self.at_last_green, self.new_files.why_not,
+        )  # fmt: skip
 
     def tests(self, failures: Results) -> tuple[Excerpt, ...]:
         """Give the invariants' own source, and then their helpers."""
@@ -95,7 +137,7 @@ class CodeView:
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.sources, self.settings.from_root(), self.coverage)
+        return Ranker(self.editable, self.settings.from_root(), self.coverage)
 
     def _changed(self, old: str, new: str) -> dict[str, frozenset[int]]:
         """Find the lines of this version that the change wrote, or that are next to lines that it deleted."""

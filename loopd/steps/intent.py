@@ -35,7 +35,7 @@ def edits_of(change: Change) -> set[LineEdit]:
     """Reduce a change to what it does, without anchors, comments and spacing."""
     edits = set()
     for file, sides in change.items():
-        old, new = ([code for line in lines_of(text_of(side)) if (code := _bare(line))] for side in sides)
+        old, new = ([code for line in lines_of(text_of(side or b"")) if (code := _bare(line))] for side in sides)
         # An insertion is known by the line before it.
         edits |= {
             (file, tuple(old[a:b] or old[max(a - 1, 0) : a]), tuple(new[c:d])) for a, b, c, d in differences(old, new)

@@ -129,7 +129,7 @@ class Lander:
             return first
         candidate, verified = plan.tip, proven.commit if proven is not first else None
         if not self.workspace.committed_only:
-            contents = {file: after for file, (_, after) in plan.working.items()}
+            contents = {file: after for file, (_, after) in plan.working.items() if after is not None}
             if verified and self._differs_by(seen.commit, verified, contents):
                 return proven
             candidate = self.workspace.scratch().commit(seen.commit, contents, "What would land")

@@ -117,7 +117,8 @@ class Ranking:
 
     def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
         commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
-        return CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage)
+        greens = self.bisector.greens(verdicts.failing(self.settings.config.suite))
+        return CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage, greens)
 
 
 def _test_key(result: Result) -> object:

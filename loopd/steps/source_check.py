@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loopd import hidden
 from loopd.languages import role_of
@@ -24,6 +24,7 @@ class SourceCheck:
     repo: Repo
     view: Callable[[], CodeView]
     last_green: Callable[[str], str | None]
+    _parsed: dict[tuple[str, str], list[Change]] = field(default_factory=dict)  # by the two commits
 
     def special_casing(self, claim: Claim) -> str:
         failures = hidden.visible(claim.before.by_id[each] for each in sorted(claim.aimed_at))
@@ -79,10 +80,15 @@ class SourceCheck:
         green = next(filter(None, map(self.last_green, sorted(claim.aimed_at))), None)
         return self.repo.resolve(green) if green else None
 
-    def _changes(self, claim: Claim) -> Iterator[Change]:
-        for file, (before, after) in self.repo.change(claim.old, claim.new).items():
-            if role_of(file) != "prose":
-                yield read_change(file, before, after)
+    def _changes(self, claim: Claim) -> list[Change]:
+        commits = claim.old, claim.new
+        if commits not in self._parsed:
+            self._parsed[commits] = [
+                read_change(file, before, after)
+                for file, (before, after) in self.repo.change(*commits).items()
+                if after is not None and role_of(file) != "prose"
+            ]
+        return self._parsed[commits]
 
     def _words(self, old: str, new: str) -> tuple[Counter[bytes], Counter[bytes]]:
         """Count the words that a change adds to the service's files, and those that it removes."""

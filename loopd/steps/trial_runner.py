@@ -26,15 +26,12 @@ class ScratchTrialRunner:
         visible = self._visible()
         if only is None and len(visible) < len(view.verdicts.results):
             only = frozenset(result.id for result in visible)
-        originals = {file: (view.root / file).read_bytes() for file in contents}
         try:
-            return self.runner.run(Code(view.commit, contents), only, seconds).results
+            with view.restoring(contents):
+                return self.runner.run(Code(view.commit, contents), only, seconds).results
         except (WillNotStart, SuiteBroken, OverBudget):
             self.budget.seconds_left()  # the trial's own time running out is no reason to end the run
             return ()
-        finally:
-            for file, content in originals.items():
-                (view.root / file).write_bytes(content)
 
     def passing(self) -> frozenset[str]:
         return frozenset(result.id for result in self._visible() if result.verdict == "passed")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from loopd.patch.transfer import transfer
+from loopd.patch.transfer import Conflict, transfer_file
 from loopd.repo import edits
 from loopd.repo.git import Change
 from loopd.system.polling import poll, retry
@@ -45,9 +45,10 @@ class Reloading(Remote):
         working = {}
         for file, (before, after) in change.items():
             now = edits.read(self.repo.root / file)
-            if now is None or (new := transfer(before, after, now)) is None:
-                raise edits.Moved
-            working[file] = (now, new)
+            try:
+                working[file] = (now, transfer_file(before, after, now))
+            except Conflict:
+                raise edits.Moved from None
         with self.reloaded(bool(working)), uninterrupted():
             edits.write(self.repo.root, working, self.ledger)
 

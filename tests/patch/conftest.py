@@ -1,9 +1,10 @@
 import pytest
 
 from loopd.config.schema import GateConfig
-from loopd.patch.gate import Gate, Tree
+from loopd.patch.gate import Gate
+from loopd.patch.paths import Tree
 from loopd.patch.protected import Protection
-from loopd.patch.values import Edit, Patch, Refused
+from loopd.patch.values import Edit, Patch, Refused, WholeFile
 
 
 class Bench:
@@ -14,6 +15,7 @@ class Bench:
         self.files = set()
         self.test_text = ""
         self.events = []
+        self.history = {}
         self.configure()
 
     def configure(self, **settings):
@@ -28,10 +30,12 @@ class Bench:
     @property
     def tree(self):
         protection = Protection(["invariants"], [])
-        return Tree(self.root, frozenset(self.files), frozenset(["vendor/lib"]), protection, self.test_text)
+        submodules = frozenset(["vendor/lib"])
+        return Tree(self.root, frozenset(self.files), submodules, protection, self.test_text, **self.history)
 
     def check(self, *edits, **options):
-        return self.gate.check(Patch(tuple(Edit(*edit) for edit in edits), "Mend it", ""), self.tree, **options)
+        edits = tuple(WholeFile(*edit) if len(edit) == 2 else Edit(*edit) for edit in edits)
+        return self.gate.check(Patch(edits, "Mend it", ""), self.tree, **options)
 
     def refusal(self, *edits, **options):
         with pytest.raises(Refused) as caught:

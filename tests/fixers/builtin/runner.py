@@ -11,7 +11,8 @@ from loopd.fixers.search.search import Search
 from loopd.fixers.undo.undo import Undo
 from loopd.locate.bundle import Bundle, Excerpt, Suspect
 from loopd.locate.sources import Sources
-from loopd.patch.gate import Gate, Tree
+from loopd.patch.gate import Gate
+from loopd.patch.paths import Tree
 from loopd.patch.protected import Protection
 from loopd.results import Result
 from loopd.state.events import ProviderTried
