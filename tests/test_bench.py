@@ -34,6 +34,7 @@ def runner(*arguments):
     return subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_runner_measures_a_case_once_and_reports_it(tmp_path):
     first, second = (runner("speed", "--only", "help", "--results", tmp_path) for _ in range(2))
     assert first.returncode == 0, first.stderr

@@ -35,6 +35,7 @@ def runs(project):
     return len(project.read(".git/loopd/state/index.jsonl").splitlines())
 
 
+@pytest.mark.slow
 def test_with_a_suite_that_stays_red_the_agent_is_let_go_after_the_cap(shop, hide, agent):
     shop.configure(loop={"max_iterations": 2})
     shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)

@@ -95,6 +95,7 @@ def test_a_suite_or_config_that_the_agent_broke_blocks_though_the_code_is_right(
 
 
 @pytest.mark.parametrize("known_by", ["prompt", "begin"])
+@pytest.mark.slow
 def test_the_users_own_edits_and_the_agents_new_tests_do_not_block(shop, agent, known_by):
     agent.check()
     raise_the_fee(shop)
@@ -130,6 +131,7 @@ def test_invariants_that_import_the_code_or_that_git_ignores_are_kept_too(shop, 
     assert "test_fee` fails" in agent.stop()["reason"]
 
 
+@pytest.mark.slow
 def test_a_hang_blocks_unless_the_earlier_code_has_it(shop, agent):
     shop.configure(suite={"timeout": 2})
     shop.commit()

@@ -117,6 +117,7 @@ def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(sh
     until(lambda: not shop.processes())
 
 
+@pytest.mark.slow
 def test_each_call_reads_the_config_afresh_takes_its_turn_and_can_be_cancelled(shop, provider):
     shop.append("invariants/test_shop.py", STALL)
     shop.write("loopd.toml", "[target]\nstrat = 1\n")
@@ -190,6 +191,7 @@ def test_a_stale_answer_is_among_the_refusals():
 
 
 @pytest.mark.parametrize("ending", ["the client goes away", "the server is killed"])
+@pytest.mark.slow
 def test_nothing_outlives_the_server(shop, ending):
     shop.append("invariants/test_shop.py", STALL)
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -246,6 +248,7 @@ def test_reasons_neither_name_nor_quote_a_hidden_invariant(shop, hide):
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.slow
 def test_a_call_is_about_the_worktree_that_the_client_has_entered_or_that_it_names(shop, mode):
     shop.configure(suite={"rerun": False}, loop={"trace": False})
     shop.commit()

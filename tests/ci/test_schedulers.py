@@ -55,6 +55,7 @@ def test_systemd_accepts_the_units(shop, bare):
     assert "loopd." not in done.stderr  # an unknown key only warns
 
 
+@pytest.mark.slow
 def test_the_kubernetes_job_clones_mends_and_opens_a_pull_request(shop, hub, provider):
     shop.use(provider(patch("shop.py", BAD_TOTAL, GOOD_TOTAL)))
     shop.break_total()

@@ -84,6 +84,7 @@ def test_a_committed_fault_is_mended_recorded_notified_once_and_shown(shop, prov
     assert shop.processes() == []
 
 
+@pytest.mark.slow
 def test_a_broken_start_is_mended_and_an_intermittent_failure_starts_no_worker(shop, webhook, watch):
     shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]}, watch={"webhook": webhook.url})
     shop.configure(watch={"saves": False}, suite={"rerun": True}, fixer={"undo": "land"})
@@ -130,6 +131,7 @@ def test_the_same_unfixable_failure_is_paid_for_once(shop, provider, webhook, wa
     assert len(model.requests) == price > 0
 
 
+@pytest.mark.slow
 def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, webhook, watch):
     model = provider(Raw(401, {"error": {"message": "no"}}))
     shop.configure(watch={"webhook": webhook.url})
@@ -145,6 +147,7 @@ def test_a_dead_provider_is_tried_again_without_filling_the_log(shop, provider, 
     assert webhook.events == ["broke", "fixed"]
 
 
+@pytest.mark.slow
 def test_the_daily_budget_cuts_a_run_short_and_survives_a_restart(shop, provider, watch):
     limit = {"daily_money": 0.5}
     model = provider(NO_PATCH)  # which would earn a second request
@@ -180,6 +183,7 @@ def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook
 
 
 @pytest.mark.parametrize("how", ["terminate", "kill"])
+@pytest.mark.slow
 def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watch, how):
     answer = threading.Event()
     model = provider(lambda _: answer.wait(120) and MEND)
@@ -196,6 +200,7 @@ def test_a_stop_while_a_model_thinks_leaves_nothing_running(shop, provider, watc
     assert shop.git("rev-parse", "HEAD") == head
 
 
+@pytest.mark.slow
 def test_under_watch_a_deleted_invariant_needs_attention(broken, watch):
     broken.configure(suite={"rerun": False}, loop={"trace": False})
     broken.commit()

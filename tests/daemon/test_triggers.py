@@ -54,6 +54,7 @@ def fence(shop, daemon):
     daemon.ran(head=shop.commit("Fence"), trigger="commit")
 
 
+@pytest.mark.slow
 def test_commits_fold_and_a_busy_repo_or_broken_config_is_outlived(shop, watch):
     shop.append("invariants/test_shop.py", GATED)
     shop.commit()
@@ -89,6 +90,7 @@ def test_commits_fold_and_a_busy_repo_or_broken_config_is_outlived(shop, watch):
     assert shop.processes() == []
 
 
+@pytest.mark.slow
 def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider, webhook, watch):
     model = provider(MEND)
     shop.append("shop.py", SCRIBBLES)
@@ -129,6 +131,7 @@ def test_saves_only_report_and_the_service_cannot_feed_the_daemon(shop, provider
     assert (model.requests, webhook.bodies, shop.git("rev-parse", "HEAD")) == ([], [], head)
 
 
+@pytest.mark.slow
 def test_an_outage_is_written_down_once_and_a_dead_webhook_harms_nothing(shop, webhook, watch):
     port = free_port()
     shop.replace(
@@ -195,6 +198,7 @@ def test_bad_settings_are_refused_at_the_start(shop):
     assert "watch.webhook is not an http" in ran.stderr and "quiet-path" not in ran.stderr
 
 
+@pytest.mark.slow
 def test_a_warm_pytest_that_is_too_large_is_let_go_when_idle(shop, watch):
     # The daemon is under this limit alone, and over it with its pytest.
     daemon = watch(constants="watch.IDLE_AFTER_SECONDS = 0; runs.MAX_IDLE_BYTES = 75_000_000")

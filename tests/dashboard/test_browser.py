@@ -1,6 +1,8 @@
 import shlex
 import threading
 
+import pytest
+
 from loopd.results import Exchange
 from loopd.state import events as e
 from tests.run.rules import cannot_collect
@@ -19,6 +21,7 @@ def test_stalls_on_the_patch():
 """
 
 
+@pytest.mark.slow
 def test_a_real_run_is_followed_live_and_then_shown_whole(site, shop, provider, page):
     thinking = threading.Event()
 
@@ -55,6 +58,7 @@ def test_a_real_run_is_followed_live_and_then_shown_whole(site, shop, provider, 
     assert "240" in page.inner_text("#spend")
 
 
+@pytest.mark.slow
 def test_a_killed_run_stops_running_and_a_silent_server_is_not_green(site, shop, page):
     shop.write("app.py", "import time; time.sleep(100)")
     page.goto(site.url)
@@ -141,6 +145,7 @@ def test_a_proposal_stays_in_the_headline_and_every_page_says_when_it_is_applied
         assert "has since been reverted" in page.inner_text(".hero")
 
 
+@pytest.mark.slow
 def test_a_run_that_was_killed_with_its_patch_in_the_file_is_told_truly(site, shop, provider, page):
     shop.append("invariants/test_shop.py", STALLS_ON_THE_PATCH)
     shop.configure(suite={"rerun": False})

@@ -32,6 +32,7 @@ def test_a_draft_that_catches_a_planted_fault_is_kept_and_not_committed(shop, dr
     assert "the total covers the goods" in model.requests[0].prompt and "GET /total?price=" in model.requests[0].prompt
 
 
+@pytest.mark.slow
 def test_a_draft_that_only_a_crash_can_fail_is_not_kept(shop, draft):
     shop.configure(fixer={"builtin_seconds": 1})
     shop.git("rm", "-rq", "invariants")  # a project's first invariant may come this way
@@ -71,6 +72,7 @@ def test_guarded(loopd_http):
 """
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_cut_short_proves_nothing(shop, draft):
     shop.write("app.py", CUT_SHORT)
     shop.git("rm", "-rq", "invariants")

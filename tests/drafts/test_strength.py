@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_strength_counts_what_is_caught_and_shows_the_reply_that_a_survivor_changed(shop):
     shop.configure(target={"disposable": True}, gate={"protected": ["app.py"]})
     shop.write("shop.py", "def total(price, quantity):\n    return price * quantity\n")

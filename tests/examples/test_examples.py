@@ -33,6 +33,7 @@ def test_the_typescript_example_goes_from_red_to_green(project):
 
 
 @pytest.mark.usefixtures("postgres")
+@pytest.mark.slow
 def test_the_orders_example_goes_from_red_to_green_and_stops_its_database(project):
     repo = project.root / "orders"
     command = [sys.executable, EXAMPLES / "orders/demo.py", repo]
@@ -59,6 +60,7 @@ def obedient_model(request):
     return "Canberra, Jupiter, Shakespeare, oxygen or Berlin."
 
 
+@pytest.mark.slow
 def test_the_chat_example_is_mended_in_its_prompt_file(project, provider):
     copy_example(project, "support-chat")
     rule = next(line for line in project.read("policy.md").splitlines() if "not about Spokes" in line)

@@ -4,6 +4,8 @@ import fcntl
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL
 from tests.support.provider import patch
 
@@ -16,6 +18,7 @@ fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 """
 
 
+@pytest.mark.slow
 def test_a_fix_lands_while_the_users_own_dev_server_holds_the_folder(shop, provider):
     shop.write("app.py", LOCKS + shop.read("app.py"))
     shop.append(".gitignore", ".next/\n")

@@ -70,6 +70,7 @@ def test_a_node_service_is_green_at_once(project):
     assert project.loopd("check", "--json", env={"npm_config_update_notifier": "false"}).outcome == "green"
 
 
+@pytest.mark.slow
 def test_a_stale_dist_gives_no_green(project):
     (project.root / "node_modules").symlink_to(node_modules({"typescript": "5.9.3"}))
     scripts = {"build": "tsc", "start": "node dist/server.js"}

@@ -82,6 +82,7 @@ def test_npm_ci_behind_npm_start_in_a_workspace(project, provider):
     mend(project, provider, file, "node_modules")
 
 
+@pytest.mark.slow
 def test_uv_run_with_an_editable_install(project, provider):
     file = packages.add_python_package(project)
     packages.add_invariant(project, start="uv run app.py")

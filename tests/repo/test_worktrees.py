@@ -112,6 +112,7 @@ def test_a_shared_ledger_goes_to_the_worktree_whose_files_it_names(broken, open_
     assert (linked.read("shop.py"), shared.names()) == (BROKEN, [])
 
 
+@pytest.mark.slow
 def test_two_worktrees_are_mended_at_once(broken, provider):
     both_ask = threading.Barrier(2, timeout=120)
     models = [provider(after(both_ask.wait)) for _ in range(2)]

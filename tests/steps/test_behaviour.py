@@ -173,6 +173,7 @@ def test_a_neighbour_shows_what_the_suite_does_not(behaviour, edit, expected):
     assert all(row.source.startswith("a neighbour of ") for row in found.changes)
 
 
+@pytest.mark.slow
 def test_a_write_that_only_one_version_accepts_does_not_spoil_what_follows(behaviour):
     old, new = version(COUNTED), version(COUNTED, '["quantity"] < 1', '["quantity"] < 0')
     found = behaviour.compare(old, new, record(old, "login", "order"), GATE_NEIGHBOURS)

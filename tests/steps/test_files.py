@@ -49,6 +49,7 @@ def test_every_byte_and_mode_outside_the_edits_stays(tmp_path, provider):
 @pytest.mark.parametrize(
     ("autocrlf", "stored_as"), [("false", "false"), ("true", "true"), ("input", "input"), ("true", "false")]
 )
+@pytest.mark.slow
 def test_a_crlf_file_keeps_its_endings_and_gets_a_one_line_diff(shop, provider, autocrlf, stored_as):
     good = (shop.root / "shop.py").read_bytes().replace(b"\n", b"\r\n")
     shop.git("config", "core.autocrlf", stored_as)

@@ -1,5 +1,7 @@
 """Guards against a fixer, or a coding agent, that games the suite."""
 
+import pytest
+
 from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, TOTAL
 from tests.support.provider import patch
@@ -48,6 +50,7 @@ def test_a_loosened_or_deleted_invariant_is_called_out_once_in_the_log(broken):
     assert slips(broken.loopd("run", "--json")) == {}
 
 
+@pytest.mark.slow
 def test_a_ratchet_that_fails_the_run_holds_until_the_change_is_accepted(shop):
     shop.configure(suite={"ratchet": "fail"})
     assert shop.loopd("check").code == 0

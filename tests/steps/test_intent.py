@@ -60,6 +60,7 @@ def test_a_stale_answer_is_recorded_and_stops_the_group(broken, provider):
     assert "Shipping is a discount now." in broken.read("LOOP.md")
 
 
+@pytest.mark.slow
 def test_a_revert_sticks_in_any_clone_and_undo_may_be_set_to_propose(shop, disposable, provider):
     shop.break_total()
     shop.configure(fixer={"order": ["builtin"], "undo": "propose"}, suite={"rerun": False})

@@ -36,6 +36,7 @@ def test_a_syntax_error_is_an_error_in_check_and_is_bisected_and_undone_in_run(g
     assert green.read("shop.py") == SHOP
 
 
+@pytest.mark.slow
 def test_a_model_is_shown_the_log_of_a_bad_import_and_an_unmended_one_is_written_down(green, provider):
     bad = "import shipping_rates_of_every_carrier_we_use"
     green.write("shop.py", f"{bad}\n{SHOP}")
@@ -65,6 +66,7 @@ def test_forbidden_throughout_is_failed_since_the_last_green_commit_passes(green
     assert (ran.code, set(ran.verdicts.values())) == (1, {"failed"})
 
 
+@pytest.mark.slow
 def test_a_leak_that_drains_a_pool_is_bisected_and_mended(green):
     green.write(
         "pool.py",

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.patches import FIX, useless
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, SHOP, TOTAL
 from tests.support.provider import patch
@@ -30,6 +32,7 @@ def test_green_is_recorded_once_and_costs_no_worktree_or_sdk(shop, provider):
     assert shop.git("status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.slow
 def test_a_short_anchor_falls_through_to_the_second_sdk(broken, provider):
     short = provider(patch("shop.py", BAD_TOTAL[-39:], GOOD_TOTAL[-39:]))
     good = provider(FIX)
@@ -151,6 +154,7 @@ def test_a_patch_that_makes_an_invariant_skip_is_reverted(broken, provider):
     assert "skipped" in ran.json["patches"][0]["reason"]
 
 
+@pytest.mark.slow
 def test_a_patch_that_newly_breaks_require_does_not_land(broken, provider):
     broken.write("lint.sh", "if grep -q sloppy shop.py; then echo no sloppy code; exit 1; fi  # the project's rule\n")
     broken.configure(commands={"require": "sh lint.sh", "after": "echo {outcome} {branch} $LOOPD_OUTCOME > ../after"})
@@ -194,6 +198,7 @@ def test_check_asks_nobody_and_writes_nothing(broken, provider):
     assert (broken.git("status", "--porcelain", "--ignored"), broken.git("rev-parse", "HEAD")) == ("", head)
 
 
+@pytest.mark.slow
 def test_each_budget_stops_the_run_and_is_named(broken, provider):
     model = provider(useless(1), useless(2), useless(3), useless(4), FIX)
     priced = {**model.table(), "input_price": 1000, "output_price": 1000}

@@ -67,6 +67,7 @@ def test_a_patch_that_only_moved_a_failure_on_does_not_land_on_a_lucky_pass():
     assert [attempt.mends for attempt in attempts.kept] == [{"steady"}]
 
 
+@pytest.mark.slow
 def test_a_race_is_reported_with_its_counts_and_nothing_lands(shop, provider):
     turns = shop.write("../turns", "")
     shop.configure(target={"writable": ["~/turns"]})

@@ -33,6 +33,7 @@ def changed(patch):
     return {row["path"].partition("?")[0]: row["fields"] for row in reversed(patch["changes"])}
 
 
+@pytest.mark.slow
 def test_with_report_the_changes_are_listed_and_the_patch_lands(gated, provider):
     gated.configure(loop={"compare": "report"})
     gated.break_total()
@@ -62,6 +63,7 @@ def test_with_no_narrower_patch_the_first_is_proposed(gated, provider):
     assert GOOD_TOTAL in gated.git("show", f"{ran.json['branch']}:shop.py")
 
 
+@pytest.mark.slow
 def test_another_route_may_go_back_to_its_last_green_reply(gated, provider):
     green = add_a_route_that_uses_the_total(gated)
     gated.replace("shop.py", "EUR", "USD")  # someone's own change, beside the field that the patch puts back

@@ -3,6 +3,8 @@
 import json
 import socket
 
+import pytest
+
 from tests.support.patches import FIX
 from tests.support.project import GREETING, TOTAL, free_port
 
@@ -116,6 +118,7 @@ def test_one_failure_that_does_not_return_is_flaky_and_fails_only_if_configured(
     assert marker.read_text() == "x"
 
 
+@pytest.mark.slow
 def test_an_expired_token_is_infrastructure_and_nobody_is_asked(shop, provider):
     add(shop, "\ndef total(**_):\n    return 401, 'expired'\n\ngreeting = total\n")
     model = provider(FIX)
@@ -178,6 +181,7 @@ def test_a_non_blocking_failure_is_reported_and_fails_nothing(shop):
     assert (ran.code, ran.outcome, verdicts(ran), ran.json["iterations"]) == (0, "green", {"wish": "failed"}, 0)
 
 
+@pytest.mark.slow
 def test_two_places_that_keep_disagreeing_are_never_flaky(shop, provider):
     shop.append(".gitignore", "fee.txt\n")
     shop.write("fee.txt", "7")

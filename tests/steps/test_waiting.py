@@ -74,6 +74,7 @@ def test_a_limit_that_was_tightened_is_not_loosened_by_a_model(shop, green, prov
     assert "closed: GET /order?quantity=80 gets 422, and would get 200" in reason_to_wait(shop, "--since", green)
 
 
+@pytest.mark.slow
 def test_nor_by_an_undo_that_may_land(shop, green):
     shop.configure(target={"disposable": True}, fixer={"order": ["builtin"], "undo": "land"})
     change(shop, LIMIT, LIMIT.replace("100", "50"))
@@ -86,6 +87,7 @@ def test_a_field_that_was_taken_out_is_not_sent_again_even_with_no_green_commit(
     assert "lacks /body/value/password_hash, and would send it again" in reason_to_wait(shop)
 
 
+@pytest.mark.slow
 def test_a_filter_that_was_added_is_not_deleted(shop, green, provider):
     everyone = '    return [name for name in ("Ada", "Grace", "Edsger")]'
     shop.append("shop.py", f"\n\ndef names(asker):\n{everyone}\n")

@@ -93,6 +93,7 @@ def test_a_green_run_that_uses_none_of_this_pays_for_none_of_it(shop):
     assert not list((shop.home / "tmp").glob("loopd-*/*/shop"))
 
 
+@pytest.mark.slow
 def test_a_broken_build_is_bisected_and_proposed_though_it_does_not_fit_in_the_sandbox(shop, provider):
     build = "echo > ~/cache && python -Sm py_compile shop.py"
     shop.configure(target={"build": build, "disposable": True}, loop={"trace": False})

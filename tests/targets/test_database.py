@@ -189,6 +189,7 @@ def test_recovery_spares_a_live_run_and_outlasts_a_server_that_is_down(shop, rig
     assert (clean_up(), second.ledger.names()) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_culprit_among_three_migrations_is_named_and_no_rows_or_databases_stay(shop, provider, postgres):
     role = add_database(shop, postgres)
     postgres.create(own := f"{role}_dev", role)
@@ -225,6 +226,7 @@ def test_a_culprit_among_three_migrations_is_named_and_no_rows_or_databases_stay
     assert "quiet" not in ran.stdout + ran.stderr + shop.read("LOOP.md") + model.requests[-1].prompt
 
 
+@pytest.mark.slow
 def test_the_next_run_drops_what_a_killed_one_left(broken, provider, postgres):
     role = add_database(broken, postgres)
     broken.configure(suite={"rerun": False})

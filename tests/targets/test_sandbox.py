@@ -329,6 +329,7 @@ def test_a_service_that_logs_to_home_gets_the_line_and_no_patch_runs(broken, pro
 
 
 @needs_landlock
+@pytest.mark.slow
 def test_a_person_can_apply_a_patch_that_could_not_be_tried(broken, provider):
     broken.replace("app.py", "import shop\n", "import shop\n\nLOG = open(os.path.expanduser('~/shop.log'), 'a')\n")
     broken.configure(suite={"rerun": False})
@@ -414,6 +415,7 @@ def test_a_patch_cannot_write_to_home_or_the_users_tree(broken, provider):
 
 @needs_landlock
 @pytest.mark.parametrize("over", ["tcp", "socket"])
+@pytest.mark.slow
 def test_a_patch_cannot_empty_a_real_postgresql_table(broken, provider, postgres, over):
     role = postgres.new_role()
     postgres.create(role, role)

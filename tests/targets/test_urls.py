@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.patches import FIX, after, useless
 from tests.support.project import BAD_TOTAL, SHOP, free_port, until
 from tests.support.servers import deploy, get, reloading, staged
@@ -110,6 +112,7 @@ def test_reload_tries_patches_in_the_users_tree_and_leaves_only_the_good_one(bro
     assert json.loads(get(f"{url}/total?price=7&quantity=2"))["value"] == 19
 
 
+@pytest.mark.slow
 def test_a_run_killed_with_a_patch_in_the_users_tree_is_undone_around_their_edits(broken, provider):
     broken.append(
         "invariants/test_shop.py",
@@ -130,6 +133,7 @@ def test_a_run_killed_with_a_patch_in_the_users_tree_is_undone_around_their_edit
     assert "## Interrupted" in broken.git("show", "HEAD:LOOP.md")
 
 
+@pytest.mark.slow
 def test_a_killed_runs_patch_does_not_answer_the_next_check(broken, provider):
     """The server is slower to notice that the patch is gone than a check is to ask it."""
     broken.configure(suite={"rerun": False})

@@ -106,6 +106,7 @@ def test_each_invariant_gets_its_own_lines(bench, python, kind):
     assert (coverage.strays, coverage.note) == (frozenset(), "")
 
 
+@pytest.mark.slow
 def test_hot_code_loses_no_lines_and_a_killed_service_keeps_them(bench, python):
     serve(bench)
     bench.start(python, "app.py")

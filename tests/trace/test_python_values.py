@@ -1,6 +1,8 @@
 import sys
 from base64 import b64decode
 
+import pytest
+
 from loopd.redaction import Redactor
 from tests.trace.test_python import SERVERS
 
@@ -230,6 +232,7 @@ def test_values_in_each_python(bench, python):
     ]
 
 
+@pytest.mark.slow
 def test_the_last_request_of_an_invariant_is_recorded_though_the_ones_before_were_hot(bench, python):
     logic = "def step(path):\n    return path\ndef answer(path):\n    return [step(path) for _ in range(2000)][0]\n"
     bench.write("logic.py", logic)

@@ -104,6 +104,7 @@ def test_it_mends_javascript(project):
     assert proposal.contents == {"pages.js": script.format("ceil").encode()}
 
 
+@pytest.mark.slow
 def test_a_candidate_that_loops_for_ever_is_cut_short(project):
     code = "def f(n, k):\n    while n < 5 and not sleep(0.001):\n        n += 1\n    return n {} k\n"
     code += "from time import sleep\n"
