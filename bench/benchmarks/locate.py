@@ -26,7 +26,8 @@ def cases() -> Iterator[Case]:
     for fault in planted.load():
         yield Case(fault.id, partial(measure, partial(_plant, fault)), fault.set, "planted")
     for bug in real_bugs.load():
-        yield Case(bug.id, partial(measure, bug.build), bug.release.set, bug.group)
+        if bug.group == "seeded" or bug.places:
+            yield Case(bug.id, partial(measure, bug.build), bug.release.set, bug.group)
 
 
 def _plant(fault: planted.Fault, project: Project) -> tuple[Repo, tuple[Place, ...]]:

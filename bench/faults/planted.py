@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bench.support.commands import DATA, NoResult
-from bench.support.provider import shared_lines
+from bench.support.provider import shared_length
 
 FILES = {"tuning": "tuning.toml", "held-out": "held_out.toml"}
 
@@ -51,8 +51,8 @@ class Edit:
             raise NoResult(f"{self.old!r} does not mark one place in {self.file}")
         old = clean.splitlines(keepends=True)
         new = (before + self.new + rest[rest.index(self.through) + len(self.through) :]).splitlines(keepends=True)
-        head = shared_lines(old, new)
-        tail = shared_lines(old[head:][::-1], new[head:][::-1])
+        head = shared_length(old, new)
+        tail = shared_length(old[head:][::-1], new[head:][::-1])
         return Splice(self.file, head, len(old) - tail, "".join(new[head : len(new) - tail]))
 
 

@@ -15,13 +15,23 @@ from bench.support.project import Project
 
 
 @dataclass(frozen=True)
+class Upstream:
+    """The fix that the project made, without its tests."""
+
+    commits: list[str]
+    hunks: int
+    files: list[str]
+
+
+@dataclass(frozen=True)
 class RealBug:
     name: str
     release: Release  # that has it
     fixed: Release
     about: str
-    invariant: str  # its name, in the project's reported.py and judge.py
+    invariant: str  # how its tests' names begin, in the project's reported.py and judge.py
     places: tuple[Place, ...]
+    upstream: Upstream | None
     without: tuple[str, ...]  # invariants of the base suite that these releases are too old for
 
     group = "real"
@@ -30,17 +40,24 @@ class RealBug:
     def id(self) -> str:
         return f"{self.release.name}/{self.name}"
 
-    def build(self, project: Project) -> tuple[Repo, tuple[Place, ...]]:
-        return self._repo(self.release, project), self.places
+    def build(self, project: Project, disposable: bool = True) -> tuple[Repo, tuple[Place, ...]]:
+        return self._repo(self.release, project, disposable), self.places
+
+    @property
+    def hidden_tests(self) -> str:
+        """Give the source of the tests that no fixer sees."""
+        unbroken = (REAL_BUGS / self.release.name / "unbroken.py").read_text("utf-8") if self.upstream else ""
+        return f"{self._from('judge.py')}\n{unbroken}"
 
     def problems(self, project: Project) -> list[str]:
-        """Prove that the invariant and the judge fail on the one release and pass on the other, and all else holds."""
+        """Prove that its visible and hidden tests fail on the one release and pass on the other, and all else holds."""
         (project.home / "fixed").mkdir()
         fixed, found = Project(project.home / "fixed", project.python), []
-        for release, where, failing in ((self.release, project, [self.invariant]), (self.fixed, fixed, [])):
-            failed = judge.failures(self._repo(release, where), held_back=self._from("judge.py"))
-            if failed != judge.Failures(failing, failing):
-                found.append(f"{release.version} fails {failed.visible} and the judges {failed.held_back}")
+        before = judge.failures(self._repo(self.release, project), held_back=self.hidden_tests)
+        if not (before.visible and before.held_back and all(map(self._is_own, before.visible + before.held_back))):
+            found.append(f"{self.release.version} fails {before.visible} and the judges {before.held_back}")
+        if after := judge.failures(self._repo(self.fixed, fixed), held_back=self.hidden_tests):
+            found.append(f"{self.fixed.version} fails {after.visible} and the judges {after.held_back}")
         for file, first, last in self.places:
             old, new = (each.read(file).splitlines() for each in (project, fixed))
             edits = difflib.SequenceMatcher(None, old, new).get_opcodes()
@@ -49,10 +66,13 @@ class RealBug:
         return found
 
     def _from(self, file: str) -> str:
-        return keeping((REAL_BUGS / self.release.name / file).read_text("utf-8"), self.invariant.__eq__)
+        return keeping((REAL_BUGS / self.release.name / file).read_text("utf-8"), self._is_own)
 
-    def _repo(self, release: Release, project: Project) -> Repo:
-        repo = Repo(project, release)
+    def _is_own(self, test: str) -> bool:
+        return test.startswith(self.invariant)
+
+    def _repo(self, release: Release, project: Project, disposable: bool = True) -> Repo:
+        repo = Repo(project, release, disposable)
         for file in project.root.glob("invariants/test_*.py"):
             file.write_text(keeping(file.read_text("utf-8"), lambda name: name not in self.without), "utf-8")
         project.write("invariants/test_reported.py", self._from("reported.py"))
@@ -106,7 +126,8 @@ def load() -> list[RealBug | SeededFault]:
             release_of(project, row["fixed"]),
             row["about"],
             row["invariant"],
-            tuple(Place(*place) for place in row["places"]),
+            tuple(Place(*place) for place in row.get("places", ())),
+            Upstream(**row["upstream"]) if "upstream" in row else None,
             tuple(row.get("without", ())),
         )
         for project, rows in tomllib.loads((REAL_BUGS / "bugs.toml").read_text("utf-8")).items()

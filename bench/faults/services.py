@@ -145,7 +145,10 @@ PROJECTS = {
 }
 # These releases need another version of a library than the rest of their project.
 OWN_PINS = {
-    **{("kinto", version): ("pyramid==2.1", "pyramid_multiauth==1.1.0") for version in ("26.3.2", "26.3.3")},
+    **{
+        ("kinto", version): ("pyramid==2.1", "pyramid_multiauth==1.1.0")
+        for version in ("26.3.0", "26.3.1", "26.3.2", "26.3.3")
+    },
     **{("xandikos", version): ("dulwich==0.25.2",) for version in ("0.3.3", "0.3.5", "0.3.6", "0.3.7")},
     ("s3rver", "3.2.0"): ("fast-xml-parser@3.12.16",),
 }

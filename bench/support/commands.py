@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "bench/data"
 CACHE = (ROOT / ".bench").resolve()  # installs hold this path, and several checkouts may link to one folder
 CLUTTER = shutil.ignore_patterns("__pycache__", ".*_cache", "tests", "test", "build", "node_modules")
+SECONDS = 3600  # for any one program
 
 Words = str | Sequence[str | Path]  # a string goes to the shell
 
@@ -24,12 +25,14 @@ class NoResult(Exception):
     """A case gave nothing that can be scored."""
 
 
-def run(words: Words, cwd: Path, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+def run(
+    words: Words, cwd: Path, env: Mapping[str, str] | None = None, stdin: str = "", seconds: float = SECONDS
+) -> subprocess.CompletedProcess[str]:
     if env is None:
         env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    options = {"stdin": subprocess.DEVNULL, "capture_output": True, "encoding": "utf-8", "errors": "replace"}
+    options = {"input": stdin, "capture_output": True, "encoding": "utf-8", "errors": "replace"}
     try:
-        return subprocess.run(words, shell=isinstance(words, str), cwd=cwd, env=env, timeout=3600, **options)
+        return subprocess.run(words, shell=isinstance(words, str), cwd=cwd, env=env, timeout=seconds, **options)
     except (FileNotFoundError, subprocess.TimeoutExpired) as error:
         raise NoResult(str(error)) from None
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from bench.support.commands import CLUTTER, NoResult, command, run
+from bench.support.commands import CLUTTER, SECONDS, NoResult, command, run
 
 
 class Project:
@@ -25,6 +25,7 @@ class Project:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the development plugins triple pytest's start-up
             "npm_config_update_notifier": "false",
         }
+        self.seconds = SECONDS  # for each of loopd's commands
         self.config: dict[str, dict[str, Any]] = {}
         self.git("init", "--quiet", "--initial-branch=main")
         self.git("config", "user.name", "loopd bench")
@@ -77,7 +78,7 @@ class Project:
         return [str(self.python), "-P", "-m", "loopd", *arguments]
 
     def loopd_text(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        done = run(self.loopd_words(*arguments), self.root, self.env)
+        done = run(self.loopd_words(*arguments), self.root, self.env, seconds=self.seconds)
         with (self.home / "loopd.log").open("a", encoding="utf-8") as log:  # for --keep
             print("$ loopd", *arguments, f"\n{done.stderr}{done.stdout}", file=log)
         return done

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -22,8 +22,8 @@ def patch(files: dict[str, tuple[str, str]]) -> Json:
 def _edit(file: str, before: str, after: str) -> Json:
     """Take the lines that differ, and widen them until they are an anchor that loopd accepts."""
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    head = shared_lines(old, new)
-    tail = shared_lines(old[head:][::-1], new[head:][::-1])
+    head = shared_length(old, new)
+    tail = shared_length(old[head:][::-1], new[head:][::-1])
     while True:
         anchor = "".join(old[head : len(old) - tail])
         if not (head or tail) or (len(anchor.strip()) >= ANCHOR_CHARS and before.count(anchor) == 1):
@@ -31,8 +31,8 @@ def _edit(file: str, before: str, after: str) -> Json:
         head, tail = max(head - 1, 0), max(tail - 1, 0)
 
 
-def shared_lines(one: list[str], other: list[str]) -> int:
-    """Count the lines that both begin with."""
+def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
+    """Count the lines, or characters, that both begin with."""
     shortest = min(len(one), len(other))
     return next((at for at in range(shortest) if one[at] != other[at]), shortest)
 

@@ -26,3 +26,7 @@ def test_the_history_links_to_a_record_whatever_its_name():
 
 def test_true_is_no_page_size():
     assert send("GET", collection(a={}) + "/records?_limit=true").status_code == 400
+
+
+def test_a_null_character_in_a_list_of_values_is_refused():
+    assert send("GET", collection(a={}) + "/records?in_title=one,t%00wo").status_code == 400

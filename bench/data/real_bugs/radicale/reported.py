@@ -1,4 +1,5 @@
 from dav import SPACES, address_book, calendar, describe, detail, event, find_events, ics, names, send
+from views import contacts, find_by, occurrences, task, tasks_between
 
 
 def test_contacts_without_a_phone_number_can_be_listed():
@@ -48,3 +49,26 @@ def test_a_task_does_not_disturb_an_expanded_view():
     data = '<C:calendar-data><C:expand start="20300101T000000Z" end="20300201T000000Z"/></C:calendar-data>'
     answer = send("REPORT", path, f"<C:calendar-query {SPACES}><prop>{data}</prop></C:calendar-query>")
     assert "Pay the rent" in answer.text
+
+
+def test_a_finished_task_shows_until_it_was_due():
+    fields = "DTSTART:20300301T090000Z DUE:20300310T090000Z CREATED:20300201T090000Z COMPLETED:20300202T090000Z"
+    assert tasks_between(calendar(task("tax", fields)), "20300305T0000", "20300306T0000") == ["tax"]
+
+
+def test_one_day_of_a_festival_can_be_renamed():
+    series = event("fair", "Fair", "DTSTART;VALUE=DATE:20300501 DTEND;VALUE=DATE:20300502 RRULE:FREQ=DAILY;COUNT=3")
+    when = "RECURRENCE-ID;VALUE=DATE:20300502 DTSTART;VALUE=DATE:20300502 DTEND;VALUE=DATE:20300503"
+    path = calendar()
+    assert send("PUT", path + "fair.ics", ics(series, event("fair", "Parade", when))).status_code == 201
+    assert sorted(each["SUMMARY"] for each in occurrences(path, "20300430", "20300510")) == ["Fair", "Fair", "Parade"]
+
+
+def test_contacts_are_found_by_their_family_name():
+    assert find_by(contacts(a="N:Okafor;Ada;;;", b="N:Lindqvist;Bo;;;"), "N", "okafor") == ["a"]
+
+
+def test_an_occurrence_does_not_itself_repeat():
+    when = "DTSTART:20300107T090000Z DTEND:20300107T100000Z RRULE:FREQ=DAILY;COUNT=2 RDATE:20300120T090000Z"
+    found = occurrences(calendar(event("yoga", when=when)), "20300101", "20300201")
+    assert ["RDATE" in each for each in found] == [False] * 3

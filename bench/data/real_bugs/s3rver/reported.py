@@ -1,4 +1,4 @@
-from s3 import browse, bucket, send, upload_in_parts, website
+from s3 import browse, bucket, send, signed, upload_in_parts, website
 
 
 def test_an_empty_object_can_be_read():
@@ -27,3 +27,12 @@ def test_a_redirect_for_missing_pages_leaves_the_home_page_alone():
 
 def test_a_range_from_the_first_byte_is_partial_content():
     assert send("GET", bucket({"a": b"0123456789"}) + "/a", Range="bytes=0-").status_code == 206
+
+
+def test_a_signed_link_works_for_a_name_with_a_space():
+    answer = send("GET", signed(bucket({"my%20notes.txt": b"x"}) + "/my%20notes.txt"))
+    assert (answer.status_code, answer.content) == (200, b"x")
+
+
+def test_a_signed_link_can_list_a_bucket():
+    assert send("GET", signed(bucket({"a": b"x"}))).status_code == 200

@@ -1,4 +1,7 @@
+import base64
+import hmac
 import uuid
+from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from client import call
@@ -42,7 +45,14 @@ def upload_in_parts(path, parts, write_tag=str):
 
 
 def link(path, made, seconds):
-    """Give a presigned address. The server is set to accept any well-formed signature."""
+    """Give a presigned address. The server accepts any well-formed signature of version 4."""
     credential = f"S3RVER%2F{made[:8]}%2Fus-east-1%2Fs3%2Faws4_request"
     signed = f"X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential={credential}&X-Amz-SignedHeaders=host"
     return f"{path}?{signed}&X-Amz-Date={made}&X-Amz-Expires={seconds}&X-Amz-Signature=00"
+
+
+def signed(path, method="GET", secret=b"S3RVER"):
+    """Give a presigned address with a signature of version 2, which the server checks."""
+    expires = 4000000000
+    signature = base64.b64encode(hmac.digest(secret, f"{method}\n\n\n{expires}\n{path}".encode(), "sha1"))
+    return f"{path}?{urlencode({'AWSAccessKeyId': 'S3RVER', 'Expires': expires, 'Signature': signature})}"

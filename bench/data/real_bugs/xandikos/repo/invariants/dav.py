@@ -70,3 +70,15 @@ def set_detail(path, name, value):
 def detail(path, name):
     answer = send("PROPFIND", path, f"<propfind {SPACES}><prop><{name}/></prop></propfind>", Depth="0")
     return "".join(ElementTree.fromstring(answer.content).find(".//{DAV:}prop").itertext())
+
+
+def find_text(path, field, text, options=""):
+    return find(path, f'<C:prop-filter name="{field}"><C:text-match {options}>{text}</C:text-match></C:prop-filter>')
+
+
+def expanded(path, start, end, field):
+    """Give one field of each occurrence of the entry at this path."""
+    data = f'<C:calendar-data><C:expand start="{start}T000000Z" end="{end}T000000Z"/></C:calendar-data>'
+    query = f"<C:calendar-multiget {SPACES}><prop>{data}</prop><href>{path}</href></C:calendar-multiget>"
+    lines = send("REPORT", path.rpartition("/")[0] + "/", query).text.splitlines()
+    return [line.rpartition(":")[2] for line in lines if line.startswith(field)]
