@@ -185,6 +185,12 @@ class PatchView(NamedTuple):
     def diff(self) -> str:
         return self.settlement.diff or self.attempt.diff
 
+    @property
+    def shared_diff(self) -> str:
+        """Give the diff for a commit or a pull request, which must show none of the user's uncommitted lines."""
+        on_head = self.attempt.diff_on_head
+        return self.diff if on_head is None else self.settlement.diff or on_head
+
 
 def unfiltered(finding: e.Finding) -> e.Finding:
     return finding

@@ -105,7 +105,7 @@ def _for_review(run: view.RunView) -> Iterator[str]:
         found = f"{code(culprit.commit[:12])} {_sentence(culprit.subject)}" if culprit.commit else None
         yield f"- Culprit: {found or 'work that is not committed yet'}"
     for patch in run.for_review:
-        yield f"- {_status(patch.settlement)}: {_sentence(patch.attempt.message)}\n{block(patch.diff, 'diff')}"
+        yield f"- {_status(patch.settlement)}: {_sentence(patch.attempt.message)}\n{_diff(patch)}"
         if patch.attempt.strategy in _STRATEGIES:
             yield f"- {_STRATEGIES[patch.attempt.strategy]}"
         if patch.judgement:
@@ -212,9 +212,14 @@ def _patch(patch: PatchView, is_above: bool) -> Iterator[str]:
         return
     if attempt.strategy in _STRATEGIES:
         yield f"- {_STRATEGIES[attempt.strategy]}"
-    yield block(patch.diff, "diff")
+    yield _diff(patch)
     if not patch.judgement:
         yield from _settlement(patch.settlement)
+
+
+def _diff(patch: PatchView) -> str:
+    withheld = "- It changes lines that are not committed, so only `loopd show` gives its diff."
+    return block(patch.shared_diff, "diff") if patch.shared_diff else withheld
 
 
 def _settlement(settlement: SettlementView) -> Iterator[str]:

@@ -174,6 +174,7 @@ class PatchTried(Event):
     reasoning: str
     diff: str
     commit: str  # under refs/loopd/<run id>
+    diff_on_head: str | None = None  # if `diff` may show uncommitted lines; empty if HEAD lacks those that it changes
 
 
 class PatchJudged(Event):

@@ -9,6 +9,8 @@ from loopd.patch.gate import Gate
 from loopd.patch.protected import is_migration
 from loopd.patch.values import Patch, Proposal, WholeFile
 from loopd.repo.git import Change, Repo
+from loopd.repo.plan import on_commit
+from loopd.repo.snapshot import tree_with
 from loopd.repo.workspace import Workspace
 from loopd.state.events import ChangedReply, PatchEvidence, PatchJudged, PatchSettled, PatchTried, Unreached
 from loopd.state.store import Journal
@@ -75,8 +77,10 @@ class Attempts:
         )
         message = commit_message(self.journal.clean(told), self.journal.run_id)
         commit = self.workspace.apply(proposal.contents, message)
-        self.journal.emit(told.model_copy(update={"commit": commit, "diff": self._diff(commit)}))
-        form = _unusual_form(patch, self.repo.change(f"{commit}^", commit))
+        change = self.repo.change(f"{commit}^", commit)
+        diffs = {"diff": self._diff(commit), "diff_on_head": self._diff_on_head(change)}
+        self.journal.emit(told.model_copy(update={"commit": commit, **diffs}))
+        form = _unusual_form(patch, change)
         return Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy, form=form)
 
     def keep(self, attempt: Attempt, decision: Decision) -> None:
@@ -146,6 +150,15 @@ class Attempts:
 
     def _diff(self, commit: str) -> str:
         return self.repo.diff(f"{commit}^", commit)
+
+    def _diff_on_head(self, change: Change) -> str | None:
+        """Give the diff without the user's uncommitted lines, or None if its files have none."""
+        repo, base = self.repo, self.workspace.base
+        if base.head and change.keys().isdisjoint(repo.changed_files(base.head, base.commit)):
+            return None
+        if base.head and (blobs := on_commit(repo, change, base.head)):
+            return repo.diff(base.head, tree_with(repo, base.head, blobs))
+        return ""
 
 
 def _unusual_form(patch: Patch, change: Change) -> str:
