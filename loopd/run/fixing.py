@@ -64,10 +64,6 @@ class Fixing:
         self._acceptance = Acceptance(
             repo, workspace, verifier, ranking, intent, self._require, replies, settings, journal
         )
-        self._lander = Lander(
-            repo, workspace, config, verifier, self._acceptance, context.committer, journal, context.ledger,
-            context.abilities.takes_patches, hold="the run was asked only to propose" if request.propose else "",
-        )  # fmt: skip
 
     def mend(self, first: Verdicts) -> Verdicts:
         config, note = self._config, self._journal.note
@@ -106,7 +102,7 @@ class Fixing:
             )
             for patch, commit in patches
         ]
-        return replace(self._lander, verifies=verifies).settle(attempts, first, replace(first, commit=None))
+        return self._lander(verifies).settle(attempts, first, replace(first, commit=None))
 
     def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
         if not verdicts.failing(self._config.suite) <= self._ranking.suspects.keys():
@@ -128,4 +124,12 @@ class Fixing:
         if self._request.patch:
             fixer, cap = Submitted(self._request.patch, self._journal.emit), 1
         attempts = Attempts(self._context.repo, self._context.workspace, self._gate, self._journal)
-        return Loop(self._diagnoser, fixer, attempts, self._acceptance, self._lander, cap)
+        lander = self._lander(self._context.abilities.takes_patches)
+        return Loop(self._diagnoser, fixer, attempts, self._acceptance, lander, cap)
+
+    def _lander(self, verifies: bool) -> Lander:
+        context, hold = self._context, "the run was asked only to propose" if self._request.propose else ""
+        return Lander(
+            context.repo, context.workspace, self._config, self._verifier, self._acceptance, context.committer,
+            self._journal, context.ledger, hold, verifies,
+        )  # fmt: skip

@@ -51,8 +51,8 @@ class Lander:
     committer: Committer
     journal: Journal
     ledger: NoteFolder
+    hold: str  # why nothing may land
     verifies: bool  # False where no patch can be served
-    hold: str = ""  # why nothing may land
     _held: dict[int, tuple[str, bool]] = field(default_factory=dict)  # each with why, and whether it is verified
 
     def settle(self, kept: Sequence[Attempt], first: Verdicts, best: Verdicts) -> Verdicts:
