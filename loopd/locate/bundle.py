@@ -37,6 +37,7 @@ class Culprit:
     diff: str  # of patchable files only
     uncommitted: bool = False  # then `commit` is loopd's snapshot
     message: str = ""  # the commit's whole message
+    files: tuple[str, ...] = ()  # all that it changed, but for hidden invariants
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class SinceGreen:
     commit: str  # where it last held
     diff: str
     subjects: tuple[str, ...] = ()  # of the commits since, newest first
+
+
+@dataclass(frozen=True)
+class Migrations:
+    """One folder of database migrations."""
+
+    files: tuple[str, ...]  # the last few by name, and then the latest
+    others: int
+    latest: Passage
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ class Bundle:
     passages: tuple[Passage, ...] | None = None  # chosen for a reader, most useful first
     run_time: RunTime | None = None
     left_out: tuple[str, ...] = ()
+    migrations: tuple[Migrations, ...] = ()
 
     @property
     def code(self) -> tuple[Passage, ...]:

@@ -27,7 +27,7 @@ _BOUND = re.compile(r"""[\w\s$.#*<>\[\],"'-]*?(?<![\w$])([\w$]++)[\s"']*+(?::|=(
 class Symbols:
     def __init__(self, sources: Sources, redactor: Redactor) -> None:
         self.files = sources.files
-        self._text = lru_cache(CACHED_FILES)(sources.text)
+        self.text = lru_cache(CACHED_FILES)(sources.text)
         self.rows = cache(lambda file: lines_of(redactor.text(sources.text(file) or "")))
         self.layout = cache(lambda file: Layout(self.rows(file), role_of(file)))
 
@@ -41,7 +41,7 @@ class Symbols:
     def search(self, text: str, files: Iterable[str]) -> Iterator[tuple[str, int]]:
         """List the lines that hold this text, as files and line numbers."""
         for file in files:
-            if text in (self._text(file) or ""):
+            if text in (self.text(file) or ""):
                 yield from ((file, line) for line, row in enumerate(self.rows(file), 1) if text in row)
 
     def definitions(self, name: str, files: Iterable[str]) -> Iterator[Passage]:
@@ -85,7 +85,7 @@ class Symbols:
             return [n for n, row in enumerate(rows, 1) if name in row and name in names_in(row[:MAX_ROW_CHARACTERS])]
 
         for file in files:
-            text = self._text(file) or ""
+            text = self.text(file) or ""
             if name in text and found_in(text.split("\n")):  # or it is not worth redacting
                 yield from ((file, line) for line in found_in(self.rows(file)))
 

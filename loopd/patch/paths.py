@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from loopd.patch.protected import Protection, folded, is_migration
+from loopd.patch.protected import Protection, folded, is_migration, lists_migrations
 from loopd.patch.values import Refused
 
 _MAX_NAME_BYTES = 200  # file systems allow 255, and a draft of the file has a longer name
@@ -42,7 +42,7 @@ def patchable(name: str, tree: Tree, may_be_new: bool) -> str:
             raise Refused("path", f"{label} cannot be created: it {why}.")
     elif _is_linked(tree.root, file):
         raise Refused("path", f"{label} is reached through a symbolic link.")
-    elif is_migration(file) and file not in tree.new_migrations:
+    elif is_migration(file) and file not in tree.new_migrations and not lists_migrations(file):
         why = "a database migration that is not newer than the last green commit, so databases may have run it"
         raise Refused("protected", f"{label} is protected: it is {why}. Add a new migration instead.")
     return file

@@ -55,8 +55,10 @@ _KINDS = tuple(_BUILT_IN)
 _FOLDERS = re.compile("(?:^|/)(?:" + "|".join(f"({folders})" for folders, _ in _BUILT_IN.values()) + ")/")
 _NAMES = re.compile("|".join(f"({names})" for _, names in _BUILT_IN.values()), re.DOTALL)
 _MIGRATIONS = re.compile(
-    r"(?:^|/)(?:migrations?|db/migrate|alembic|flyway|liquibase)(?=/)|(?:^|/)(?=v[\d._]+__[^/]*\.sql$)", re.IGNORECASE
+    r"(?i)(?:^|/)(?:(?:migrations?|db/migrate|alembic|flyway|liquibase)(?=/)|drizzle(?=/meta/|/[^/]*\.sql$)"
+    r"|(?=v[\d._]+__[^/]*\.sql$))"
 )
+_MIGRATION_LIST = re.compile(rf"_journal\.json|max_migration\.txt|index\.{_SCRIPT}|.*changelog-master\.\w+")
 
 
 def migration_folder(file: str) -> str | None:
@@ -67,6 +69,11 @@ def migration_folder(file: str) -> str | None:
 
 def is_migration(file: str) -> bool:
     return migration_folder(file) is not None
+
+
+def lists_migrations(file: str) -> bool:
+    """Tell whether a file among the migrations is the list to which some tools need each new one added."""
+    return bool(_MIGRATION_LIST.fullmatch(posixpath.basename(file)))
 
 
 def folded(path: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loopd import hidden
 from loopd.languages.language import lines_of
-from loopd.locate.bundle import Bundle, Excerpt, Passage, RunTime
+from loopd.locate.bundle import Bundle, Excerpt, Migrations, Passage, RunTime
 from loopd.redaction import Redactor
 from loopd.reports import trimming
 from loopd.reports.quoting import Quote, QuotedCode, clip, inline
@@ -52,6 +52,9 @@ class Page:
         ]
         self.diff, self.change_message = self._change(bundle)
         self.code = [self._code(passage) for passage in bundle.code]
+        self.culprits_files = [self.redact(file) for file in bundle.culprit.files] if bundle.culprit else []
+        self.migrations = [self._code(each.latest) for each in bundle.migrations]
+        self.migration_names = [self._names(each) for each in bundle.migrations]
         self.caught, self.returns = [Quote("", "")] * 2
         if bundle.run_time and bundle.run_time.traced_as in (EVERY_INVARIANT, *(each.id for each in failures)):
             self.caught, self.returns = self._run_time(bundle.run_time)
@@ -75,6 +78,8 @@ class Page:
             "Failures": [*first, self.calls, self.bodies, self.log, self.detail, *others, *self.other_calls],
             "What changed": [self.change_message, self.diff],
             "Suspect code": self.code,
+            "Migration files": self.migration_names,
+            "Latest migration": self.migrations,
             "At run time, in a traced re-run": [self.caught, self.returns],
             "Hint": [self.hint],
             _TRIED: self.tried,
@@ -88,6 +93,8 @@ class Page:
         yield [self.hint], 0.15
         yield self.tried[::-1], 0.2
         yield [self.diff], 0.15
+        yield self.migrations, 0.12
+        yield self.migration_names, 0.05
         yield [self.change_message, self.calls, self.caught], 0.1
         yield [*self.messages[1:5], self.log], 0.04
         yield [self.bodies, self.returns], 0.08
@@ -97,17 +104,20 @@ class Page:
         yield self.code[:3], 0.5
         yield [self.detail], 0.04
         yield self.code[3:], 0.2
-        yield [*self.messages, *self.tests, *self.code], 1
+        yield [*self.messages, *self.tests, *self.code, *self.migrations, *self.migration_names], 1
         yield [self.hint, *self.tried, self.change_message, self.diff], 1
         yield [self.calls, self.caught, self.returns, self.log, self.bodies, self.detail], 1
         yield self.other_calls, 1
 
     def _lay_out(self, preamble: str, max_chars: int) -> tuple[str, str]:
         sections, room = self._sections(), max_chars - len(preamble)
-        reserved = min(max_chars // 12, 800)  # to say what is left out
+        reserved = min(
+            max_chars // 12, 800 + sum(len(file) + 2 for file in self.culprits_files)
+        )  # for what is left out
         shown = self._share_out(sections, room - reserved, max_chars)
         cut = [part for parts in sections.values() for part in parts if shown.get(part, "") != whole(part)]
-        said = "\n".join([*map(self.redact, self.left_out), *([no_room_for(cut)] if cut else [])])
+        unseen = trimming.files_not_in(shown.get(self.diff, ""), self.culprits_files)
+        said = "\n".join([*unseen, *map(self.redact, self.left_out), *([no_room_for(cut)] if cut else [])])
         texts = {title: _joined(parts, shown) for title, parts in sections.items()}
         tried = _section(_TRIED, texts.pop(_TRIED))
         stable = preamble + "".join(_section(title, text) for title, text in texts.items())
@@ -136,6 +146,10 @@ class Page:
         if isinstance(excerpt, Passage):
             focus, note = next(iter(excerpt.lines), 0), clip(self.redact(excerpt.why), 160, 1)
         return QuotedCode(self.redact(excerpt.file), excerpt.start_line, self.redact(excerpt.text), focus, note)
+
+    def _names(self, migrations: Migrations) -> Quote:
+        others = f" (and {migrations.others} more)" if migrations.others else ""
+        return Quote(f"By name, with the latest last{others}", self.redact("\n".join(migrations.files)), 0)
 
     def _nearest_tests(self, tests: Sequence[Excerpt], failures: Sequence[Result]) -> list[Excerpt]:
         """Keep the invariants themselves, and their helpers as far as there is room."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from loopd.locate.bundle import Excerpt
 from loopd.reports.quoting import CUT, clip
+from loopd.text import count
 
 AROUND_CHARS = 70
 MAX_WORDS = 40
@@ -16,6 +17,7 @@ _LIBRARY_FRAMES = re.compile(rf"(?>(?:^[ \t]+(?:{_NODE_FRAME}|{_PYTHON_FRAME})(?
 _BOUND_METHOD = re.compile(r"(?m)^ \+ {4,}where (?:json = |[^\n]*?(?:<bound method |functools\.partial\())[^\n]*+\n")
 _CARETS = re.compile(r"(?m)^ {4,}+~*+\^[~^]*+\n")
 _FILE_DIFF = re.compile(r"^(?=--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+_NAMED_IN_A_DIFF = re.compile(r"^(?:--- a|\+\+\+ b)/(.*)", re.MULTILINE)
 _HUNK = re.compile(r"^(?=@@ -)", re.MULTILINE)
 
 
@@ -81,6 +83,13 @@ def without_carets(text: str) -> str:
 def without_bound_methods(message: str) -> str:
     """Drop the inner lines in which pytest explains the client's own methods."""
     return _BOUND_METHOD.sub("", message)
+
+
+def files_not_in(diff: str, files: Sequence[str]) -> list[str]:
+    """Give a line that names the files which are missing from this part of a diff, if there are any."""
+    shown = {name.rstrip("\t") for name in _NAMED_IN_A_DIFF.findall(diff)}
+    missing = [file for file in files if file not in shown]
+    return [f"The change to {count(len(missing), 'file')}: {', '.join(missing)}"] if missing else []
 
 
 def nearest_hunks(diff: str, code: Sequence[Excerpt], chars: int) -> tuple[str, int]:

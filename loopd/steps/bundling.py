@@ -9,7 +9,8 @@ from pathlib import Path
 
 from loopd import hidden
 from loopd.languages.postman import collection_in
-from loopd.locate.bundle import Bundle, Excerpt, SinceGreen, Tried
+from loopd.locate.bundle import Bundle, Culprit, Excerpt, SinceGreen, Tried
+from loopd.locate.migrations import with_migrations
 from loopd.locate.passages import with_passages
 from loopd.locate.run_time import with_run_time, with_values_masked
 from loopd.locate.scope import Scope, is_vendored
@@ -48,6 +49,7 @@ class BundleBuilder:
     def build(self, group: Group, iteration: int, tried: tuple[Tried, ...]) -> Bundle:
         began, view = time.monotonic(), group.view
         suspects, culprit = self.ranking.rank_group(group)
+        culprit = culprit and self._with_its_files(culprit, view)
         more = len(group.failures) - len(group.shown)
         left_out = (f"{count(more, 'more invariant')} with the same likely cause",) if more else ()
         hint = view.settings.config.fixer.hint or ""
@@ -63,6 +65,20 @@ class BundleBuilder:
         self.journal.emit(BundleBuilt(iteration=iteration, failures=findings, path=str(path), seconds=seconds))
         return bundle
 
+    def _with_its_files(self, culprit: Culprit, view: CodeView) -> Culprit:
+        """Name the files that it changed, and add to its diff those that it deleted from the service."""
+        changed = view.repo.changed_code(culprit.parent, culprit.commit)
+        files = [file for file in changed if file not in view.hidden_files and not view.new_files.is_hidden(file)]
+        gone = [file for file in files if file not in view.files and view.repo.blob(culprit.commit, file) is None]
+        own = [
+            file
+            for file in gone[:FILES_IN_A_DIFF]
+            if not (view.protection.why(file) or view.new_files.belongs_to_the_suite(file))
+        ]
+        return replace(
+            culprit, diff=culprit.diff + view.repo.diff(culprit.parent, culprit.commit, own), files=tuple(files)
+        )
+
     def _with_evidence(self, bundle: Bundle, view: CodeView) -> Bundle:
         """Add the change since the last green commit, the code to show, and what that code did at run time."""
         coverage = view.coverage or Coverage()
@@ -73,9 +89,13 @@ class BundleBuilder:
             bundle = self._with_change_since(good, bundle, view, scope)
         suite = SuiteSources(view.root)
         bundle = replace(bundle, tests=self._redacted(bundle.tests, suite))
-        bundle = with_passages(bundle, Symbols(view.sources, self.journal.redactor), scope)
+        symbols = Symbols(view.sources, self.journal.redactor)
+        bundle = with_passages(bundle, symbols, scope)
         if traced_as := hidden.visible_traces(bundle.failures, view.verdicts.results, coverage):
             bundle = with_run_time(bundle, coverage, traced_as[0], view.sources.files)
+        own = [file for file in view.migrations if not (scope.is_outside(file) or is_vendored(file))]
+        blamed = changed.intersection(bundle.culprit.files) if bundle.culprit else changed
+        bundle = with_migrations(bundle, symbols, frozenset(own), blamed)
         sent = [f"{call.url} {call.request_body}" for failure in bundle.failures for call in failure.exchanges]
         shown = [*sent, *(each.text for each in (*bundle.tests, *bundle.code))]
         return with_values_masked(bundle, hidden.masking("\n".join(map(suite.text, view.hidden_files)), shown))

@@ -30,20 +30,23 @@ class NewFiles:
             return why
         if self.repo.ignores(file):
             return "is ignored by git"
-        if (module := self._hidden_module(file)) and self.at_last_green(file) is None:
+        if (module := self._shadowed_module(file)) and self.at_last_green(file) is None:
             return f"would be imported in place of the module {module}, by the tests too"
         return None
 
     def belongs_to_the_suite(self, file: str) -> bool:
         """Tell this of a file that does not exist, by the nearest folder that does: all of that judges a patch."""
-        if hidden.covers(os.path.relpath(self.repo.root / file, self.settings.project), self.settings):
+        if self.is_hidden(file):
             return True
         for folder in PurePosixPath(file).parents[:-1]:
             if beside := [each for each in self.files if each.startswith(f"{folder}/")]:
                 return all(map(self.protection.why, beside)) and any(map(self.protection.is_judge, beside))
         return False
 
-    def _hidden_module(self, file: str) -> str | None:
+    def is_hidden(self, file: str) -> bool:
+        return hidden.covers(os.path.relpath(self.repo.root / file, self.settings.project), self.settings)
+
+    def _shadowed_module(self, file: str) -> str | None:
         """Name the standard or installed module that Python would no longer find, if there is one."""
         path, project = PurePosixPath(file), self.settings.from_root()
         module = path.parent if path.name == "__init__.py" else path.with_suffix("")

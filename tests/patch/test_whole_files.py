@@ -100,6 +100,10 @@ def test_only_a_migration_since_the_last_green_commit_can_be_edited(bench):
     edit = ("app/migrations/0001.py", LONG, LONG.replace("*", "+"))
     assert "Add a new migration" in bench.refusal(edit).reason
     assert bench.check(("app/migrations/0002.py", LONG))
+    bench.write("drizzle/meta/_journal.json", "[]")
+    bench.write("drizzle/0000_init.sql", "--")
+    assert bench.check(("drizzle/meta/_journal.json", "[1]"))
+    assert bench.refusal(("drizzle/0000_init.sql", "")).guard == "protected"
     bench.history = {"new_migrations": frozenset([edit[0]])}
     assert bench.check(edit)
 
