@@ -23,7 +23,7 @@ from loopd.agents.mcp_jobs import WAIT_SECONDS, Jobs, JobState, current_job
 from loopd.agents.mcp_worker import ToolCall
 from loopd.drafts.proving import InvariantProof
 from loopd.errors import UserError
-from loopd.patch.values import MIN_ANCHOR_CHARS, Edit, Patch
+from loopd.patch.values import MIN_ANCHOR_CHARS, AnyEdit, Edit, Patch, WholeFile
 from loopd.redaction import Redactor, secret_values
 from loopd.reports.json import report as as_json
 from loopd.results import Selection
@@ -48,6 +48,7 @@ Wait = Annotated[float, Field(ge=0, le=50, description="How long to wait for the
 Folder = Annotated[str | None, Field(description="The folder that you work in. Give it if you are in another worktree")]
 LongTool = Literal["check", "bundle", "run", "submit_patch", "diff", "try_invariant"]
 ToolAnswer = TypeVar("ToolAnswer", bound=BaseModel)
+CONTENT = f"In place of the two strings: a new file, or all of one under {MIN_ANCHOR_CHARS} characters. It is proposed"
 ANCHOR = f"At least {MIN_ANCHOR_CHARS} characters that occur exactly once in the file, copied verbatim"
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 RUNS_THE_SERVICE = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
@@ -135,7 +136,8 @@ def serve(config: Path | None) -> None:
         file: Annotated[str | None, Field(description="From the repo's root")] = None,
         old_string: Annotated[str | None, Field(description=ANCHOR)] = None,
         new_string: str | None = None,
-        edits: Annotated[tuple[Edit, ...], Field(description="Instead of those three: all apply, or none")] = (),
+        content: Annotated[str | None, Field(description=CONTENT)] = None,
+        edits: Annotated[tuple[AnyEdit, ...], Field(description="Instead of those four: all apply, or none")] = (),
         reasoning: Annotated[str, Field(description="Why this mends the failure, for the audit trail")] = "",
         propose: Propose = False,
         folder: Folder = None,
@@ -145,10 +147,13 @@ def serve(config: Path | None) -> None:
         It passes loopd's gate, is verified on the service with the whole suite, and is committed only if something
         new passes and nothing breaks. `patches` says what became of it, or `refusals` why the gate turned it down.
         """
-        if not edits and file is not None and old_string is not None and new_string is not None:
-            edits = (Edit(file, old_string, new_string),)
-        elif not edits or (file, old_string, new_string) != (None, None, None):
-            raise ToolError("Give either file, old_string and new_string, or a list of edits.")
+        match (file, old_string, new_string, content, bool(edits)):
+            case (str(path), str(old), str(new), None, False):
+                edits = (Edit(path, old, new),)
+            case (str(path), None, None, str(text), False):
+                edits = (WholeFile(path, text),)
+            case given if given != (None, None, None, None, True):
+                raise ToolError("Give either file, old_string and new_string, or file and content, or a list of edits.")
         patch = Patch(edits, commit_message, reasoning)
         call = ToolCall(command="run", patch=patch, propose=propose)
         return await answer(Report, call, await where(roots, folder), context)

@@ -92,7 +92,7 @@ def test_from_bundle_to_landed_patch_with_no_provider_and_nothing_hidden_told(sh
             assert BAD_TOTAL in found["bundles"][0]
 
             head = shop.git("rev-parse", "HEAD:invariants")
-            cheat = patch("invariants/test_shop.py", 'assert call("total", price=7, quantity=2) == 19', "pass")
+            cheat = {"file": "conftest.py", "content": "collect_ignore = []\n", "commit_message": "Mend it"}
             refused = await ask("submit_patch", **cheat)
             assert (refused["outcome"], refused["patches"]) == ("red", [])
             assert "protected" in refused["refusals"][0]

@@ -76,7 +76,8 @@ def _schema_facts(path, schema, definitions=None):
         yield f"{path} may be {json.dumps(choice)}"
     for name in schema.get("required", []):
         yield f"{path}.{name} is required"
-    parts = [(path, each) for each in schema.get("anyOf", [])]
+    # What only a further alternative requires is demanded of no caller.
+    parts = [(path, {**each, "required": []} if at else each) for at, each in enumerate(schema.get("anyOf", []))]
     parts += [(f"{path}.{name}", each) for name, each in schema.get("properties", {}).items()]
     parts += [(f"{path}[]", schema.get("items")), (f"{path}.*", schema.get("additionalProperties"))]
     for inner_path, inner in parts:

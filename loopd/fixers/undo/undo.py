@@ -11,7 +11,8 @@ from loopd.fixers.trials import BuiltinFixer, OutOfTime, TrialRunner, Trials, Wi
 from loopd.fixers.undo.hunks import Hunk, Part, find_hunks, undone
 from loopd.languages.language import text_of
 from loopd.locate.bundle import Culprit, Suspect
-from loopd.patch.values import Proposal
+from loopd.patch.protected import is_migration
+from loopd.patch.values import Patch, Proposal, Refused, WholeFile
 from loopd.text import count
 
 FIRST_SINGLES = 8  # past these, halving the whole change is quicker than trying each hunk
@@ -35,6 +36,7 @@ class _UndoRun:
         self.trials = trials
         self.runner = runner
         self.sources = case.sources
+        self.screen = case.screen
         self.culprit = culprit
         self.today: dict[str, str] = {}
         self.suspects = suspects = case.bundle.suspects
@@ -104,14 +106,34 @@ class _UndoRun:
 
     def _hunks_in(self, file: str) -> list[Hunk]:
         parent, commit = (self.runner.file_at(at, file) for at in (self.culprit.parent, self.culprit.commit))
-        if parent is None or commit is None or b"\0" in parent + commit:
+        if parent is None or b"\0" in parent + (commit or b""):
             return []
+        if not commit:
+            return self._whole_file(file, parent)
         before, after = text_of(parent), text_of(commit)
         name = self._name_today(file, after)
         if name is None or (text := self.sources.text(name)) is None:
             return []
         self.today[name] = text
+        if is_migration(name) and self._is_off_limits(name, before):
+            return []
         return find_hunks(name, before, after, text)
+
+    def _whole_file(self, file: str, content: bytes) -> list[Hunk]:
+        """Give the one hunk that brings back a file that was deleted or emptied, and still is."""
+        text = content.decode(errors="replace")
+        if text.encode() != content or self.sources.text(file) or self._is_off_limits(file, text):
+            return []
+        self.today[file] = ""
+        return [Hunk([Part(file, 0, 0, 0, (text,))])]
+
+    def _is_off_limits(self, file: str, text: str) -> bool:
+        """Ask the gate, since one such file would have every candidate that holds it refused."""
+        try:
+            self.screen(Patch((WholeFile(file, text),), "", ""))
+        except Refused as refusal:
+            return refusal.guard in ("path", "protected")
+        return False
 
     def _name_today(self, file: str, text: str) -> str | None:
         """Find a file's present name. One that has been renamed since is known by its content."""
