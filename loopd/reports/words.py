@@ -43,6 +43,7 @@ STAGES = {
     "retry": "Retried",
     "patch": "Verified the patch",
     "proof": "Verified the patch again",
+    "upgrade": "Verified the patch on a database that was migrated before",
     "control": "Re-ran without the patch",
     "last-green": "Tried the last green commit",
     "landing": "Verified what would land",

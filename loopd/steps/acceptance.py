@@ -22,6 +22,7 @@ from loopd.steps.attempts import Attempt, Decision
 from loopd.steps.claim import Claim, has_moved_on
 from loopd.steps.intent import WHAT_TO_DO, Intent
 from loopd.steps.loaded_code import require_patch_is_loaded
+from loopd.steps.migration_proof import NO_WAY_BACK, MigrationProof
 from loopd.steps.observations import FAILURES, Observation
 from loopd.steps.ranking import Ranking
 from loopd.steps.reply_check import ReplyCheck
@@ -58,6 +59,7 @@ class Acceptance:
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
+        self._migrations = MigrationProof(self.repo, self.verifier)
 
     def decide(self, attempt: Attempt, before: Verdicts) -> Decision:
         """Make a new patch live, and say whether it stays."""
@@ -65,6 +67,8 @@ class Acceptance:
         claim = Claim(f"{attempt.commit}^", attempt.commit, before, before, [attempt])
         if not abilities(self.config.target).takes_patches:
             return self._fails_require(claim) or Decision(True, CANNOT_DEPLOY)
+        if self._migrations.cannot_be_tried(claim):
+            return self._fails_require(claim) or Decision(True, NO_WAY_BACK)
         try:
             return self._judge(self._rule_out_bad_luck(self._first_pass(claim, "patch")))
         except (WillNotStart, SuiteBroken) as error:
@@ -114,6 +118,9 @@ class Acceptance:
             return replace(refusals.made_no_difference(proved, lead, evidence), evidence=evidence)
         if refusal := self._does_harm(proved):  # the further passes may have shown more
             return replace(refusal, evidence=evidence)
+        upgrade = self._migrations.prove(proved, self.ranking.current_view().greens)
+        if upgrade.problem:
+            return self._refusal(upgrade.problem)
 
         needs = frozenset(each for each, cause in unmended.items() if cause == "unsure")
         if START in proved.mended:  # no invariant ran before it, so none could be seen to break
@@ -123,6 +130,7 @@ class Acceptance:
         advice = review.advice if hold == review.hold else ""
         if not hold and claim.attempts[0].strategy == "undo" and self.config.fixer.undo == "propose":
             hold = f'it undoes part of a change, and fixer.undo is "propose". {WHAT_TO_DO}'
+        hold = f"{upgrade.account}\n{hold}".strip()
         names = hidden.names([proved.after.by_id[each] for each in proved.mended])
         reason = f"now passes: {names}" if proved.mended & proved.after.passing else f"the failure moved on in {names}"
         return Decision(

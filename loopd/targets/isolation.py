@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from loopd.config.load import Settings
@@ -22,6 +23,7 @@ from loopd.targets import bytecode
 from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
 from loopd.targets.go import GoToolchain
+from loopd.targets.kept_data import KeptData, NoEarlierDatabase, sqlite_files
 from loopd.targets.sandboxing import private_temp, remove_private_temp, with_dependencies
 from loopd.targets.shell import Shell, database_server, expand
 from loopd.targets.target import Code
@@ -65,6 +67,12 @@ class Isolation:
                 # A patch may have left something in the worktree, such as among its dependencies.
                 code = replace(code, commit=snapshot.take(self.repo).commit)
                 yield self._in_worktree(stack, code, url, placeholders, confined=self.sandbox.has_run_a_patch)
+            elif code.migrated_from:
+                self.admit(code)
+                yield self._upgraded(stack, code, url, placeholders)
+            elif code.starts_empty:
+                self.admit(code)
+                yield self._from_nothing(stack, code, url, placeholders)
             else:
                 self.admit(code)
                 yield self._in_worktree(stack, code, url, placeholders, confined=True)
@@ -126,10 +134,54 @@ class Isolation:
     def _in_worktree(
         self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str], confined: bool
     ) -> Environment:
+        environment, version = self._built(stack, code, url, placeholders, confined)
+        if self.target.start:
+            self.reset_data(environment)
+        if self.target.prepare:
+            self._prepare(self.target.prepare, version, environment)
+        return environment
+
+    def _upgraded(self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str]) -> Environment:
+        """Prepare one database twice, as a deployment does: by the earlier commit, and then by this code."""
+        placeholders, prepare = placeholders | self._fresh_database(stack, ""), self.target.prepare or ""
+        kept = KeptData(Path(stack.enter_context(TemporaryDirectory(prefix="loopd-data-"))))
+        try:
+            with ExitStack() as earlier:
+                environment, _ = self._built(earlier, Code(code.migrated_from), url, placeholders, confined=True)
+                with kept.saving([environment.tree, private_temp(environment.tree)]):
+                    self.reset_data(environment)
+                    self._run_step("target.prepare", prepare, environment)
+        except WillNotStart:
+            raise NoEarlierDatabase("that commit's own build or target.prepare fails") from None
+        if not (self._databases or self.data.reset or kept.holds_sqlite or self._copied_databases(environment)):
+            raise NoEarlierDatabase("target.prepare wrote no SQLite file there, and [data] names no database")
+        environment, _ = self._built(stack, code, url, placeholders, confined=True)
+        kept.put_back()
+        self._run_step("target.prepare", prepare, environment)
+        return environment
+
+    def _from_nothing(self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str]) -> Environment:
+        placeholders = placeholders | self._fresh_database(stack, "", is_empty=True)
+        environment, _ = self._built(stack, code, url, placeholders, confined=True)
+        for path in self._copied_databases(environment):
+            path.unlink()
+            path.with_name(f"{path.name}-wal").unlink(missing_ok=True)
+        self.reset_data(environment)
+        self._run_step("target.prepare", self.target.prepare or "", environment)
+        return environment
+
+    def _copied_databases(self, environment: Environment) -> list[Path]:
+        return sqlite_files([environment.tree / file for file in self.workspace.scratch().untracked.copies])
+
+    def _built(
+        self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str], confined: bool
+    ) -> tuple[Environment, str]:
+        """Check the code out and build it, with a database unless it is given one. Also name its version."""
         tree = self._check_out(code)
         stack.callback(remove_private_temp, tree)
         version = self._version(code, confined and self.sandbox.is_on)
-        placeholders = placeholders | self._fresh_database(stack, version)
+        if "database" not in placeholders:
+            placeholders = placeholders | self._fresh_database(stack, version)
         environment = self.shell.unconfined_environment(tree, url, **placeholders)
         if confined:
             environment = with_dependencies(self.sandbox.around(environment), self.workspace.scratch())
@@ -141,11 +193,7 @@ class Isolation:
         environment = self._go.set_up(environment, code.traced)
         if self.target.build:
             self._build(self.target.build, version, environment)
-        if self.target.start:
-            self.reset_data(environment)
-        if self.target.prepare:
-            self._prepare(self.target.prepare, version, environment)
-        return environment
+        return environment, version
 
     def _check_out(self, code: Code) -> Path:
         scratch = self.workspace.scratch()
@@ -166,7 +214,7 @@ class Isolation:
         limits = trial and (sorted(trial.added), trial.enforced, trial.watched)
         return hashlib.sha256(repr((contents, limits)).encode()).hexdigest()
 
-    def _fresh_database(self, stack: ExitStack, version: str) -> dict[str, str]:
+    def _fresh_database(self, stack: ExitStack, version: str, is_empty: bool = False) -> dict[str, str]:
         """Make the pass's database, and give the placeholders that name it."""
         if not (server := database_server(self.settings)):
             return {}
@@ -177,7 +225,7 @@ class Isolation:
 
             note = DATABASES_NOTE + self.shell.run_id
             self._databases = Databases(server, self.data.template, self.ledger, note, self.shell.seconds)
-        name = stack.enter_context(self._databases.fresh(version))
+        name = stack.enter_context(self._databases.fresh(version, is_empty))
         return {"database": name, "database_url": server.naming(name)}
 
     def _with_its_database_only(self, stack: ExitStack, environment: Environment) -> Environment:

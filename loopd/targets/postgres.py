@@ -73,11 +73,11 @@ class Databases:
         return version in self._prepared
 
     @contextmanager
-    def fresh(self, version: str) -> Iterator[str]:
+    def fresh(self, version: str, is_empty: bool = False) -> Iterator[str]:
         """Give the name of a new database: a copy of the one kept for this version, else of data.template."""
         if version in self._prepared:
             source = self._prepared[version] = self._prepared.pop(version)
-        elif self.template:
+        elif self.template and not is_empty:
             # Copied once, since its owner may change it, or connect to it, while we run.
             source = self._seed = self._seed or self._create(self.template)
         else:
