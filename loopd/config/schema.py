@@ -268,7 +268,7 @@ class ProviderConfig(Section):
     """
     timeout: Seconds = 180
     """The time limit for one answer, retries included."""
-    max_prompt_chars: Annotated[int, Field(ge=2000)] = 48_000
+    max_prompt_chars: Annotated[int, Field(ge=2000)] = 300_000
     """The limit on instructions, evidence, later turns and schema together. At least 2,000."""
     max_output_tokens: Count = 8192
     """The limit on a reply, thinking included. If it is not set, a cut-off reply is retried with 32,000."""
@@ -305,7 +305,7 @@ class GateConfig(Section):
     """Files in which a patch that weakens a check is refused."""
     allow: tuple[Rule, ...] = ()
     """Rules that only record a patch, and do not refuse it."""
-    max_changed_lines: Count = 80
+    max_changed_lines: Count = 200
     """The limit on a patch's added and removed lines together."""
 
 

@@ -7,8 +7,10 @@ from typing import Protocol
 from loopd.locate.bundle import Bundle
 from loopd.locate.sources import Sources
 from loopd.patch.values import Patch, Proposal
+from loopd.reports.trial import TrialReport
 
 Check = Callable[[Patch], Mapping[str, bytes]]  # gives the patched files, or raises Refused
+Trial = Callable[[Mapping[str, bytes]], TrialReport]  # runs the suite with those files, or raises Refused
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,13 @@ class Case:
     screen: Check  # the same gate, unrecorded, for candidates that may never be proposed
     doubt: Callable[[Mapping[str, bytes]], str] = lambda _: ""  # why these patched files could only be proposed
     meanwhile: Callable[[], None] = lambda: None  # work for the time that a provider spends waiting
+    tests: frozenset[str] = frozenset()  # the visible tests and their helpers, which may be read but not patched
+    trial: Trial | None = None  # None where a patch cannot be run in the scratch worktree
+    is_last: bool = False  # no iteration follows
+
+    @property
+    def readable(self) -> Sources:
+        return Sources(self.sources.root, self.sources.files | self.tests)
 
 
 class StaleInvariant(Exception):

@@ -38,8 +38,8 @@ Sections = Mapping[str, Sequence[Part]]
 class Page:
     """A bundle that is redacted once, and can then be laid out at any size."""
 
-    def __init__(self, bundle: Bundle, redactor: Redactor) -> None:
-        self.redactor, self.redact = redactor, redactor.text
+    def __init__(self, bundle: Bundle, redactor: Redactor, log_chars: int = LOG_CHARS) -> None:
+        self.redactor, self.redact, self._log_chars = redactor, redactor.text, log_chars
         self.left_out = list(bundle.left_out)
         failures = hidden.visible(bundle.failures)
         self.tests = [self._code(excerpt) for excerpt in self._nearest_tests(bundle.tests, failures)]
@@ -187,7 +187,7 @@ class Page:
         """Quote the leading failure's calls, their bodies, the log, and whatever else its runner had to say."""
         source = "\n".join(each.text for each in self.tests)
         calls = [f"{number}: {self._call(exchange)}" for number, exchange in enumerate(result.exchanges, 1)]
-        log = "" if result.id == START else self._trace(trimming.without_carets(result.log), LOG_CHARS, 0)
+        log = "" if result.id == START else self._trace(trimming.without_carets(result.log), self._log_chars, 0)
         detail = trimming.without_carets(result.detail)
         told = f"{result.message}\n{source}\nTraceback (most recent call last):"
         rows = (row.strip().removeprefix("AssertionError: ") for row in detail.split("\n"))

@@ -29,6 +29,7 @@ RESULTS = {
     "declined": "says that this cannot be fixed in code",
     "stale": "says that the invariant is stale",
     "asked": "asked to see more",
+    "trial": "tried a patch",
     "retry": "will be asked again",
     "error": "failed",
     "nothing": "found nothing",

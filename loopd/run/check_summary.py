@@ -85,7 +85,7 @@ def _culprits(record: Record, broken: set[str]) -> Iterator[BreakingCommit]:
 def _tried(record: Record) -> Iterator[FailedTry]:
     run_id, patches = record.start.run_id, {patch.tried.number: patch.tried for patch in record.patches}
     for event in record.events:
-        if isinstance(event, e.ProviderTried) and event.result not in ("patch", "asked", "retry"):
+        if isinstance(event, e.ProviderTried) and event.result not in ("patch", "asked", "trial", "retry"):
             reason = words.RESULTS[event.result] + (f": {event.reason}" if event.reason else "")
             yield FailedTry(run_id=run_id, provider=event.provider, reason=one_line(reason))
         elif isinstance(event, e.PatchSettled) and event.status == "reverted" and (patch := patches.get(event.number)):

@@ -23,6 +23,7 @@ from loopd.steps.diagnosis import Diagnoser
 from loopd.steps.intent import Intent
 from loopd.steps.landing import Lander
 from loopd.steps.messages import commit_message
+from loopd.steps.provider_trials import ProviderTrials
 from loopd.steps.ranking import Ranking
 from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.reply_check import ReplyCheck
@@ -59,6 +60,7 @@ class Fixing:
 
         self._ranking, self._gate = ranking, Gate(config.gate, journal.emit)
         self._trials = ScratchTrialRunner(repo, runner, context.budget, ranking.current_view, bisector.seconds)
+        self._provider_trials = ProviderTrials(verifier, recorded, context.budget)
         self._diagnoser = Diagnoser(ranking, bundles, verifier, intent, self._gate, config, replies.gather)
         self._require = Require(config.commands.require, repo, context.target, context.shell, journal)
         self._acceptance = Acceptance(
@@ -124,8 +126,10 @@ class Fixing:
         if self._request.patch:
             fixer, cap = Submitted(self._request.patch, self._journal.emit), 1
         attempts = Attempts(self._context.repo, self._context.workspace, self._gate, self._journal)
+        has_trials = can_try_patches and self._context.abilities.starts_each_pass
+        diagnoser = replace(self._diagnoser, trials=self._provider_trials if has_trials else None)
         lander = self._lander(self._context.abilities.takes_patches)
-        return Loop(self._diagnoser, fixer, attempts, self._acceptance, lander, cap)
+        return Loop(diagnoser, fixer, attempts, self._acceptance, lander, cap)
 
     def _lander(self, verifies: bool) -> Lander:
         context, hold = self._context, "the run was asked only to propose" if self._request.propose else ""

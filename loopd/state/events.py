@@ -149,7 +149,7 @@ class BundleBuilt(Event):
 class ProviderTried(Event):
     provider: str
     model: str = ""
-    result: Literal["patch", "refused", "declined", "asked", "retry", "error", "nothing", "stale"]
+    result: Literal["patch", "refused", "declined", "asked", "trial", "retry", "error", "nothing", "stale"]
     reason: str = ""
     seconds: float = 0
     input_tokens: int = 0

@@ -7,18 +7,21 @@ from functools import cached_property
 
 from loopd import hidden
 from loopd.config.load import BASELINE_FILE, Settings
+from loopd.languages import role_of
 from loopd.locate import history
 from loopd.locate.bundle import Excerpt, Suspect
 from loopd.locate.rank import Ranker
 from loopd.locate.sources import Sources
 from loopd.patch.paths import Tree
-from loopd.patch.protected import Protection, is_migration
+from loopd.patch.protected import Protection, is_migration, matcher
+from loopd.redaction import is_secret_file
 from loopd.repo.git import LOG_FILE, REGULAR_MODES, Change, Repo
 from loopd.repo.scratch import Scratch
 from loopd.results import Results, Selection
 from loopd.steps.new_files import NewFiles
 from loopd.steps.verdicts import Verdicts
 from loopd.suites.protected_files import protected_files
+from loopd.suites.selecting import is_under
 from loopd.suites.source import source_of
 from loopd.trace.coverage import Coverage
 
@@ -61,6 +64,7 @@ class CodeView:
             {*found.own, *found.hidden_files, *helpers, *self._own_files()}, config.gate.protected
         )
         self.new_files = NewFiles(repo, settings, self.files, self.protection, self.at_last_green)
+        self._suite_files = found.own | helpers
         self._recent: dict[tuple[str, str], dict[str, frozenset[int]]] = {}
 
     def enter(self) -> None:
@@ -88,6 +92,20 @@ class CodeView:
 
     def at_last_green(self, file: str) -> bytes | None:
         return next((data for green in self.greens if (data := self.repo.file(green, file)) is not None), None)
+
+    @cached_property
+    def visible_tests(self) -> frozenset[str]:
+        """List the tests, with their helpers and data, that a fixer may read: the suite's and the project's others."""
+        is_listed = matcher(self.settings.config.gate.protected, "gate.protected")
+        project = self.settings.from_root()
+        return frozenset(
+            file
+            for file in self.files - self.sources.files - self.hidden_files - {*self._own_files()}
+            if file in self._suite_files or (is_under(file, project) and self.protection.why(file) == "a test")
+            if not is_listed(file) and not is_secret_file(file.lower())
+            # A hidden invariant may load a snapshot or a data file without naming it.
+            if not self.hidden_files or role_of(file) == "code"
+        )
 
     @cached_property
     def judges(self) -> frozenset[str]:

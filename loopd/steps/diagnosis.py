@@ -15,6 +15,7 @@ from loopd.steps.bundling import BundleBuilder
 from loopd.steps.intent import Intent
 from loopd.steps.loaded_code import require_no_strays
 from loopd.steps.proof import required
+from loopd.steps.provider_trials import ProviderTrials
 from loopd.steps.ranking import Group, Ranking
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
@@ -30,6 +31,7 @@ class Diagnoser:
     gate: Gate
     config: Config
     gather_replies: Callable[[Verdicts], None]
+    trials: ProviderTrials | None = None
 
     def next_group(self, verdicts: Verdicts, skip: Collection[str], for_a_fixer: bool = True) -> Group | None:
         """Give the next group of failures. A fixer gets none that a marked commit meant to cause."""
@@ -60,7 +62,10 @@ class Diagnoser:
             return self.intent.doubt(ids, view.change_to(contents))
 
         meanwhile = partial(self._meanwhile, group, len(tried))
-        return Case(bundle, view.sources, check, partial(check, record=False), doubt, meanwhile)
+        trial = partial(self.trials.run, group) if self.trials else None
+        is_last = iteration == self.config.loop.max_iterations
+        screen = partial(check, record=False)
+        return Case(bundle, view.sources, check, screen, doubt, meanwhile, view.visible_tests, trial, is_last)
 
     def _meanwhile(self, group: Group, earlier_patches: int) -> None:
         """While a provider thinks, make the unpatched passes that a proof needs. The last must follow the patch."""

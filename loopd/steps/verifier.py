@@ -47,6 +47,8 @@ class Verifier:
     base: Callable[[], str]  # the snapshot, taken when first wanted
     in_worktree: bool  # whether a re-run happens in the scratch worktree
     noisy: bool = False  # some invariant has given both results on one version of the code
+    # By tree: a fixer's trial that may stand for the first pass on that code, with the seconds that it took.
+    spare_trials: dict[str | None, tuple[Verdicts, float]] = field(default_factory=dict)
     _latest: dict[str | None, Verdicts] = field(default_factory=dict)  # by commit
     _credentials: set[str] = field(default_factory=set)  # seen in traffic; kept for the passes that record none
 
@@ -82,6 +84,9 @@ class Verifier:
 
     def patched(self, commit: str, stage: str) -> Verdicts:
         """Make the first pass on patched code."""
+        if trial := self.spare_trials.pop(self.last_green_check.repo.resolve(commit, "tree"), None):
+            verdicts, seconds = trial
+            return self._keep(self._record(replace(verdicts, commit=commit), stage, seconds))
         return self._keep(self.run(Code(commit), stage))
 
     def again(self, verdicts: Verdicts, stage: str) -> Verdicts:
@@ -202,16 +207,23 @@ class Verifier:
         self.noisy = self.noisy or bool(verdicts.intermittent)
         return verdicts
 
-    def _pass(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
+    def observe(self, code: Code, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
+        """Make one pass, and neither keep it nor store it."""
         self.budget.spend_suite_run()
         self.journal.emit(Progress(text="Running the invariants"))
-        began = time.monotonic()
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
-        verdicts = replace(verdicts, results=self._without_secrets(verdicts))
+        results = self._without_secrets(verdicts)
+        return replace(verdicts, results=results, observations=(Observation(results, whole=only is None),))
+
+    def _pass(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
+        began = time.monotonic()
+        verdicts = self.observe(code, only, todays_suite)
+        return self._record(verdicts, stage, time.monotonic() - began)
+
+    def _record(self, verdicts: Verdicts, stage: str, seconds: float) -> Verdicts:
         findings = tuple(finding(result, exchanges=True) for result in verdicts.reported)
-        seconds = round(time.monotonic() - began, 3)
-        self.journal.emit(Verified(stage=stage, commit=code.commit, seconds=seconds, findings=findings))
-        return replace(verdicts, observations=(Observation(verdicts.results, whole=only is None),))
+        self.journal.emit(Verified(stage=stage, commit=verdicts.commit, seconds=round(seconds, 3), findings=findings))
+        return verdicts
 
     def _without_secrets(self, verdicts: Verdicts) -> Results:
         """Take out of each failure the credentials that only its traffic shows to be such."""

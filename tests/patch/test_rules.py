@@ -271,7 +271,7 @@ BAD = {
         "a script tag": ("page.html", "</h1>", '</h1><script src="//collector.invalid/a.js"></script>'),
     },
     "size": {
-        "many lines": py("fee += 0\n" * 80),
+        "many lines": py("fee += 0\n" * 200),
         "one huge line": py(f"name = '{'x' * 17_000}'"),
     },
     "weakening": {

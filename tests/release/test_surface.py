@@ -25,6 +25,8 @@ CHANGED_ON_PURPOSE = {
     'config.fixer.undo = "land"',
     'config.loop.compare = "report"',
     'config.target.sandbox = "auto"',
+    "config.gate.max_changed_lines = 80",
+    "config.providers.*.max_prompt_chars = 48000",
 }
 
 FIXTURES_AND_MARKER = """\

@@ -45,7 +45,7 @@ def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> http
         timeout=client.timeout,
         max_retries=0,
     )
-    contents = [_marked_for_the_cache(question.turns[0], question.stable_chars), *question.turns[1:]]
+    contents = _marked_for_the_cache(question)
     request: dict[str, Any] = {
         "model": endpoint.model,
         "system": question.system,
@@ -63,10 +63,14 @@ def _send(endpoint: Endpoint, question: Question, client: httpx2.Client) -> http
         return error.response
 
 
-def _marked_for_the_cache(text: str, stable_chars: int | None) -> list[dict[str, object]]:
-    """Mark the part that the next try repeats, and the whole, which each later turn of this try repeats."""
-    parts = (text[:stable_chars], text[stable_chars:]) if stable_chars else (text,)
-    return [{"type": "text", "text": part, "cache_control": {"type": "ephemeral"}} for part in parts if part]
+def _marked_for_the_cache(question: Question) -> list[list[dict[str, object]]]:
+    """Mark the part that a new conversation would repeat, the whole first turn, and the end. Four are allowed."""
+    first, cut = question.turns[0], question.stable_chars or 0
+    texts = [[part for part in (first[:cut], first[cut:]) if part], *([text] for text in question.turns[1:])]
+    contents: list[list[dict[str, object]]] = [[{"type": "text", "text": text} for text in turn] for turn in texts]
+    for block in (*contents[0], *contents[-1]):
+        block["cache_control"] = {"type": "ephemeral"}
+    return contents
 
 
 def _read(body: object) -> Completion:

@@ -26,6 +26,7 @@ MIN_OUTPUT_TOKENS = 1024
 RAISED_OUTPUT_TOKENS = 32_000
 MAX_REASON_CHARS = 1000
 CHARS_PER_TOKEN = 4
+PROOF_SHARE = 0.15  # of a run's time, which is left for proving the patch
 
 _ADAPTERS = {"openai": "openai_chat", "anthropic": "anthropic_messages"}
 _importing = threading.Lock()  # the SDKs share dependencies, and two threads could each see them half imported
@@ -65,6 +66,7 @@ class ModelClient:
         self.unusable = endpoint.unusable
         self._completion: Completion | None = None
         self._seconds = 0.0
+        self._latest = (0, 0, 0.0)  # the tokens that the latest completion read and wrote, and its seconds
 
     def ask(self, dialogue: Dialogue, meanwhile: Callable[[], None]) -> Completion | None:
         """Get a completion, whose outcome the caller then records. If there is none, record why and give None."""
@@ -103,7 +105,7 @@ class ModelClient:
         return completion
 
     def record(
-        self, result: Literal["patch", "refused", "declined", "stale", "asked", "retry", "error"], reason: str
+        self, result: Literal["patch", "refused", "declined", "stale", "asked", "trial", "retry", "error"], reason: str
     ) -> ProviderTried:
         """Emit what came of the latest request, with what it cost."""
         completion = self._completion or Completion("", "", 0, 0)
@@ -120,6 +122,17 @@ class ModelClient:
         self._completion, self._seconds = None, 0
         self.emit(event)
         return event
+
+    def is_nearly_spent(self, more_chars: int) -> bool:
+        """Tell whether the budget may end with the next two requests, if they add this much to the latest."""
+        budget, (read, written, seconds) = self.budget, self._latest
+        limits, read = budget.limits, read + written + more_chars // CHARS_PER_TOKEN
+        cost = self._cost(read, written) or 0
+        return (
+            budget.tokens + 2 * (read + written) >= limits.tokens
+            or (limits.money is not None and budget.money + 2 * cost >= limits.money)
+            or budget.seconds_left() <= 2 * seconds + PROOF_SHARE * limits.seconds
+        )
 
     def _deadline(self) -> float:
         return time.monotonic() + min(self.endpoint.timeout, self.budget.deadline - time.monotonic())
@@ -155,6 +168,7 @@ class ModelClient:
         # A server that reports no usage must not escape the budget.
         read = completion.input_tokens or question.chars // CHARS_PER_TOKEN
         written = completion.output_tokens or len(completion.text) // CHARS_PER_TOKEN
+        self._latest = read, written, self._seconds
         self.budget.spend_tokens(read + written, self._cost(read, written))
 
     def _cost(self, input_tokens: int, output_tokens: int) -> float | None:

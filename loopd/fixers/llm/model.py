@@ -2,25 +2,20 @@
 
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from loopd.budget import Budget
-from loopd.fixers.llm import reply
 from loopd.fixers.llm.client import ModelClient, explain, load_adapter, with_newer_cap
-from loopd.fixers.llm.conversation import Conversation
 from loopd.fixers.llm.failures import RequestFailed
 from loopd.fixers.llm.form import Answer, Form
 from loopd.fixers.llm.messages import Question
+from loopd.fixers.llm.patching import Patching
 from loopd.fixers.llm.presets import Endpoint
-from loopd.fixers.provider import Case, StaleInvariant
+from loopd.fixers.provider import Case
 from loopd.patch.values import Proposal, Refused
 from loopd.redaction import Redactor
 from loopd.state.events import Emit
-
-T = TypeVar("T")
 
 PING_SECONDS = 60
 PING_TOKENS = 16
@@ -33,6 +28,7 @@ class Model:
         self.endpoint = endpoint
         self._redactor = redactor
         self._client = ModelClient(endpoint, redactor, budget, emit)
+        self._patching: dict[tuple[str, ...], Patching] = {}  # by the failures' ids
 
     def warm(self) -> None:
         """Start to import its SDK, in the background."""
@@ -47,54 +43,28 @@ class Model:
             threading.Thread(target=load, name=f"warm {self.endpoint.name}", daemon=True).start()
 
     def propose(self, case: Case) -> Proposal | None:
-        conversation = Conversation(case, self._redactor)
-
-        def read(text: str) -> Proposal | reply.CannotFix | None:
-            match conversation.parse(text):
-                case reply.Read(names):
-                    conversation.show(names)
-                    self._client.record("asked", f"It asked to see {', '.join(names)}")
-                    return None
-                case reply.CannotFix(reason) as declined:
-                    self._client.record("declined", reason)
-                    return declined
-                case reply.Stale(reason):
-                    raise StaleInvariant(self._client.record("stale", reason).reason)
-                case patch:
-                    message, reasoning = map(self._redactor.text, (patch.commit_message, patch.reasoning))
-                    patch = replace(patch, commit_message=message, reasoning=reasoning)
-                    proposal = Proposal(patch, case.check(patch), self.endpoint.name)
-                    self._client.record("patch", "")
-                    return proposal
-
-        answer = self._ask(conversation, read, case.meanwhile)
-        return answer if isinstance(answer, Proposal) else None
+        ids = tuple(failure.id for failure in case.bundle.failures)
+        if ids not in self._patching or not self._patching[ids].goes_on_with(case):
+            self._patching[ids] = Patching(self._client, case)
+        return self._patching[ids].propose()
 
     def ask_for(self, shape: type[Answer], system: str, *turns: str) -> Answer | None:
         """Ask for JSON of this shape. The turns are the user's and the model's in turn, and are redacted here.
 
-        Each request is emitted as ProviderTried, whose reason says why there is no answer.
+        It may correct one refused reply. Each request is emitted as ProviderTried, which says why there is no answer.
         """
         form = Form(shape, system, turns, self._redactor)
-        if (answer := self._ask(form, form.read, lambda: None)) is not None:
-            self._client.record("patch", "")
-        return answer
-
-    def _ask(
-        self, dialogue: Conversation | Form[Any], read: Callable[[str], T | None], meanwhile: Callable[[], None]
-    ) -> T | None:
-        """Ask until `read` gives an answer. The model may correct one refused reply."""
-        refused_before = False
-        while completion := self._client.ask(dialogue, meanwhile):
+        for _ in range(2):
+            if not (completion := self._client.ask(form, lambda: None)):
+                break
             try:
-                if (answer := read(completion.text)) is not None:
-                    return answer
+                answer = form.read(completion.text)
             except Refused as refusal:
                 self._client.record("refused", refusal.reason)
-                if refused_before:
-                    break
-                refused_before = True
-                dialogue.refuse(completion.text, refusal)
+                form.refuse(completion.text, refusal)
+            else:
+                self._client.record("patch", "")
+                return answer
         return None
 
 

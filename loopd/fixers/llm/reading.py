@@ -1,121 +1,223 @@
 """This module finds what a model asks to see, and says what it leaves out."""
 
+import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from itertools import groupby, islice
 
+from loopd.fixers.llm.members import Members
+from loopd.fixers.provider import Case
+from loopd.languages import role_of
 from loopd.locate.bundle import Passage
 from loopd.locate.scope import is_vendored
-from loopd.locate.sources import Sources
 from loopd.locate.symbols import Symbols
 from loopd.redaction import Redactor
 from loopd.reports.prompt import Part
 from loopd.reports.quoting import Quote, QuotedCode, clip
 
-MAX_ROUNDS = 2
-MAX_NAMES = 5
-MAX_LINES = 300  # from one place
+MAX_NAMES = 12
+MAX_LINES = 400  # from one place
+MAX_CHARS = 40_000  # for all that one reply asks
 MAX_PLACES = 3  # for each name
-MAX_MATCHES = 20
-MATCH_CHARS = 200
+MAX_MATCHES = 30
+MAX_FILES_COUNTED = 200  # each must be redacted first
+MAX_LISTED = 60  # files with their counts, entries of a folder, or functions of a file
+MATCH_CHARS = 160
 
 HOW_TO_ASK = f"""\
-- To see more code first: {{"read": ["path", "path:START-END", "name", "Class.method", "callers:name", \
-"search:exact text"]}}. You may ask {MAX_ROUNDS} times, for {MAX_NAMES} things each time. Each gives at most \
-{MAX_PLACES} places of {MAX_LINES} lines, or {MAX_MATCHES} matching lines. Tests and secrets cannot be read.
+- Read: {{"read": ["path", "path:START-END", "folder/", "name", "Class.method", "callers:name", "search:exact text", \
+"search:exact text in:path"]}}. Read as often as you need, but ask for all that you want at once, and prefer names and \
+ranges to whole files. One reply gets up to {MAX_NAMES} things and {MAX_CHARS:,} characters: {MAX_LINES} lines of a \
+place, {MAX_MATCHES} lines of a search. You are told what is left out. Tests can be read too.
 """
 _QUERY = re.compile(
-    r"(?:(?P<callers>callers)(?: of |:)|search:|grep:|text:)\s*(?P<what>\S.*)", re.IGNORECASE | re.DOTALL
+    r"(?:(?P<callers>callers)(?: of |:)|search:|grep:|text:)\s*(?P<what>\S.*?)(?:\s+(?:in|path):(?P<place>\S.*))?",
+    re.IGNORECASE | re.DOTALL,
 )
-_LINES = re.compile(r"L?(\d{1,9})(?:\s*(?:-|:|\.\.)\s*L?(\d{1,9}))?")
+_LINES = re.compile(r"L?(\d{1,9})(?:\s*(-|:|\.\.)\s*L?(\d{1,9})?)?")
 _NAME = re.compile(r"(?:(?:[\w$]+\.)*([\w$]+)(?:\.|::|#))?([\w$]+)(?:\(\))?")
 
-
-def look_up(names: Sequence[str], sources: Sources, redactor: Redactor) -> list[Part]:
-    """Answer one request to read. Protected and missing files look alike."""
-    reader, parts = _Reader(Symbols(sources, redactor)), list[Part]()
-    for name in names[:MAX_NAMES]:
-        parts += reader.read(name.strip()) or [Quote("Not among the files that you may see", redactor.text(name))]
-    if dropped := names[MAX_NAMES:]:
-        reader.left_out.insert(0, f"{', '.join(dropped)}: only {MAX_NAMES} things are read at a time.")
-    return [*parts, Quote("Left out", redactor.text("\n".join(reader.left_out)))] if reader.left_out else parts
+Place = tuple[str, int]
 
 
-class _Reader:
-    def __init__(self, symbols: Symbols) -> None:
-        self.symbols = symbols
-        self.files = sorted(symbols.files, key=lambda file: (is_vendored(file), file))
-        self.left_out: list[str] = []
+class Reader:
+    """It reads the patchable files and the visible tests. Any other file looks like one that does not exist."""
 
-    def read(self, name: str) -> Sequence[Part]:
-        name = name.removeprefix("./")
+    def __init__(self, case: Case, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._symbols = Symbols(case.readable, redactor)
+        suspected = list(dict.fromkeys(each.file for each in case.bundle.code))
+        top = suspected[0].split("/")[:-1] if suspected else []
+
+        def order(file: str) -> tuple[object, ...]:
+            """Put the service's code first, and of that what lies nearest to the top suspect."""
+            shared = len(posixpath.commonprefix([top, file.split("/")]))
+            return file not in suspected, is_vendored(file), role_of(file) != "code", file in case.tests, -shared, file
+
+        self._files = sorted(self._symbols.files, key=order)
+        self._left_out: list[str] = []
+
+    def look_up(self, names: Sequence[str]) -> list[Part]:
+        """Answer one request to read."""
+        self._left_out = []
+        if dropped := names[MAX_NAMES:]:
+            self._left_out.append(f"{', '.join(dropped)}: only {MAX_NAMES} things are read at a time.")
+        parts = [part for name in names[:MAX_NAMES] for part in self._read(name.strip())]
+        return [*parts, self._say("Left out", *self._left_out)] if self._left_out else parts
+
+    def _read(self, name: str) -> Sequence[Part]:
         if query := _QUERY.fullmatch(name):
-            return self._callers(query["what"]) if query["callers"] else self._search(query["what"], self.files)
-        path, _, inside = (name, "", "") if name in self.symbols.files else name.partition(":")
+            files = self._files_in(query["place"]) if query["place"] else self._files
+            if not files:
+                return self._no_file(query["place"])
+            return (self._callers if query["callers"] else self._search)(name, query["what"], files)
+        name = name.removeprefix("./")
+        path, _, inside = (name, "", "") if name in self._symbols.files else name.partition(":")
         inside = inside.strip(": ")
-        files = [path] if path in self.symbols.files else [file for file in self.files if file.endswith(f"/{path}")]
-        if not files:
-            return [] if "/" in name else self._symbol(name, self.files)
+        if not (files := self._files_named(path)):
+            is_name = _NAME.fullmatch(name)
+            if is_name and (found := self._definitions(name, self._files)):
+                return found
+            if below := self._files_in(path):
+                return self._folder(path, below)
+            return self._undefined(name, self._files) if is_name else self._no_file(path)
         lines = _LINES.match(inside)
         if inside and not lines:
-            return self._symbol(inside, files)
+            return self._definitions(inside, files) or self._undefined(inside, files)
         return self._quote(name, (each for file in files if (each := self._lines(file, lines))))
 
-    def _lines(self, file: str, wanted: re.Match[str] | None) -> Passage | None:
-        end = len(self.symbols.rows(file))
-        if not wanted:
-            return self.symbols.passage(file, 1, end) if end else None
-        if not wanted[2]:
-            return self.symbols.passage(file, 1, end, lines=(min(int(wanted[1]), end),)) if end else None
-        first, last = sorted(max(int(number), 1) for number in wanted.groups())
-        if last > end:
-            self.left_out.append(f"{file}:{max(first, end + 1)}-{last}: the file ends at line {end}.")
-        return self.symbols.passage(file, first, last) if first <= end else None
+    def _files_named(self, path: str) -> list[str]:
+        return [path] if path in self._symbols.files else [file for file in self._files if file.endswith(f"/{path}")]
 
-    def _symbol(self, name: str, files: Sequence[str]) -> Sequence[Part]:
-        """Find a name's definitions, or failing that the lines that mention it."""
+    def _files_in(self, place: str) -> list[str]:
+        """Find the files of a folder, a file's name or a glob. The start of the path may be left off."""
+        place = posixpath.normpath(place.strip() or ".").strip("/")
+        if place in ("", "."):
+            return self._files
+        return (
+            [file for file in self._files if f"{file}/".startswith(f"{place}/")]
+            or [file for file in self._files if f"/{place}/" in f"{file}/"]
+            or [file for file in self._files if fnmatchcase(file, place.replace("**/", "*"))]
+        )
+
+    def _no_file(self, path: str) -> list[Part]:
+        by_name = {posixpath.basename(file): file for file in reversed(self._files)}
+        near = [by_name[each] for each in get_close_matches(posixpath.basename(path)[:200], by_name, 3, 0.8)]
+        return [
+            self._say("Not among the files that you may see", path, *([f"Near: {', '.join(near)}"] if near else []))
+        ]
+
+    def _folder(self, path: str, files: Sequence[str]) -> list[Part]:
+        folder = posixpath.commonpath([posixpath.dirname(file) for file in files])
+        entries = Counter("".join(file[len(folder) :].lstrip("/").partition("/")[:2]) for file in sorted(files))
+        listed = [f"{name} ({size} files)" if name.endswith("/") else name for name, size in entries.items()]
+        if len(listed) > 3 * MAX_LISTED:
+            self._left_out.append(f"{path}: only {3 * MAX_LISTED} of {len(listed)} entries are listed. Use a glob.")
+        return [self._say("In the folder", f"{folder or '.'}/", *(f"  {each}" for each in listed[: 3 * MAX_LISTED]))]
+
+    def _lines(self, file: str, wanted: re.Match[str] | None) -> Passage | None:
+        end = len(self._symbols.rows(file))
+        if not end:
+            self._left_out.append(f"{file}: it is empty, or it is too large or not text.")
+            return None
+        if not wanted:
+            if end > MAX_LINES:
+                self._left_out += self._outline(file)
+            return self._symbols.passage(file, 1, end)
+        if not wanted[2]:
+            line = min(int(wanted[1]), end)
+            return self._symbols.passage(file, max(line - MAX_LISTED, 1), line + MAX_LISTED, lines=(line,))
+        first, last = sorted(max(int(number), 1) for number in (wanted[1], wanted[3] or end))
+        if last > end:
+            self._left_out.append(f"{file}:{max(first, end + 1)}-{last}: the file ends at line {end}.")
+        return self._symbols.passage(file, first, last) if first <= end else None
+
+    def _outline(self, file: str) -> list[str]:
+        """Name the functions in the part of a long file that is not shown."""
+        functions = self._symbols.layout(file).functions
+        rest = [f"{name} {first}-{last}" for name, first, last in functions if name and last > MAX_LINES]
+        return [f"Further down in {file}: {clip(', '.join(rest), 30 * MAX_LISTED, 1)}"] if rest else []
+
+    def _definitions(self, name: str, files: Sequence[str]) -> Sequence[Part]:
         if not (match := _NAME.fullmatch(name)):
             return []
         owner, word = match.groups()
-        found = list(islice(self.symbols.definitions(word, files), 100))
-        if owner and found:
-            members = [each for each in found if self.symbols.belongs_to(each, owner)]
-            if not members:
-                self.left_out.append(f"{name}: none was found in {owner}, so each {word} is shown.")
-            found = members or found
-        found = [self.symbols.near(at.file, at.start_line) if at.start_line == at.end_line else at for at in found]
-        # The name of a missing file would match each mention of its extension.
-        return self._quote(name, found) if found or owner else self._search(word, files)
+        found = list(islice(self._symbols.definitions(word, files), 100))
+        if owner:
+            members = Members(self._symbols, self._files, owner)
+            holder, found = members.find(word, files)
+            if found and holder != owner:
+                return [self._say("Inherited", f"{name} is {holder}.{word}."), *self._quote(name, found)]
+        near = self._symbols.near
+        return self._quote(name, (near(at.file, at.start_line) if at.start_line == at.end_line else at for at in found))
 
-    def _callers(self, name: str) -> Sequence[Part]:
+    def _undefined(self, name: str, files: Sequence[str]) -> Sequence[Part]:
+        """Give what is nearest to a name that nothing defines: its mentions, or its class's other members."""
         match = _NAME.fullmatch(name)
-        uses = list(islice(self.symbols.uses(match[2], self.files), MAX_MATCHES + 1)) if match else []
-        callers: dict[tuple[str, int], Passage] = {}
-        for file, line in uses:
-            function = self.symbols.function_at(file, line)
-            caller = function[1] if function else self.symbols.near(file, line)
+        if not match or not match[1]:
+            return self._search(name, match[2] if match else name, files)
+        owner, word = match.groups()
+        members = Members(self._symbols, self._files, owner)
+        if members.lineage:
+            near = get_close_matches(word, members.names(), 8, 0)
+            said = [f"{name}: it is not defined in {', '.join(members.lineage)}."]
+            said += [f"Near names: {', '.join(near)}"] if near else []
+            said += [f"These bases are not in the repo: {', '.join(members.outside)}"] if members.outside else []
+            return [self._say("No match", *said)]
+        # The owner may be a variable, or the name may be that of a missing file.
+        if places := [(each.file, each.lines[0]) for each in islice(self._symbols.definitions(word, files), 100)]:
+            return [self._say("No match", f"{name}: {owner} is no class here."), *self._list(f"Other {word}", places)]
+        return self._search(name, name, files) if role_of(name) == "other" else self._no_file(name)
+
+    def _callers(self, asked: str, name: str, files: Sequence[str]) -> Sequence[Part]:
+        match = _NAME.fullmatch(name)
+        uses = self._counted(asked, self._symbols.uses(match[2], files) if match else ())
+        callers: dict[Place, Passage] = {}
+        for file, line in uses[:MAX_MATCHES]:
+            function = self._symbols.function_at(file, line)
+            caller = function[1] if function else self._symbols.near(file, line)
             callers.setdefault((file, caller.start_line), caller)
-        return [*self._list("Lines that use it", name, uses), *self._quote(f"callers:{name}", callers.values())]
+        return [*self._list(asked, uses, name), *self._quote(asked, callers.values())]
 
-    def _search(self, text: str, files: Sequence[str]) -> Sequence[Part]:
-        found = list(islice(self.symbols.search(text, files), MAX_MATCHES + 1))
-        return self._list("Lines that hold it", text, found)
+    def _search(self, asked: str, text: str, files: Sequence[str]) -> Sequence[Part]:
+        return self._list(asked, self._counted(asked, self._symbols.search(text, files)), text)
 
-    def _list(self, title: str, text: str, places: Sequence[tuple[str, int]]) -> list[Part]:
+    def _counted(self, asked: str, places: Iterable[Place]) -> list[Place]:
+        by_file = [list(some) for _, some in islice(groupby(places, lambda at: at[0]), MAX_FILES_COUNTED + 1)]
+        if by_file[MAX_FILES_COUNTED:]:
+            self._left_out.append(f"{asked}: only the first {MAX_FILES_COUNTED} files that match are counted.")
+        return [place for some in by_file[:MAX_FILES_COUNTED] for place in some]
+
+    def _list(self, asked: str, places: Sequence[Place], text: str = "") -> list[Part]:
+        """Count the matching lines of each file, and show those of the likeliest files."""
+        if not places:
+            return [self._say("No match", asked)]
+        counts = Counter(file for file, _ in places)
+        listed, left = [f"{asked}: {len(places)} lines in {len(counts)} files"], MAX_MATCHES
+        for done, (file, some) in enumerate(islice(groupby(places, lambda at: at[0]), MAX_LISTED)):
+            # One file takes at most a third, unless the files after it need less.
+            later = sum(islice(counts.values(), done + 1, None))
+            shown = list(islice(some, min(left, max(MAX_MATCHES // 3, left - later))))
+            listed += [f"{file} ({counts[file]})", *(f"  {line}: {self._row(file, line, text)}" for _, line in shown)]
+            left -= len(shown)
         if len(places) > MAX_MATCHES:
-            self.left_out.append(f"{text}: only the first {MAX_MATCHES} matching lines are shown. Ask more narrowly.")
-        listed = []
-        for file, line in places[:MAX_MATCHES]:
-            row = self.symbols.rows(file)[line - 1].strip()
-            start = max(row.find(text) - MATCH_CHARS // 2, 0) if len(row) > MATCH_CHARS else 0
-            listed.append(f"{file}:{line}: {clip(row[start:], MATCH_CHARS, 1)}")
-        return [Quote(title, "\n".join(listed), 1)] if listed else []
+            files = f" and {MAX_LISTED} files" * (len(counts) > MAX_LISTED)
+            self._left_out.append(f"{asked}: only {MAX_MATCHES} lines{files} are shown. Add in:path to narrow it.")
+        return [self._say("Matches", *listed)]
+
+    def _row(self, file: str, line: int, text: str) -> str:
+        row = self._symbols.rows(file)[line - 1].strip()
+        start = max(row.find(text) - MATCH_CHARS // 2, 0) if len(row) > MATCH_CHARS else 0
+        return clip(row[start:], MATCH_CHARS, 1)
 
     def _quote(self, name: str, passages: Iterable[Passage]) -> list[Part]:
         found = list(islice(passages, MAX_MATCHES))
         if others := found[MAX_PLACES:]:
             places = ", ".join(f"{each.file}:{each.start_line}-{each.end_line}" for each in others)
-            self.left_out.append(f"{name}: only {MAX_PLACES} places are shown. It is also at {places}.")
+            self._left_out.append(f"{name}: only {MAX_PLACES} places are shown. It is also at {places}.")
         return [self._within_the_limit(each) for each in found[:MAX_PLACES]]
 
     def _within_the_limit(self, passage: Passage) -> QuotedCode:
@@ -124,5 +226,8 @@ class _Reader:
         first = max(min(focus - MAX_LINES // 2, end - MAX_LINES + 1), start)
         last = min(first + MAX_LINES - 1, end)
         if rest := [f"{file}:{a}-{b}" for a, b in ((start, first - 1), (last + 1, end)) if a <= b]:
-            self.left_out.append(f"{', '.join(rest)}: only {MAX_LINES} lines of one place are shown.")
-        return QuotedCode(file, first, self.symbols.passage(file, first, last).text, focus)
+            self._left_out.append(f"{', '.join(rest)}: only {MAX_LINES} lines of one place are shown at a time.")
+        return QuotedCode(file, first, self._symbols.passage(file, first, last).text, focus)
+
+    def _say(self, title: str, *lines: str) -> Quote:
+        return Quote(title, self._redactor.text("\n".join(lines)), 1)

@@ -60,6 +60,8 @@ class Rig:
         self.budget = Budget(BudgetConfig())
         self.events = []
         self.checked = []
+        self.tests = set()
+        self.trial = None
         self.write("shop.py", BROKEN_SHOP)
 
     def write(self, file, text, shown=True):
@@ -76,11 +78,12 @@ class Rig:
         self.checked.append(patch)
         if any(len(edit.old_string) < 40 for edit in patch.edits):
             raise Refused("anchor", "old_string is too short", f"Nearest lines:\n{BAD_TOTAL}  # {SECRET}")
-        return {edit.file: b"patched" for edit in patch.edits}
+        return {edit.file: edit.new_string.encode() for edit in patch.edits}
 
     @property
     def case(self):
-        return Case(self.bundle, Sources(self.root, self.files), self.check, self.check)
+        sources = Sources(self.root, self.files)
+        return Case(self.bundle, sources, self.check, self.check, tests=frozenset(self.tests), trial=self.trial)
 
     def model(self, server, kind="openai", **options):
         return Model(endpoint(server, kind, **options), self.redactor, self.budget, self.events.append)

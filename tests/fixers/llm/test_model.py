@@ -21,7 +21,7 @@ def test_a_good_reply_is_proposed_and_paid_for(rig, provider, kind):
     server = provider(GOOD)
     proposal = rig.propose(server, kind, input_price=3, output_price=15)
     assert (proposal.provider, proposal.patch.edits) == ("p", (GOOD_EDIT,))
-    assert proposal.contents == {"shop.py": b"patched"}
+    assert proposal.contents == {"shop.py": GOOD_EDIT.new_string.encode()}
     assert [type(event) for event in rig.events] == [Progress, ProviderTried]
     (tried,) = rig.tries
     assert (tried.result, tried.model, tried.input_tokens, tried.output_tokens) == ("patch", "scripted", 100, 20)
@@ -135,7 +135,7 @@ def test_a_refused_reply_gets_one_more_try_and_is_told_why(rig, provider, kind):
 
 
 @pytest.mark.parametrize("bad", [TOO_SHORT, "I would rather chat.", Said(None)], ids=["gate", "prose", "empty"])
-def test_there_is_no_third_try(rig, provider, kind, bad):
+def test_the_same_refused_reply_twice_ends_it(rig, provider, kind, bad):
     server = provider(bad, bad, GOOD)
     assert rig.propose(server, kind) is None
     assert rig.results == ["refused", "refused"]

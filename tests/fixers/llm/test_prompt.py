@@ -106,8 +106,8 @@ def test_every_turn_fits_the_limit_with_its_schema(rig):
     steps = [
         lambda: None,
         lambda: conversation.refuse("blah " * 9000, Refused("anchor", "It is too short.", LONG)),
-        lambda: conversation.show(["long.py", "value_7", "x" * 9000]),
-        lambda: conversation.show(["long.py:200"]),
+        lambda: conversation.show("{}", ["long.py", "value_7", "x" * 9000]),
+        lambda: conversation.show("{}", ["long.py:200"]),
     ]
     for step in steps:
         step()
@@ -117,7 +117,7 @@ def test_every_turn_fits_the_limit_with_its_schema(rig):
             assert "assert 9 == 19" in question.turns[0], case
             assert "value_300 =" in question.turns[0], case
             assert all(question.turns), case
-            assert len(question.turns) == 1 or "It is too short." in question.turns[2], case
+            assert step is not steps[1] or "It is too short." in question.turns[2], case
 
 
 def test_what_changes_between_tries_comes_last_and_the_rest_is_marked_for_the_cache(rig, provider):

@@ -1,33 +1,75 @@
-"""A model that asks to see more."""
+"""What a model is shown when it asks to see more."""
+
+from dataclasses import replace
 
 import pytest
 
-from tests.fixers.llm.rig import GOOD, SECRET, TOO_SHORT, schema_of
+from loopd.fixers.llm.conversation import Conversation
+from tests.fixers.llm.rig import SECRET
 
-pytestmark = pytest.mark.no_reruns
-
-FILLER = "".join(f"# filler line {n}\n" for n in range(1, 4_001))  # more than a prompt can hold
+FILLER = "".join(f"# filler line {n}\n" for n in range(1, 4_001))
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"
+SIZES = """\
+class Bag(library.Model, metaclass=Meta):
+    def size(self):
+        return 1
+
+    def empty(self, box: Box):
+        return 0
+
+
+class Box(Bag):
+    @property
+    def size(self):
+        return 2
+# round_fee is no caller
+class Chest(
+    Mixin,
+    sizes.Box[int],
+):
+    pass
+
+
+class Sack:
+    def weigh(self):
+        return 9
+"""
+CRATE = """\
+type Crate struct {
+\t*Tin
+}
+func (t Tin) Weigh() int {
+\treturn 4
+}
+func (c *Crate) Weigh() int {
+\treturn 3
+}
+type Tin struct{}
+func (t Tin) Open() int {
+\treturn 5
+}
+"""
 
 
 @pytest.fixture
-def read(rig, provider):
+def read(rig):
     rig.write("lib/rates.py", f'{FILLER}FEE_RATE = 0.03\nPHRASE = "{SECRET}"\n\n\ndef round_fee(fee):\n    return 7\n')
     rig.write("web/cart.js", "class Cart {\n  addItem(item) {\n    return round_fee(item.unusual);\n  }\n}\n")
-    sizes = "class Bag:\n    def size(self):\n        return 1\n\n\nclass Box(Bag):\n    @property\n"
-    rig.write("lib/sizes.py", f"{sizes}    def size(self):\n        return 2\n# round_fee is no caller\n")
-    rig.write("crate.go", "func (t Tin) Weigh() int {\n\treturn 4\n}\nfunc (c *Crate) Weigh() int {\n\treturn 3\n}\n")
+    rig.write("web/parts/trolley.js", "export class Trolley extends Cart {\n  push() {\n    return 'filler';\n  }\n}\n")
+    rig.write("lib/sizes.py", SIZES)
+    rig.write("crate.go", CRATE)
     rig.write("keys.py", f'KEY = """-----BEGIN PRIVATE KEY-----\n{KEY_LINE * 9}-----END PRIVATE KEY-----"""\n')
-    rig.write("invariants/test_hidden.py", "def withheld(): return 'classified'\n", shown=False)
+    rig.write("invariants/test_hidden.py", "def withheld(): return 'classified filler'\n", shown=False)
+    rig.write("invariants/test_open.py", "def test_open():\n    assert 'filler'\n", shown=False)
+    rig.tests.add("invariants/test_open.py")
 
-    def ask(*names, **table):
-        server = provider({"read": list(names)}, GOOD)
-        assert rig.propose(server, **table)
-        assert rig.results == ["asked", "patch"]
-        assert len(server.requests[1].prompt) <= 48_000
-        assert SECRET not in server.requests[1].prompt
-        assert "enum" not in str(schema_of(server.requests[1]))
-        return server.requests[1].body["messages"][-1]["content"]
+    def ask(*names, max_chars=300_000):
+        conversation = Conversation(rig.case, rig.redactor)
+        conversation.show("{}", names)
+        question, constraint = conversation.question(max_chars, "anchors")
+        assert constraint == "schema"
+        assert SECRET not in question.turns[-1]
+        return question.turns[-1]
 
     return ask
 
@@ -37,21 +79,29 @@ def read(rig, provider):
     [
         ("./web/cart.js", "class Cart {"),
         ("cart.js", "`web/cart.js`, lines 1-5"),
-        ("lib/rates.py", "# filler line 1\n"),
-        ("lib/rates.py:3000-3010", "# filler line 3000\n"),
+        ("lib/rates.py", "Further down in lib/rates.py: round_fee 4005-4006"),
+        ("lib/rates.py:3000", "# filler line 3000\n"),
+        ("lib/rates.py:4000-", "lines 4000-4006"),
         ("lib/rates.py::round_fee", "def round_fee(fee):\n    return 7"),
+        ("rates.round_fee", "def round_fee(fee):\n    return 7"),
         ("FEE_RATE", 'FEE_RATE = 0.03\nPHRASE = "[REDACTED]"'),
         ("Cart.addItem()", "addItem(item) {"),
         ("unusual", "item.unusual"),
         ("lib/rates.py:7-8", "lines 7-8:\n```\n# filler line 7\n# filler line 8\n```\n\nNow reply."),
-        ("Box.size", "lines 7-9:\n```\n    @property\n    def size(self):\n        return 2\n```\n\nNow reply."),
-        ("Bag", "class Bag:\n    def size(self):\n        return 1\n```"),
+        ("Box.size", "lines 10-12:\n```\n    @property\n    def size(self):\n        return 2\n```\n\nNow reply."),
+        ("Sack", "class Sack:\n    def weigh(self):\n        return 9\n```"),
         ("Crate.Weigh", "func (c *Crate) Weigh() int {\n\treturn 3\n}\n```\n\nNow reply."),
-        ("search:item.unusual)", "web/cart.js:3: return round_fee(item.unusual);"),
+        ("search:item.unusual)", "web/cart.js (1)\n  3: return round_fee(item.unusual);"),
         ("callers:round_fee", "lines 2-4:\n```\n  addItem(item) {\n    return round_fee(item.unusual);\n  }\n```"),
+        ("test_open", "assert 'filler'"),
+        ("web/", "web/\n  cart.js\n  parts/ (1 files)\n```"),
+        ("invariants", "invariants/\n  test_open.py\n```"),
+        (".", "  lib/ (2 files)\n  shop.py\n"),
+        ("web/carts.js", "web/carts.js\nNear: web/cart.js"),
+        ("keys.py:4-5", "```\n[REDACTED]\n[REDACTED]\n```"),
     ],
 )
-def test_a_file_or_symbol_is_shown(read, name, expected):
+def test_a_file_folder_or_symbol_is_shown(read, name, expected):
     assert expected in read(name)
 
 
@@ -60,40 +110,72 @@ def test_a_definition_is_preferred_to_a_use(read):
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("name", "holder", "body"),
     [
-        *("invariants/test_hidden.py", "lib/../invariants/test_hidden.py:1-2", "withheld", "Zq81xw"),
-        *("search:classified", "callers:withheld", "search:hunter2-Z", "search:MIIEvQ"),
+        ("Box.empty", "Bag", "return 0"),
+        ("Chest.size", "Box", "return 2"),
+        ("Trolley.addItem", "Cart", "item.unusual"),
+        ("Crate.Open", "Tin", "return 5"),
     ],
 )
-def test_nothing_outside_the_sources_or_inside_a_secret_is_found(read, name):
-    assert read(name) == f"Not among the files that you may see:\n```\n{name}\n```\n\nNow reply."
+def test_a_method_is_found_in_the_nearest_base(read, name, holder, body):
+    told = read(name)
+    assert f"{name} is {holder}.{name.partition('.')[2]}." in told
+    assert body in told
+    assert told.count(", lines ") == 1
 
 
-def test_lines_from_the_middle_of_a_secret_are_redacted(read):
-    assert "```\n[REDACTED]\n[REDACTED]\n```" in read("keys.py:4-5")
+def test_a_method_that_a_class_lacks_gives_its_near_names_and_no_other_class(read):
+    assert read("Box.weigh") == (
+        "No match:\n```\nBox.weigh: it is not defined in Box, Bag.\nNear names: size, empty\n"
+        "These bases are not in the repo: Model\n```\n\nNow reply."
+    )
+    assert "bag is no class here" in (told := read("bag.weigh"))
+    assert "22: def weigh(self):" in told
+
+
+def test_a_search_counts_every_file_and_shows_the_nearest_code_first(read, rig):
+    rig.change(suspects=(replace(rig.bundle.suspects[0], file="web/cart.js"),))
+    told = read("search:filler")
+    assert [row for row in told.split("\n") if row.endswith(")")] == [
+        *("web/parts/trolley.js (1)", "lib/rates.py (4000)", "invariants/test_open.py (1)")
+    ]
+    assert "4002 lines in 3 files" in told
+    assert "2: assert 'filler'" in told
+
+
+@pytest.mark.parametrize("place", ["web", "./web/", "parts", "trolley.js", "*.js", "web/**/*.js"])
+def test_a_search_takes_a_path(read, place):
+    assert "1 lines in 1 files\nweb/parts/trolley.js (1)" in read(f"search:filler in:{place}")
 
 
 @pytest.mark.parametrize(
-    ("names", "table", "told"),
+    "name",
     [
-        (["a", "b", "c", "d", "e", "sixth"], {}, "sixth: only 5 things are read at a time."),
-        (["rates.py:101-900"], {}, "lib/rates.py:401-900: only 300 lines of one place are shown."),
-        (["cart.js:4-200"], {}, "web/cart.js:6-200: the file ends at line 5."),
-        (["search:filler"], {}, "filler: only the first 20 matching lines are shown."),
-        (["Tin.size"], {}, "Tin.size: none was found in Tin, so each size is shown."),
-        (["rates.py:1-200"], {"max_prompt_chars": 6000}, "For lack of room, some or all of: lib/rates.py:1-200"),
+        *("withheld", "Zq81xw", "search:classified", "callers:withheld", "search:hunter2-Z", "search:MIIEvQ"),
+        "search:withheld in:invariants",
     ],
 )
-def test_what_is_left_out_is_said_with_why(read, names, table, told):
-    assert f"Left out:\n```\n{told}" in read(*names, **table)
+def test_nothing_in_a_hidden_file_or_a_secret_matches(read, name):
+    assert read(name) == f"No match:\n```\n{name}\n```\n\nNow reply."
 
 
-def test_reading_is_bounded(rig, provider, kind):
-    assert rig.propose(provider({"read": ["shop.py"]}), kind) is None
-    assert rig.results == ["asked", "asked", "refused", "refused"]
+@pytest.mark.parametrize("form", ["invariants/{}", "lib/../invariants/{}:1-2", "{}", "search:def in:invariants/{}"])
+def test_a_hidden_file_looks_like_a_missing_one(read, form):
+    told = read(form.format("test_hidden.py"))
+    assert told.startswith("Not among the files that you may see")
+    assert told.replace("hidden", "hedden") == read(form.format("test_hedden.py"))
 
 
-def test_reading_does_not_use_up_the_second_try(rig, provider):
-    assert rig.propose(provider({"read": ["shop.py"]}, TOO_SHORT, GOOD))
-    assert rig.results == ["asked", "refused", "patch"]
+@pytest.mark.parametrize(
+    ("names", "max_chars", "told"),
+    [
+        ([*"abcdefghijkl", "last"], 300_000, "last: only 12 things are read at a time."),
+        (["rates.py:101-900"], 300_000, "lib/rates.py:501-900: only 400 lines of one place are shown at a time."),
+        (["cart.js:4-200"], 300_000, "web/cart.js:6-200: the file ends at line 5."),
+        (["search:filler"], 300_000, "search:filler: only 30 lines are shown. Add in:path"),
+        (["rates.py:1-200"], 6000, "For lack of room, some or all of: lib/rates.py:1-200"),
+    ],
+)
+def test_what_is_left_out_is_said_with_why(read, names, max_chars, told):
+    assert f"Left out:\n```\n{told}" in read(*names, max_chars=max_chars)

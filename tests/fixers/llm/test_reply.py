@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loopd.extra_requests import ExtraRequest
 from loopd.fixers.llm.reply import CannotFix, Read, Stale, parse, schema
-from loopd.patch.values import Edit, Patch, Refused
+from loopd.patch.values import Edit, Patch, Refused, WholeFile
 
 A = {"file": "a.py", "old_string": "old", "new_string": "new"}
 B = {"file": "b.py", "old_string": "</think> ``` {", "new_string": ""}
@@ -77,7 +78,7 @@ def test_the_last_object_outside_the_thinking_is_the_reply(text):
         (json.dumps({**A, "file": ["a.py"]}), "needs file"),
         (json.dumps({**A, "new_string": "\ud800"}), "surrogate"),
         (json.dumps({"edits": [A, "and more"]}), "must be an object"),
-        (json.dumps({"edits": [A] * 21}), "at most 20"),
+        (json.dumps({"edits": [A] * 51}), "at most 50"),
         (json.dumps(UNUSED), "no edit"),
         pytest.param('{"file":' * 100_000, "not valid JSON", id="deep"),
         pytest.param('{"a":1}' * 100_000, "more than 500", id="many"),
@@ -122,6 +123,21 @@ def test_the_plain_schema_keeps_to_what_strict_modes_accept(single_edit_only):
         for child in [*node.get("properties", {}).values(), *filter(None, [node.get("items")])]:
             check(child)
 
-    root = schema((), single_edit_only)
+    root = schema((), single_edit_only, trials=True)
     assert root["type"] == "object"
     check(root)
+
+
+def test_a_patch_may_hold_whole_files_and_requests():
+    unused = {"old_string": "", "new_string": ""}
+    edits = [
+        {"file": "a.sql", "content": "x", **unused},
+        {"file": "b.py", "content": "", **unused},
+        {**A, "content": ""},
+    ]
+    patch = parse(json.dumps({"file": "c.py", "content": "", **unused, "edits": edits, "requests": [{"path": "/a"}]}))
+    assert patch.edits == (WholeFile("a.sql", "x"), WholeFile("b.py", ""), Edit(**A))
+    assert patch.requests == (ExtraRequest("GET", "/a"),)
+    for wrong in ({**A, "content": "x"}, {"file": "a", "content": [1]}, {**A, "requests": [{"path": "a"}]}):
+        with pytest.raises(Refused):
+            parse(json.dumps(wrong))
