@@ -16,6 +16,10 @@ inputs:
     description: Only invariants of this tier
   since:
     description: A commit at which the invariants held. For diff, the commit to compare with
+  requests:
+    description: For diff, more requests to send, one on each line, as in GET /path?x=1
+  key:
+    description: For diff, a provider's key as NAME=VALUE. A model is asked for requests only if the value is not empty
   junit:
     description: For check, a file to write JUnit XML to
   propose:
@@ -24,7 +28,7 @@ inputs:
 
 outputs:
   outcome:
-    description: green, fixed, red, proposed, error, inconclusive, busy or interrupted. For diff, changed, unchanged or error
+    description: green, fixed, red, proposed, error, inconclusive, busy or interrupted. For diff, changed, unchanged, inconclusive or error
     value: ${{ steps.loopd.outputs.outcome }}
   branch:
     description: The local branch that holds the proposal, if there is one
@@ -66,16 +70,33 @@ runs:
         ACTION_SINCE: ${{ inputs.since }}
         ACTION_JUNIT: ${{ inputs.junit }}
         ACTION_PROPOSE: ${{ inputs.propose }}
+        ACTION_REQUESTS: ${{ inputs.requests }}
+        ACTION_KEY: ${{ inputs.key }}
       run: |
         # The service and the suite inherit this environment, so the inputs must not stay in it.
         export -n ACTION_BIN ACTION_COMMAND ACTION_CONFIG ACTION_TARGET_URL ACTION_TIER ACTION_SINCE ACTION_JUNIT ACTION_PROPOSE
+        export -n ACTION_REQUESTS ACTION_KEY
         flags=(${ACTION_TARGET_URL:+"--target-url=$ACTION_TARGET_URL"} ${ACTION_TIER:+"--tier=$ACTION_TIER"}
           ${ACTION_SINCE:+"--since=$ACTION_SINCE"})
         case "$ACTION_COMMAND/$ACTION_PROPOSE" in
           check/*) command=(check --github ${ACTION_JUNIT:+"--junit=$ACTION_JUNIT"}) ;;
           run/true) command=(run --propose) ;;
           run/false) command=(run) ;;
-          diff/*) command=(diff) flags=(${ACTION_SINCE:+-- "$ACTION_SINCE"}) ;;
+          diff/*)
+            command=(diff) flags=(${ACTION_SINCE:+-- "$ACTION_SINCE"})
+            while read -r line; do command+=(${line:+"--request=$line"}); done <<< "$ACTION_REQUESTS"
+            # A pull request from a fork gets no secrets, so the value is empty there.
+            if [[ "$ACTION_KEY" =~ ^([A-Za-z_][A-Za-z0-9_]*)=([^[:space:]]*)[[:space:]]*$ ]]; then
+              if [ -n "${BASH_REMATCH[2]}" ]; then
+                export "${BASH_REMATCH[1]}=${BASH_REMATCH[2]}"
+                command+=(--ask)
+              fi
+            elif [ -n "$ACTION_KEY" ]; then
+              echo "::error title=loopd::key must be the variable's name, an equals sign and the key."
+              echo "outcome=error" >> "$GITHUB_OUTPUT"
+              exit 2
+            fi
+            ;;
           *)
             echo "::error title=loopd::command must be check, run or diff, and propose must be true or false."
             echo "outcome=error" >> "$GITHUB_OUTPUT"
@@ -87,17 +108,16 @@ runs:
         "$ACTION_BIN/loopd" "${command[@]}" --json ${ACTION_CONFIG:+"--config=$ACTION_CONFIG"} "${flags[@]}" \
           > "$report" || status=$?
 
-        if [ "$ACTION_COMMAND" = diff ]; then
-          # It has written the summary itself. Most pull requests mean to change replies, so that fails no job.
-          case "$status" in 0) outcome=unchanged ;; 1) outcome=changed status=0 ;; *) outcome=error ;; esac
-          printf 'outcome=%s\nbranch=\nreport=%s\n' "$outcome" "$report" >> "$GITHUB_OUTPUT"
-          exit "$status"
-        fi
-
         field() {
           "$ACTION_BIN/python" -I -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]] or "")' "$1" < "$report"
         }
         outcome=$(field outcome || echo error)
+        if [ "$ACTION_COMMAND" = diff ]; then
+          # It has written the summary itself. Most pull requests mean to change replies, so that fails no job.
+          printf 'outcome=%s\nbranch=\nreport=%s\n' "$outcome" "$report" >> "$GITHUB_OUTPUT"
+          [ "$outcome/$status" = changed/1 ] && exit 0
+          exit "$status"
+        fi
         printf 'outcome=%s\nbranch=%s\nreport=%s\n' "$outcome" "$(field branch)" "$report" >> "$GITHUB_OUTPUT"
         echo "loopd $ACTION_COMMAND: $outcome"
 

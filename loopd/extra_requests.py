@@ -55,10 +55,14 @@ def from_json(value: object) -> tuple[ExtraRequest, ...]:
     requests = []
     for number, item in enumerate(value, 1):
         try:
-            requests.append(_from_line(item) if isinstance(item, str) else _from_object(item))
+            requests.append(one_from_json(item))
         except BadRequest as error:
             raise BadRequest(f"request {number} {error}") from None
     return tuple(requests)
+
+
+def one_from_json(item: object) -> ExtraRequest:
+    return _from_line(item) if isinstance(item, str) else _from_object(item)
 
 
 def _from_line(line: str) -> ExtraRequest:

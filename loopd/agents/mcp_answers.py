@@ -62,7 +62,8 @@ class Report(BaseModel):
 
 class DiffAnswer(BaseModel):
     folder: str = Field(default="", description=FOLDER)
-    outcome: str = Field(description="changed or unchanged")
+    outcome: str = Field(description="changed, unchanged, or inconclusive")
+    message: str = Field(default="", description="Why a change may have been missed")
     ref: str
     requests: int
     changes: list[e.ChangedReply]
@@ -92,6 +93,7 @@ def _fitted(build: Callable[[int], Answer]) -> Answer:
 def _diff_answer(found: DiffReport, most: int) -> DiffAnswer:
     return DiffAnswer(
         outcome=found.outcome,
+        message=found.message,
         ref=found.ref,
         requests=found.requests,
         changes=[each.model_copy(update={"fields": each.fields[:most]}) for each in found.changes[:most]],

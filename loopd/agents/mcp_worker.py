@@ -16,6 +16,7 @@ from loopd.config.load import Settings
 from loopd.drafts.planting import insist_on_planting
 from loopd.drafts.proving import prove
 from loopd.errors import OverBudget, UserError
+from loopd.extra_requests import ExtraRequest
 from loopd.hidden import for_agents, without_output
 from loopd.locate.bundle import Bundle
 from loopd.patch.values import Patch
@@ -24,7 +25,7 @@ from loopd.repo.git import Repo
 from loopd.reports.quoting import clip
 from loopd.results import Selection, Verdict
 from loopd.run.context import open_context
-from loopd.run.diff import diff
+from loopd.run.diff import DiffOptions, diff
 from loopd.run.request import Request
 from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
@@ -43,6 +44,7 @@ class ToolCall(BaseModel):
     propose: bool = False
     patch: Patch | None = None
     ref: str | None = None
+    requests: tuple[ExtraRequest, ...] = ()
     source: str = ""
 
 
@@ -61,7 +63,8 @@ def _perform(call: ToolCall, config: Path | None, view: e.Emit) -> Message:
         return _run(call, repo, settings, view)
     try:
         if call.command == "diff":
-            answer: BaseModel = diff_answer(diff(repo, settings, call.ref, [view], with_hidden=False))
+            options = DiffOptions(call.ref, call.requests, for_an_agent=True)
+            answer: BaseModel = diff_answer(diff(repo, settings, options, [view]))
         else:
             insist_on_planting(settings)
             with open_context(repo, settings, [view]) as context:

@@ -30,7 +30,7 @@ def from_traffic(calls: Sequence[Call], url: str) -> Iterator[Operation]:
     routes, by_route = Routes(calls), defaultdict(list)
     for call in calls:
         if call.reply and 200 <= call.reply.status < 300 and call.request.method in METHODS:
-            by_route[routes.of(call.request)].append(call.request)
+            by_route[routes.template(call.request)].append(call.request)
     for route, requests in by_route.items():
         method, _, path = route.partition(" ")
         path += "/" if urlsplit(requests[0].path).path.endswith("/") and path != "/" else ""

@@ -169,7 +169,7 @@ def _requirements(draft: Draft, known: Mapping[str, str]) -> tuple[str, ...]:
     """Name the variables that a test needs. Whether it writes is read off its code, so that none can be missed."""
     used = _used(draft.source, known)
     code = "\n".join([draft.source, *(known[name] for name in sorted(used - {"log_in"}))])
-    writes = {".post", ".put", ".patch", ".delete"}.intersection(_TOKEN.findall(code))
+    writes = {".post", ".put", ".patch", ".delete", ".request"}.intersection(_TOKEN.findall(code))
     variables = re.findall(r'os\.environ\["(\w+)"\]', code)
     return tuple(dict.fromkeys([*([DISPOSABLE] if writes and not draft.is_vouched_for else []), *variables]))
 

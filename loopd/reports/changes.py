@@ -11,24 +11,25 @@ from loopd.redaction import MARK, Redactor
 from loopd.state.events import ChangedField, ChangedReply
 from loopd.traffic.calls import HttpRequest
 from loopd.traffic.compare import OWN_HOST, OWN_URL
+from loopd.traffic.slots import operation_of
 
 STORED_VALUE_CHARS = 500
+REDACTED_CHARS = 5000  # around what is stored of a long value, so that a secret there is seen whole
+LEAD_CHARS = 40  # before the first difference of two long texts
 CURL_BODY_BYTES = 2000
 # curl sets these by itself.
 _CLIENT_HEADERS = {"connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent"}
 
 
-def row(
-    request: HttpRequest, source: str, fields: Iterable[ChangedField], similar: int, redactor: Redactor
-) -> ChangedReply:
+def row(request: HttpRequest, source: str, fields: Iterable[ChangedField], redactor: Redactor) -> ChangedReply:
     """Make the row for one request, with no secret in it."""
     return ChangedReply(
         method=request.method,
         path=_clean_path(request.path, redactor),
         source=_clean(source, redactor),
         fields=tuple(_clean_field(field, redactor) for field in fields),
-        curl=_curl(request, redactor),
-        similar=similar,
+        curl=curl(request, redactor),
+        operation=_clean(operation_of(request), redactor),
     )
 
 
@@ -37,10 +38,36 @@ def _clean(text: str, redactor: Redactor) -> str:
 
 
 def _clean_field(field: ChangedField, redactor: Redactor) -> ChangedField:
-    before, after = (_clean_value(field.at, value, redactor) for value in (field.before, field.after))
+    before, after = field.before, field.after
+    if isinstance(before, str) and isinstance(after, str) and max(len(before), len(after)) > 3 * LEAD_CHARS:
+        before, after = _where_they_differ(field.at, before, after, redactor)
+    else:
+        before, after = (_clean_value(field.at, value, redactor) for value in (before, after))
     return ChangedField(
         at=_clean(field.at, redactor), before=_bounded(before), after=_bounded(after), absent=field.absent
     )
+
+
+def _where_they_differ(name: str, before: str, after: str, redactor: Redactor) -> tuple[str, str]:
+    """Leave out a long beginning that two texts share."""
+    start = max(_shared(before, after) - REDACTED_CHARS, 0)
+    texts = [
+        _clean(redactor.field(name, each[start : start + 2 * REDACTED_CHARS]), redactor) for each in (before, after)
+    ]
+    shared = _shared(*texts)
+    if shared > 2 * LEAD_CHARS:
+        texts = ["..." + each[shared - LEAD_CHARS :] for each in texts]
+    return _cut(texts[0], STORED_VALUE_CHARS), _cut(texts[1], STORED_VALUE_CHARS)
+
+
+def _shared(one: str, other: str) -> int:
+    """Count the characters that both begin with."""
+    shortest = min(len(one), len(other))
+    return next((n for n in range(shortest) if one[n] != other[n]), shortest)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def _bounded(value: JsonValue) -> JsonValue:
@@ -56,8 +83,7 @@ def _clean_value(name: str, value: JsonValue, redactor: Redactor, most: int = ST
         return [_clean_value(name, each, redactor, most) for each in value]
     if not isinstance(value, str) or not value:
         return value
-    text = _clean(redactor.field(name, value), redactor)
-    return text if len(text) <= most else text[: most - 3] + "..."
+    return _cut(_clean(redactor.field(name, value[: most + REDACTED_CHARS]), redactor), most)
 
 
 def _clean_path(path: str, redactor: Redactor) -> str:
@@ -73,7 +99,7 @@ def _clean_body(body: str, redactor: Redactor) -> str:
     return body if cleaned == parsed else json.dumps(cleaned)
 
 
-def _curl(request: HttpRequest, redactor: Redactor) -> str:
+def curl(request: HttpRequest, redactor: Redactor) -> str:
     path = _clean_path(request.path, redactor)
     words = ["curl", "-i", *(["--globoff"] if re.search(r"[\[\]{}]", path) else [])]
     if request.method == "HEAD":

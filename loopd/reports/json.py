@@ -33,7 +33,9 @@ def _body(result: values.CommandResult) -> dict[str, Any]:
         case values.Dismissal():
             return {"run_id": result.run_id, "command": "dismiss", "outcome": "dismissed"}
         case values.DiffReport():
-            fields = _fields(result, "outcome", "exit_code", "ref", "untraced", "requests", "notes")
+            fields = _fields(
+                result, "outcome", "exit_code", "message", "partial", "ref", "untraced", "requests", "notes", "kept"
+            )
             return {"command": "diff", **fields, **_replies(result.changes, result.unreached)}
         case values.StrengthReport():
             survivors = [{**each._asdict(), "changes": _changes(each.changes)} for each in result.survivors]
@@ -140,8 +142,11 @@ def _replies(changes: Iterable[e.ChangedReply], unreached: Iterable[e.Unreached]
 
 
 def _changes(changes: Iterable[e.ChangedReply]) -> list[dict[str, Any]]:
-    """A field that a reply lacks is null here."""
-    return [change.model_dump(mode="json", exclude={"fields": {"__all__": {"absent"}}}) for change in changes]
+    """A field that a reply lacks is null here, and only then has the key `absent`."""
+    listed = [change.model_dump(mode="json") for change in changes]
+    for field in (field for change in listed for field in change["fields"] if not field["absent"]):
+        del field["absent"]
+    return listed
 
 
 def _fields(source: object, *names: str) -> dict[str, Any]:

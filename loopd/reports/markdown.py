@@ -57,9 +57,9 @@ def changed_replies(
 ) -> Iterator[str]:
     """Give the items of a Markdown list. Each is whole, so the list may be cut between any two."""
     for change in changes[:most]:
-        item = [f"- Changed reply: {code(f'{change.method} {change.path}')}{words.similar(change)}"]
-        item[0] += f", from {code(change.source)}"
-        item += [block(words.flat(change.curl), "sh")] * bool(change.curl)
+        title = "Changed reply" if change.kind in ("status", "value") else f"**{words.CHANGE_KINDS[change.kind]}**"
+        item = [f"- {title}: {code(words.request(change))}{words.similar(change)}, from {code(change.source)}"]
+        item += [block("\n".join(map(words.flat, (*change.setup, change.curl))), "sh")] * bool(change.curl)
         for field in change.fields[: words.MOST_FIELDS]:
             before, after = words.value(field, "before"), words.value(field, "after")
             item.append(f"  - {code(field.at)} was {code(before)}, and is {code(after)}")
@@ -93,7 +93,14 @@ def _run_summary(run: view.RunView) -> Iterator[str]:
 
 def _diff_summary(diff: DiffReport) -> Iterator[str]:
     yield f"\n## loopd diff: {diff.outcome}\n\n**{diff.totals[0].upper()}{diff.totals[1:]}.**\n"
-    yield from changed_replies(diff.changes, diff.unreached)
+    yield from (f"{prose(doubt)}\n" for doubt in diff.doubts)
+    for number, (cause, own) in enumerate(words.by_cause(diff.changes[: words.MOST_CHANGES])):
+        if cause or number:
+            yield f"\n### {f'Through {words.places(cause, code)}' if cause else words.NO_CAUSE}\n"
+        yield from changed_replies(own)
+    if diff.changes and (diff.changes[words.MOST_CHANGES :] or diff.unreached or diff.untraced or diff.notes):
+        yield "\n### Not shown above\n"
+    yield from changed_replies(diff.changes[words.MOST_CHANGES :], diff.unreached, most=0)
     if diff.untraced:
         yield f"- Changed, but cannot be traced: {', '.join(map(code, diff.untraced[: words.MOST_FILES]))}"
     yield from (f"- Note: {prose(note)}" for note in diff.notes)

@@ -95,21 +95,30 @@ def changed_replies(
     indent: str = "",
     most: int = words.MOST_CHANGES,
 ) -> Iterator[Line]:
-    for change in changes[:most]:
-        yield f"{indent}Changed: {one_line(f'{change.method} {change.path}')}{words.similar(change)}", "bold yellow"
-        yield f"{indent}  from {one_line(change.source)}", "dim"
-        for field in change.fields[: words.MOST_FIELDS]:
-            yield f"{indent}  {one_line(field.at)}: {words.value(field, 'before')} -> {words.value(field, 'after')}", ""
-        if rest := change.fields[words.MOST_FIELDS :]:
-            yield f"{indent}  and {count(len(rest), 'more field')}", "dim"
-        if change.curl:
-            yield f"{indent}  {words.flat(change.curl)}", "cyan"
+    for number, (cause, own) in enumerate(words.by_cause(changes[:most])):
+        if cause or number:
+            yield f"{indent}{f'Through {words.places(cause, one_line)}' if cause else words.NO_CAUSE}:", "bold"
+        for change in own:
+            yield from _changed_reply(change, indent)
     if changes[most:]:
         yield f"{indent}And {count(len(changes) - most, 'more change')}, which --json lists.", "yellow"
     for each in unreached[: words.MOST_FILES]:
         yield f"{indent}Not reached: {one_line(each.file)}{words.line_ranges(each)}", "yellow"
     if unreached[words.MOST_FILES :]:
         yield f"{indent}Not reached: {count(len(unreached) - words.MOST_FILES, 'more file')}", "yellow"
+
+
+def _changed_reply(change: e.ChangedReply, indent: str) -> Iterator[Line]:
+    title = f"{words.CHANGE_KINDS[change.kind]}: {one_line(words.request(change))}{words.similar(change)}"
+    yield indent + title, "bold yellow" if change.kind in ("status", "value") else "bold red"
+    yield f"{indent}  from {one_line(change.source)}", "dim"
+    for field in change.fields[: words.MOST_FIELDS]:
+        yield f"{indent}  {one_line(field.at)}: {words.value(field, 'before')} -> {words.value(field, 'after')}", ""
+    if rest := change.fields[words.MOST_FIELDS :]:
+        yield f"{indent}  and {count(len(rest), 'more field')}", "dim"
+    yield from ((f"{indent}  after {words.flat(each)}", "dim") for each in change.setup)
+    if change.curl:
+        yield f"{indent}  {words.flat(change.curl)}", "cyan"
 
 
 def _event(event: EventView | None, whole: bool) -> Iterator[Line]:
@@ -209,7 +218,9 @@ def _diff(diff: values.DiffReport) -> Iterator[Line]:
     if diff.untraced:
         yield f"Changed, but cannot be traced: {one_line(', '.join(diff.untraced), 1000)}", "yellow"
     yield from ((f"Note: {one_line(note, 1000)}", "yellow") for note in diff.notes)
-    yield f"{diff.outcome}: {diff.totals}", "bold yellow" if diff.changes else "bold green"
+    yield from ((f"Kept: {one_line(file)}", "bold") for file in diff.kept)
+    yield from ((one_line(doubt, 1000), "bold yellow") for doubt in diff.doubts)
+    yield f"{diff.outcome}: {diff.totals}", "bold yellow" if diff.exit_code else "bold green"
 
 
 def _strength(report: values.StrengthReport) -> Iterator[Line]:

@@ -30,25 +30,34 @@ class Dismissal(NamedTuple):
 
 class DiffReport(NamedTuple):
     ref: str  # the old version's commit
-    changes: tuple[ChangedReply, ...]
-    unreached: tuple[Unreached, ...]
-    untraced: tuple[str, ...]
-    requests: int
-    notes: tuple[str, ...]
+    changes: tuple[ChangedReply, ...] = ()
+    unreached: tuple[Unreached, ...] = ()
+    untraced: tuple[str, ...] = ()
+    requests: int = 0
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # why it may have missed a change
+    partial: bool = False
+    signal: int | None = None
+    kept: tuple[str, ...] = ()  # files of drafts
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.changes else 0
+        return 128 + self.signal if self.signal else {"unchanged": 0, "changed": 1, "inconclusive": 3}[self.outcome]
 
     @property
     def outcome(self) -> str:
-        return "changed" if self.changes else "unchanged"
+        return "changed" if self.changes else "inconclusive" if self.doubts else "unchanged"
+
+    @property
+    def message(self) -> str:
+        return "\n".join(self.doubts)
 
     @property
     def totals(self) -> str:
         compared = f"{count(self.requests, 'request')} compared with {self.ref[:12]}"
         missed = f"; {count(len(self.unreached), 'changed file')} not wholly reached" if self.unreached else ""
-        return f"{words.change_tally(self.changes)}; {compared}{missed}"
+        tally = "no change was seen" if self.outcome == "inconclusive" else words.change_tally(self.changes)
+        return f"{tally}; {compared}{missed}{'; partial' * self.partial}"
 
 
 class Survivor(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal, Protocol, get_args
 
@@ -14,6 +14,15 @@ from loopd.state.record import Record
 from loopd.text import count, one_line, printable
 
 MOST_CHANGES = 20
+MOST_CAUSES = 3
+CHANGE_KINDS = {
+    "crash": "Now fails",
+    "opened": "Newly open",
+    "exposed": "New field",
+    "status": "Changed",
+    "value": "Changed",
+}
+NO_CAUSE = "With no changed line known to have run"
 MOST_FIELDS = 8
 MOST_FILES = 25
 VALUE_CHARS = 120
@@ -120,9 +129,28 @@ def flat(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-def line_ranges(unreached: e.Unreached) -> str:
-    if not unreached.lines:
+def request(change: e.ChangedReply) -> str:
+    return f"{change.method} {change.path}" + f" ({change.operation})" * bool(change.operation)
+
+
+def by_cause(changes: Sequence[e.ChangedReply]) -> Iterator[tuple[Sequence[e.FileLines], list[e.ChangedReply]]]:
+    """Give each run of changes that have the same cause. It is empty where no changed line is known to have run."""
+    return ((cause, list(own)) for cause, own in groupby(changes, lambda change: change.cause))
+
+
+def line_runs(lines: Sequence[int]) -> list[tuple[int, int]]:
+    """Give the first and the last line of each unbroken run."""
+    runs = [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda at: at[1] - at[0])]
+    return [(run[0], run[-1]) for run in runs]
+
+
+def line_ranges(place: e.FileLines) -> str:
+    if not place.lines:
         return ""
-    runs = [[line for _, line in run] for _, run in groupby(enumerate(unreached.lines), lambda at: at[1] - at[0])]
-    listed = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    return f", line{'s' * (len(unreached.lines) > 1)} {one_line(listed)}"
+    listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in line_runs(place.lines))
+    return f", line{'s' * (len(place.lines) > 1)} {one_line(listed)}"
+
+
+def places(cause: Sequence[e.FileLines], quote: Callable[[str], str]) -> str:
+    listed = "; ".join(quote(each.file) + line_ranges(each) for each in cause[:MOST_CAUSES])
+    return listed + f"; and {count(len(cause) - MOST_CAUSES, 'more file')}" * (len(cause) > MOST_CAUSES)

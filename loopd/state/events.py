@@ -14,6 +14,7 @@ Outcome = Literal[
     "green", "fixed", "red", "proposed", "error", "inconclusive", "busy", "interrupted", "applied", "reverted"
 ]
 PatchStatus = Literal["landed", "proposed", "reverted", "applied"]
+ChangeKind = Literal["crash", "opened", "exposed", "status", "value"]  # the worst first
 
 
 class Value(BaseModel):
@@ -50,22 +51,28 @@ class ChangedField(Value):
     absent: Literal["before", "after"] | None = None  # the version whose reply lacks the field
 
 
+class FileLines(Value):
+    file: str
+    lines: tuple[int, ...]
+
+
+class Unreached(FileLines):
+    """Changed lines that no request ran."""
+
+
 class ChangedReply(Value):
     """A request that two versions of the code answer differently."""
 
     method: str
     path: str  # with its query
-    source: str  # an invariant, or a neighbour of one
+    source: str  # an invariant, a neighbour of one, or whoever asked for it
     fields: tuple[ChangedField, ...]
     curl: str = ""
     similar: int = 0  # further requests that show the same change
-
-
-class Unreached(Value):
-    """Changed lines that no request ran."""
-
-    file: str
-    lines: tuple[int, ...]
+    kind: ChangeKind = "value"
+    operation: str = ""  # of GraphQL or JSON-RPC
+    cause: tuple[FileLines, ...] = ()  # the changed lines that it ran, where that was traced
+    setup: tuple[str, ...] = ()  # curl lines for the requests whose replies it uses
 
 
 class Finding(Value):

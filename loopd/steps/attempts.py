@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass, field, replace
 
 from loopd import hidden
+from loopd.extra_requests import ExtraRequest
 from loopd.locate.bundle import Tried
 from loopd.patch.gate import Gate
 from loopd.patch.protected import is_migration
@@ -31,6 +32,7 @@ class Attempt:
     needs: frozenset[str] = frozenset()  # all of these must end green for it to land
     only_moved_on: bool = False  # so a later patch must be proved for what it mends
     mends: frozenset[str] = frozenset()  # one of these must pass for it to land; empty if it was never verified
+    requests: tuple[ExtraRequest, ...] = ()  # that the patch brought, for the comparison of replies
     form: str = ""  # why its form alone makes it wait for a person
 
 
@@ -81,7 +83,8 @@ class Attempts:
         diffs = {"diff": self._diff(commit), "diff_on_head": self._diff_on_head(change)}
         self.journal.emit(told.model_copy(update={"commit": commit, **diffs}))
         form = _unusual_form(patch, change)
-        return Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy, form=form)
+        made = Attempt(told.number, commit, message, group.ids, proposal.hold, proposal.strategy, form=form)
+        return replace(made, requests=patch.requests)
 
     def keep(self, attempt: Attempt, decision: Decision) -> None:
         hold = decision.hold or (attempt.hold if decision.after else decision.reason)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from loopd.redaction import Redactor
-from loopd.reports import changes
-from loopd.steps.behaviour import ChangedRequest, Replies
+from loopd.steps.comparison import ChangedRequest, Replies
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.targets.target import Code
@@ -16,6 +15,8 @@ from loopd.traffic.confirming import likeness
 from loopd.traffic.matching import replies_to
 from loopd.traffic.replay import THE_SUITE, Step, recorded_samples
 from loopd.traffic.slots import Routes
+
+PASSES_TO_SEE_NOISE = 3
 
 Passes = list[tuple[Call, ...]]
 
@@ -32,6 +33,13 @@ class RecordedReplies:
         recorded = [calls for each in (verdicts.calls, *verdicts.later_calls) if (calls := each())]
         return recorded + self._more(verdicts.commit or "", least - len(recorded))
 
+    def changes(self, before: Verdicts, after: Verdicts, most_passes: int) -> tuple[ChangedRequest, ...]:
+        """Compare the passes that there are. If they differ, and are too few to show the noise, make more."""
+        olds, news = self.passes(before, 1), self.passes(after, 1)
+        if (changed := self.compare(olds, news)) and min(len(olds), len(news)) < most_passes:
+            return self.compare(self.passes(before, most_passes), self.passes(after, most_passes))
+        return changed
+
     def compare(self, olds: Passes, news: Passes) -> tuple[ChangedRequest, ...]:
         """Find the calls of the first new pass that the two versions answer differently."""
         calls, folders = news[0], self.folders()
@@ -46,11 +54,9 @@ class RecordedReplies:
             replies = Replies(before, [first, *later])
             if before and ((fields := changed_fields(*replies)) or access.reopened(*replies)):
                 step = Step(first.request, number, routes.of(first.request))
-                row = changes.row(first.request, call.invariant or THE_SUITE, fields, 0, self.redactor)
                 group = groups.setdefault(likeness(step, fields), len(groups))
-                found.append(
-                    ChangedRequest(step, first.request, call.invariant, fields, row, group, replies, hidden=call.hidden)
-                )
+                source = call.invariant or THE_SUITE
+                found.append(ChangedRequest(step, source, fields, group, replies, self.redactor, hidden=call.hidden))
         return tuple(found)
 
     def against(

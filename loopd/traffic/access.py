@@ -1,11 +1,12 @@
 """Tell from two versions' replies whether the newer one lets more in or gives more out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from loopd.redaction import is_secret_field
 from loopd.traffic.calls import HttpRequest
-from loopd.traffic.compare import Sample
+from loopd.traffic.compare import LONG_LIST, Sample, escaped
 from loopd.traffic.slots import DROP, Slot, as_text, slots, with_value
 
 DENIALS = (401, 403)
@@ -13,8 +14,8 @@ TO_A_LOGIN_PAGE = (302, 303, 307)
 _CONTENT_HEADERS = ("accept", "content-type")
 
 
-def has_credentials(request: HttpRequest) -> bool:
-    return any(map(_is_credential, slots(request)))
+def credentials(request: HttpRequest) -> list[Slot]:
+    return list(filter(_is_credential, slots(request)))
 
 
 def without_credentials(request: HttpRequest) -> Iterator[HttpRequest]:
@@ -50,13 +51,8 @@ def reopened(olds: Sequence[Sample], news: Sequence[Sample]) -> frozenset[str]:
         return frozenset({"/status"})
     if not all(0 < status < 400 for status in before) or (max(before) < 300) != (max(after) < 300):
         return frozenset()
-    old, new = ([dict(_fields(each.tree, "")) for each in side] for side in (olds, news))
-    # An item that a list lacked is no field, so what holds the field must have been there.
-    return frozenset(
-        field
-        for field in set(new[0]).intersection(*new)
-        if all(field not in each and each.get(field.rpartition("/")[0]) for each in old)
-    )
+    old, new = (list(map(field_places, side)) for side in (olds, news))
+    return frozenset(field for field in set(new[0]).intersection(*new) if _leave_out(old, field))
 
 
 def sends_more(olds: Sequence[Sample], news: Sequence[Sample]) -> bool:
@@ -71,8 +67,17 @@ def is_closed(field: str, samples: Sequence[Sample]) -> bool:
     """Tell whether these replies show that the request is refused, or that the field is left out."""
     if field == "/status":
         return bool(samples) and all(400 <= each < 500 or each in TO_A_LOGIN_PAGE for each in _statuses(samples))
-    fields = [dict(_fields(each.tree, "")) for each in samples]
-    return bool(samples) and all(field not in each and each.get(field.rpartition("/")[0]) for each in fields)
+    return bool(samples) and _leave_out(map(field_places, samples), field)
+
+
+def field_places(sample: Sample) -> dict[str, bool]:
+    """Give each field's place, with `*` for any index, and whether it is an object."""
+    return dict(_fields(sample.tree, ""))
+
+
+def _leave_out(replies: Iterable[Mapping[str, bool]], field: str) -> bool:
+    """An item that a list lacks is no field, so the object that would hold the field must be there."""
+    return all(field not in places and places.get(field.rpartition("/")[0]) for places in replies)
 
 
 def _is_credential(slot: Slot) -> bool:
@@ -90,13 +95,12 @@ def _items(value: Any) -> int:
 
 
 def _fields(value: Any, at: str) -> Iterator[tuple[str, bool]]:
-    """List each field's place, with `*` for any index, and whether it is an object."""
     if isinstance(value, dict):
         yield at, True
-        for key, each in value.items():
-            yield from _fields(each, f"{at}/{key.replace('~', '~0').replace('/', '~1')}")
+        for key, each in islice(value.items(), LONG_LIST):
+            yield from _fields(each, f"{at}/{escaped(key)}")
     else:
         yield at, False
-        for item in value if isinstance(value, list) else ():
+        for item in value[:LONG_LIST] if isinstance(value, list) else ():
             if isinstance(item, dict | list):
                 yield from _fields(item, f"{at}/*")

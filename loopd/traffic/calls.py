@@ -29,8 +29,9 @@ class Call:
     origin: str = ""  # the address that the suite used, which may show in the request and the reply
     invariant: str = ""  # empty where the runner cannot tell
     at: float = 0  # time.time()
-    replayable: bool = True  # False for a WebSocket, a stream that never ended, or a body past the limit
+    replayable: bool = True  # False for a WebSocket, or a body past the limit
     hidden: bool = False  # a hidden invariant made it, or may have
+    is_stream: bool = False  # the client left before the reply's end
 
 
 def header(headers: Headers, name: str) -> str:

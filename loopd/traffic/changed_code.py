@@ -63,10 +63,15 @@ class ChangedCode:
     @cached_property
     def targets(self) -> frozenset[FileLine]:
         """Give the rows that a request should run: those that changed, and the uses of changed constants."""
+        return frozenset(self._evidence).union(*self._evidence.values())
+
+    @cached_property
+    def _evidence(self) -> dict[FileLine, set[FileLine]]:
+        """Give each changed row, and for one outside any function the rows that use it."""
         changed = [(hunk.file, line) for hunk in self.hunks for line in hunk.lines or (hunk.gap,)]
         code = [(file, line) for file, line in changed if line in self._rows[file].code][:MAX_TARGETS]
         uses = self._uses([(file, line) for file, line in code if not self._rows[file].function(line)])
-        return frozenset(code).union(*uses.values())
+        return {place: uses.get(place, set()) for place in code}
 
     @cached_property
     def literals(self) -> Literals:
@@ -100,6 +105,23 @@ class ChangedCode:
             if any(self._has_run(ran, file, line) for file, line in places):
                 return distance
         return 2
+
+    def cause(self, ran: RanLines) -> dict[str, list[int]]:
+        """Find the changed rows that a request ran, or whose constants it used."""
+        found = defaultdict(list)
+        for (file, line), uses in self._evidence.items():
+            if any(self._has_run(ran, *each) for each in ((file, line), *uses)):
+                found[file].append(line)
+        return found
+
+    def callers(self) -> Iterator[tuple[str, list[int]]]:
+        """Give the file and rows of each function that uses a changed one, and then of those that use these."""
+        seen = level = self._functions(self.targets)
+        changed = self._functions(self._evidence)
+        for _ in range(HOPS + 1):
+            yield from ((file, list(self._rows[file].body(line))) for file, line in sorted(level - changed))
+            level = self._functions(set().union(*self._uses(sorted(level)[:MAX_USES], hops=1).values())) - seen
+            seen = seen | level
 
     def is_traceable(self, file: str, traced: Collection[str]) -> bool:
         """Tell whether the tracer would have seen this file run, given the files that it did see."""

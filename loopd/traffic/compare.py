@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -17,9 +17,12 @@ from pydantic import JsonValue
 from loopd.patch.diff import differences
 from loopd.state.events import ChangedField
 from loopd.traffic.calls import HttpReply, HttpRequest, header
+from loopd.traffic.long_lists import differing_cells
 
 MAX_FIELDS = 50
 MAX_DEPTH = 40
+LONG_LIST = 500  # items, past which two lists are compared by position
+LARGE_BYTES = 200_000  # a body past this is parsed again when it is needed, since its tree would fill the memory
 STACK_TRACE = "(a stack trace)"
 OWN_URL, OWN_HOST = "$TARGET_URL", "$TARGET_HOST"  # these stand for the address of any start
 
@@ -30,7 +33,7 @@ _FRAME = re.compile(
     r"Traceback (?:\(most recent call last\)|<span)|File (?:\"|&quot;)[^\n]{1,300}?(?:\"|&quot;), line \d"
     r"|\bat [^\n]{1,300}?\.\w{1,4}:\d+(?::\d+|\))|\.(?:go:\d+ \+0x|rb:\d+:in )"
 )
-_SOURCE_LINE = re.compile(r"""[\w./-]{1,200}\.(?:py|[cm]?[jt]sx?|go|rb|rs)(?::\d+){1,2}\b""")
+_SOURCE_LINE = re.compile(r"""(?<![\w./-])[\w./-]{1,300}\.(?:py|[cm]?[jt]sx?|go|rb|rs)(?::\d+){1,2}\b""")
 TIME = re.compile(
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?)?|\d{8}T\d{6}Z?"
     r"|(?:[A-Z][a-z]{2}, )?\d\d?[ -][A-Z][a-z]{2}[ -]\d{4}(?: \d\d:\d\d:\d\d)?|\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\b"
@@ -60,12 +63,19 @@ class Sample:
     at: float = 0  # time.time()
     is_recorded: bool = False  # the suite sent it
     seconds: float = 0
+    unsent: str = ""  # why the request could not be sent
 
-    @cached_property
+    @property
     def tree(self) -> dict[str, Any]:
         if self.reply is None:
             return {"status": None}
-        return {"status": self.reply.status, "headers": self._headers, "body": _body(self.reply)}
+        is_large = len(self.reply.body) > LARGE_BYTES
+        body = _large_body(self.reply.body, self._is_text) if is_large else self._small_body
+        return {"status": self.reply.status, "headers": self._headers, "body": body}
+
+    @property
+    def size(self) -> int:
+        return len(self.request.body) + (len(self.reply.body) if self.reply else 0)
 
     @property
     def status(self) -> int | None:
@@ -76,6 +86,14 @@ class Sample:
         if self.reply is None or other.reply is None:
             return self.reply is other.reply
         return (self.status, self.reply.body, self._headers) == (other.status, other.reply.body, other._headers)
+
+    @property
+    def _is_text(self) -> bool:
+        return header(self.reply.headers if self.reply else (), "content-type").startswith("text/")
+
+    @cached_property
+    def _small_body(self) -> Any:
+        return self.reply and _body(self.reply.body, self._is_text, is_error=self.reply.status >= 400)
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -92,6 +110,7 @@ def changed_fields(olds: Sequence[Sample], news: Sequence[Sample]) -> tuple[Chan
     """Find what is the same in all the old replies, the same in all the new ones, and not the same in both."""
     if any(old.is_like(new) for old in olds for new in news):
         return ()
+    olds, news = _few(olds), _few(news)
     found = islice(_differences([each.tree for each in olds], [each.tree for each in news], ""), MAX_FIELDS)
     fields = [field for field in found if not _merely_follows(field)]
     return tuple(fields[:1] if olds[0].reply is None or news[0].reply is None else fields)
@@ -117,20 +136,37 @@ def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple
         yield path, value
 
 
+def escaped(key: str) -> str:
+    """Spell a key as a step of a JSON pointer."""
+    return key.replace("~", "~0").replace("/", "~1")
+
+
+def _few(samples: Sequence[Sample]) -> Sequence[Sample]:
+    """Of large replies, take only the first and the last that is unlike it."""
+    if not any(each.reply and len(each.reply.body) > LARGE_BYTES for each in samples):
+        return samples
+    return [samples[0], *[each for each in samples if not each.is_like(samples[0])][-1:]]
+
+
 def _merely_follows(field: ChangedField) -> bool:
     return field.at.removeprefix("/headers/") in _FOLLOWING_HEADERS and None not in (field.before, field.after)
 
 
-def _body(reply: HttpReply) -> Any:
+@lru_cache(maxsize=4)
+def _large_body(body: bytes, is_text: bool) -> Any:
+    return _body(body, is_text, is_error=False)
+
+
+def _body(body: bytes, is_text: bool, is_error: bool) -> Any:
     try:
-        text = reply.body.decode()
+        text = body.decode()
     except UnicodeDecodeError:
-        text = reply.body.decode("latin-1") if header(reply.headers, "content-type").startswith("text/") else "\0"
+        text = body.decode("latin-1") if is_text else "\0"
     if "\0" in text:
-        return f"{len(reply.body)} bytes with the SHA-256 {hashlib.sha256(reply.body).hexdigest()[:16]}"
-    is_error = reply.status >= 400
+        return f"{len(body)} bytes with the SHA-256 {hashlib.sha256(body).hexdigest()[:16]}"
     with suppress(ValueError, RecursionError):
-        return _tree(json.loads(text, parse_constant=str), is_error)
+        value = json.loads(text, parse_constant=str)
+        return value if len(body) > LARGE_BYTES else _tree(value, is_error)
     if is_error:
         text = _without_source(text, is_error)
     if text.lstrip().startswith("<"):  # markup often comes on one line
@@ -166,9 +202,9 @@ def _plain(value: Any) -> JsonValue:
     if isinstance(value, _TextLines):
         return "\n".join(value)
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(each) for key, each in islice(value.items(), LONG_LIST)}
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [_plain(each) for each in value[:LONG_LIST]]
     return value.value if isinstance(value, _Mark) else value  # type: ignore[no-any-return]
 
 
@@ -178,6 +214,8 @@ def _field(at: str, before: Any, after: Any) -> ChangedField:
 
 
 def _kind(value: Any) -> object:
+    if isinstance(value, bool):
+        return _Mark
     return value if value is _Mark.ABSENT else float if isinstance(value, int) else type(value)
 
 
@@ -192,8 +230,10 @@ def _differences(olds: Sequence[Any], news: Sequence[Any], at: str) -> Iterator[
     first = olds[0]
     if not old_kinds & new_kinds:
         yield _field(at, first, news[0])
-    elif len(old_kinds | new_kinds) > 1:
+    elif len(old_kinds | new_kinds) > 1 or at.count("/") > 3 * MAX_DEPTH:
         return
+    elif isinstance(first, dict | list) and _are_long([*olds, *news]):
+        yield from _long_differences(olds, news, at)
     elif isinstance(first, dict):
         yield from _dict_differences(olds, news, at)
     elif isinstance(first, _TextLines) and all(len(each) == 1 for each in (*olds, *news)):
@@ -202,6 +242,26 @@ def _differences(olds: Sequence[Any], news: Sequence[Any], at: str) -> Iterator[
         yield from _list_differences(olds, news, at)
     elif _texts_differ(olds, news) if isinstance(first, str) else _is_steady(olds) and _is_steady(news):
         yield _field(at, first, news[0])
+
+
+def _are_long(values: Sequence[Any]) -> bool:
+    """Tell whether these are very long lists, or very large objects with the same keys."""
+    has_same_keys = isinstance(values[0], list) or all(each.keys() == values[0].keys() for each in values)
+    return max(map(len, values)) > LONG_LIST and has_same_keys
+
+
+def _long_differences(olds: Sequence[Any], news: Sequence[Any], at: str) -> Iterator[ChangedField]:
+    names, is_text = list(olds[0]) if isinstance(olds[0], dict) else None, isinstance(olds[0], _TextLines)
+    if names:
+        olds, news = ([[each[name] for name in names] for each in side] for side in (olds, news))
+    lengths = list(_differences(list(map(len, olds)), list(map(len, news)), f"{at}/length"))
+    yield from lengths
+    rows = min(map(len, (*olds, *news)))
+    cells = differing_cells([each[:rows] for each in olds], [each[:rows] for each in news], _Mark.ABSENT)
+    # After an item that only one version has, all the others have merely moved.
+    for row, keys, old, new in sorted(cells, key=lambda cell: cell[0])[: 1 if lengths else None]:
+        item = escaped(names[row]) if names else f"line/{row + 1}" if is_text else str(row)
+        yield from _differences(old, new, "/".join([at, item, *map(escaped, keys)]))
 
 
 def _texts_differ(olds: Sequence[str], news: Sequence[str], level: int = 0) -> bool:
@@ -232,7 +292,7 @@ def _dict_differences(
     for key in keys:
         if key not in loose:
             old, new = ([each.get(key, _Mark.ABSENT) for each in side] for side in (olds, news))
-            yield from _differences(old, new, f"{at}/{key.replace('~', '~0').replace('/', '~1')}")
+            yield from _differences(old, new, f"{at}/{escaped(key)}")
     old, new = ([value for each in side for key, value in each.items() if key in loose] for side in (olds, news))
     yield from _pooled_differences(old, new, at)
 

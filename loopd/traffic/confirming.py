@@ -24,14 +24,16 @@ CHANCE_RUNS = 9  # once the service has been seen to choose at random
 WORTH_ISOLATING = 200  # requests that each run is spared
 
 Fields = tuple[ChangedField, ...]
+Cause = Mapping[str, Sequence[int]]  # the changed rows that a request ran, by file
 
 
 class Confirmation:
     """This holds both versions' replies to some steps, and plans the runs that are still needed."""
 
     def __init__(self, steps: Iterable[Step], thorough: bool) -> None:
-        self.steps = list(steps)
-        self._asked = {step for step in self.steps if step.role != "setup"}
+        self.steps: list[Step] = []
+        self._asked: set[Step] = set()
+        self.extend(steps)
         self._least = THOROUGH_RUNS if thorough else QUICK_RUNS
         self._samples: tuple[dict[Step, list[Sample]], ...] = (defaultdict(list), defaultdict(list))
         self._repeats: dict[Step, tuple[int, list[Sample]]] = {}
@@ -39,19 +41,28 @@ class Confirmation:
         self._stale: set[Step] = set()
         self._varying: dict[Step, tuple[int, Fields]] = {}
         self._saw_chance = False
+        self._saw_noise = False  # in what could not be a time or an id
         self._is_isolated = False
+        self._has_extras_apart = False
         self.abandoned: set[Step] = set()
+        self.causes: dict[Step, Cause] = {}  # of the steps that the new version was traced for
 
     def against_another(self, asked: set[Step]) -> "Confirmation":
         """Begin to compare the new version's replies to these steps with those of another old version."""
         other = Confirmation(self.steps, self._least == THOROUGH_RUNS)
-        other._asked, other._is_isolated = asked, True
+        other._asked, other._is_isolated, other._has_extras_apart = asked, True, self._has_extras_apart
         other._samples[NEW].update({step: list(samples) for step, samples in self._samples[NEW].items()})
         return other
+
+    def extend(self, steps: Iterable[Step]) -> None:
+        self.steps = list(dict.fromkeys([*self.steps, *steps]))
+        self._asked = {step for step in self.steps if step.role != "setup"}
 
     def add(self, side: int, samples: Mapping[Step, Sample]) -> None:
         for step, sample in samples.items():
             self._samples[side][step].append(sample)
+            if sample.unsent:  # what it refers to shows the change, if there is one
+                self.abandoned.add(step)
             if step in self._asked and self._fields.get(step, True):  # more samples can only show more noise
                 self._stale.add(step)
 
@@ -61,14 +72,19 @@ class Confirmation:
 
     @property
     def compared(self) -> int:
-        return len(self._asked - self.abandoned)
+        return sum(bool(self.samples(OLD, each) and self.samples(NEW, each)) for each in self._asked - self.abandoned)
 
     def samples(self, side: int, step: Step) -> list[Sample]:
         return self._samples[side].get(step, [])
 
-    def is_never_answered(self, step: Step) -> bool:
-        samples = [*self.samples(OLD, step), *self.samples(NEW, step)]
-        return step not in self.abandoned and not any(each.reply for each in samples)
+    def replayed(self, step: Step) -> list[Sample]:
+        """Give both versions' replies to a step that loopd itself has had."""
+        return [each for side in (OLD, NEW) for each in self.samples(side, step) if not each.is_recorded]
+
+    def is_likely(self, step: Step) -> bool:
+        """Until both versions have answered twice, a difference in an id or a time is most likely noise."""
+        runs = min(len(self.samples(side, step)) for side in (OLD, NEW))
+        return runs > 1 or any(map(_is_plain, self._fields[step]))
 
     def differing(self) -> dict[Step, Fields]:
         """Give the steps whose replies differ by all that is known so far."""
@@ -77,6 +93,7 @@ class Confirmation:
             if olds and news:
                 before, self._fields[step] = self._fields.get(step, ()), changed_fields(olds, news)
                 gone = {field.at for field in before if _is_plain(field)} - {field.at for field in self._fields[step]}
+                self._saw_noise |= bool(gone)
                 self._saw_chance |= bool(gone) and len(olds) + len(news) > 2 * QUICK_RUNS
         self._stale = set()
         return {
@@ -84,15 +101,19 @@ class Confirmation:
         }
 
     def groups(self) -> list[list[Step]]:
-        """Group the steps that show the same change. An invariant's own request leads, and then the shortest."""
+        """Group the steps that show the same change. The shortest leads, of those that someone wrote."""
         groups = defaultdict(list)
         for step, fields in self.differing().items():
             groups[likeness(step, fields)].append(step)
 
         def rank(step: Step) -> tuple[object, ...]:
-            return step.role != "call", self._is_slow(step), size(step)
+            return step.role == "neighbour", self._is_slow(step), step.role != "extra", size(step)
 
         return [sorted(each, key=rank) for each in groups.values()]
+
+    def without_a_cause(self) -> list[Step]:
+        """Choose a step of each group that has not been traced."""
+        return [group[0] for group in self.groups() if self.causes.keys().isdisjoint(group)]
 
     def to_repeat(self, side: int) -> list[Step]:
         """Choose one step of each group, to be repeated on this side before it stops."""
@@ -102,7 +123,7 @@ class Confirmation:
             olds, news = self.samples(OLD, step), self.samples(NEW, step)
             # Until one version has answered twice, an id or a time is most likely noise, and not worth the requests.
             is_likely = len(olds) + len(news) > 2 or all(map(_is_plain, self._fields[step]))
-            is_cheap = self.samples(side, step)[-1].reply and not self._is_slow(step)
+            is_cheap = not step.is_stream and self.samples(side, step)[-1].reply and not self._is_slow(step)
             if is_likely and is_cheap and self._repeats.keys().isdisjoint(group):
                 chosen.append(step)
         return chosen
@@ -128,13 +149,17 @@ class Confirmation:
         if not any(wanted):
             return None
         side = OLD if len(wanted[OLD]) >= len(wanted[NEW]) else NEW
-        return side, self._leading_to(wanted[side] | unsure), wanted[side]
+        along = wanted[side] | unsure
+        if self._has_extras_apart:
+            other = "neighbour" if any(step.role == "extra" for step in wanted[side]) else "extra"
+            along = {step for step in along if step.role != other}
+        return side, self.leading_to(along), wanted[side] & along
 
     def _is_slow(self, step: Step) -> bool:
         sides = (self.samples(side, step) for side in (OLD, NEW))
         return any(samples and all(map(step.is_slow, samples)) for samples in sides)
 
-    def _leading_to(self, wanted: set[Step]) -> list[Step]:
+    def leading_to(self, wanted: set[Step]) -> list[Step]:
         """List these steps, with all before them that could change the service's state."""
         last = max(number for number, step in enumerate(self.steps) if step in wanted)
 
@@ -142,11 +167,9 @@ class Confirmation:
             replies = [each.reply for side in (OLD, NEW) for each in self.samples(side, step)]
             return all(replies) and not self._is_slow(step)
 
-        return [
-            step
-            for step in self.steps[: last + 1]
-            if step in wanted or ((step.role != "neighbour" or step.writes) and was_answered(step))
-        ]
+        without_extras = self._has_extras_apart and all(step.role != "extra" for step in wanted)
+        earlier = (step for step in self.steps[: last + 1] if not (without_extras and step.role == "extra"))
+        return [step for step in earlier if step in wanted or (step.may_matter_later and was_answered(step))]
 
     def _isolate(self) -> None:
         """Send the neighbours that differ apart from the rest, once, and judge them by those runs alone.
@@ -159,20 +182,21 @@ class Confirmation:
         samples = [len(self.samples(OLD, step)) + len(self.samples(NEW, step)) for step in differing]
         if self._is_isolated or not differing or (is_thorough and max(samples) < 3):  # noise is not yet known
             return
-        diverging = {
-            step.episode
-            for step in differing
-            if step.writes and len({(self.samples(side, step)[0].status or 500) < 400 for side in (OLD, NEW)}) == 2
-        }
+        diverging = {step.episode for step in differing if self._diverges(step)}
+        self._has_extras_apart = any(step.role == "extra" and self._diverges(step) for step in self.differing())
         episodes = {0, *(step.episode for step in differing)}
         kept = [step for step in self.steps if step.episode in episodes]
-        dropped = [step for step in self._leading_to(set(differing)) if step.episode not in episodes]
-        if diverging or (is_thorough and len(dropped) > WORTH_ISOLATING):
+        dropped = [step for step in self.leading_to(set(differing)) if step.episode not in episodes]
+        if diverging or self._has_extras_apart or (is_thorough and len(dropped) > WORTH_ISOLATING):
             self._is_isolated = True
             unspoilt = set(takewhile(lambda step: step.episode in episodes - diverging or not step.writes, self.steps))
-            for step in set(differing) - unspoilt:
+            for step in set(differing) - (set() if self._has_extras_apart else unspoilt):
                 del self._fields[step], self._samples[OLD][step], self._samples[NEW][step]
+                self._repeats.pop(step, None)
             self.steps = sorted(kept, key=lambda step: step.episode in diverging)
+
+    def _diverges(self, step: Step) -> bool:
+        return step.writes and len({(self.samples(side, step)[0].status or 500) < 400 for side in (OLD, NEW)}) == 2
 
     def _side_needed(self, step: Step, runs: int) -> int | None:
         olds, news = self.samples(OLD, step), self.samples(NEW, step)
@@ -206,7 +230,11 @@ class Confirmation:
         if not all(_drifts(at, others[0], repeats) for at in places - kept):
             return CHANCE_RUNS if is_near_noise else UNSTEADY_RUNS
         is_simple = places <= kept and not is_near_noise and all(map(_is_plain, fields))
-        return 1 if is_simple and self._least == QUICK_RUNS and self._have_known_noise(group) else self._least
+        if self._least == QUICK_RUNS:
+            return 1 if is_simple and self._have_known_noise(group) else QUICK_RUNS
+        # In a steady service, a steady reply from changed lines needs no more to explain it.
+        is_explained = is_simple and not self._saw_noise and any(self.causes.get(each) for each in group)
+        return QUICK_RUNS if is_explained else THOROUGH_RUNS
 
     def _have_known_noise(self, group: Sequence[Step]) -> bool:
         """Tell whether no neighbour wrote before these, and the suite's calls have shown their route's noise."""

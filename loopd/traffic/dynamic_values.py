@@ -18,6 +18,7 @@ from loopd.traffic.slots import READS, as_text, is_id, slots, with_value
 
 FieldPath = tuple[str | int, ...]
 MAX_LEAVES = 5000
+SEARCHED_CHARS = 50_000  # at each end of a body, for the values that are carried
 _LOCATION = ("headers", "location")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _ID_NAME = re.compile(r"^(?:_?id|pk|number)s?$|^(.+?)(?:[_-](?i:id)|Id|ID)s?$")
@@ -25,12 +26,21 @@ _MADE_UP = re.compile(r"(?i)(?<![a-z0-9])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a
 
 
 def request_text(request: HttpRequest) -> str:
-    return "\n".join([request.path, *(value for _, value in request.headers), request.body.decode("latin-1")])
+    return "\n".join([request.path, *(value for _, value in request.headers), _ends(request.body.decode("latin-1"))])
 
 
 def reply_text(sample: Sample) -> str:
     reply = sample.reply
-    return "\n".join([*(value for _, value in reply.headers), reply.body.decode("latin-1")]) if reply else ""
+    return "\n".join([*(value for _, value in reply.headers), _ends(reply.body.decode("latin-1"))]) if reply else ""
+
+
+def random_names(request: HttpRequest) -> list[str]:
+    found = _MADE_UP.findall(f"{request.path}\n{request.body[:10_000].decode('latin-1')}")
+    return [each for each in found if re.search(r"(?i)\d[a-f]|[a-f]\d", each)]
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * SEARCHED_CHARS else f"{text[:SEARCHED_CHARS]}\n{text[-SEARCHED_CHARS:]}"
 
 
 class Origins:
@@ -41,7 +51,7 @@ class Origins:
         self.samples = samples
         self._ids: dict[int, list[tuple[FieldPath, str, str]]] = {}
         for number, sample in enumerate(samples):
-            for is_reply, text in enumerate((request_text(sample.request), reply_text(sample)[:200_000])):
+            for is_reply, text in enumerate((request_text(sample.request), reply_text(sample))):
                 for run in _RUN.findall(text):
                     self._first.setdefault(run, (number, bool(is_reply)))
 
@@ -62,16 +72,17 @@ class Origins:
 
     def givers(self, number: int) -> set[int]:
         """Find the earlier calls whose replies gave this one's tokens."""
-        runs = set(_RUN.findall(unquote(request_text(self.samples[number].request))))
+        return {each for each in self.givers_of(self.samples[number].request) if each < number}
+
+    def givers_of(self, request: HttpRequest) -> set[int]:
+        runs = set(_RUN.findall(unquote(request_text(request))))
         firsts = (self._first.get(run, (0, False)) for run in runs if is_opaque(run))
-        return {first for first, is_reply in firsts if is_reply and first < number}
+        return {first for first, is_reply in firsts if is_reply}
 
     def made_up(self, number: int) -> list[str]:
         """Find the random names that the suite itself first used in this call."""
-        request = self.samples[number].request
-        found = _MADE_UP.findall(f"{request.path}\n{request.body[:10_000].decode('latin-1')}")
-        random = (each for each in found if re.search(r"(?i)\d[a-f]|[a-f]\d", each))
-        return [each for each in random if self._first.get(_anchor(each)) == (number, False)]
+        names = random_names(self.samples[number].request)
+        return [each for each in names if self._first.get(_anchor(each)) == (number, False)]
 
 
 class DynamicValues:
@@ -144,9 +155,8 @@ class DynamicValues:
                 self._tokens.setdefault(f"2F{anchor}", {})[old] = new
 
     def _with_tokens(self, text: str) -> str:
-        found = {
-            was: now for run in _RUN.findall(text) for was, now in self._tokens.get(run, {}).items() if was in text
-        }
+        runs = set(_RUN.findall(_ends(text)))
+        found = {was: now for run in runs for was, now in self._tokens.get(run, {}).items() if was in text}
         for was in sorted(found, key=len, reverse=True):
             # A token that came without a character to escape may get one now.
             needs_quoting = text.startswith("/") and f"={was}" in text and quote(was, safe="") == was
@@ -202,7 +212,7 @@ def _look(line: str) -> tuple[str, ...]:
 
 
 def _paired_tokens(old: str, new: str) -> Iterator[tuple[str, str]]:
-    old_words, new_words = words(old), words(new)
+    old_words, new_words = words(old[:SEARCHED_CHARS]), words(new[:SEARCHED_CHARS])
     for was, now in zip(old_words, new_words, strict=True) if len(old_words) == len(new_words) else ():
         if was != now and (
             is_opaque(was) or TIME.fullmatch(was) or (len(was) >= 6 and len(old_words) == 1 and len(was) == len(now))

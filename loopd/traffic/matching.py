@@ -14,8 +14,8 @@ def replies_to(calls: Sequence[Call], passes: Sequence[Sequence[Call]], folders:
     routes = Routes([*calls, *(call for each in passes for call in each)])
     # Ids differ between passes, and shift once a mended invariant makes more things, so an invariant's calls are
     # matched in order, by route. Where the runner cannot tell whose a call is, equal requests are matched first.
-    keys: tuple[Callable[[Call], Hashable], ...] = (
-        lambda call: id(call) if call.invariant else (call.request.method, call.request.path, call.request.body),
+    keys: tuple[Callable[[Call], Hashable | None], ...] = (
+        lambda call: None if call.invariant else (call.request.method, call.request.path, call.request.body),
         lambda call: (call.invariant, routes.of(call.request)),
     )
     found: list[list[Sample]] = [[] for _ in calls]
@@ -25,6 +25,7 @@ def replies_to(calls: Sequence[Call], passes: Sequence[Sequence[Call]], folders:
             alike = defaultdict(list)
             for place in reversed(spare):
                 alike[key(other[place])].append(place)
+            alike.pop(None, None)
             left = []
             for number, call in unmatched:
                 if places := alike[key(call)]:

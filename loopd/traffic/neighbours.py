@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from loopd.languages.sites import words_in
 from loopd.traffic.calls import HttpRequest
 from loopd.traffic.changed_code import Literals
+from loopd.traffic.operations import ENVELOPE
 from loopd.traffic.slots import DROP, Slot, SlotPlace, as_text, body_place, slots, with_added, with_value
 
 T = TypeVar("T")
@@ -22,8 +23,11 @@ _ADDRESS = re.compile(
 
 def neighbours(request: HttpRequest, route: str, literals: Literals) -> Iterator[HttpRequest]:
     """Vary each value of a request in turn. All its neighbours are on its route."""
-    template, own = route.partition(" ")[2].split("/"), slots(request)
+    path, _, operation = route.partition(" ")[2].partition("#")
+    template, own = path.split("/"), slots(request)
     varied = [slot for slot in own if slot.place != "path" or "{id}" in template[slot.key[0] : slot.key[0] + 1]]
+    if operation:
+        varied = [slot for slot in varied if slot.name not in ENVELOPE or {"params", "variables"} & {*slot.key}]
     strings = [each for each in literals.strings if not _ADDRESS.search(each)]
 
     def of_slot(slot: Slot) -> Iterator[HttpRequest]:

@@ -1,6 +1,5 @@
 """Read HTTP/1 calls out of the bytes that the proxy kept. Bytes of any other protocol give none."""
 
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,9 +7,8 @@ from dataclasses import dataclass
 import h11
 
 from loopd.traffic.calls import Call, Headers, HttpReply, HttpRequest, header
+from loopd.traffic.decoding import decompress
 from loopd.traffic.proxy import MAX_MESSAGE_BYTES, MAX_PASS_BYTES, Turn
-
-_WINDOWS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}  # zlib's names for each format
 
 
 @dataclass
@@ -38,16 +36,18 @@ def parse(turns: Iterable[Turn], origin: str) -> Iterator[Call]:
                 break
             request = HttpRequest(asked.head.method.decode(), asked.head.target.decode(), asked.headers, asked.body)
             answered = _read(_waiting_for_reply(request), received, turn.was_closed and not turn.is_cut)
-            reply, is_whole = None, asked.is_whole
+            reply, is_whole, is_stream = None, asked.is_whole, False
             if isinstance(answered.head, h11.Response | h11.InformationalResponse):
-                encoding = header(answered.headers, "content-encoding").lower()
+                encoding = header(answered.headers, "content-encoding")
                 body, fits = decompress(answered.body, encoding, min(room, MAX_MESSAGE_BYTES))
                 room = max(room - len(body), 0) if encoding else room
                 reply = HttpReply(answered.head.status_code, answered.headers, body)
-                is_whole = is_whole and fits and (answered.is_whole or _may_have_ended(reply, turn))
+                is_whole = is_whole and fits and reply.status != 101 and (answered.is_whole or not turn.is_cut)
+                # With a length it is no stream, though its end was not seen: a client may leave once it has the status.
+                is_stream = not answered.is_whole and not header(reply.headers, "content-length")
             else:
                 out_of_step.add(turn.connection)
-            yield Call(request, reply, origin, at=turn.at, replayable=is_whole)
+            yield Call(request, reply, origin, at=turn.at, replayable=is_whole, is_stream=is_stream)
             sent, received = asked.rest, answered.rest
 
 
@@ -80,18 +80,3 @@ def _read(connection: h11.Connection, data: bytes, then_closed: bool = False) ->
                     break
     message.body = bytes(body)
     return message
-
-
-def _may_have_ended(reply: HttpReply, turn: Turn) -> bool:
-    """Tell whether the reply is no stream, though its end was not seen: a client may leave once it has the status."""
-    is_stream = reply.status == 101 or header(reply.headers, "transfer-encoding")
-    return bool(header(reply.headers, "content-length")) and not is_stream and not turn.is_cut
-
-
-def decompress(body: bytes, encoding: str, limit: int) -> tuple[bytes, bool]:
-    """Give the plain body, and whether it is within the limit. An encoding that zlib does not know stays as it is."""
-    for window in _WINDOWS.get(encoding, ()):
-        with suppress(zlib.error):
-            plain = zlib.decompressobj(window).decompress(body, limit + 1)
-            return plain[:limit], len(plain) <= limit
-    return body, True

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from loopd.system.relay import Relay, Tap
 
 LOOPBACK = "127.0.0.1"
-MAX_MESSAGE_BYTES = 2_000_000
+MAX_MESSAGE_BYTES = 10_000_000
 MAX_PASS_BYTES = 64_000_000
 TURN_BYTES = 500  # about what an empty turn takes in memory
 _INTERIM = re.compile(rb"(?:HTTP/1\.1 10[023][^\r]*\r\n(?:[^\r]+\r\n)*\r\n)*")

@@ -11,10 +11,12 @@ from urllib.parse import quote, unquote, unquote_plus
 
 from loopd.traffic.calls import Call, HttpRequest, header
 from loopd.traffic.compare import is_opaque, leaves
+from loopd.traffic.operations import operation
 
 SlotPlace = Literal["path", "query", "form", "json", "header", "text"]
 DROP: Final = object()
 MAX_SLOTS = 40
+MAX_TEXT_BYTES = 20_000  # of a body that is neither JSON nor a form, to look for values in
 READS = frozenset({"GET", "HEAD", "OPTIONS", "PROPFIND", "REPORT", "SEARCH", "QUERY"})
 FIXED_HEADERS = frozenset(
     {"host", "connection", "content-length", "transfer-encoding", "accept-encoding", "user-agent", "expect", "te"}
@@ -22,9 +24,9 @@ FIXED_HEADERS = frozenset(
 _NAMES_A_THING = re.compile(r"(?i)(?:id|slug|sku|code|key|name|handle|user|login|email)s?$")
 # An attribute, an element's text, a part of a multipart form, or a line that gives a name its value.
 _IN_TEXT = re.compile(
-    r'(?m)name="(?P<part>[^"]+)"\r\n\r\n([^\r]*)|\s(?P<attribute>(?!xmlns|name="[^"]+"\r)[\w:-]+)="([^"]*)"'
+    r'(?m)\bname="(?P<part>[^"]{1,99})"\r\n\r\n([^\r]*)|\s(?P<attribute>(?!xmlns|name="[^"]+"[\r;])[\w:-]++)="([^"]*)"'
     r"|<(?P<element>[\w:-]+)>([^<]*)(?=</)|(?<=\")(?P<text>>)([^<]+)(?=</)"
-    r"|^(?!Content-)(?P<line>[\w-]+)[^:=\r\n<]*(?:=\w+)?[:=]([^\r\n]*)\r?\n?"
+    r"|^(?!Content-)(?P<line>[\w-]++)[^:=\r\n<]*+(?:=\w++)?[:=]([^\r\n]*)\r?\n?"
 )
 
 
@@ -49,7 +51,7 @@ def slots(request: HttpRequest) -> list[Slot]:
 
 def body_place(request: HttpRequest) -> SlotPlace | None:
     """Tell what kind of body a request has."""
-    if isinstance(_json(request.body), dict | list):
+    if isinstance(parsed_json(request.body), dict | list):
         return "json"
     if "urlencoded" in header(request.headers, "content-type"):
         return "form"
@@ -76,7 +78,7 @@ def with_value(request: HttpRequest, slot: Slot, value: Any) -> HttpRequest:
             own = () if value is DROP else ((slot.name, re.sub(r"[^ -~]", "", text)),)
             return replace(request, headers=request.headers[:at] + own + request.headers[at + 1 :])
         case "json":
-            holder = whole = _json(request.body)
+            holder = whole = parsed_json(request.body)
             for key in slot.key[:-1]:
                 holder = holder[key]
             if value is DROP:
@@ -90,7 +92,7 @@ def with_value(request: HttpRequest, slot: Slot, value: Any) -> HttpRequest:
 
 def with_added(request: HttpRequest, place: SlotPlace, name: str, value: Any) -> HttpRequest:
     """Give the request with one more parameter, field or header."""
-    if place == "json" and not isinstance(_json(request.body), dict):
+    if place == "json" and not isinstance(parsed_json(request.body), dict):
         return request
     return with_value(request, Slot(place, name, None, (name if place == "json" else 1_000_000,)), value)
 
@@ -111,12 +113,16 @@ class Routes:
     def __init__(self, calls: Iterable[Call]) -> None:
         self._names: set[str] = set()
         for body in {each.body for call in calls for each in (call.request, call.reply) if each}:
-            for path, value in islice(leaves(_json(body)), 1000):
+            for path, value in islice(leaves(parsed_json(body)), 1000):
                 if isinstance(value, str) and path and _NAMES_A_THING.search(str(path[-1])):
                     self._names.add(value)
 
     def of(self, request: HttpRequest) -> str:
-        """Give the method and the path's template, as in `GET /orders/{id}`."""
+        """Give the template, and any operation that the request names, as in `POST /graphql#orders`."""
+        return f"{self.template(request)}#{operation_of(request)}".removesuffix("#")
+
+    def template(self, request: HttpRequest) -> str:
+        """Give the method and the path without its ids, as in `GET /orders/{id}`."""
         segments = [unquote(each) for each in request.path.partition("?")[0].rstrip("/").split("/")]
         template = (
             "{id}" if is_id(each) or (n > 1 and each in self._names) else each for n, each in enumerate(segments)
@@ -124,7 +130,17 @@ class Routes:
         return f"{request.method} {'/'.join(template) or '/'}"
 
 
-def _json(body: bytes) -> Any:
+def operation_of(request: HttpRequest) -> str:
+    """Name a request's GraphQL or JSON-RPC operation, if it has one."""
+    if not request.body:
+        return operation({slot.name: slot.value for slot in _pair_slots("query", request.path.partition("?")[2])})
+    if "graphql" in header(request.headers, "content-type"):
+        return operation({"query": request.body.decode(errors="replace")})
+    return operation(parsed_json(request.body))
+
+
+def parsed_json(body: bytes) -> Any:
+    """Give a body's object or list, or None if it has neither."""
     if body.lstrip()[:1] in (b"{", b"[") and body.count(b"[[[[[[[[") == 0:
         with suppress(ValueError, RecursionError):
             return json.loads(body)
@@ -147,7 +163,7 @@ def _with_pair(text: str, at: int, name: str, value: Any) -> str:
 def _body_slots(request: HttpRequest) -> Iterator[Slot]:
     place = body_place(request)
     if place == "json":
-        pending: list[tuple[tuple[Any, ...], Any]] = [((), _json(request.body))]
+        pending: list[tuple[tuple[Any, ...], Any]] = [((), parsed_json(request.body))]
         for path, holder in pending:  # it grows, so that outer fields come first
             for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder[:10]):
                 name = next((each for each in reversed((*path, key)) if isinstance(each, str)), "")
@@ -157,7 +173,7 @@ def _body_slots(request: HttpRequest) -> Iterator[Slot]:
     elif place == "form":
         yield from _pair_slots("form", request.body.decode("latin-1"))
     elif place == "text":
-        for found in _IN_TEXT.finditer(request.body[:100_000].decode("latin-1")):
+        for found in _IN_TEXT.finditer(request.body[:MAX_TEXT_BYTES].decode("latin-1")):
             last = found.lastindex or 0
             is_whole = found["attribute"] or found["line"]
             dropped = found.span() if is_whole else found.span(last)

@@ -176,8 +176,8 @@ def test_an_agent_sees_what_its_edit_changed_and_whether_its_invariant_holds(sho
     shop.configure(target={"disposable": True})
     shop.commit()
     shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
-    found = perform("diff", ref="HEAD")["report"]
-    assert (found["outcome"], found["changes"][0]["path"].partition("?")[0]) == ("changed", "/total")
+    found = perform("diff", ref="HEAD", requests=[{"method": "GET", "path": "/total?price=1&quantity=1"}])["report"]
+    assert (found["outcome"], found["changes"][0]["path"]) == ("changed", "/total?price=1&quantity=1")
     hide(json.dumps(found))
 
     source = 'def test_it(loopd_http):\n    assert loopd_http.get("/total?price=1&quantity=1").json()["value"] > 0\n'

@@ -49,12 +49,18 @@ def test_the_gate_fails_with_a_summary_an_annotation_and_junit(shop):
     assert "<failure" in junit.read_text()
 
 
-def test_diff_writes_the_summary_fails_no_job_and_leaves_the_services_environment_alone(shop):
+def test_diff_writes_the_summary_fails_no_job_and_leaves_the_services_environment_alone(shop, provider):
+    model = provider({"requests": []})
+    shop.configure(providers={"own": {**model.table(), "api_key_env": "OWN_KEY"}}, fixer={"order": ["own"]})
     shop.configure(target={"disposable": True, "start": '! env | grep -q "^ACTION_" && python app.py'})
     shop.commit()
     shop.break_total()
-    done, outputs = act(shop, command="diff", since="HEAD^")
+    done, outputs = act(
+        shop, command="diff", since="HEAD^", key="OWN_KEY=sk-own", requests="GET /total?price=7&quantity=2\n\n"
+    )
     assert (done.returncode, outputs["outcome"]) == (0, "changed")
+    assert model.requests[0].headers["authorization"] == "Bearer sk-own"
+    assert "from `--request`" in (shop.home / "summary").read_text()
     assert "`/body/value` was `19`, and is `9`" in (shop.home / "summary").read_text()
 
 

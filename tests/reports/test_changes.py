@@ -16,7 +16,7 @@ PRICE = ChangedField(at="/body/price", before=0, after=499)
 
 
 def row(request, *fields, secrets=()):
-    return changes.row(request, "test_shipping", fields, 0, Redactor(secrets))
+    return changes.row(request, "test_shipping", fields, Redactor(secrets))
 
 
 def as_json(rows, unreached=()):
@@ -29,7 +29,8 @@ def words_of(curl):
 
 
 def test_a_change_is_shown_with_its_fields_and_a_way_to_repeat_it():
-    change = changes.row(HttpRequest("GET", "/shipping?total=5000"), "test_shipping", [PRICE], 2, Redactor())
+    change = changes.row(HttpRequest("GET", "/shipping?total=5000"), "test_shipping", [PRICE], Redactor())
+    change = change.model_copy(update={"similar": 2})
     unreached = [Unreached(file="app.py", lines=(3, 4, 5, 9))]
     assert [text for text, _ in terminal.changed_replies([change], unreached)] == [
         "Changed: GET /shipping?total=5000 (and 2 similar requests)",
@@ -53,7 +54,12 @@ def test_a_field_that_a_reply_lacks_reads_absent_and_is_null_in_json():
     shown = [text.strip() for text, _ in terminal.changed_replies([stored])]
     assert shown[2:5] == ["/body/a: null -> absent", "/body/b: 1 -> null", "/body/c: absent -> 2"]
     assert "`/body/c` was `absent`, and is `2`" in "".join(markdown.changed_replies([stored]))
-    assert as_json([stored])["changes"][0]["fields"][2] == {"at": "/body/c", "before": None, "after": 2}
+    assert as_json([stored])["changes"][0]["fields"][2] == {
+        "at": "/body/c",
+        "before": None,
+        "after": 2,
+        "absent": "before",
+    }
 
 
 @pytest.mark.parametrize("body", ["it's $(echo no) `echo no`", "one\r\ntwo's \\ é ##[x]", "@file"])

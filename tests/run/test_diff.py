@@ -1,8 +1,10 @@
 """`loopd diff`, through the command line. tests/steps/test_behaviour.py proves the rules of comparing."""
 
+import signal
+
 import pytest
 
-from tests.support.project import TOTAL
+from tests.support.project import TOTAL, until
 
 UNCALLED = """
 
@@ -34,7 +36,8 @@ def test_it_shows_what_uncommitted_work_changed_where_no_invariant_looks(shop):
     assert ran.json["unreached"] == [{"file": "shop.py", "lines": [15]}]
     assert ran.json["untraced"] == ["rates.sql"]
     assert change["curl"] in summary.read_text()
-    assert (shop.home / "before").read_text().count("ran") >= 9  # the suite's pass, and four runs of each version
+    assert change["cause"] == [{"file": "shop.py", "lines": [2]}]
+    assert (shop.home / "before").read_text().count("ran") >= 5  # the suite's pass, and two runs of each version
     assert shop.git("status", "--porcelain") == " M shop.py\n?? rates.sql"
     assert not shop.processes()
 
@@ -50,7 +53,13 @@ def test_a_red_suite_with_a_comment_added_is_no_change(broken):
 
 @pytest.mark.parametrize(
     ("disposable", "arguments", "said"),
-    [(False, ["HEAD"], "disposable = true"), (True, [], "loopd diff HEAD"), (True, ["nowhere"], "names no commit")],
+    [
+        (False, ["HEAD", "--ask"], "disposable = true"),
+        (False, ["HEAD", "--request", "DELETE /orders/1"], "disposable = true"),
+        (True, ["HEAD", "--request", "GET http://far.invalid/"], "names a host"),
+        (True, [], "loopd diff HEAD"),
+        (True, ["nowhere"], "names no commit"),
+    ],
 )
 def test_what_cannot_be_compared_is_an_error_with_a_remedy(shop, disposable, arguments, said):
     shop.configure(target={"disposable": disposable})
@@ -69,7 +78,86 @@ def test_an_old_version_that_does_not_start_or_a_suite_without_requests_is_an_er
     assert "The old version does not start" in ran.stderr
     assert "no_such_shop" in ran.stderr
 
+    shop.commit()
     shop.write("invariants/test_shop.py", "def test_nothing():\n    pass\n")
     ran = shop.loopd("diff", "HEAD")
     assert ran.code == 2
     assert "made no request" in ran.stderr
+
+
+def test_with_no_suite_a_sequence_of_requests_is_compared_and_its_old_reply_is_kept(shop):
+    shop.configure(target={"disposable": True})
+    shop.git("rm", "-r", "invariants")
+    shop.append("shop.py", "\n\ndef order():\n    return {'id': 12, 'note': None}\n")
+    shop.commit()
+    shop.replace("shop.py", "quantity >= 10", "quantity > 12")
+    shop.replace("shop.py", ", 'note': None", "")
+    requests = ["--request", "GET /order", "--request", "GET /total?price=1&quantity={{1.value.id}}"]
+
+    ran = shop.loopd("diff", "HEAD", *requests, "--keep", "old", "--json")
+
+    assert (ran.code, ran.json["kept"]) == (1, ["invariants/test_pinned.py"])
+    total, order = ran.json["changes"]
+    assert order["fields"] == [{"at": "/body/value/note", "before": None, "after": None, "absent": "after"}]
+    assert (total["path"], total["setup"]) == ("/total?price=1&quantity=12", [order["curl"]])
+    kept = shop.read("invariants/test_pinned.py")
+    assert kept.startswith('"""Drafted by')
+    assert 'reply.json()["value"]["note"] is None' in kept
+    assert 'reply.json()["value"] == 12' in kept
+
+
+def test_a_model_is_shown_no_secret_and_nothing_hidden_and_is_asked_again_about_lines_that_did_not_run(shop, provider):
+    far = {"method": "GET", "path": "//far.invalid/x"}
+    model = provider(
+        {"requests": [far, {"method": "GET", "path": "/refund?reason=1", "body": None}]},
+        {"requests": [{"method": "GET", "path": f"/refund?reason={'1' * 64}"}]},
+    )
+    shop.use(model)
+    shop.configure(target={"disposable": True}, suite={"hidden": ["held"]})
+    shop.write("held/test_held.py", shop.read("invariants/test_shop.py").replace("price=7", "price=7, zebra=98765"))
+    shop.append("shop.py", UNCALLED.replace('"in part"', '"in part"  # k3y-0f-the-sh0p-9x8y7z'))
+    shop.commit()
+    shop.replace("shop.py", '"in full"', '"twice"')
+
+    ran = shop.loopd("diff", "HEAD", "--ask", "--json", env={"SHOP_API_KEY": "k3y-0f-the-sh0p-9x8y7z"})
+
+    [change] = ran.json["changes"]
+    assert change["fields"] == [{"at": "/body/value", "before": "in full", "after": "twice"}]
+    assert (ran.code, ran.json["unreached"]) == (1, [])
+    assert any("names a host" in note for note in ran.json["notes"])
+    first, second = (request.prompt for request in model.requests)
+    assert all(text in first for text in ('+        return "twice"', "GET /total?price=7"))
+    assert all(text in second for text in ("not run: 15", '"in part"'))
+    assert not any(text in second for text in ("k3y-0f", "zebra", "98765", "test_held"))
+
+
+def test_a_target_that_is_not_disposable_gets_only_the_suites_requests_and_the_users_reads(shop):
+    shop.configure(target={"writable": [str(shop.home)]})
+    logged = f"open({str(shop.home / 'sent')!r}, 'a').write(self.path + chr(10))"
+    shop.replace("app.py", "    def do_GET(self):\n", f"    def do_GET(self):\n        {logged}\n")
+    shop.commit()
+    shop.replace("shop.py", "quantity >= 10", "quantity > 10")
+
+    ran = shop.loopd("diff", "HEAD", "--request", "/total?price=1&quantity=10")
+
+    assert ran.code == 1
+    assert "Through shop.py, line 2:\nChanged: GET /total?price=1&quantity=10\n" in ran.stdout
+    totals = {line for line in (shop.home / "sent").read_text().split() if "total" in line}
+    assert totals == {"/total?price=7&quantity=2", "/total?price=1&quantity=10"}
+
+
+def test_an_interrupt_gives_what_was_found_and_says_that_it_is_partial(shop):
+    shop.configure(target={"disposable": True, "writable": [str(shop.home)]})
+    shop.git("rm", "-r", "invariants")
+    waits = f"open({str(shop.home / 'waiting')!r}, 'w'); __import__('time').sleep(60)"
+    shop.append("shop.py", f"\n\ndef wait():\n    if shipping_fee(1) == 5:\n        {waits}\n")
+    shop.commit()
+    shop.replace("shop.py", "else 5", "else 6")
+    requests = ["--request", "GET /shipping_fee?quantity=1", "--request", "GET /wait"]
+    running = shop.spawn("diff", "HEAD", *requests)
+    until((shop.home / "waiting").exists)
+    running.send_signal(signal.SIGINT)
+    out, _ = running.communicate()
+    assert running.returncode == 130
+    assert all(text in out for text in ("/body/value: 5 -> 6", "partial, since it was interrupted"))
+    assert not shop.processes()

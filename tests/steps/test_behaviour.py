@@ -13,13 +13,15 @@ from urllib.parse import unquote
 import pytest
 
 from loopd.config.load import load
+from loopd.extra_requests import from_json
 from loopd.repo.git import Repo
 from loopd.run.context import open_context
-from loopd.steps.behaviour import Behaviour
+from loopd.steps import gaps
+from loopd.steps.behaviour import Behaviour, Wanted
 from loopd.steps.reply_check import GATE_NEIGHBOURS
 from loopd.targets.environment import Environment
 from loopd.targets.target import Code, Live
-from loopd.traffic import first_run
+from loopd.traffic import first_run, replay
 from loopd.traffic.calls import Call, HttpRequest, header
 from loopd.traffic.replay import Address, send
 from tests.support.project import Project
@@ -124,8 +126,8 @@ def test_moved_code_is_no_change_in_a_service_full_of_noise(behaviour):
     old, new = version(NOISY), version(NOISY, "def now():", "\n\n\ndef now():", "wanted", "asked")
     found = behaviour.compare(old, new, record(new), 15, thorough=True)
     assert found.changes == ()
-    assert found.requests >= 22
-    assert found.untraced == ("app.py",)
+    assert found.confirmation.compared >= 22
+    assert found.reach[1] == ("app.py",)
 
 
 def test_tokens_cookies_and_ids_are_carried_so_that_a_change_behind_a_login_shows(behaviour):
@@ -249,3 +251,68 @@ def test_random_edits_of_other_files_change_no_reply(behaviour):
             Code(overlay={**version().overlay, file: each}) for each in (FILES[file], randomly_edited(FILES[file], rng))
         )
         assert behaviour.compare(old, new, calls, 5).changes == ()
+
+
+def asked(*requests):
+    return Wanted(from_json(list(requests)), "asked")
+
+
+def test_extra_requests_have_the_suites_login_and_use_each_starts_own_replies(behaviour):
+    old, new = (
+        version(),
+        version(SHOP, 'order["state"] = "paid"', 'order["state"] = ["paid", "big"][order["total"] > 2000]'),
+    )
+    wanted = asked(
+        {"method": "POST", "path": "/orders", "body": {"sku": "jam", "quantity": 9}, "name": "made"},
+        "POST /orders/{{made.id}}/pay",
+        "GET {{made.headers.location}}",
+        {"path": "/orders/{{1.id}}", "login": "none"},
+        "GET /orders/{{made.number}}",
+    )
+    found = behaviour.compare(old, new, record(old), 0, wanted)
+    assert sorted(shown(found)) == [
+        ("GET /orders/ID", {"/body/state": ("paid", "big")}),
+        ("POST /orders/ID/pay", {"/body/state": ("paid", "big")}),
+    ]
+    assert [found.confirmation.replayed(step)[0].status for step in found.extras.steps] == [201, 200, 200, 401, None]
+    assert list(gaps.left_out(found, ())) == [
+        "Not sent, since no reply had {{made.number}}: GET /orders/{{made.number}}."
+    ]
+    assert list(gaps.doubts(found)) == []
+
+
+def test_an_extra_write_that_only_one_version_accepts_spoils_no_neighbour(behaviour):
+    old, new = (
+        version(COUNTED),
+        version(COUNTED, '["quantity"] < 1', '["quantity"] < 1 or wanted["quantity"] + 1 == 78'),
+    )
+    wanted = asked('POST /orders {"sku": "tea", "quantity": 77}')
+    found = behaviour.compare(old, new, record(old, "login", "order"), 8, wanted)
+    assert [row.fields[0].at for row in found.changes if row.source == "asked"] == ["/status"]
+    assert all(row.fields[0].at == "/status" for row in found.changes)
+
+
+def test_a_replay_that_is_turned_away_where_the_suite_was_not_proves_nothing(behaviour):
+    found = behaviour.compare(version(), version(), record(version(), "order"), 0, thorough=True)
+    [doubt] = gaps.doubts(found)
+    assert found.changes == ()
+    assert "POST /orders, got 201 in the suite, and 401 when it was sent again" in doubt
+
+
+def test_the_first_events_of_an_endless_stream_are_compared(behaviour, monkeypatch):
+    monkeypatch.setattr(replay, "STREAM_SECONDS", 0.3)
+    head = "request.send_response(200); request.send_header('Content-Type', 'text/event-stream'); request.end_headers()"
+    write = "request.wfile.write(9 * b'data: %d\\n\\n'); time.sleep(1)"
+    events = f"if request.path == '/ticks':\n        {head}; {write}"
+    old, new = (version(SHOP, "public =", f"{events % number}\n    public =") for number in (1, 2))
+    [(_, fields)] = shown(behaviour.compare(old, new, (), 0, asked("GET /ticks")))
+    assert fields == {f"/body/line/{line}": ("data: 1", "data: 2") for line in (1, 3, 5)}
+
+
+def test_crashes_come_first_and_then_what_is_newly_open_or_sent(behaviour):
+    edits = ("else 499", "else 599", '"state": "open"', '"state": "open", "cost": 1', "public =", NEWS)
+    new = version(SHOP, *edits, "    fee = 0", "    1 // total\n    fee = 0")
+    found = behaviour.compare(
+        version(), new, record(version()), 0, asked("GET /shipping?total=0", {"path": "/news", "login": "none"})
+    )
+    assert list(dict.fromkeys(row.kind for row in found.changes)) == ["crash", "opened", "exposed", "value"]

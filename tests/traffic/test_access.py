@@ -54,5 +54,5 @@ def test_credentials_are_dropped_and_spoiled_wherever_they_are():
     dropped, spoiled = access.without_credentials(request)
     assert dropped == HttpRequest("POST", "/a?page=2", (("accept", "text/csv"),), b'{"n": 1}')
     assert dict(spoiled.headers).items() >= {("authorization", "Bearer x0x0abc"), ("cookie", "sid=x0x01")}
-    assert (access.has_credentials(request), access.has_credentials(dropped)) == (True, False)
+    assert (len(access.credentials(request)), access.credentials(dropped)) == (4, [])
     assert list(access.without_credentials(dropped)) == []

@@ -46,7 +46,12 @@ def record(script):
 
 def summary(script):
     return [
-        (call.request.path, call.request.body, call.reply and (call.reply.status, call.reply.body), call.replayable)
+        (
+            call.request.path,
+            call.request.body,
+            call.reply and (call.reply.status, call.reply.body),
+            call.replayable and not call.is_stream,
+        )
         for call in record(script).calls
     ]
 
@@ -110,7 +115,9 @@ def test_a_pass_keeps_a_bounded_amount_and_still_passes_the_rest_on(monkeypatch)
 
 
 def test_a_small_reply_that_inflates_is_cut():
-    (call,) = record([get(), reply(gzip.compress(bytes(5_000_000)), "Content-Encoding: gzip")]).calls
+    (call,) = record(
+        [get(), reply(gzip.compress(bytes(proxy_module.MAX_MESSAGE_BYTES + 1)), "Content-Encoding: gzip")]
+    ).calls
     assert len(call.reply.body) == proxy_module.MAX_MESSAGE_BYTES and not call.replayable
 
 
