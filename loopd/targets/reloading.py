@@ -44,6 +44,8 @@ class Reloading(Remote):
     def _put_in(self, change: Change) -> None:
         working = {}
         for file, (before, after) in change.items():
+            if after is None:  # no patch deletes a file, so this is one that the user has made since
+                continue
             now = edits.read(self.repo.root / file)
             try:
                 working[file] = (now, transfer_file(before, after, now))
