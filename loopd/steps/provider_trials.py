@@ -15,8 +15,8 @@ from loopd.reports.trial import TrialReport
 from loopd.results import STAND_INS, Result
 from loopd.state.events import ChangedReply
 from loopd.steps import proof, tampering
-from loopd.steps.behaviour import rows
 from loopd.steps.code_view import CodeView
+from loopd.steps.comparison import rows
 from loopd.steps.ranking import Group
 from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.verdicts import Verdicts
