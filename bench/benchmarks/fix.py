@@ -108,7 +108,10 @@ def _with_loopd(bug: RealBug, project: Project, provider: dict[str, object]) -> 
     except NoResult as error:
         return {"status": "error", "error": str(error)}
     kept = {each["status"]: each for each in result["patches"]}
-    spent = {"outcome": result["outcome"], "requests": len(result["provider_calls"])}
+    spent = {
+        "outcome": result["outcome"],
+        "requests": sum(call["result"] != "trial" for call in result["provider_calls"]),
+    }
     if "proposed" in kept:
         row = _judged(bug, repo, "proposed", first, result["branch"])
         return spent | row | {"miss": "; ".join(filter(None, [row["miss"], f"proposed: {kept['proposed']['reason']}"]))}
