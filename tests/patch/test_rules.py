@@ -272,7 +272,7 @@ BAD = {
     },
     "size": {
         "many lines": py("fee += 0\n" * 200),
-        "one huge line": py(f"name = '{'x' * 17_000}'"),
+        "one huge line": py(f"name = '{'x' * 41_000}'"),
     },
     "weakening": {
         "a removed raise": escrow('raise Conflict("not delivered")', "pass"),

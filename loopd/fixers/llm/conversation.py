@@ -21,6 +21,7 @@ MAX_ENUM_CHARS = 1500
 MAX_PAGE_CHARS = 44_000
 MIN_TURN_CHARS = 400
 SHORT_PROMPT_CHARS = 6000  # below this, explaining every form of reply would crowd out the evidence
+FULL_PROMPT_CHARS = 12_000  # below this, so would the rarer keys of a patch
 
 _PATCH = """\
 {"file": "path", "old_string": "faulty lines", "new_string": "those lines, corrected", \
@@ -43,14 +44,16 @@ Reply with one JSON object in one of these forms. Leave any key that you do not 
 {MIN_ANCHOR_CHARS} characters, so take in neighbouring lines. {MARK} stands for a secret: keep it out of both strings.
 - Patch with several edits, which must not overlap: {{"edits": [{{"file": "", "old_string": "", "new_string": ""}}], \
 "commit_message": "", "summary": ""}}
+"""
+_EXTRAS = f"""\
   For a new file, such as a migration, or one under {MIN_ANCHOR_CHARS} characters, an edit is \
 {{"file": "", "content": ""}}. Such a patch waits for a person.
   A patch may add "requests": [{{"method": "GET", "path": "/x?y=1", "body": ""}}] that reach changed code which the \
 tests do not. Their replies before and after are compared.
-{reading.HOW_TO_ASK}"""
+"""
 _TRIAL = """\
-- Try: add "trial": true to a patch. It is run against the tests and taken out again, and you see the verdicts, the \
-log of a failure and the replies that changed. That costs no attempt, and a trial may print values. Each patch is \
+- Try a patch first: add "trial": true. It is run against the tests and taken out again, and you see the verdicts, \
+the log and the replies that changed. That costs no attempt, so you may also add prints to see values. Each patch is \
 against the original code. To give the last one that you tried as your answer: {"submit": true}
 """
 _ENDINGS = """\
@@ -135,7 +138,8 @@ class Conversation:
         if constraint == "anchors":
             enum_chars = min(max_chars // 8, MAX_ENUM_CHARS)
             offered = anchors.find(self.case.bundle.code, self.case.sources, self._redactor, enum_chars)
-        system = _SHORT_TASK if short else _TASK + _TRIAL * trials + _ENDINGS + _ANCHORED * bool(offered)
+        forms = _EXTRAS * (max_chars >= FULL_PROMPT_CHARS) + reading.HOW_TO_ASK + _TRIAL * trials + _ENDINGS
+        system = _SHORT_TASK if short else _TASK + forms + _ANCHORED * bool(offered)
         room = max_chars - len(system)
         if constraint != "none":
             room -= max(len(json.dumps(reply.schema(each, short, trials))) for each in (offered, ()))

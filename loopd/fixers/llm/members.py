@@ -1,5 +1,6 @@
 """Find the members of a class and of its bases, in any language that `Symbols` can read."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -31,8 +32,8 @@ class Members:
     def find(self, word: str, files: Sequence[str]) -> tuple[str, list[Passage]]:
         """Give the nearest class that has this member, and its definitions there."""
         for name in self.lineage or [self._owner]:
-            own = [each.file for each in self.lineage.get(name, ())] if name != self._owner else []
-            found = islice(self._symbols.definitions(word, dict.fromkeys([*own, *files])), MAX_DEFINITIONS)
+            among = self._beside(name, files if name == self._owner else self._files) if self.lineage else files
+            found = islice(self._symbols.definitions(word, among), MAX_DEFINITIONS)
             if members := [each for each in found if self._belongs(each.file, each.lines[0], word, name)]:
                 return name, members
         return self._owner, []
@@ -46,6 +47,12 @@ class Members:
             if word and self._belongs(file, line, word, name)
         )
         return list(dict.fromkeys(members))
+
+    def _beside(self, name: str, files: Sequence[str]) -> list[str]:
+        """Pick the files that may hold a class's members: its own, and for Go the others of its package."""
+        own = {each.file for each in self.lineage[name]}
+        packages = {posixpath.dirname(file) for file in own if file.endswith(".go")}
+        return [file for file in files if file in own or (file.endswith(".go") and posixpath.dirname(file) in packages)]
 
     def _add(self, name: str) -> None:
         if name in self.lineage or name in self.outside or len(self.lineage) == MAX_CLASSES:

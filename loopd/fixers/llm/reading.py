@@ -17,14 +17,18 @@ from loopd.locate.symbols import Symbols
 from loopd.redaction import Redactor
 from loopd.reports.prompt import Part
 from loopd.reports.quoting import Quote, QuotedCode, clip
+from loopd.text import count
 
 MAX_NAMES = 12
 MAX_LINES = 400  # from one place
+AROUND_LINES = 60  # on each side, if one line is asked for
 MAX_CHARS = 40_000  # for all that one reply asks
 MAX_PLACES = 3  # for each name
 MAX_MATCHES = 30
 MAX_FILES_COUNTED = 200  # each must be redacted first
-MAX_LISTED = 60  # files with their counts, entries of a folder, or functions of a file
+MAX_FILES_LISTED = 60
+MAX_ENTRIES = 200  # of a folder
+OUTLINE_CHARS = 2000
 MATCH_CHARS = 160
 
 HOW_TO_ASK = f"""\
@@ -84,10 +88,10 @@ class Reader:
             if below := self._files_in(path):
                 return self._folder(path, below)
             return self._undefined(name, self._files) if is_name else self._no_file(path)
-        lines = _LINES.match(inside)
-        if inside and not lines:
+        if inside and not _LINES.match(inside):
             return self._definitions(inside, files) or self._undefined(inside, files)
-        return self._quote(name, (each for file in files if (each := self._lines(file, lines))))
+        spans = [*islice(_LINES.finditer(inside), MAX_MATCHES)] or [None]
+        return self._quote(name, (each for file in files for span in spans if (each := self._lines(file, span))))
 
     def _files_named(self, path: str) -> list[str]:
         return [path] if path in self._symbols.files else [file for file in self._files if file.endswith(f"/{path}")]
@@ -113,10 +117,10 @@ class Reader:
     def _folder(self, path: str, files: Sequence[str]) -> list[Part]:
         folder = posixpath.commonpath([posixpath.dirname(file) for file in files])
         entries = Counter("".join(file[len(folder) :].lstrip("/").partition("/")[:2]) for file in sorted(files))
-        listed = [f"{name} ({size} files)" if name.endswith("/") else name for name, size in entries.items()]
-        if len(listed) > 3 * MAX_LISTED:
-            self._left_out.append(f"{path}: only {3 * MAX_LISTED} of {len(listed)} entries are listed. Use a glob.")
-        return [self._say("In the folder", f"{folder or '.'}/", *(f"  {each}" for each in listed[: 3 * MAX_LISTED]))]
+        listed = [f"{name} ({count(size, 'file')})" if name.endswith("/") else name for name, size in entries.items()]
+        if len(listed) > MAX_ENTRIES:
+            self._left_out.append(f"{path}: only {MAX_ENTRIES} of {len(listed)} entries are listed. Use a glob.")
+        return [self._say("In the folder", f"{folder or '.'}/", *(f"  {each}" for each in listed[:MAX_ENTRIES]))]
 
     def _lines(self, file: str, wanted: re.Match[str] | None) -> Passage | None:
         end = len(self._symbols.rows(file))
@@ -129,7 +133,7 @@ class Reader:
             return self._symbols.passage(file, 1, end)
         if not wanted[2]:
             line = min(int(wanted[1]), end)
-            return self._symbols.passage(file, max(line - MAX_LISTED, 1), line + MAX_LISTED, lines=(line,))
+            return self._symbols.passage(file, max(line - AROUND_LINES, 1), line + AROUND_LINES, lines=(line,))
         first, last = sorted(max(int(number), 1) for number in (wanted[1], wanted[3] or end))
         if last > end:
             self._left_out.append(f"{file}:{max(first, end + 1)}-{last}: the file ends at line {end}.")
@@ -139,7 +143,7 @@ class Reader:
         """Name the functions in the part of a long file that is not shown."""
         functions = self._symbols.layout(file).functions
         rest = [f"{name} {first}-{last}" for name, first, last in functions if name and last > MAX_LINES]
-        return [f"Further down in {file}: {clip(', '.join(rest), 30 * MAX_LISTED, 1)}"] if rest else []
+        return [f"Further down in {file}: {clip(', '.join(rest), OUTLINE_CHARS, 1)}"] if rest else []
 
     def _definitions(self, name: str, files: Sequence[str]) -> Sequence[Part]:
         if not (match := _NAME.fullmatch(name)):
@@ -183,7 +187,10 @@ class Reader:
         return [*self._list(asked, uses, name), *self._quote(asked, callers.values())]
 
     def _search(self, asked: str, text: str, files: Sequence[str]) -> Sequence[Part]:
-        return self._list(asked, self._counted(asked, self._symbols.search(text, files)), text)
+        places = self._counted(asked, self._symbols.search(text, files))
+        if not places and re.search(r"[|*\\^$]| in \S+$", text):
+            return [self._say("No match", asked, "A search is for exact text, not a pattern. Give a path as in:path.")]
+        return self._list(asked, places, text)
 
     def _counted(self, asked: str, places: Iterable[Place]) -> list[Place]:
         by_file = [list(some) for _, some in islice(groupby(places, lambda at: at[0]), MAX_FILES_COUNTED + 1)]
@@ -196,15 +203,15 @@ class Reader:
         if not places:
             return [self._say("No match", asked)]
         counts = Counter(file for file, _ in places)
-        listed, left = [f"{asked}: {len(places)} lines in {len(counts)} files"], MAX_MATCHES
-        for done, (file, some) in enumerate(islice(groupby(places, lambda at: at[0]), MAX_LISTED)):
+        listed, left = [f"{asked}: {count(len(places), 'line')} in {count(len(counts), 'file')}"], MAX_MATCHES
+        for done, (file, some) in enumerate(islice(groupby(places, lambda at: at[0]), MAX_FILES_LISTED)):
             # One file takes at most a third, unless the files after it need less.
             later = sum(islice(counts.values(), done + 1, None))
             shown = list(islice(some, min(left, max(MAX_MATCHES // 3, left - later))))
             listed += [f"{file} ({counts[file]})", *(f"  {line}: {self._row(file, line, text)}" for _, line in shown)]
             left -= len(shown)
         if len(places) > MAX_MATCHES:
-            files = f" and {MAX_LISTED} files" * (len(counts) > MAX_LISTED)
+            files = f" and {MAX_FILES_LISTED} files" * (len(counts) > MAX_FILES_LISTED)
             self._left_out.append(f"{asked}: only {MAX_MATCHES} lines{files} are shown. Add in:path to narrow it.")
         return [self._say("Matches", *listed)]
 

@@ -93,8 +93,10 @@ def read(rig):
         ("Crate.Weigh", "func (c *Crate) Weigh() int {\n\treturn 3\n}\n```\n\nNow reply."),
         ("search:item.unusual)", "web/cart.js (1)\n  3: return round_fee(item.unusual);"),
         ("callers:round_fee", "lines 2-4:\n```\n  addItem(item) {\n    return round_fee(item.unusual);\n  }\n```"),
+        ("lib/rates.py:7-8, 20-21", "lines 20-21"),
+        ("search:size|weigh", "exact text, not a pattern"),
         ("test_open", "assert 'filler'"),
-        ("web/", "web/\n  cart.js\n  parts/ (1 files)\n```"),
+        ("web/", "web/\n  cart.js\n  parts/ (1 file)\n```"),
         ("invariants", "invariants/\n  test_open.py\n```"),
         (".", "  lib/ (2 files)\n  shop.py\n"),
         ("web/carts.js", "web/carts.js\nNear: web/cart.js"),
@@ -140,13 +142,13 @@ def test_a_search_counts_every_file_and_shows_the_nearest_code_first(read, rig):
     assert [row for row in told.split("\n") if row.endswith(")")] == [
         *("web/parts/trolley.js (1)", "lib/rates.py (4000)", "invariants/test_open.py (1)")
     ]
-    assert "4002 lines in 3 files" in told
+    assert "4,002 lines in 3 files" in told
     assert "2: assert 'filler'" in told
 
 
 @pytest.mark.parametrize("place", ["web", "./web/", "parts", "trolley.js", "*.js", "web/**/*.js"])
 def test_a_search_takes_a_path(read, place):
-    assert "1 lines in 1 files\nweb/parts/trolley.js (1)" in read(f"search:filler in:{place}")
+    assert "1 line in 1 file\nweb/parts/trolley.js (1)" in read(f"search:filler in:{place}")
 
 
 @pytest.mark.parametrize(
