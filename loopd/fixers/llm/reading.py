@@ -90,7 +90,7 @@ class Reader:
             return self._undefined(name, self._files) if is_name else self._no_file(path)
         if inside and not _LINES.match(inside):
             return self._definitions(inside, files) or self._undefined(inside, files)
-        spans = [*islice(_LINES.finditer(inside), MAX_MATCHES)] or [None]
+        spans: list[re.Match[str] | None] = [*islice(_LINES.finditer(inside), MAX_MATCHES)] or [None]
         return self._quote(name, (each for file in files for span in spans if (each := self._lines(file, span))))
 
     def _files_named(self, path: str) -> list[str]:
