@@ -1,16 +1,21 @@
 """A provider is whatever proposes patches to the loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from loopd.extra_requests import ExtraRequest
 from loopd.locate.bundle import Bundle
 from loopd.locate.sources import Sources
 from loopd.patch.values import Patch, Proposal
 from loopd.reports.trial import TrialReport
 
 Check = Callable[[Patch], Mapping[str, bytes]]  # gives the patched files, or raises Refused
-Trial = Callable[[Mapping[str, bytes]], TrialReport]  # runs the suite with those files, or raises Refused
+
+
+class Trial(Protocol):
+    def __call__(self, contents: Mapping[str, bytes], requests: Sequence[ExtraRequest] = ()) -> TrialReport:
+        """Run the suite with these patched files, or raise Refused. The requests join the comparison of replies."""
 
 
 @dataclass(frozen=True)

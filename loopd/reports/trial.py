@@ -30,6 +30,7 @@ class TrialReport:
     broken: Results = ()  # they pass without the patch
     still_passing: int = 0
     changes: Sequence[ChangedReply] | None = None  # None if no replies were recorded
+    statuses: Sequence[str] = ()  # of the fixer's own requests
     problem: str = ""  # why no invariant ran
 
     @property
@@ -51,6 +52,8 @@ class TrialReport:
             )
         text = Quote("Verdicts in the trial", self._verdicts(), 1).within(max_chars // 3)
         text += self._changes(max_chars // 3)
+        statuses = "\n".join(map(self.redactor.body, self.statuses))
+        text += Quote("Your requests, without and with the patch", statuses, 1).within(max_chars // 8)
         # The first gets the log, and the first of the others would crowd out those that broke.
         failures = (*self.unmended[:1], *self.broken[:2], *self.unmended[1:], *self.broken[2:])[:FAILURES_SHOWN]
         if failures:

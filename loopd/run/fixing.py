@@ -60,7 +60,8 @@ class Fixing:
 
         self._ranking, self._gate = ranking, Gate(config.gate, journal.emit)
         self._trials = ScratchTrialRunner(repo, runner, context.budget, ranking.current_view, bisector.seconds)
-        self._provider_trials = ProviderTrials(verifier, recorded, context.budget)
+        may_send = context.abilities.runs_many_versions and config.loop.compare != "off"
+        self._provider_trials = ProviderTrials(verifier, recorded, behaviour if may_send else None, context.budget)
         self._diagnoser = Diagnoser(ranking, bundles, verifier, intent, self._gate, config, replies.gather)
         self._require = Require(config.commands.require, repo, context.target, context.shell, journal)
         self._acceptance = Acceptance(

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from glob import escape
 from pathlib import PurePosixPath
@@ -10,19 +10,21 @@ from pathlib import PurePosixPath
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.errors import CannotJudge, SuiteBroken, WillNotStart
+from loopd.extra_requests import ExtraRequest
 from loopd.patch.values import Refused
 from loopd.reports.trial import TrialReport
 from loopd.results import STAND_INS, Result
 from loopd.state.events import ChangedReply
 from loopd.steps import proof, tampering
+from loopd.steps.behaviour import Behaviour, Wanted
 from loopd.steps.code_view import CodeView
 from loopd.steps.comparison import rows
 from loopd.steps.ranking import Group
 from loopd.steps.recorded_replies import RecordedReplies
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
-from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
+from loopd.traffic.confirming import NEW, OLD
 
 _PACKAGE_CLAUSE = re.compile(rb"^package [\w.]+;?", re.MULTILINE)  # Go and Java compile no file without it
 
@@ -31,24 +33,26 @@ _PACKAGE_CLAUSE = re.compile(rb"^package [\w.]+;?", re.MULTILINE)  # Go and Java
 class ProviderTrials:
     verifier: Verifier
     recorded: RecordedReplies
+    behaviour: Behaviour | None  # None where no request may be sent but the suite's
     budget: Budget
     _visible_only: dict[str, Verdicts] = field(default_factory=dict)  # unpatched passes, by commit
     _tried: set[str] = field(default_factory=set)  # the invariants that have had a trial
 
-    def run(self, group: Group, contents: Mapping[str, bytes]) -> TrialReport:
+    def run(self, group: Group, contents: Mapping[str, bytes], requests: Sequence[ExtraRequest] = ()) -> TrialReport:
         view, redactor = group.view, self.verifier.journal.redactor
         self._require_a_spare_pass()
         try:
             before = self._unpatched(view)
             after = self._patched(group, contents)
+            if stopped := [each for each in after.results if each.id in STAND_INS and each.verdict != "passed"]:
+                return TrialReport(redactor, problem=stopped[0].message)
+            changes, statuses = self._compare(before, after, requests)
         except (WillNotStart, SuiteBroken) as error:
             return TrialReport(redactor, problem=error.problem)
-        except (Untried, CannotJudge) as error:
-            raise Refused("trial", f"No trial can be run: {str(error).partition(chr(10))[0]}") from None
+        except CannotJudge as error:
+            raise Refused("trial", f"No trial can be run: {error.problem}") from None
         finally:
             view.enter()
-        if stopped := [each for each in after.results if each.id in STAND_INS and each.verdict != "passed"]:
-            return TrialReport(redactor, problem=stopped[0].message)
 
         def results(ids: frozenset[str]) -> tuple[Result, ...]:
             missing = "It was not collected."
@@ -64,7 +68,8 @@ class ProviderTrials:
             unmended=results(wanted - after.passing),
             broken=results(before.passing - after.passing),
             still_passing=len(before.passing & after.passing),
-            changes=self._changes(before, after),
+            changes=changes,
+            statuses=statuses,
         )
 
     def _require_a_spare_pass(self) -> None:
@@ -110,11 +115,22 @@ class ProviderTrials:
         verdicts = self.verifier.observe(Code(_commit(view, {**contents, **emptied})), only)
         return replace(verdicts, results=hidden.visible(verdicts.results))
 
-    def _changes(self, before: Verdicts, after: Verdicts) -> tuple[ChangedReply, ...] | None:
+    def _compare(
+        self, before: Verdicts, after: Verdicts, requests: Sequence[ExtraRequest]
+    ) -> tuple[tuple[ChangedReply, ...] | None, list[str]]:
+        """Give the changed replies, and the status that each of the fixer's own requests got from both versions."""
         olds, calls = self.recorded.passes(before, 0), after.calls()
-        if not (olds and calls):
-            return None
-        return rows(each for each in self.recorded.compare(olds, [calls]) if each.fields)
+        if requests and self.behaviour:
+            wanted = Wanted(requests, "your requests")
+            found = self.behaviour.compare(Code(before.commit), Code(after.commit), calls, 0, wanted)
+            sides = ([found.confirmation.samples(side, step) for side in (OLD, NEW)] for step in found.extras.steps)
+            return found.changes, [
+                f"{new[0].request.method} {new[0].request.path}: {old[0].status} -> {new[0].status}"
+                for old, new in sides
+                if old and new
+            ]
+        changed = [each for each in self.recorded.compare(olds, [calls]) if each.fields] if olds and calls else None
+        return None if changed is None else rows(changed), ["They cannot be sent to this target."] * bool(requests)
 
 
 def _commit(view: CodeView, contents: Mapping[str, bytes]) -> str:

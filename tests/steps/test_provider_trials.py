@@ -68,9 +68,13 @@ def test_a_model_reads_tests_and_sees_what_it_broke_but_nothing_hidden(shop, pro
 
 @pytest.mark.no_reruns
 def test_a_fix_that_keeps_a_new_feature_is_preferred_to_its_undo(shop, provider):
-    shop.configure(target={"disposable": True})
+    shop.configure(target={"disposable": True}, loop={"compare": "report"})
     feature = "    return price * quantity + shipping_fee(quantity) + (3 if wrapped else 1)"
-    server = provider(patch("shop.py", feature, feature.replace("else 1", "else 0")))
+    fix, wrapped = (
+        patch("shop.py", feature, feature.replace("else 1", "else 0")),
+        "/total?price=1&quantity=1&wrapped=true",
+    )
+    server = provider({**fix, "trial": True, "requests": [{"path": wrapped}]}, fix)
     shop.use(server)
     shop.configure(fixer={"order": ["p1", "builtin"], "undo": "land"})
     shop.commit()
@@ -79,4 +83,5 @@ def test_a_fix_that_keeps_a_new_feature_is_preferred_to_its_undo(shop, provider)
     shop.commit()
     ran = shop.loopd("run", "--json")
     assert [(each["provider"], each["status"]) for each in ran.json["patches"]] == [("p1", "landed")]
-    assert [each["result"] for each in ran.json["provider_calls"]] == ["patch", "patch"]
+    assert [each["result"] for each in ran.json["provider_calls"]] == ["patch", "trial", "patch"]
+    assert f"GET {wrapped}: 200 -> 200" in told(server, 1)

@@ -1,6 +1,6 @@
 """Let a model read and try until it gives a patch for one case, gives up, or gets nowhere."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 
 from loopd.errors import Interrupted, OverBudget, UserError
@@ -106,11 +106,11 @@ class Patching:
         case, self._tried = self._conversation.case, None
         if case.trial is None:
             raise Refused("trial", 'no trial can be run on this target: send the patch without "trial"')
-        contents: Mapping[str, bytes] = case.screen(patch)
-        key, self._tried = frozenset(contents.items()), patch
+        contents = case.screen(patch)
+        key, self._tried = (frozenset(contents.items()), patch.requests), patch
         if key not in self._reports:
             try:
-                self._reports[key] = case.trial(contents)
+                self._reports[key] = case.trial(contents, patch.requests)
             except (OverBudget, UserError, Interrupted):
                 self._client.record("trial", "it was cut short")  # or the request's tokens would be missing
                 raise

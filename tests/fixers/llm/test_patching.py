@@ -24,7 +24,7 @@ def trials(rig):
     """Stand in for the suite, which only GOOD mends."""
     made = []
 
-    def trial(contents):
+    def trial(contents, requests):
         made.append(contents)
         is_good = contents == {"shop.py": GOOD_EDIT.new_string.encode()}
         return TrialReport(rig.redactor, **{"mended" if is_good else "unmended": (FAILURE,)})
