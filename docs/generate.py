@@ -19,6 +19,7 @@ from mcp.types import Tool
 
 from loopd.cli import COMMANDS, cli
 from loopd.config import schema
+from loopd.fixers.command.presets import PRESETS as AGENTS
 from loopd.fixers.llm.presets import PRESETS
 from loopd.state.events import Outcome, RunEnded, RunStarted
 from loopd.state.record import Record
@@ -141,6 +142,7 @@ def config_page() -> Iterator[str]:
         values = {limit: schema.ProviderConfig.model_fields[limit].default for limit in limits} | dict(preset.table)
         rows.append([f"`{name}`", quoted(preset.keys), code(values.get("model", "")), *(values[n] for n in limits)])
     yield table(["Name", "Key", "Model", *map(code, limits)], rows)
+    yield f"The presets {quoted(AGENTS)} are [coding agents](../guides/providers.md#let-a-coding-agent-fix-it)."
 
 
 def example_config() -> Iterator[str]:

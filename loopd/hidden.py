@@ -82,7 +82,12 @@ def all_paths(suite: SuiteConfig) -> tuple[str, ...]:
 
 def covers(path: str, settings: Settings) -> bool:
     """Tell whether `suite.hidden` names this path of the project, or a folder above it."""
-    return is_within(path, files_of(settings.config.suite.hidden, settings.project))
+    return is_within(path, places(settings))
+
+
+def places(settings: Settings) -> list[str]:
+    """Give the files and folders that hold hidden invariants, from the project. They may lie outside the repo."""
+    return files_of(settings.config.suite.hidden, settings.project)
 
 
 def names(results: Collection[Result]) -> str:

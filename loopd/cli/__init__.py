@@ -10,6 +10,7 @@ from click.shell_completion import CompletionItem
 
 from loopd import __version__
 from loopd.errors import UserError
+from loopd.fixers.command.marker import is_in_a_checkout
 from loopd.suites.boot import head_start
 
 # `loopd --help` reads this table, so that it imports no command.
@@ -52,6 +53,10 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if is_in_a_checkout() and not ctx.resilient_parsing:
+            if args[0] == "hook":
+                ctx.exit()
+            raise UserError("loopd does not run in a checkout that it made for an agent.", "Run $LOOPD_CHECK instead.")
         if args[0] in ("run", "check") and not ctx.resilient_parsing:
             head_start()  # pytest boots while the command is imported
         return super().resolve_command(ctx, args)

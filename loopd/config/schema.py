@@ -244,10 +244,10 @@ class FixerConfig(Section):
 
 
 class ProviderConfig(Section):
-    """A model's endpoint. A table with a preset's name changes only the keys that it gives."""
+    """A model's endpoint, or an agent's command. A table with a preset's name changes only the keys that it gives."""
 
-    kind: Literal["openai", "anthropic"] | None = None
-    """The API that the server speaks: Chat Completions or Messages.
+    kind: Literal["openai", "anthropic", "command"] | None = None
+    """The API that the server speaks, Chat Completions or Messages, or else `"command"`.
 
     Example: "openai"
     """
@@ -267,7 +267,7 @@ class ProviderConfig(Section):
     Example: "LOCAL_KEY"
     """
     timeout: Seconds = 180
-    """The time limit for one answer, retries included."""
+    """The time limit for one answer, retries included. For a command it is 900 by default."""
     max_prompt_chars: Annotated[int, Field(ge=2000)] = 300_000
     """The limit on instructions, evidence, later turns and schema together. At least 2,000."""
     max_output_tokens: Count = 8192
@@ -294,6 +294,19 @@ class ProviderConfig(Section):
 
     Example: 15.0
     """
+    command: str | None = None
+    """The command that starts a coding agent. It gets the task on stdin, in a throwaway checkout.
+
+    Example: "my-agent --yes"
+    """
+    pass_env: tuple[str, ...] = ()
+    """Secret variables that the command may see. They count as provider keys."""
+    readable: tuple[str, ...] = ()
+    """More paths that the command may read."""
+    writable: tuple[str, ...] = ()
+    """More paths that the command may write, such as the folder of its login."""
+    sandbox: Literal["require", "off"] = "require"
+    """With `"off"`, the command runs with all your rights."""
 
 
 class GateConfig(Section):

@@ -5,8 +5,8 @@ from pydantic import TypeAdapter
 from loopd.config.load import Settings
 from loopd.daemon.runs import MendOrder
 from loopd.fixers.llm import presets
-from loopd.fixers.llm.model import ping
 from loopd.repo.git import Repo
+from loopd.run.providers import why_unreachable
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.state.events import Event, Noted
@@ -32,8 +32,8 @@ def _mend(message: Message, send: Send) -> None:
 
 def _a_model_answers(settings: Settings) -> bool:
     endpoints = presets.resolve(settings.config, settings.environ, settings.dotenv)
-    models = [each for each in endpoints if isinstance(each, presets.Endpoint)]
-    return not models or any(ping(each) is None for each in models)
+    models = [each for each in endpoints if not isinstance(each, str)]
+    return not models or any(why_unreachable(each, Repo.around(settings.root), settings) is None for each in models)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ from loopd.config.load import Settings
 from loopd.config.schema import LoopConfig
 from loopd.errors import Busy, Interrupted, OverBudget, UserError
 from loopd.fixers.llm import presets
-from loopd.fixers.llm.model import ping
 from loopd.onboarding import git_checks, service_checks
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.reports.values import Check, DoctorReport
+from loopd.run.providers import why_unreachable
 from loopd.run.secrets import redactor_for
 from loopd.targets.abilities import abilities
 
@@ -45,7 +45,7 @@ def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[C
             add(Check("target", "skipped", error.problem, error.remedy))
         except (OverBudget, OSError) as error:
             add(Check("target", "problem", f"Stopped early: {error}.", "Check [budget], disk space and permissions."))
-        for check in _providers(settings):
+        for check in _providers(repo, settings):
             add(check)
     except Interrupted as stop:
         return DoctorReport(checks, busy, stop.signal_number)
@@ -90,7 +90,7 @@ def _try_out(repo: Repo, settings: Settings, can_sign: bool, add: Callable[[Chec
             add(check)
 
 
-def _providers(settings: Settings) -> Iterator[Check]:
+def _providers(repo: Repo, settings: Settings) -> Iterator[Check]:
     try:
         chain = presets.resolve(settings.config, settings.environ, settings.dotenv)
     except UserError as error:
@@ -98,21 +98,18 @@ def _providers(settings: Settings) -> Iterator[Check]:
         return
     target = settings.config.target
     for each in chain:
-        if isinstance(each, presets.Endpoint):
-            yield _model(each)
+        if not isinstance(each, str):
+            name, who = f"provider.{each.name}", each.model if isinstance(each, presets.Endpoint) else "The command"
+            if problem := why_unreachable(each, repo, settings):
+                yield Check(name, "problem", f"{who or 'It'} cannot be asked.", problem)
+            else:
+                yield Check(name, "ok", f"{who} answers.")
         elif abilities(target).runs_many_versions:
             yield Check("provider.builtin", "ok", "It needs no key.")
         else:
             message = "It is passed over: it runs many versions of the service, so it needs a disposable start target."
             remedy = "If the service's data is throwaway and its calls cost nothing, set target.disposable = true."
             yield Check("provider.builtin", "warning", message, remedy)
-    if not any(isinstance(each, presets.Endpoint) for each in chain):
+    if all(isinstance(each, str) for each in chain):
         remedy = presets.how_to_get_a_model(settings.config, settings.environ, settings.dotenv)
         yield Check("providers", "warning", "No model will be asked for patches.", remedy)
-
-
-def _model(endpoint: presets.Endpoint) -> Check:
-    name = f"provider.{endpoint.name}"
-    if problem := ping(endpoint):
-        return Check(name, "problem", f"{endpoint.model or 'It'} cannot be asked.", problem)
-    return Check(name, "ok", f"{endpoint.model} answers.")

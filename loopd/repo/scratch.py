@@ -214,17 +214,17 @@ def _git_dir(repo: Repo) -> Path:
     return repo.home / f"worktree-{_folder_for(repo).name}"
 
 
-def _user_folder() -> Path:
+def user_folder() -> Path:
     # Not under .git or ~/.cache: file watchers and static servers shun paths with a dotted folder.
     return Path(tempfile.gettempdir()).resolve() / f"loopd-{os.getuid()}"
 
 
 def _folder_for(repo: Repo) -> Path:
-    return _user_folder() / hashlib.sha256(os.fsencode(repo.root)).hexdigest()[:12]
+    return user_folder() / hashlib.sha256(os.fsencode(repo.root)).hexdigest()[:12]
 
 
 def _claim_user_folder() -> None:
-    folder = _user_folder()
+    folder = user_folder()
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.is_symlink() or folder.stat().st_uid != os.getuid():
         raise UserError(f"{folder} belongs to someone else.", "Remove it, or set TMPDIR to a folder of your own.")
@@ -232,6 +232,6 @@ def _claim_user_folder() -> None:
 
 def _remove_abandoned() -> None:
     """Remove the worktrees of repos that are gone."""
-    for owner in _user_folder().glob("*/"):
+    for owner in user_folder().glob("*/"):
         if (owner / ".owner").is_symlink() and not (owner / ".owner").exists():
             shutil.rmtree(owner, ignore_errors=True)

@@ -39,7 +39,7 @@ class Fixing:
     """Wires the loop's steps together, and offers what the commands do with them."""
 
     def __init__(
-        self, context: Context, request: Request, verifier: Verifier, endpoints: Sequence[presets.Endpoint | str]
+        self, context: Context, request: Request, verifier: Verifier, endpoints: Sequence[presets.Entry]
     ) -> None:
         repo, workspace, journal, config = context.repo, context.workspace, context.journal, context.config
         runner, last_green, settings = verifier.runner, verifier.last_green_check.last_green, context.settings

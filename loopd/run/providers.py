@@ -2,42 +2,77 @@
 
 from collections.abc import Sequence
 
+from loopd.budget import Budget
+from loopd.config.load import Settings
+from loopd.errors import UserError
 from loopd.fixers.chain import Chain
+from loopd.fixers.command.presets import Command
+from loopd.fixers.command.provider import CommandProvider
 from loopd.fixers.llm import presets
-from loopd.fixers.llm.model import Model
+from loopd.fixers.llm.model import Model, ping
 from loopd.fixers.provider import Case, Provider
 from loopd.fixers.search.search import Search
 from loopd.fixers.trials import TrialRunner
 from loopd.fixers.undo.undo import Undo
+from loopd.repo import snapshot
+from loopd.repo.git import Repo
 from loopd.run.context import Context
-from loopd.state.events import BundleBuilt, Emit, ProviderTried
+from loopd.run.secrets import redactor_for
+from loopd.state.events import BundleBuilt, Emit, Event, ProviderTried
 from loopd.text import one_line
 
 SEARCH_HOLD = "builtin found it by search, and such an edit is only ever proposed"
 
 
-def outside_providers(context: Context, endpoints: Sequence[presets.Endpoint | str], emit: Emit) -> dict[str, Model]:
+def outside_providers(
+    context: Context, entries: Sequence[presets.Entry], emit: Emit
+) -> dict[str, Model | CommandProvider]:
     """Make every provider but builtin, by name."""
-    redactor, budget = context.journal.redactor, context.budget
-    return {each.name: Model(each, redactor, budget, emit) for each in endpoints if not isinstance(each, str)}
+    repo, settings, redactor, budget = context.repo, context.settings, context.journal.redactor, context.budget
+
+    def provider(entry: presets.Endpoint | Command) -> Model | CommandProvider:
+        if isinstance(entry, presets.Endpoint):
+            return Model(entry, redactor, budget, emit)
+        return CommandProvider(
+            entry, repo, settings, lambda: context.workspace.tip, redactor, budget, emit, context.run_id
+        )
+
+    return {each.name: provider(each) for each in entries if not isinstance(each, str)}
+
+
+def why_unreachable(entry: presets.Endpoint | Command, repo: Repo, settings: Settings) -> str | None:
+    """Put a tiny question to a provider. Give the problem and its remedy, or None if it answers."""
+    if isinstance(entry, presets.Endpoint):
+        return ping(entry)
+    events: list[Event] = []
+    redactor, budget = redactor_for(settings), Budget(settings.config.budget)
+    command = CommandProvider(
+        entry, repo, settings, lambda: snapshot.take(repo).commit, redactor, budget, events.append
+    )
+    try:
+        command.ping()
+    except UserError as error:
+        return str(error)
+    return next((event.reason for event in events if isinstance(event, ProviderTried)), None)
 
 
 class Providers:
-    def __init__(self, context: Context, endpoints: Sequence[presets.Endpoint | str]) -> None:
+    def __init__(self, context: Context, endpoints: Sequence[presets.Entry]) -> None:
         self._context, self._endpoints, self._journal = context, endpoints, context.journal
         self._models = outside_providers(context, endpoints, context.journal.emit)
 
     def warm(self) -> None:
         """Have the first SDK import while the failure is being confirmed."""
         for model in list(self._models.values())[:1]:
-            model.warm()
+            if isinstance(model, Model):
+                model.warm()
 
     def chain(self, trials: TrialRunner | None) -> Chain:
         """Without `trials`, builtin is left out, since it finds its patches by trying them."""
         fixer, budget, emit = self._context.config.fixer, self._context.budget, self._journal.emit
         providers: list[Provider] = []
         for endpoint in self._endpoints:
-            if isinstance(endpoint, presets.Endpoint):
+            if not isinstance(endpoint, str):
                 providers.append(self._models[endpoint.name])
             elif trials and self._context.abilities.runs_many_versions:
                 if fixer.undo != "off":  # it is free, so it goes before the models

@@ -1,9 +1,11 @@
 """Clean up after a run that was killed, from the notes that it left in the ledger."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 from loopd.errors import UserError
+from loopd.fixers.command.marker import checkout_prefix
 from loopd.repo import edits, publish
 from loopd.repo.git import Repo
 from loopd.state.events import Noted, PatchSettled
@@ -41,7 +43,9 @@ def recover(repo: Repo, ledger: NoteFolder, store: Store, shell: Shell, journal:
         contested = edits.undo(ledger)
         done.append("Took its unfinished patch out of the working files.")
         done += [f"{file} has been edited in the same place since, so it is as you left it." for file in contested]
-    shutil.rmtree(repo.home / "drafts", ignore_errors=True)
+    checkouts = Path(tempfile.gettempdir()).glob(f"{checkout_prefix(run_id)}*") if run_id else ()
+    for folder in (repo.home / "drafts", *checkouts):
+        shutil.rmtree(folder, ignore_errors=True)
 
     if run_id and (record := store.read(run_id)):
         landing = ledger.get("landing")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from loopd.system import sandbox
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MAX_OUTPUT_BYTES = 64_000
+MEANWHILE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,13 @@ def run(
     stdin: bytes = b"",
     whole: bool = False,
     started: Callable[[int], None] | None = None,
+    meanwhile: Callable[[], None] | None = None,
     limits: Limits | None = None,
 ) -> Finished:
     """Run a command to its end. Only the tail of its output is kept, unless `whole`.
 
     Output goes to files, not pipes, so that a server which the command leaves running does not hold us up.
-    With `limits`, it runs in the sandbox.
+    With `limits`, it runs in the sandbox. `meanwhile` is called again and again while it runs.
     """
     # The output's files must lie in the sandbox, or it would refuse `>/dev/stderr`.
     folder = next((path for path in limits.writable if path.is_dir()), None) if limits else None
@@ -82,7 +85,10 @@ def run(
                     return Finished(127, b"", str(error).encode())
             if started:
                 started(child.pid)
-            ended = wait(child, seconds)
+            deadline = time.monotonic() + seconds
+            while meanwhile and time.monotonic() < deadline and not wait(child, MEANWHILE_SECONDS):
+                meanwhile()
+            ended = wait(child, deadline - time.monotonic())
         finally:
             if child and child.returncode is None:
                 end_group(child)

@@ -33,8 +33,9 @@ _ASK_NODE = "process.execPath"
 class Readable:
     """Only the user's own programs are asked, in the user's own tree."""
 
-    def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
-        self.settings, self.variables = settings, variables
+    def __init__(self, settings: Settings, variables: Mapping[str, str], *commands: str) -> None:
+        """`commands` are more command lines than the service's, whose programs may be read too."""
+        self.settings, self.variables, self._commands = settings, variables, commands
         homes = [variables.get("HOME", "/root")]
         with suppress(KeyError):
             homes.append(pwd.getpwuid(os.getuid()).pw_dir)
@@ -42,7 +43,7 @@ class Readable:
         private = (*_PRIVATE, *homes, data, tempfile.gettempdir(), str(settings.root))
         self.private = {Path(each).resolve() for each in private} - {Path("/")}
         self.system = [
-            part for name in _SYSTEM.split() for part in _without(Path("/", name).resolve(), self.private)
+            part for name in _SYSTEM.split() for part in without(Path("/", name).resolve(), self.private)
         ]  # fmt: skip
         self.listable: list[Path] = []  # known after `paths`
         self._seen: set[Path] = set()
@@ -77,7 +78,7 @@ class Readable:
         config, project = self.settings.config, self.settings.project
         target, commands = config.target, config.commands
         texts = (target.start, target.build, target.prepare, target.setup, target.stop, target.logs, target.deploy)
-        others = (config.data.reset, commands.before, commands.require, config.suite.command)
+        others = (*self._commands, config.data.reset, commands.before, commands.require, config.suite.command)
         for word in re.findall(r"""(?<![^\s"';&|(])~?/[^\s"';&|)]+""", " ".join(filter(None, (*texts, *others)))):
             file = Path(os.path.expanduser(word))
             is_code = os.access(file, os.X_OK) or file.suffix in _SCRIPTS
@@ -118,7 +119,7 @@ class Readable:
             for folder in (each.resolve() for each in editable):
                 if not folder.is_relative_to(root) and not any(each.is_relative_to(folder) for each in self.private):
                     self.listable.append(folder)
-                    yield from _without(folder, [*folder.glob(".env*"), *folder.glob(".git")])
+                    yield from without(folder, [*folder.glob(".env*"), *folder.glob(".git")])
             if entry.name.endswith("-packages"):
                 yield entry
 
@@ -165,7 +166,7 @@ def _editable_projects(site_packages: Path) -> Iterator[Path]:
                 yield Path(unquote(urlsplit(origin["url"]).path))
 
 
-def _without(folder: Path, private: Iterable[Path]) -> Iterator[Path]:
+def without(folder: Path, private: Iterable[Path]) -> Iterator[Path]:
     """Cover a folder but for the private places in it, since a rule can only allow."""
     inside = [each for each in private if each.is_relative_to(folder)]
     if not inside:
@@ -174,4 +175,4 @@ def _without(folder: Path, private: Iterable[Path]) -> Iterator[Path]:
         with suppress(OSError):
             for child in folder.iterdir():
                 if not child.is_symlink():
-                    yield from _without(child, inside)
+                    yield from without(child, inside)

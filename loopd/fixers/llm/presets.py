@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 from loopd.config.schema import Config, ProviderConfig
 from loopd.errors import UserError
+from loopd.fixers.command import presets as commands
 
 BUILTIN: Final = "builtin"
 DEFAULT_ORDER = ("venice", "nvidia", "anthropic", "openai")
 HOW_TO_GET_ONE = (
     "To let a model try, export ANTHROPIC_API_KEY, OPENAI_API_KEY or VENICE_API_KEY, or run a local one with "
-    "LOOP_PROVIDER_ORDER=ollama and LOOP_OLLAMA_MODEL=<model>. If fixer.order is set, name the provider there. "
-    "`loopd doctor` tests each one."
+    "LOOP_PROVIDER_ORDER=ollama and LOOP_OLLAMA_MODEL=<model>. For a coding agent, set LOOP_PROVIDER_ORDER to "
+    "claude-code or codex. If fixer.order is set, name the provider there. `loopd doctor` tests each one."
 )
 
 _ROOM_TO_THINK = {"max_output_tokens": 16_000, "timeout": 400}
@@ -106,25 +107,32 @@ class Endpoint:
     unusable: str = ""  # why it cannot be asked, with the remedy
 
 
-def resolve(
-    config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]
-) -> tuple[Endpoint | Literal["builtin"], ...]:
+Entry = Endpoint | commands.Command | Literal["builtin"]  # of the order
+
+
+def resolve(config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]) -> tuple[Entry, ...]:
     if BUILTIN in config.providers:
         raise UserError("[providers.builtin] is not a model's table.", "Remove it; builtin is set under [fixer].")
     listed = _first(("LOOP_PROVIDER_ORDER",), environ, dotenv)
     order = listed.replace(",", " ").split() if listed else config.fixer.order
     if order is None:
         order = [*(name for name in DEFAULT_ORDER if _first(_keys(name, config), environ)), BUILTIN]
-    return tuple(
-        BUILTIN if name == BUILTIN else _endpoint(name, config, environ, dotenv) for name in dict.fromkeys(order)
-    )
+        order = [name for name in order if not commands.is_command(name, _table(name, config))]
+
+    def entry(name: str) -> Entry:
+        if commands.is_command(name, table := _table(name, config)):
+            return commands.resolve(name, table, _first((_model_variable(name),), environ, dotenv) or table.model or "")
+        return BUILTIN if name == BUILTIN else _endpoint(name, config, environ, dotenv)
+
+    return tuple(map(entry, dict.fromkeys(order)))
 
 
 def key_names(config: Config) -> frozenset[str]:
     """Name every environment variable that may hold a provider's credential."""
     presets = (key for preset in PRESETS.values() for key in preset.keys)
-    configured = (table.api_key_env for table in config.providers.values() if table.api_key_env)
-    return frozenset((*presets, *configured, *_OTHER_CREDENTIALS))
+    agents = (key for preset in commands.PRESETS.values() for key in preset.keys)
+    configured = (key for table in config.providers.values() for key in commands.key_names(table))
+    return frozenset((*presets, *agents, *configured, *_OTHER_CREDENTIALS))
 
 
 def how_to_get_a_model(config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]) -> str:
@@ -157,6 +165,10 @@ def _first(names: tuple[str, ...], *places: Mapping[str, str]) -> str:
     return next((value for place in places for name in names if (value := (place.get(name) or "").strip())), "")
 
 
+def _table(name: str, config: Config) -> ProviderConfig:
+    return config.providers.get(name) or ProviderConfig()
+
+
 def _keys(name: str, config: Config) -> tuple[str, ...]:
     table = config.providers.get(name)
     if table and table.api_key_env is not None:
@@ -166,15 +178,17 @@ def _keys(name: str, config: Config) -> tuple[str, ...]:
 
 def _endpoint(name: str, config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str]) -> Endpoint:
     if name not in PRESETS and name not in config.providers:
-        known = list(dict.fromkeys([*PRESETS, *config.providers, BUILTIN]))
+        known = list(dict.fromkeys([*PRESETS, *commands.PRESETS, *config.providers, BUILTIN]))
         near = difflib.get_close_matches(name.lower(), known, 1)
         advice = f"Did you mean {near[0]!r}?" if near else f"Use one of {', '.join(known)}."
         raise UserError(f"The provider order names {name!r}, which is unknown.", f"{advice} Or add [providers.{name}].")
     preset = PRESETS.get(name, Preset())
-    given = config.providers.get(name, ProviderConfig()).model_dump(exclude_unset=True, exclude_none=True)
+    given = _table(name, config).model_dump(exclude_unset=True, exclude_none=True)
+    if unused := sorted(commands.COMMAND_KEYS & given.keys()):
+        raise UserError(f"[providers.{name}] sets {unused[0]}, which only a command takes.", 'Set kind = "command".')
     table = ProviderConfig.model_validate({**preset.table, **given})
     model = _first((_model_variable(name),), environ, dotenv) or table.model or ""
-    if not table.kind or not table.base_url or not (model or name in PRESETS):
+    if table.kind is None or table.kind == "command" or not table.base_url or not (model or name in PRESETS):
         fields = {"kind": table.kind, "base_url": table.base_url, "model": model}
         raise UserError(
             f"[providers.{name}] lacks {' and '.join(key for key, value in fields.items() if not value)}.",
