@@ -1,8 +1,10 @@
 """Build the settings files that `loopd init --agents` writes, keeping what they already hold."""
 
+import codecs
 import json
 import os
 import re
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +17,19 @@ HOOK_SECONDS = 600
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _IMPORT = re.compile(rb"(?<!\S)@(\S*AGENTS\.md)\b")
 _HOOK = re.compile(r'"command": ("(?:[^"\\]|\\.)*\bloopd(?:\\"|\')? hook\b(?:[^"\\]|\\.)*")')
+# Left to a person's approval are `run`, which spends money, and `start`, which can call it.
+TOOLS = ("check", "bundle", "status", "diff", "try_invariant", "submit_patch", "wait")
+PERMISSIONS = (
+    *(f"mcp__loopd__{tool}" for tool in TOOLS),
+    *(f"Bash(loopd {command})" for command in ("check", "check --explain", "diff", "status")),
+)
+CODEX_SERVER = """\
+[mcp_servers.loopd]
+command = "loopd"
+args = ["mcp"]
+tool_timeout_sec = 1800
+"""
+CODEX_GRACE = "mcp_optional_startup_grace_ms"  # by default, Codex begins without a server that is still loading
 MARKER = "<!-- loopd -->"
 SECTION = f"""\
 {MARKER}
@@ -42,7 +57,8 @@ class _WrongShape(Exception):
 def changes(folder: Path) -> dict[Path, bytes]:
     """Give the new content of each file that needs any. Nothing is written."""
     settings, servers, guide = folder / ".claude" / "settings.json", folder / ".mcp.json", folder / "AGENTS.md"
-    wanted = {settings: _merged(settings, _add_hook), servers: _merged(servers, _add_server), guide: _guide(guide)}
+    wanted = {settings: _merged(settings, _add_hook, _add_permissions), servers: _merged(servers, _add_server)}
+    wanted |= {(codex := folder / ".codex" / "config.toml"): _codex_config(codex), guide: _guide(guide)}
     wanted |= _import_of(guide, folder)
     return {path: content for path, content in wanted.items() if content}
 
@@ -58,6 +74,29 @@ def _add_hook(settings: dict[str, Any]) -> None:
             groups.append({"hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]})
 
 
+def _add_permissions(settings: dict[str, Any]) -> None:
+    """Let a headless Claude Code, which can ask nobody, use the tools. A user's `ask` and `deny` rules still win."""
+    allowed: list[Any] = _part(_part(settings, "permissions", {}), "allow", [])
+    allowed += [rule for rule in PERMISSIONS if rule not in allowed]
+
+
+def _codex_config(path: Path) -> bytes | None:
+    old = _read(path).removeprefix(codecs.BOM_UTF8)
+    try:
+        config = tomllib.loads(old.decode())
+        if "loopd" in _part(config, "mcp_servers", {}):
+            return None
+        grace = b"" if CODEX_GRACE in config else _in_the_style_of(old, f"{CODEX_GRACE} = 10000\n")
+        new = _appended(grace + old, CODEX_SERVER)
+        tomllib.loads(new.decode())  # an inline table cannot grow
+    except (ValueError, _WrongShape) as error:
+        raise UserError(
+            f"{path} is not TOML that loopd can add to: {error}.",
+            f"Mend it, or add this yourself, and try again. Nothing was changed.\n{CODEX_SERVER.strip()}",
+        ) from None
+    return new
+
+
 def _add_server(settings: dict[str, Any]) -> None:
     _part(settings, "mcpServers", {}).setdefault("loopd", {"command": "loopd", "args": ["mcp"]})
 
@@ -69,14 +108,15 @@ def _part(table: dict[str, Any], key: str, empty: T) -> T:
     return part
 
 
-def _merged(path: Path, add: Callable[[dict[str, Any]], None]) -> bytes | None:
+def _merged(path: Path, *additions: Callable[[dict[str, Any]], None]) -> bytes | None:
     old = _read(path)
     try:
         settings = json.loads(old.strip() or b"{}")
         if not isinstance(settings, dict):
             raise _WrongShape("it is not an object")
         before = json.dumps(settings)
-        add(settings)
+        for add in additions:
+            add(settings)
         if json.dumps(settings) == before:
             return None
         indent = re.search(rb'\n([ \t]+)"', old)

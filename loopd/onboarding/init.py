@@ -138,7 +138,7 @@ def _agent_steps(project: ProjectFiles, folder: Path) -> Iterator[str]:
     if not shutil.which("loopd"):
         yield "Put `loopd` on PATH: the hook and the MCP entry call it by that name."
     where = "" if folder == project.root else f" in {folder}"
-    yield f"Start Claude Code afresh{where}, and approve the loopd MCP server when it asks."
+    yield f"Start Claude Code or Codex afresh{where}, and trust the folder and the loopd MCP server when it asks."
 
 
 def _write(files: dict[Path, bytes], cwd: Path) -> list[tuple[str, bool]]:

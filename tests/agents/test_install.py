@@ -1,8 +1,11 @@
 import json
+import re
+import tomllib
 
 import pytest
 
 from loopd.agents.install import changes
+from loopd.errors import UserError
 
 
 def install(folder, **files):
@@ -38,3 +41,14 @@ def test_a_stop_hook_from_an_earlier_release_gains_its_twin_at_the_prompt(tmp_pa
     install(tmp_path, **{".claude/settings.json": json.dumps({"hooks": {"Stop": stop}}).encode()})
     hooks = json.loads((tmp_path / ".claude/settings.json").read_text())["hooks"]
     assert hooks == {"Stop": stop, "UserPromptSubmit": stop}
+
+
+def test_permissions_and_codexs_server_join_what_is_there_and_spend_nothing(tmp_path):
+    files = {".claude/settings.json": b'{"permissions": {"allow": ["Edit"]}}', ".codex/config.toml": b'model = "m"'}
+    install(tmp_path, **files)
+    allowed = json.loads((tmp_path / ".claude/settings.json").read_text())["permissions"]["allow"]
+    assert allowed[0] == "Edit" and "mcp__loopd__check" in allowed and not re.search("run|start", str(allowed))
+    codex = tomllib.loads((tmp_path / ".codex/config.toml").read_text())
+    assert codex["model"] == "m" and codex["mcp_servers"]["loopd"]["args"] == ["mcp"]
+    with pytest.raises(UserError, match="add this yourself"):
+        install(tmp_path, **{".codex/config.toml": b"mcp_servers = { other = {} }"})

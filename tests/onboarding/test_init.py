@@ -137,7 +137,7 @@ def test_agents_merges_into_an_initialised_project_once(shop):
 
     ours = {"hooks": [{"type": "command", "command": "loopd hook", "timeout": 600}]}
     hooks = {"Stop": [theirs, ours], "UserPromptSubmit": [ours]}
-    assert json.loads(shop.read(".claude/settings.json")) == {"model": "é", "hooks": hooks}
+    assert json.loads(shop.read(".claude/settings.json")).items() > {"model": "é", "hooks": hooks}.items()
     assert '\n\t"model": "é"' in shop.read(".claude/settings.json")
     servers = json.loads(shop.read(".mcp.json"))["mcpServers"]
     assert servers == {"other": {"command": "other"}, "loopd": {"command": "loopd", "args": ["mcp"]}}
