@@ -38,6 +38,7 @@ OUTCOMES = {
     "applied": "`apply` committed a patch that this target cannot verify.",
     "reverted": "`revert` took a run's patches out. It verifies nothing.",
 }
+MORE_SUITES = "Any number of further suites, each with the keys of `[suite]`. Their ids begin with `NAME:`."
 TYPE_NAMES = {str: "text", bool: "boolean", int: "integer", float: "number", tuple: "list", dict: "table"}
 # Without these, the example would describe neither a service nor a provider.
 SET_IN_THE_EXAMPLE = {"start", "ready", "kind", "base_url", "model"}
@@ -130,6 +131,9 @@ def config_page() -> Iterator[str]:
         "[config.example.toml](../../config.example.toml) has an example of each key."
     )
     for name, section in sections():
+        if name == "suites.NAME":
+            yield f"## [{name}]\n\n{MORE_SUITES}"
+            continue
         if name:
             yield f"## [{name}]\n\n{section.__doc__}"
         rows = ([f"`{key.name}`", key.type, code(key.default), key.meaning] for key in keys_of(section))
@@ -148,6 +152,9 @@ def config_page() -> Iterator[str]:
 def example_config() -> Iterator[str]:
     yield f"# {NOTICE}\n# Every key of loopd.toml, with its default or else an example."
     for name, section in sections():
+        if name == "suites.NAME":
+            yield f'# {MORE_SUITES.replace("`", "")}\n# [suites.unit]\n# paths = ["tests"]\n# live = false'
+            continue
         lines = [f"[{name.replace('NAME', 'local')}]"] if name else []
         for key in keys_of(section):
             choices = f" Values: {key.type}." if '"' in key.type else ""

@@ -22,6 +22,10 @@ class SuiteBroken(UserError):
     """The suite is empty, cannot be collected, or left no usable report."""
 
 
+class NothingMatches(SuiteBroken):
+    """-k names none of one suite's invariants, though it may name another's."""
+
+
 class CannotJudge(UserError):
     """The target is unreachable, or serves other code than the code in question."""
 

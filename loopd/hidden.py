@@ -11,8 +11,8 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from loopd.config.load import Settings
-from loopd.config.schema import SuiteConfig
-from loopd.results import LogLines, Result, Results
+from loopd.config.schema import Config
+from loopd.results import LogLines, Result, Results, split_id
 from loopd.state import events as e
 from loopd.state.record import Record
 from loopd.suites.selecting import files_of, is_within
@@ -75,9 +75,14 @@ def baseline_key(item: _Marked, invariant: str) -> str:
     return f"hidden:{hashlib.sha256(invariant.encode(errors='replace')).hexdigest()[:16]}" if item.hidden else invariant
 
 
-def all_paths(suite: SuiteConfig) -> tuple[str, ...]:
-    """Give the suite's paths, with the hidden ones."""
-    return *suite.paths, *suite.hidden
+def paths(config: Config) -> tuple[str, ...]:
+    """Give the hidden paths of every suite."""
+    return tuple(path for suite in config.all_suites.values() for path in suite.hidden)
+
+
+def all_paths(config: Config) -> tuple[str, ...]:
+    """Give the paths of every suite, with the hidden ones."""
+    return *(path for suite in config.all_suites.values() for path in suite.paths), *paths(config)
 
 
 def covers(path: str, settings: Settings) -> bool:
@@ -87,7 +92,7 @@ def covers(path: str, settings: Settings) -> bool:
 
 def places(settings: Settings) -> list[str]:
     """Give the files and folders that hold hidden invariants, from the project. They may lie outside the repo."""
-    return files_of(settings.config.suite.hidden, settings.project)
+    return files_of(paths(settings.config), settings.project)
 
 
 def names(results: Collection[Result]) -> str:
@@ -122,7 +127,7 @@ def masking(hidden_source: str, shown: Iterable[str]) -> Callable[[str], str]:
 
 def without_output(text: str, settings: Settings) -> str:
     """Keep only loopd's own first line, if the output that the others quote could be about a hidden invariant."""
-    return text.strip().partition("\n")[0] if settings.config.suite.hidden else text
+    return text.strip().partition("\n")[0] if paths(settings.config) else text
 
 
 def for_loop_md(finding: e.Finding) -> e.Finding:
@@ -158,7 +163,7 @@ def for_agents(record: Record, settings: Settings) -> Record:
                 return event.model_copy(update={"reason": text(event.reason)})
             case e.RunEnded():
                 _, many, remedy = event.message.strip().rpartition("\n")  # an error's last line is its remedy
-                message = text(event.message) + (f"\n{text(remedy)}" if many and settings.config.suite.hidden else "")
+                message = text(event.message) + (f"\n{text(remedy)}" if many and paths(settings.config) else "")
                 return event.model_copy(update={"message": message, "findings": tuple(map(finding, event.findings))})
         return event
 
@@ -166,12 +171,12 @@ def for_agents(record: Record, settings: Settings) -> Record:
 
 
 def _hidden_ids(record: Record, settings: Settings) -> set[str]:
-    suite = settings.config.suite
-    places = files_of(suite.hidden, settings.project)
+    where = places(settings)
     ids = {found.id for each in record.all(e.Verified) for found in each.findings if found.hidden}
     for slip in record.all(e.Ratcheted):
         # One that is gone has no finding to say what it was, and only pytest's ids name their file.
+        suite = settings.config.suite_of(slip.id)
         unplaced = suite.hidden and slip.change == "missing" and suite.kind != "pytest"
-        if unplaced or is_within(slip.id, places):
+        if unplaced or is_within(split_id(slip.id)[1], where):
             ids.add(slip.id)
     return ids

@@ -1,6 +1,7 @@
 """What a suite is asked to do, and what it finds."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -16,6 +17,9 @@ NOTHING_SELECTED = "(nothing selected)"
 WHOLE_RUN = "(TestSprite run)"
 START = "(service start)"
 STAND_INS = (START, BEFORE, NOTHING_SELECTED, WHOLE_RUN)
+UNLOADED = "(loading the tests)"  # the id of an `unloaded` result that stands for its whole suite
+
+_SUITE_NAME = re.compile(r"[A-Za-z][\w-]*:(?!:)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,9 @@ class Result:
     known: bool = False  # the baseline lists this failure
     cut_short: bool = False  # a hook failed or the runner crashed here, so other invariants may not have run
     unexplained: str = ""  # a sign that the runner met more than the failures that it reports; so nothing is green
+    # The code that it imports could not be loaded. Its id is a file, a folder or UNLOADED, and stands for all in there.
+    unloaded: bool = False
+    replaced: tuple[str, ...] = ()  # parts of the runner that the code under test had replaced by the time it ended
 
 
 Results = tuple[Result, ...]
@@ -79,8 +86,8 @@ class Selection:
 class Job:
     root: Path  # the tree to run in: the user's, or the scratch worktree
     folder: Path  # the project's folder inside that tree
-    url: str
-    env: Mapping[str, str]  # complete, with TARGET_URL and without provider keys
+    url: str  # empty for a suite that is not live
+    env: Mapping[str, str]  # complete, with any TARGET_URL and without provider keys
     # Blocks until the service answers, or raises. A runner may boot first, but runs none of the user's code before it.
     wait: Callable[[], None]
     deadline: float  # time.monotonic(); past it the suite is stopped with OverBudget
@@ -91,6 +98,8 @@ class Job:
     report: Callable[[Result], None] | None = None  # live progress
     flush_log: Callable[[], None] = lambda: None  # reads all that the service has printed by now
     limits: Limits | None = None  # of the sandbox, if the suite may import a patch
+    left_out: tuple[str, ...] = ()  # other suites' paths that lie inside this one's, from the project's folder
+    protect: Callable[[Collection[str]], None] = lambda _: None  # takes more judging files, named from the root
 
 
 class Suite(Protocol):
@@ -100,3 +109,24 @@ class Suite(Protocol):
         """Make one pass, in order, with no re-runs or triage. Raise SuiteBroken rather than give nothing."""
 
     def close(self) -> None: ...
+
+
+def split_id(invariant: str) -> tuple[str, str]:
+    """Split an id into its suite's `NAME:`, which may be empty, and the runner's own id."""
+    end = found.end() if (found := _SUITE_NAME.match(invariant)) else 0
+    return invariant[:end], invariant[end:]
+
+
+def containers_of(invariant: str) -> Iterator[str]:
+    """Give the ids of the `unloaded` results that would stand for this invariant: its file, folders and suite."""
+    prefix, own = split_id(invariant)
+    path = own.partition("::")[0]
+    while path:
+        yield prefix + path
+        path = path.rpartition("/")[0]
+    yield prefix + UNLOADED
+
+
+def is_among(invariant: str, ids: frozenset[str]) -> bool:
+    """Tell whether the ids hold this invariant, or a result that stands for it."""
+    return invariant in ids or not ids.isdisjoint(containers_of(invariant))

@@ -59,6 +59,10 @@ def with_working_files(repo: Repo, commit: str, files: Iterable[str]) -> str:
 
 def settings_at(repo: Repo, commit: str, folder: Path, config: Path | None) -> Settings | None:
     """Load the config that a commit holds for this folder. Give None if it has none that can be used."""
+
+    def existed(path: Path) -> bool:
+        return bool(repo.entries(commit, os.path.relpath(path, repo.root)))
+
     folders = [each for each in (folder, *folder.parents) if each.is_relative_to(repo.root)]
     usual = [each / name for each in folders for name in ("loopd.toml", "pyproject.toml")]
     for file in [(folder / config).resolve()] if config else usual:
@@ -66,7 +70,7 @@ def settings_at(repo: Repo, commit: str, folder: Path, config: Path | None) -> S
         if content and (file.name != "pyproject.toml" or b"tool.loopd" in content):
             with tempfile.TemporaryDirectory(prefix="loopd-") as scratch, suppress(UserError):
                 (copy := Path(scratch, file.name)).write_bytes(content)
-                return replace(load(file.parent, repo.root, copy), file=file)
+                return replace(load(file.parent, repo.root, copy, exists=existed), file=file)
             break
     return None
 
@@ -104,8 +108,7 @@ def _last_changed(path: Path) -> float:
 
 
 def _ignored_invariants(repo: Repo, settings: Settings) -> list[str]:
-    suite = settings.config.suite
-    places = files_of(hidden.all_paths(suite), settings.project)
+    places = files_of(hidden.all_paths(settings.config), settings.project)
     named = [settings.from_root(str(each)) for each in (*places, settings.file) if each and each != "."]
     if not (inside := [each for each in named if not each.startswith("..")]):
         return []

@@ -13,6 +13,7 @@ from loopd.agents.beginning import Beginning
 from loopd.config.load import Settings
 from loopd.errors import Busy, CannotJudge, OverBudget, UserError, WillNotStart
 from loopd.languages import role_of
+from loopd.patch.protected import Protection
 from loopd.repo import snapshot
 from loopd.repo.git import Repo
 from loopd.results import START, Job, Results, Selection, Suite
@@ -66,20 +67,27 @@ def with_deadline(settings: Settings, deadline: float) -> Settings:
 
 def run_suite(repo: Repo, settings: Settings, suite: Beginning, service: str | None, deadline: float) -> SuitePass:
     """Run the invariants in `suite` against the commit `service`, or else the working tree. Nothing is stored."""
-    began = time.monotonic()
+    began, configs = time.monotonic(), settings.config.all_suites
+    code = Code(service, tests_of=suite.commit)
     try:
         with (
             open_context(repo, with_deadline(settings, deadline)) as context,
             _checkout(repo, suite.commit, suite.at or 0) as root,
             context.runner(Selection()) as runner,
         ):
-            runner.suite = _SuiteInCheckout(runner.suite, root, settings.from_root())
+            members = {
+                name: _SuiteInCheckout(each, root, settings.from_root()) if configs[name].live else each
+                for name, each in runner.suites.members.items()
+            }
+            runner = replace(runner, suites=replace(runner.suites, members=members))
             redactor = context.journal.redactor
             try:
-                verdicts = runner.run(Code(service), todays_suite=True)
-                if service is None and verdicts.having("failed") and settings.config.suite.rerun:
+                verdicts = runner.run(code, todays_suite=True)
+                if service is None and verdicts.having("failed") and settings.config.reruns:
                     with suppress(OverBudget):
-                        held = runner.run(Code(recorded=False), todays_suite=True).passing & verdicts.having("failed")
+                        held = runner.run(replace(code, recorded=False), todays_suite=True).passing & verdicts.having(
+                            "failed"
+                        )
                         flaky = (replace(r, verdict="flaky") if r.id in held else r for r in verdicts.results)
                         verdicts = replace(verdicts, results=tuple(flaky))
                 results = without_secrets(verdicts.results, verdicts.calls(), set(), redactor)
@@ -128,11 +136,13 @@ def suite_change(repo: Repo, settings: Settings, old: str, new: str) -> SuiteCha
     if not (changed := [file for file in repo.changed_code(old, new) if file != own_config]):
         return SuiteChange(False, [])
     files, before = repo.modes(new), repo.modes(old)
-    found = protected_files(settings.config.suite, Selection(), repo.root, settings.project, files)
+    found = protected_files(settings.config, Selection(), repo.root, settings.project, files)
     used, sources = found.own | found.indirect | found.hidden_files, SuiteSources(repo.root, files)
     text = "\n".join(sources.text(file) for file in used if role_of(file) == "code")
     service = [file for file in changed if role_of(file) == "code" and not _is_test(file)]
     plain = {file for file in service if file in before and file in files and Path(file).stem not in text} - used
+    if not settings.config.has_live_suite:  # such tests name the code that they judge
+        plain = {file for file in service if not Protection(used, ()).why(file)}
     may_differ = any(file not in plain and (role_of(file) != "prose" or _is_test(file)) for file in changed)
     return SuiteChange(may_differ, service if used.intersection(service) else [])
 

@@ -26,7 +26,7 @@ from loopd.state import events as e
 from loopd.state.check_log import CheckLog, Watched
 from loopd.state.record import Record
 from loopd.state.store import Store
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 
 SUITE = "(the suite)"  # stands for all the invariants, when none of them got a verdict
 COMPARING_SECONDS = 40  # kept back for the run on the earlier code
@@ -107,7 +107,7 @@ class RegressionCheck:
 
     def _run(self, service: str) -> SuitePass:
         """Run the original suite on a commit. Only a service that loopd starts can be put back to one."""
-        if not abilities(self.original.config.target).starts_each_pass:
+        if not pass_abilities(self.original.config).starts_each_pass:
             return SuitePass()
         return run_suite(self.repo, self.original, self._suite, service, self.deadline + COMPARING_SECONDS)
 

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, get_args
 from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
-from loopd.config.schema import Config, Section
+from loopd.config.schema import Config, Section, SuiteConfig
 from loopd.errors import UserError
 from loopd.text import decode, no_break_warning
 
@@ -53,12 +53,26 @@ class Settings:
 
 
 def load(
-    cwd: Path, root: Path, file: Path | None = None, target_url: str | None = None, max_iterations: int | None = None
+    cwd: Path,
+    root: Path,
+    file: Path | None = None,
+    target_url: str | None = None,
+    max_iterations: int | None = None,
+    exists: Callable[[Path], bool] = Path.exists,
 ) -> Settings:
     file, data = _find(cwd, root) if file is None else (file.absolute(), _read_config(file) or {})
     project = file.parent.resolve() if file and file.parent.resolve().is_relative_to(root) else cwd
     dotenv = {**read_dotenv(root / ".env"), **(read_dotenv(project / ".env") if project != root else {})}
     variables = {**dotenv, **{name: value for name, value in os.environ.items() if value}}
+
+    named = data.get("suites")
+    suites = [each for each in (data.get("suite"), *(named.values() if isinstance(named, dict) else ())) if each]
+    suites = [each for each in suites if isinstance(each, dict)]
+    if named and "suite" not in data:
+        # Adding a named suite must not drop the invariants that ran until then, nor run any twice.
+        (usual,) = SuiteConfig.model_fields["paths"].default
+        is_taken = any(usual in str(each.get("paths", usual)) for each in suites)
+        data["suite"] = {} if exists(project / usual) and not is_taken else {"paths": []}
 
     target, loop = data.setdefault("target", {}), data.setdefault("loop", {})
     own_url = None
@@ -66,9 +80,11 @@ def load(
         own_url = None if "start" in target else str(target.get("url")).strip().rstrip("/")
         if target_url is not None:
             # The flag names a service that is already running, so the config's way to start one is set aside.
-            for key in ("start", "stop", "build", "prepare"):
+            is_prepared_for_tests = any(each.get("live") is False for each in suites)
+            for key in ("start", "stop") if is_prepared_for_tests else ("start", "stop", "build", "prepare"):
                 target.pop(key, None)
-            data.pop("data", None)
+            if not is_prepared_for_tests:
+                data.pop("data", None)
             target["url"] = target_url
         elif "start" not in target and variables.get("TARGET_URL"):
             target["url"] = variables["TARGET_URL"]
@@ -161,7 +177,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(path)
     if problem["type"] == "extra_forbidden":
         known = keys()
-        pattern = ".".join(["providers", "*", *path[2:]]) if path[0] == "providers" else key
+        pattern = ".".join([path[0], "*", *path[2:]]) if path[0] in ("providers", "suites") else key
+        known = [each for each in known if path[0] == "suites" or not each.startswith("suites.")]
         same_name = [each for each in known if each.rpartition(".")[2] == path[-1]]
         near = get_close_matches(pattern, same_name, 1, 0) or get_close_matches(pattern, known, 1)
         return f"unknown key {key}" + (

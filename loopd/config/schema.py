@@ -137,9 +137,8 @@ class TargetConfig(Section):
         for entry in self.connect:
             if not re.fullmatch(r"\*|@.+|[^:]*/.+|(?:[\w.-]+|\[[\w:.]+]|\*):(?:\d{1,5}|\*)", entry):
                 raise ValueError(f'connect holds {entry!r}, which is not "HOST:PORT", the path of a socket, or "*"')
-        for key in ("stop", "build", "prepare"):
-            if getattr(self, key) and not self.start:
-                raise ValueError(f"{key} needs start")
+        if self.stop and not self.start:
+            raise ValueError("stop needs start")
         return self
 
 
@@ -176,6 +175,8 @@ class SuiteConfig(Section):
     """The test runner."""
     paths: tuple[str, ...] = ("invariants",)
     """The files and folders that hold the invariants."""
+    live: bool = True
+    """Set it to false for tests that import the code, and need no URL."""
     hidden: tuple[str, ...] = ()
     """Files, folders or globs of invariants that run but are never shown to a provider."""
     python: str | None = None
@@ -201,7 +202,7 @@ class SuiteConfig(Section):
     timeout: Seconds = 120
     """The time limit for each invariant."""
     rerun: bool = True
-    """Set it to false to skip re-runs, controls and tracing, for a suite that costs money."""
+    """Set it to false to skip the run's re-runs, controls and tracing, if the suite costs money."""
     fail_on_flaky: bool = False
     """Whether a flaky invariant makes the run red."""
     fix_timeouts: bool = False
@@ -219,6 +220,8 @@ class SuiteConfig(Section):
             raise ValueError('kind = "command" needs a command')
         if self.command and self.kind != "command":
             raise ValueError('command needs kind = "command"')
+        if self.kind == "testsprite" and not self.live:
+            raise ValueError('kind = "testsprite" is always live')
         return self
 
 
@@ -434,6 +437,7 @@ class Config(Section):
     target: TargetConfig = Field(default_factory=TargetConfig)
     data: DataConfig = Field(default_factory=DataConfig)
     suite: SuiteConfig = Field(default_factory=SuiteConfig)
+    suites: dict[str, SuiteConfig] = {}
     fixer: FixerConfig = Field(default_factory=FixerConfig)
     providers: dict[str, ProviderConfig] = {}
     gate: GateConfig = Field(default_factory=GateConfig)
@@ -442,8 +446,46 @@ class Config(Section):
     loop: LoopConfig = Field(default_factory=LoopConfig)
     watch: WatchConfig = Field(default_factory=WatchConfig)
 
+    @property
+    def all_suites(self) -> dict[str, SuiteConfig]:
+        """Give each suite by its name, which is empty for [suite]. Beside others, that one may have no paths."""
+        return self.suites if self.suites and not self.suite.paths else {"": self.suite, **self.suites}
+
+    def suite_name(self, invariant: str) -> str:
+        name, colon, rest = invariant.partition(":")
+        return name if colon and name in self.suites and not rest.startswith(":") else ""
+
+    def suite_of(self, invariant: str) -> SuiteConfig:
+        return self.suites.get(self.suite_name(invariant), self.suite)
+
+    @property
+    def has_live_suite(self) -> bool:
+        return any(suite.live for suite in self.all_suites.values())
+
+    @property
+    def has_in_process_suite(self) -> bool:
+        return not all(suite.live for suite in self.all_suites.values())
+
+    @property
+    def reruns(self) -> bool:
+        return all(suite.rerun for suite in self.all_suites.values())
+
     @model_validator(mode="after")
-    def _a_database_has_a_service_to_go_to(self) -> Self:
-        if self.data.postgres and not self.target.start:
+    def _suites_have_plain_names(self) -> Self:
+        for name in self.suites:
+            if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+                raise ValueError(
+                    f"the suite {name!r} needs a name of letters, digits, - and _, that begins with a letter"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _loopd_runs_what_it_prepares(self) -> Self:
+        if self.target.start or self.has_in_process_suite:
+            return self
+        if self.data.postgres:
             raise ValueError("data.postgres needs target.start, since a running service cannot be given a database")
+        for key in ("build", "prepare"):
+            if getattr(self.target, key):
+                raise ValueError(f"target: {key} needs start, or a suite with live = false")
         return self

@@ -15,7 +15,7 @@ from loopd.run.secrets import redactor_for
 from loopd.state.notes import NoteFolder, project_note
 from loopd.state.store import Store
 from loopd.state.worktrees import main_home
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 
 
 class Configuration:
@@ -68,7 +68,7 @@ class Configuration:
     def _adopt(self, settings: Settings) -> None:
         """Use these settings. Raise, with nothing changed, for a mistake that would otherwise show only on red."""
         target = settings.config.target
-        if not abilities(target).starts_each_pass and not target.url:
+        if not pass_abilities(settings.config).starts_each_pass and not target.url:
             raise UserError(
                 "There is no target to watch.", "Give --target-url, or set target.start or target.url in loopd.toml."
             )

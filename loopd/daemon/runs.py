@@ -14,12 +14,13 @@ from loopd.daemon.stop import Stop
 from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.reports import log
-from loopd.results import Selection, Suite
+from loopd.results import Selection
 from loopd.run.context import Context
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.state.events import KINDS, Emit, Progress, RunEnded, RunStarted
 from loopd.state.record import Record
+from loopd.suites.several import Suites
 from loopd.system.children import start_worker
 
 MAX_IDLE_BYTES = 99_000_000
@@ -39,7 +40,7 @@ class MendOrder:
 class Runs:
     def __init__(self, repo: Repo, stop: Stop) -> None:
         self.repo, self.stop = repo, stop
-        self._warm: tuple[tuple[Settings, Selection], Suite] | None = None
+        self._warm: tuple[tuple[Settings, Selection], Suites] | None = None
 
     def verify(self, request: Request, settings: Settings, warm: bool) -> Record:
         suite = self._suite(settings, request.selection) if warm else None
@@ -78,10 +79,10 @@ class Runs:
         if warm:
             warm[1].close()
 
-    def _suite(self, settings: Settings, selection: Selection) -> Suite | None:
+    def _suite(self, settings: Settings, selection: Selection) -> Suites | None:
         if self._warm and self._warm[0] != (settings, selection):
             self.close()
-        if not self._warm and settings.config.suite.kind == "pytest":
+        if not self._warm and all(suite.kind == "pytest" for suite in settings.config.all_suites.values()):
             with suppress(UserError):  # the run meets the same error, and reports it
                 self._warm = (settings, selection), Context(self.repo, settings).open_suite(selection)
         return self._warm[1] if self._warm else None

@@ -132,7 +132,8 @@ class Daemon:
         return self._perform(lambda: self.runs.verify(request, self.configuration.settings, warm))
 
     def _past_attempts(self, verified: Record) -> PastAttempts:
-        fixers, fix_timeouts = self.configuration.fixers, self.config.suite.fix_timeouts
+        fixers = self.configuration.fixers
+        fix_timeouts = any(suite.fix_timeouts for suite in self.config.all_suites.values())
         note = AttemptNote(fixers=fixers)
         if attempts.fixable(verified, fix_timeouts) or any(each.intermittent for each in verified.end.findings):
             stored = self.configuration.recall(attempts.NOTE)

@@ -8,19 +8,25 @@ from pathlib import Path
 
 from loopd import hidden
 from loopd.config.load import Settings
+from loopd.config.schema import Config, SuiteConfig
 from loopd.errors import UserError
 from loopd.suites.selecting import files_of
 from loopd.text import decode
 
 
+def drafts_suite(config: Config) -> SuiteConfig | None:
+    """Choose the first live pytest suite. Beside named ones, a missing [suite] begins to run once it has a folder."""
+    found = next((suite for suite in config.all_suites.values() if suite.kind == "pytest" and suite.live), None)
+    return found or (None if "" in config.all_suites else SuiteConfig())
+
+
 def suite_folder(settings: Settings) -> Path:
-    """Choose the first folder of `suite.paths` that is not hidden. It need not exist yet."""
-    suite, project = settings.config.suite, settings.project
-    if suite.kind != "pytest":
+    """Choose the first folder of the drafts' suite that is not hidden. It need not exist yet."""
+    suite, project = drafts_suite(settings.config), settings.project
+    if suite is None:
         raise UserError(
-            f'Drafts are pytest files, and this suite has kind = "{suite.kind}".',
-            "Copy loopd.toml to drafts.toml, leave out its [suite] table, and run `loopd draft --config drafts.toml`. "
-            "`loopd check --config drafts.toml` then runs the drafts.",
+            "Drafts are pytest files that call a URL, and no suite runs such files.",
+            'Add these two lines to loopd.toml:\n[suites.drafts]\npaths = ["invariants/drafts"]',
         )
     for path in files_of(suite.paths, project):
         is_folder = (project / path).is_dir() or not ((project / path).exists() or re.search(r"\.py$|[*?\[]", path))

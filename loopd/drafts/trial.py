@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from loopd.config.schema import SuiteConfig
+from loopd.drafts.suite_files import drafts_suite
 from loopd.results import Job, Result, Results, Selection, Suite
 from loopd.run.context import Context
 from loopd.steps.runner import Runner
 from loopd.suites.pytest_suite import PytestSuite
+from loopd.suites.several import Suites
 from loopd.system.orphans import RUN_TAG
 
 TrialRound = Literal["forward", "backward", "spoiled"]
@@ -60,15 +62,21 @@ def trial_runner(
     faults: Mapping[str, str] | None = None,
 ) -> Iterator[Runner]:
     """Give a runner whose suite is these files, by their plain names."""
-    config, own = context.settings.config, context.settings.config.suite
+    config, own = context.settings.config, drafts_suite(context.settings.config) or context.settings.config.suite
     suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
     loop = config.loop.model_copy(update={"record": True})  # a proof rests on the replies
-    settings = replace(context.settings, config=config.model_copy(update={"suite": suite, "loop": loop}))
+    settings = replace(context.settings, config=config.model_copy(update={"suite": suite, "suites": {}, "loop": loop}))
     env = {**context.shell.env, RUN_TAG: context.shell.run_id}
     pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env)
     with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
         yield Runner(
-            context.target, trial, context.shell, settings, context.budget, context.journal.emit, blames_code=True
+            context.target,
+            Suites({"": trial}),
+            context.shell,
+            settings,
+            context.budget,
+            context.journal.emit,
+            blames_code=True,
         )
 
 

@@ -19,7 +19,7 @@ from loopd.text import one_line
 
 MOST_LISTED = 10
 NOT_STARTED = "not-started"  # the topic of a note
-_JUDGING = {"target", "data", "suite", "commands"}  # the tables of the config that can change a verdict
+_JUDGING = {"target", "data", "suite", "suites", "commands"}  # the tables of the config that can change a verdict
 
 
 def code_digest(files: Mapping[str, str], apart: Iterable[str]) -> str:
@@ -30,9 +30,8 @@ def code_digest(files: Mapping[str, str], apart: Iterable[str]) -> str:
 
 def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
     """Hash the inputs of a verdict that git may not track: the config, env files, baseline and invariants."""
-    suite = settings.config.suite
     paths = [*settings.root.glob(".env*"), *settings.project.glob(".env*"), settings.project / BASELINE_FILE]
-    for place in files_of(hidden.all_paths(suite), settings.project):
+    for place in files_of(hidden.all_paths(settings.config), settings.project):
         name, path = settings.from_root(place), settings.project / place
         if name != "." and name not in files and not any(file.startswith(f"{name}/") for file in files):
             paths += [path, *(each for each in path.rglob("*") if each.name.endswith(SOURCE_SUFFIXES))]
@@ -45,8 +44,13 @@ def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
 def result_of(record: Record, settings: Settings) -> CheckResult:
     """Summarise what a run found, whether it finished or not."""
     shown = hidden.for_agents(record, settings)
-    end, failed = shown.end, ("failed", "flaky") if settings.config.suite.fail_on_flaky else ("failed",)
-    broken = [each for each in end.findings if each.verdict in failed and (each.blocking or each.id == START)]
+    end = shown.end
+    broken = [
+        each
+        for each, original in zip(end.findings, record.end.findings, strict=True)
+        if each.verdict == "failed" or (each.verdict == "flaky" and settings.config.suite_of(original.id).fail_on_flaky)
+        if each.blocking or each.id == START
+    ]
     held = end.outcome in ("green", "fixed")
     return CheckResult(
         result="held" if held else "failed" if broken else "unjudged",

@@ -16,7 +16,7 @@ from loopd.state.record import Record
 from loopd.state.store import Journal
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.steps.verifier import Verifier
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.text import count
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def verify_and_mend(
 ) -> tuple[RunEnded, bool]:
     """Give the run's ending, and whether it set out to mend."""
     repo, config, journal, memory = context.repo, context.config, context.journal, context.memory
-    suite, mends = config.suite, request.command == "run"
+    mends = request.command == "run"
 
     def ratchet(verdicts: Verdicts) -> list[Ratcheted]:
         found = memory.ratchet(verdicts, request.selection)
@@ -46,9 +46,9 @@ def verify_and_mend(
     final = first = verify(verifier, config, journal, on_red=lambda: fixing().providers.warm())
     changes = ratchet(first)
 
-    if first.fixable(suite) and not first.obstacle:
+    if first.fixable(config) and not first.obstacle:
         if mends and request.worth_mending:
-            mends = request.worth_mending(first.fixable(suite))
+            mends = request.worth_mending(first.fixable(config))
         if mends:
             final = fixing().mend(first)
         elif request.explain:
@@ -57,7 +57,8 @@ def verify_and_mend(
     if START in first.by_id:  # only now could the suite be seen
         changes = ratchet(final)
     # LOOP.md and the status tell the reviewer, so only a ratchet that fails the run goes on calling a change out.
-    accepted = request.accept or (mends and suite.ratchet == "report")
+    is_barred = any(config.suite_of(change.id).ratchet == "fail" for change in changes)
+    accepted = request.accept or (mends and not is_barred)
     head = journal.record.start.head if final.commit == first.commit else repo.head()
     judged(final)
     memory.learn(final, head, context.abilities.names_its_code and not final.untested, changes, accepted)
@@ -68,7 +69,7 @@ def verify_and_mend(
         text = f"Intermittent, on the same code: {hidden.names(intermittent)}."
         journal.note("intermittent", f"{text} A few passes prove no patch for such a failure, so none lands for it.")
     end = ending(final, journal.record, config, fixing)
-    if changes and suite.ratchet == "fail" and not request.accept and end.outcome != "proposed":
+    if is_barred and not request.accept and end.outcome != "proposed":
         message = "The suite asks less than it did. If that is meant, run `loopd check --accept`."
         end = end.model_copy(update={"outcome": "red", "message": message})
     return end, mends
@@ -80,9 +81,9 @@ def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callabl
     except WillNotStart:
         journal.note(NOT_STARTED, "The service did not come up, so no invariant ran.")
         raise
-    if not abilities(config.target).names_its_code:
+    if not pass_abilities(config).names_its_code:
         journal.note("version", "The served commit is unknown. Set target.version to have loopd check it.")
-    if config.suite.kind == "testsprite":
+    if any(suite.kind == "testsprite" for suite in config.all_suites.values()):
         text = "TestSprite calls the URL that is saved in its environment. loopd cannot tell if that is this one."
         journal.note("testsprite", text)
     if first.obstacle:
@@ -92,13 +93,13 @@ def verify(verifier: Verifier, config: Config, journal: Journal, on_red: Callabl
 
 def ending(final: Verdicts, record: Record, config: Config, fixing: Callable[[], "Fixing"]) -> RunEnded:
     statuses = {patch.settled.status for patch in record.patches}
-    outcome: Outcome = final.outcome(config.suite)
+    outcome: Outcome = final.outcome(config)
     if "proposed" in statuses:
         outcome = "proposed"
     elif outcome == "green" and statuses & {"landed", "applied"}:
         outcome = "fixed"
 
-    failing = final.failing(config.suite)
+    failing = final.failing(config)
     suspects = fixing().suspects(final) if failing else {}
     findings = tuple(
         finding(result, suspects.get(result.id, ())[:SUSPECTS_REPORTED] if result.id in failing else ())

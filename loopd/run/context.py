@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from loopd.limits import Limits
 from loopd.repo.committer import Committer
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.results import Selection, Suite
+from loopd.results import Result, Selection
 from loopd.run.memory import Memory
 from loopd.run.recovery import forget_run, has_a_patch_in_the_files, recover
 from loopd.run.secrets import redactor_for, withheld
@@ -24,10 +24,11 @@ from loopd.state.events import Emit, Progress
 from loopd.state.notes import open_ledger
 from loopd.state.store import Journal, Store
 from loopd.steps.runner import Runner
-from loopd.suites.kinds import make_suite
+from loopd.suites.kinds import make_suites
+from loopd.suites.several import Suites
 from loopd.system import lock
 from loopd.system.orphans import RUN_TAG
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.environment import Environment
 from loopd.targets.isolation import Isolation
 from loopd.targets.kinds import make_target
@@ -40,13 +41,15 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, repo: Repo, settings: Settings, views: Iterable[Emit] = ()) -> None:
+    def __init__(self, repo: Repo, settings: Settings, views: Iterable[Emit] = (), since: str | None = None) -> None:
         self.repo, self.settings, self.config = repo, settings, settings.config
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
         self.store, self.ledger = Store.of(repo.home, settings), open_ledger(repo.home)
         self.journal = Journal(self.run_id, None, redactor_for(settings), views)
-        self.abilities = abilities(self.config.target)
+        self.abilities = pass_abilities(self.config)
         self.cleanup = ExitStack()
+        # The commit at which an invariant last held, before this run taught the memory otherwise.
+        self.last_green = cache(lambda invariant: since or self.memory.last_green(invariant))
 
     def close(self) -> None:
         self.cleanup.close()
@@ -98,16 +101,17 @@ class Context:
 
         return Behaviour(self.repo, self.workspace, self.target, self.shell, self.settings, self.budget, self.journal)
 
-    def open_suite(self, selection: Selection) -> Suite:
-        """Make the suite, which the caller closes."""
-        env = {**self.shell.env, RUN_TAG: self.run_id}
-        return make_suite(self.config.suite, selection, self.settings.project, self.settings.root, env)
+    def open_suite(self, selection: Selection) -> Suites:
+        """Make the suites, which the caller closes."""
+        return make_suites(self.settings, selection, {**self.shell.env, RUN_TAG: self.run_id})
 
     @contextmanager
-    def runner(self, selection: Selection, warm: Suite | None = None) -> Iterator[Runner]:
+    def runner(
+        self, selection: Selection, warm: Suites | None = None, is_known: Callable[[Result], bool] = lambda _: False
+    ) -> Iterator[Runner]:
         target = self.target
-        with nullcontext(warm) if warm else closing(self.open_suite(selection)) as suite:
-            yield Runner(target, suite, self.shell, self.settings, self.budget, self.journal.emit)
+        with nullcontext(warm) if warm else closing(self.open_suite(selection)) as suites:
+            yield Runner(target, suites, self.shell, self.settings, self.budget, self.journal.emit, is_known)
 
     def _set_up(self, worktree: Path) -> None:
         if command := self.config.target.setup:

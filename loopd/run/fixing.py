@@ -42,7 +42,7 @@ class Fixing:
         self, context: Context, request: Request, verifier: Verifier, endpoints: Sequence[presets.Entry]
     ) -> None:
         repo, workspace, journal, config = context.repo, context.workspace, context.journal, context.config
-        runner, last_green, settings = verifier.runner, verifier.last_green_check.last_green, context.settings
+        runner, last_green, settings = verifier.runner, context.last_green, context.settings
         self._context, self._request, self._verifier = context, request, verifier
         self._config, self._journal = config, journal
         self.providers = Providers(context, endpoints)
@@ -70,16 +70,16 @@ class Fixing:
 
     def mend(self, first: Verdicts) -> Verdicts:
         config, note = self._config, self._journal.note
-        if not config.suite.rerun:
+        if not config.reruns:
             note("controls", "suite.rerun is off, so no control shows that a patch made the difference.")
         final = self._verifier.latest(self._loop(self.can_try_patches(first)).mend(first))
-        if final.commit != first.commit and self._context.abilities.starts_each_pass and not config.suite.rerun:
+        if final.commit != first.commit and self._context.abilities.starts_each_pass and not config.reruns:
             # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
             try:
                 final = self._verifier.run(Code(), "landed")
             except OverBudget as spent:
                 note("budget", f"The patches hold in the worktree, but were not verified in your tree: {spent}.")
-        if final.fixable(config.suite) and self._journal.record.iterations == config.loop.max_iterations:
+        if final.fixable(config) and self._journal.record.iterations == config.loop.max_iterations:
             note("cap", f"Reached the cap on iterations ({config.loop.max_iterations}).")
         return final
 
@@ -108,7 +108,7 @@ class Fixing:
         return self._lander(verifies).settle(attempts, first, replace(first, commit=None))
 
     def suspects(self, verdicts: Verdicts) -> Mapping[str, tuple[Suspect, ...]]:
-        if not verdicts.failing(self._config.suite) <= self._ranking.suspects.keys():
+        if not verdicts.failing(self._config) <= self._ranking.suspects.keys():
             with suppress(UserError, OverBudget):  # the verdicts stand without them
                 self._ranking.rank(verdicts, trace=False)
         return self._ranking.suspects

@@ -7,7 +7,7 @@ from loopd.config.load import DISPOSABLE
 from loopd.redaction import Redactor
 from loopd.repo import history
 from loopd.repo.git import Repo
-from loopd.results import STAND_INS, START, Result, Selection
+from loopd.results import STAND_INS, START, Result, Selection, containers_of, split_id
 from loopd.state.events import Ratcheted
 from loopd.state.notes import project_note
 from loopd.state.store import Store
@@ -30,7 +30,11 @@ class Memory:
     def last_green(self, invariant: str) -> str | None:
         if invariant == START:  # the service started wherever any invariant held
             return history.newest(self.repo, {entry["green"] for entry in self.known.values() if entry.get("green")})
-        return self.known.get(self.key(invariant), {}).get("green")
+        if "::" in invariant or self.key(invariant) in self.known:
+            return self.known.get(self.key(invariant), {}).get("green")
+        # What cannot be loaded did load wherever one of its invariants held.
+        inside = (entry for key, entry in self.known.items() if invariant in containers_of(key))
+        return history.newest(self.repo, {entry["green"] for entry in inside if entry.get("green")})
 
     def ratchet(self, verdicts: Verdicts, selection: Selection) -> list[Ratcheted]:
         """List the ways in which the suite asks less than it did."""
@@ -53,6 +57,7 @@ class Memory:
                 key not in frozen
                 and result.verdict in ("passed", "flaky", "failed", "skipped")
                 and key not in STAND_INS
+                and not result.unloaded
             ):
                 green = head if proven and result.verdict == "passed" else self.last_green(result.id)
                 if result.verdict != "skipped" or key in self.known:
@@ -104,9 +109,14 @@ def loosening(
     result = now.get(key)
     if result is None:
         narrowed = selection.keyword or selection.tier or selection.changed is not None
-        cut_short = now.keys() & STAND_INS or any(each.cut_short for each in now.values())
-        was_selected = not selection.paths or any(is_under(key.partition("::")[0], path) for path in selection.paths)
-        return "missing" if was_selected and not (narrowed or cut_short) else None
+        names = (key.partition("::")[0], split_id(key)[1].partition("::")[0])
+        if narrowed or (
+            selection.paths and not any(is_under(name, path) for name in names for path in selection.paths)
+        ):
+            return None
+        is_unloaded = any(now[each].unloaded for each in containers_of(key) if each in now)
+        cut_short = is_unloaded or any(each in now for each in STAND_INS) or any(r.cut_short for r in now.values())
+        return None if cut_short else "missing"
     if result.verdict == "skipped" and old["verdict"] != "skipped":
         # A draft that writes sits out a run against another URL, and is none the weaker for it.
         sits_out = f"requires {DISPOSABLE}:" in result.message and old["hash"] == result.source_hash

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from loopd.results import Results, Selection, Suite
+from loopd.results import Results, Selection
+from loopd.suites.several import Suites
 
 if TYPE_CHECKING:
     from loopd.locate.bundle import Bundle
@@ -26,4 +27,4 @@ class Request:
     # Asked once the failures are confirmed. On False the run only reports, as check does.
     worth_mending: Callable[[Results], bool] | None = None
     keep_bundle: "Callable[[Bundle], None] | None" = None  # bundles are not redacted until they are rendered
-    suite: Suite | None = None  # a warm one, which the caller closes
+    suite: Suites | None = None  # warm ones, which the caller closes

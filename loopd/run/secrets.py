@@ -27,7 +27,8 @@ def redactor_for(settings: Settings) -> Redactor:
     known = [*secret_values(settings.environ, settings.dotenv), *_database_passwords(settings)]
     known += [value for value in (*keys, *written) if len(value) >= 8 and "{" not in value]
     folders, target = (settings.project, settings.root), config.target
-    commands = filter(None, (target.start, target.build, target.prepare, config.commands.before, config.suite.command))
+    runners = (suite.command for suite in config.all_suites.values())
+    commands = filter(None, (target.start, target.build, target.prepare, config.commands.before, *runners))
     near = [*env_files.named_in(commands, settings.project), *env_files.find(folders, NEAR_ENTRIES)]
     return Redactor(
         [*known, *env_files.secrets_in(near)], more=lambda: env_files.secrets_in(env_files.find(folders, ALL_ENTRIES))

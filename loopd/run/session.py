@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Emit] = ()) -> Record:
     """Make one run. Whatever happens, a stop signal under `process.stoppable` too, becomes the record's outcome."""
-    context = Context(repo, settings, views)
+    context = Context(repo, settings, views, request.since)
     store, ledger, journal = context.store, context.ledger, context.journal
     target, branch = settings.config.target, repo.branch()
     start = RunStarted(
@@ -53,7 +53,7 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
         version=__version__,
         head=repo.head(),
         branch=branch and branch.removeprefix("refs/heads/"),
-        target=target.start or target.url or "no target",
+        target=target.start or target.url or ("no target" if settings.config.has_live_suite else "in-process tests"),
         project=settings.from_root(),
         selection=words.selection(request.selection),
         other_target=settings.other_target,
@@ -146,10 +146,11 @@ class _Session:
         # A mistake in the providers should not wait for a red day to show.
         asks = request.command == "run" and not request.patch
         endpoints = presets.resolve(config, settings.environ, settings.dotenv) if asks else ()
-        runner = context.cleanup.enter_context(context.runner(request.selection, request.suite))
+        if settings.other_target and not config.has_live_suite:
+            raise UserError("No suite is live, so nothing would call that URL.", "Leave out --target-url.")
         baseline = Baseline(settings, repo, store.notes, journal.redactor) if request.with_baseline else None
-        if baseline:
-            runner.is_known = baseline.knows
+        is_known = baseline.knows if baseline else lambda _: False
+        runner = context.cleanup.enter_context(context.runner(request.selection, request.suite, is_known))
         verifier = self._verifier(runner)
 
         @cache
@@ -168,13 +169,8 @@ class _Session:
 
     def _verifier(self, runner: Runner) -> Verifier:
         context, can = self.context, self.context.abilities
-
-        @cache
-        def last_green(invariant: str) -> str | None:
-            return self.request.since or context.memory.last_green(invariant)
-
         last_green_check = LastGreenCheck(
-            self.config.target, self.repo, context.workspace, runner, context.target, self.journal, last_green
+            self.config, self.repo, context.workspace, runner, self.journal, context.last_green
         )
         in_worktree = can.starts_each_pass or (can.serves_only_commits and self.request.command != "check")
         return Verifier(

@@ -19,7 +19,7 @@ from loopd.state.check_log import Broken, CheckLog, CheckResult, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.text import count, one_line
 
 MOST_PROPOSALS = 10
@@ -156,7 +156,7 @@ def _last(check: StoredCheck, found: CheckResult) -> LastCheck:
 
 
 def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
-    store, project, can = Store.of(repo.home, settings), settings.from_root(), abilities(settings.config.target)
+    store, project, can = Store.of(repo.home, settings), settings.from_root(), pass_abilities(settings.config)
     note = CheckLog(store.notes, project).read()
     unfinished = unfinished_run(repo.home, store)
     live = unfinished.run_id if unfinished and unfinished.running else None

@@ -29,7 +29,7 @@ from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
 from loopd.trace.coverage import Lines
@@ -65,7 +65,7 @@ class Acceptance:
         """Make a new patch live, and say whether it stays."""
         before = self.verifier.latest(before)
         claim = Claim(f"{attempt.commit}^", attempt.commit, before, before, [attempt])
-        if not abilities(self.config.target).takes_patches:
+        if not pass_abilities(self.config).takes_patches:
             return self._fails_require(claim) or Decision(True, CANNOT_DEPLOY)
         if self._migrations.cannot_be_tried(claim):
             return self._fails_require(claim) or Decision(True, NO_WAY_BACK)
@@ -150,13 +150,13 @@ class Acceptance:
 
     def _rule_out_bad_luck(self, claim: Claim) -> Claim:
         """One failure may be luck. It is flaky if it then passes twice."""
-        while self.config.suite.rerun and claim.gained and claim.may_be_bad_luck:
+        while self.config.reruns and claim.gained and claim.may_be_bad_luck:
             claim = self._one_more_pass(claim, "re-run")
         return claim
 
     def _watching_judges(self, commit: str) -> AbstractContextManager[set[str]]:
         view, root = self.ranking.current_view(), self.repo.root
-        if abilities(self.config.target).starts_each_pass:
+        if pass_abilities(self.config).starts_each_pass:
             scratch = self.workspace.scratch()
             scratch.show(commit)
             root = scratch.root
@@ -171,7 +171,7 @@ class Acceptance:
         return self._tampers(claim) or refusals.breaks_something(claim) or refusals.hides_a_failure(claim)
 
     def _tampers(self, claim: Claim) -> Decision | None:
-        can_go_back = claim.is_new or abilities(self.config.target).starts_each_pass  # not over the user's edits
+        can_go_back = claim.is_new or pass_abilities(self.config).starts_each_pass  # not over the user's edits
         if claim.changed_judges and self._rewritten_anyway is None and can_go_back and claim.before.commit:
             # Suites write snapshots, and installers lock files, with no patch too.
             with self._watching_judges(claim.before.commit) as self._rewritten_anyway, suppress(WillNotStart):
@@ -184,10 +184,10 @@ class Acceptance:
     def _mends_nothing(self, claim: Claim) -> Decision | None:
         if claim.mended:
             return None
-        still = [claim.after.by_id[each] for each in sorted(claim.aimed_at & claim.after.failing(self.config.suite))]
+        still = [claim.after.by_id[each] for each in sorted(claim.aimed_at & claim.after.failing(self.config))]
         if still and still[0].id != START and still[0].message == claim.before.by_id[still[0].id].message:
             require_patch_is_loaded(claim.new, still[0], self.ranking, self.verifier.runner)
-        return refusals.mends_nothing(claim, self.config.suite)
+        return refusals.mends_nothing(claim, self.config)
 
     def _hidden_failures_nearby(self, claim: Claim) -> dict[str, str]:
         """Explain each hidden invariant that still fails, and has the same top suspect as a mended one."""
@@ -197,7 +197,7 @@ class Acceptance:
 
         before, after = claim.before, claim.after
         files = top_files(hidden.visible(after.by_id[each] for each in claim.mended & after.passing))
-        still = [before.by_id[each] for each in sorted(before.failing(self.config.suite) & after.having(*FAILURES))]
+        still = [before.by_id[each] for each in sorted(before.failing(self.config) & after.having(*FAILURES))]
         nearby = [each for each in still if top_files([each]) & files]
         return {
             result.id: overfitting.why_it_still_fails(
@@ -233,7 +233,7 @@ class Acceptance:
                 claim = self._one_more_pass(claim, "proof")
             return counted(claim.after)
 
-        if self.config.suite.rerun:
+        if self.config.reruns:
             required = proof.required(max(self._chances[each] for each in candidates), self.verifier.noisy)
             try:
                 steady = proof.Proof(required, unpatched, patched).prove(candidates)

@@ -288,8 +288,10 @@ class Behaviour:
         return {file: pair for file, pair in contents.items() if pair[0] != pair[1]}
 
     def _of_the_service(self, files: Iterable[str]) -> list[str]:
-        suite, project = self._config.suite, self._settings.from_root()
-        protection = Protection((posixpath.join(project, path) for path in hidden.all_paths(suite)), ())
+        project, suites = self._settings.from_root(), self._config.all_suites.values()
+        # The paths of a suite that is not live may hold the service too.
+        paths = [*hidden.paths(self._config), *(path for suite in suites if suite.live for path in suite.paths)]
+        protection = Protection((posixpath.join(project, path) for path in paths), ())
         return [
             file
             for file in files

@@ -11,7 +11,7 @@ from loopd.locate.bundle import Culprit
 from loopd.repo.git import Repo
 from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
-from loopd.results import START
+from loopd.results import START, containers_of, is_among
 from loopd.state.events import CulpritFound, Progress
 from loopd.state.store import Journal
 from loopd.steps.runner import Runner
@@ -104,6 +104,9 @@ class Bisector:
                 self._seen[commit] = Verdicts(())
             self.seconds[commit] = time.monotonic() - began
         verdicts = self._seen[commit]
-        if invariant in verdicts.passing:
-            return True
-        return False if invariant in verdicts.failing(self.config.suite) else None
+        if is_among(invariant, verdicts.failing(self.config)):
+            return False
+        is_loaded = invariant not in verdicts.by_id and any(
+            invariant in containers_of(each) for each in verdicts.passing
+        )
+        return True if invariant in verdicts.passing or is_loaded else None

@@ -41,6 +41,7 @@ class CodeView:
         verdicts: Verdicts,
         coverage: Coverage | None,
         greens: Sequence[str] = (),  # the last green commits of what fails
+        judges: Collection[str] = (),  # files that a runner has named as its own
     ) -> None:
         self.repo = repo
         self.scratch = scratch
@@ -56,12 +57,12 @@ class CodeView:
         self.files = frozenset(file for file, mode in modes.items() if mode in REGULAR_MODES)
         self.submodules = frozenset(file for file, mode in modes.items() if mode == "160000")
         config = settings.config
-        found = protected_files(config.suite, selection, self.root, self.root / settings.from_root(), self.files)
+        found = protected_files(config, selection, self.root, self.root / settings.from_root(), self.files)
         self.hidden_files = found.hidden_files
         # What the invariants reach only through other modules, and the service itself runs, is the service's.
         helpers = found.indirect - (coverage.loaded if coverage else frozenset())
         self.protection = Protection(
-            {*found.own, *found.hidden_files, *helpers, *self._own_files()}, config.gate.protected
+            {*found.own, *found.hidden_files, *helpers, *judges, *self._own_files()}, config.gate.protected
         )
         self.new_files = NewFiles(repo, settings, self.files, self.protection, self.at_last_green)
         self._suite_files = found.own | helpers

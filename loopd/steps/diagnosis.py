@@ -19,7 +19,7 @@ from loopd.steps.provider_trials import ProviderTrials
 from loopd.steps.ranking import Group, Ranking
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Diagnoser:
     def next_group(self, verdicts: Verdicts, skip: Collection[str], for_a_fixer: bool = True) -> Group | None:
         """Give the next group of failures. A fixer gets none that a marked commit meant to cause."""
         skip = {*skip, *self.verifier.latest(verdicts).intermittent}
-        waiting = [result for result in verdicts.fixable(self.config.suite) if result.id not in skip]
+        waiting = [result for result in verdicts.fixable(self.config) if result.id not in skip]
         if not waiting:
             return None
         view = self.ranking.rank(verdicts, trace=True)
@@ -71,7 +71,7 @@ class Diagnoser:
         """While a provider thinks, make the unpatched passes that a proof needs. The last must follow the patch."""
         self.gather_replies(group.view.verdicts)
         group.view.enter()
-        if not self.config.suite.rerun or not abilities(self.config.target).takes_patches:
+        if not self.config.reruns or not pass_abilities(self.config).takes_patches:
             return
         latest = self.verifier.latest(group.view.verdicts)
         wanted = required(earlier_patches, self.verifier.noisy).failures_without - 1

@@ -21,7 +21,7 @@ from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
 from loopd.system.polling import retry
 from loopd.system.process import uninterrupted
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.target import Code
 
 MAX_ROUNDS = 4
@@ -147,7 +147,7 @@ class Lander:
 
     def _needs_uncommitted_work(self, seen: Snapshot, plan: Plan, proven: Verdicts) -> bool:
         """Tell whether the new commits, without the user's unfinished work, would break what HEAD gets right."""
-        can_ask = self.verifies and abilities(self.config.target).starts_each_pass
+        can_ask = self.verifies and pass_abilities(self.config).starts_each_pass
         if plan.tip == plan.head or seen.commit == seen.head or not can_ask:
             return False
 

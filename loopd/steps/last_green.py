@@ -4,18 +4,18 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from loopd.config.schema import TargetConfig
+from loopd.config.schema import Config
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.repo.git import Repo
 from loopd.repo.history import changed_submodules
 from loopd.repo.workspace import Workspace
-from loopd.results import BEFORE, START
+from loopd.results import BEFORE, START, containers_of
 from loopd.state.store import Journal
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner, failed_start
 from loopd.steps.verdicts import Verdicts
-from loopd.targets.abilities import abilities
-from loopd.targets.target import Code, Target
+from loopd.targets.abilities import pass_abilities
+from loopd.targets.target import Code
 
 MakePass = Callable[[Code, str, frozenset[str] | None, bool], Verdicts]
 IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, and loopd patches none."
@@ -23,11 +23,10 @@ IN_A_SUBMODULE = "Only a submodule has changed since {}, the last green commit, 
 
 @dataclass
 class LastGreenCheck:
-    config: TargetConfig
+    config: Config
     repo: Repo
     workspace: Workspace
     runner: Runner
-    target: Target
     journal: Journal
     last_green: Callable[[str], str | None]
 
@@ -66,7 +65,8 @@ class LastGreenCheck:
                 then = make_pass(Code(good), "last-green", None, True)
                 # Invariants that were added since may fail there, but nothing may look like an outage.
                 known = {each for each in invariants if self.last_green(each)}
-                return known <= then.passing and not then.having("infra")
+                loaded = {container for each in then.by_id for container in containers_of(each)} - then.by_id.keys()
+                return known <= then.passing | loaded and not then.having("infra")
             return False
 
         if self._only_a_submodule_changed(good):
@@ -82,8 +82,8 @@ class LastGreenCheck:
         """Start unpatched code in the worktree with no suite, to learn whether it can live in the sandbox."""
 
         def starts() -> bool:
-            with suppress(WillNotStart), self.target.serve(Code(commit)) as live:
-                live.wait(float("inf"))
+            with suppress(WillNotStart):
+                self.runner.start(Code(commit), float("inf"))
                 return True
             return False
 
@@ -93,7 +93,7 @@ class LastGreenCheck:
         return self.runner.shell.sandbox.works(holds)
 
     def _good(self, invariant: str) -> str | None:
-        remembered = self.last_green(invariant) if abilities(self.config).starts_each_pass else None
+        remembered = self.last_green(invariant) if pass_abilities(self.config).starts_each_pass else None
         return self.repo.resolve(remembered) if remembered else None
 
     def _only_a_submodule_changed(self, good: str) -> bool:

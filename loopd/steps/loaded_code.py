@@ -5,7 +5,7 @@ from loopd.results import Result
 from loopd.steps.code_view import CodeView
 from loopd.steps.ranking import Ranking
 from loopd.steps.runner import Runner
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.target import Code
 
 PROGRAMS = (".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".rb", ".php", ".go", ".rs", ".java")
@@ -26,7 +26,7 @@ def require_patch_is_loaded(commit: str, failure: Result, ranking: Ranking, runn
     view = ranking.view
     if (
         not view
-        or not abilities(view.settings.config.target).starts_each_pass
+        or not pass_abilities(view.settings.config).starts_each_pass
         or (view.coverage and view.coverage.loaded)
     ):
         return

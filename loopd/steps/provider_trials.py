@@ -74,7 +74,7 @@ class ProviderTrials:
 
     def _require_a_spare_pass(self) -> None:
         """Keep enough of the budget's passes to prove the final patch."""
-        kept = sum(proof.required(1, self.verifier.noisy)) if self.verifier.config.suite.rerun else 2
+        kept = sum(proof.required(1, self.verifier.noisy)) if self.verifier.config.reruns else 2
         if self.budget.limits.suite_runs - self.budget.suite_runs <= kept:
             raise Refused("trial", "No more trials can be run, since budget.suite_runs is nearly spent.")
 

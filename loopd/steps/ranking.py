@@ -73,7 +73,7 @@ class Ranking:
         self.journal.emit(Progress(text="Ranking suspects"))
         self.view = view = self._view_of(verdicts, coverage)
         ranked: dict[object, tuple[Suspect, ...]] = {}
-        failing = verdicts.failing(self.settings.config.suite)
+        failing = verdicts.failing(self.settings.config)
         for failure in (result for result in verdicts.results if result.id in failing):
             if _test_key(failure) not in ranked:
                 self.budget.seconds_left()
@@ -117,8 +117,18 @@ class Ranking:
 
     def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
         commit, scratch = verdicts.commit or self.workspace.base.commit, self.workspace.scratch()
-        greens = self.bisector.greens(verdicts.failing(self.settings.config.suite))
-        return CodeView(self.repo, scratch, commit, self.settings, self.selection, verdicts, coverage, greens)
+        greens = self.bisector.greens(verdicts.failing(self.settings.config))
+        return CodeView(
+            self.repo,
+            scratch,
+            commit,
+            self.settings,
+            self.selection,
+            verdicts,
+            coverage,
+            greens,
+            self.verifier.runner.judges,
+        )
 
 
 def _test_key(result: Result) -> object:

@@ -1,7 +1,7 @@
 """The reasons to refuse a patch that can be read from its verdicts alone. Each check gives a refusal, or None."""
 
 from loopd import hidden
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config
 from loopd.state.events import PatchEvidence
 from loopd.steps.attempts import Decision
 from loopd.steps.claim import Claim
@@ -30,7 +30,7 @@ def no_longer_mends(claim: Claim) -> Decision | None:
     return Decision(False, "its invariant fails")
 
 
-def mends_nothing(claim: Claim, config: SuiteConfig) -> Decision:
+def mends_nothing(claim: Claim, config: Config) -> Decision:
     after, lead = claim.after, min(claim.aimed_at)
     message = after.by_id[lead].message if lead in after.by_id else ""
     verdict = f"{'still ' * bool(claim.aimed_at & after.failing(config))}{after.verdict(lead)}"

@@ -1,23 +1,25 @@
-"""One pass of the suite over one version of the service."""
+"""One pass of the suites over one version of the code."""
 
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.errors import SuiteBroken, WillNotStart
-from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Selection, Suite
+from loopd.config.schema import SuiteConfig
+from loopd.errors import NothingMatches, SuiteBroken, WillNotStart
+from loopd.results import BEFORE, START, Job, LogLines, Result, Results, Selection, Suite, is_among
 from loopd.state.events import Emit, Noted, Progress
 from loopd.steps.exchanges import attribute, with_exchanges
 from loopd.steps.observations import FAILURES
-from loopd.steps.verdicts import Verdicts, merged
+from loopd.steps.verdicts import Verdicts, joined, merged
 from loopd.suites import triage
+from loopd.suites.several import Suites
 from loopd.suites.source import SuiteSources
 from loopd.system.orphans import RUN_TAG
 from loopd.targets.abilities import abilities
@@ -36,7 +38,8 @@ LOG_LINES = 200
 TEST_LINES = 15  # taken for the length of a test whose failing line is unknown
 NO_REQUEST = (
     "The suite passed without sending one request to the service, so nothing about the service is proven. "
-    "Have the invariants call $TARGET_URL. If they reach it in some other way, set loop.record = false."
+    "Have the invariants call $TARGET_URL. If they import the code instead, set live = false in their suite. "
+    "If they reach the service in some other way, set loop.record = false."
 )
 
 
@@ -54,10 +57,21 @@ class _SuiteRun(NamedTuple):
     ignored_the_service: bool = False
 
 
+@dataclass(frozen=True)
+class _Order:
+    """What one suite is to do in a pass."""
+
+    name: str
+    code: Code
+    only: frozenset[str] | None
+    deadline: float
+    todays_suite: bool
+
+
 @dataclass
 class Runner:
     target: Target
-    suite: Suite
+    suites: Suites
     shell: Shell
     settings: Settings
     budget: Budget
@@ -65,14 +79,16 @@ class Runner:
     is_known: Callable[[Result], bool] = lambda _: False  # whether the baseline lists it
     judges_start: bool = False  # the code broke the start, so every pass has a result for the start too
     blames_code: bool = False  # the last green commit passed, so no failure is infrastructure
-    _passed: Results = ()  # in the last whole pass
-    _passes_unserved: bool | None = None  # whether the suite passed with the service stopped, once that was tried
+    judges: set[str] = field(default_factory=set)  # files that the runners have named as their own
+    _passed: dict[str, Results] = field(default_factory=dict)  # in each suite's last whole pass
+    _passes_unserved: dict[str, bool] = field(default_factory=dict)  # whether it passed with the service stopped
 
     def __post_init__(self) -> None:
         self.config = self.settings.config
         target = self.config.target
         is_reachable = abilities(target).starts_each_pass and (not target.url or can_record(target.url))
-        self.is_recording = self.config.loop.record and is_reachable and self.config.suite.kind != "testsprite"
+        is_called = any(map(_calls_the_url, self.config.all_suites.values()))
+        self.is_recording = self.config.loop.record and is_reachable and is_called
 
     def run(
         self, code: Code, only: frozenset[str] | None = None, seconds: float | None = None, todays_suite: bool = False
@@ -80,21 +96,28 @@ class Runner:
         """Make one pass. If an invariant kills the service, the ones after it get a fresh one."""
         deadline = time.monotonic() + min(self.budget.seconds_left(), seconds or float("inf"))
         if not self.judges_start:
-            return self._run(code, only, deadline, todays_suite)
+            return self._run_all(code, only, deadline, todays_suite)
         started = (Result(START, "passed"),)
         try:
             if only == frozenset({START}):
-                with self._served(code, deadline) as (live, deadline):
-                    live.wait(deadline)
+                self.start(code, deadline)
                 return Verdicts(started, code.commit)
-            verdicts = self._run(code, only and only - {START}, deadline, todays_suite)
+            verdicts = self._run_all(code, only and only - {START}, deadline, todays_suite)
         except WillNotStart as error:
             return Verdicts((failed_start(error),), code.commit)
         return replace(verdicts, results=started + verdicts.results)
 
+    def start(self, code: Code, deadline: float) -> None:
+        """Do what a pass does before its first invariant. Raise WillNotStart if that fails."""
+        with self._served(_Order(next(iter(self.suites.members)), code, None, deadline, False)) as (live, deadline):
+            live.wait(deadline)
+
     def record(self, code: Code, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
-        """Make a pass for the sake of its calls, even where the passes that judge go without the proxy."""
-        recording = replace(self)
+        """Make a pass of the live suites for its calls, even where those that judge go without the proxy."""
+        live = {name: suite for name, suite in self.suites.members.items() if self.config.all_suites[name].live}
+        if not live:
+            return Verdicts((), code.commit)
+        recording = replace(self, suites=replace(self.suites, members=live))
         recording.is_recording = True
         return recording.run(code, only, todays_suite=todays_suite)
 
@@ -104,8 +127,23 @@ class Runner:
         advice = "Set loop.record = false if this happens in every run."
         self.emit(Noted(topic="record", text=f"{why} So the run went on without the proxy. {advice}"))
 
-    def _run(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
-        first = latest = self._serve_faithfully(code, only, deadline, todays_suite)
+    def _run_all(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
+        """Run the suites in turn. Each gets a service and data of its own, so that none can spoil another's."""
+        parts, unmatched = [], None
+        for name in self.suites.members:
+            own = only and frozenset(each for each in only if self.config.suite_name(each) == name)
+            if own or not only:
+                try:
+                    parts.append(self._run(_Order(name, code, own, deadline, todays_suite)))
+                except NothingMatches as error:
+                    unmatched = error
+        if unmatched and not parts:
+            raise unmatched
+        return joined(parts, code.commit)
+
+    def _run(self, order: _Order) -> Verdicts:
+        suite = self.config.all_suites[order.name]
+        first = latest = self._serve_faithfully(order)
         results, recordings, dead = first.results, [first.recording], []
         for restarts in range(MAX_RESTARTS + 1):
             if not latest.death or not latest.results:
@@ -116,15 +154,17 @@ class Runner:
             dead += [replace(r, verdict="failed", message=f"{latest.death}\n{r.message}".strip()) for r in blamed]
             if not (rest := frozenset(result.id for result in cut_off[len(blamed) :])):
                 break
-            latest = self._serve_faithfully(replace(code, traced=False), rest, deadline, todays_suite)
+            latest = self._serve_faithfully(replace(order, code=replace(order.code, traced=False), only=rest))
             results = merged(results, latest.results)
             recordings.append(latest.recording)
-        if only is None:
-            self._passed = tuple(result for result in results if result.verdict == "passed")
-        # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
-        others = self._passed if only else ()
-        if not self.blames_code:
-            results = triage.classify(results + others, self.config.suite.infra_patterns)[: len(results)]
+        if order.only is None:
+            self._passed[order.name] = tuple(result for result in results if result.verdict == "passed")
+        if suite.live and not self.blames_code:
+            # A 401 is infrastructure only throughout the suite, which a few invariants alone cannot show.
+            others = self._passed.get(order.name, ()) if order.only else ()
+            results = triage.classify(results + others, suite.infra_patterns)[: len(results)]
+        elif not self.blames_code:
+            results = triage.classify_in_process(results, suite.infra_patterns)
 
         @cache
         def calls() -> tuple[Call, ...]:
@@ -132,11 +172,13 @@ class Runner:
 
         # Only after triage, whose verdicts must not depend on what was recorded.
         results = tuple(
-            with_exchanges(result, calls(), self._source) if result.verdict in (*FAILURES, "infra") else result
+            with_exchanges(result, calls(), self._source)
+            if suite.live and result.verdict in (*FAILURES, "infra")
+            else result
             for result in merged(results, dead)
         )
         results, untested = tuple(map(self._with_baseline, results)), NO_REQUEST if first.ignored_the_service else ""
-        return Verdicts(results, code.commit, first.coverage, calls=calls, untested=untested)
+        return Verdicts(results, order.code.commit, first.coverage, calls=calls, untested=untested)
 
     def _with_baseline(self, result: Result) -> Result:
         is_known = result.verdict in FAILURES and self.is_known(result)
@@ -153,20 +195,22 @@ class Runner:
         lines = SuiteSources(self.settings.root).text(place.file).splitlines()
         return "\n".join(lines[place.line - 1 : min(failing, default=place.line + TEST_LINES)])
 
-    def _serve_faithfully(
-        self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool
-    ) -> _SuiteRun:
+    def _records(self, order: _Order) -> bool:
+        return self.is_recording and order.code.recorded and _calls_the_url(self.config.all_suites[order.name])
+
+    def _serve_faithfully(self, order: _Order) -> _SuiteRun:
         """Run the suite, and run it again without the proxy if that may have changed what it saw."""
         began = time.monotonic()
 
         def directly() -> _SuiteRun:
-            later = min(deadline + time.monotonic() - began, self.budget.deadline)
-            return self._serve(replace(code, recorded=False), only, later, todays_suite)
+            later = min(order.deadline + time.monotonic() - began, self.budget.deadline)
+            return self._serve(replace(order, code=replace(order.code, recorded=False), deadline=later))
 
         try:
-            recorded = self._serve(code, only, deadline, todays_suite)
-        except SuiteBroken:
-            if code.commit or not (self.is_recording and code.recorded and self.config.suite.rerun):
+            recorded = self._serve(order)
+        except SuiteBroken as error:
+            is_repeatable = self.config.reruns and not order.code.commit and not isinstance(error, NothingMatches)
+            if not (is_repeatable and self._records(order)):
                 raise
             direct = directly()
             self.stop_recording("The suite could not run through the recording proxy.")
@@ -186,98 +230,106 @@ class Runner:
         self.stop_recording(why or "The service turns away requests that name the recording proxy's port.")
         return direct._replace(recording=recording)
 
-    def _serve(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> _SuiteRun:
+    def _serve(self, order: _Order) -> _SuiteRun:
+        only, is_live = order.only, self.config.all_suites[order.name].live
         try:
-            with self._served(code, deadline) as (live, deadline):
-                job = self._job(live, only, deadline, todays_suite, code.passing)
-                results, recording = self._run_suite(job, self.is_recording and code.recorded)
+            with self._served(order) as (live, deadline):
+                job = self._job(live, replace(order, deadline=deadline))
+                results, recording = self._run_suite(self.suites.members[order.name], job, self._records(order))
                 death = live.death()
                 if not death:
-                    is_whole = only is None and self.suite.selection == Selection()
-                    live.insist_on_database(is_whole and not any(map(self._blocks, results)))
-                if death or any(result.verdict in ("failed", "timeout") for result in results):
+                    live.insist_on_database(self._needs_a_database(order) and not any(map(self._blocks, results)))
+                if is_live and (death or any(result.verdict in FAILURES for result in results)):
                     results = _with_logs(results, live.log(), bool(death))
                 coverage = live.tracer.collect() if live.tracer else None
                 is_idle = bool(recording and not recording.proxy.was_called and only is None and not death)
-                ignored = is_idle and self._ignores_the_service(results, live, job)
+                ignored = is_idle and self._ignores_the_service(order.name, results, live, job)
         except _Unprepared as problem:
             return _SuiteRun((Result(BEFORE, "infra", str(problem)),))
-        return _SuiteRun(tuple(r for r in results if only is None or r.id in only), coverage, death, recording, ignored)
+        asked = tuple(each for each in results if only is None or each.unloaded or is_among(each.id, only))
+        return _SuiteRun(asked, coverage, death, recording, ignored)
 
-    def _ignores_the_service(self, results: Results, live: Live, job: Job) -> bool:
+    def _needs_a_database(self, order: _Order) -> bool:
+        """Tell whether something must have connected by now. Of several suites, one may need no database."""
+        is_last = self.config.all_suites[order.name].live or order.name == list(self.suites.members)[-1]
+        return is_last and order.only is None and self.suites.selection == Selection()
+
+    def _ignores_the_service(self, name: str, results: Results, live: Live, job: Job) -> bool:
         """Tell whether a suite that never called the proxy has passed, and did not reach the service past it."""
         target, passed = self.config.target, _passed(results)
         has_failed = any(map(self._blocks, results))
         knows_the_port = target.url or any("{port}" in value for value in target.env.values())
-        if has_failed or not passed or knows_the_port or self.suite.selection != Selection():
+        if has_failed or not passed or knows_the_port or self.suites.selection != Selection():
             return False
-        if self._passes_unserved is None:
+        if name not in self._passes_unserved:
             # It may have read the port from a file, or used a socket or a queue. Then it fails with no service.
             live.stop()
             try:
-                again = self.suite.run(replace(job, wait=lambda: None, switch=None, report=None))
+                again = self.suites.members[name].run(replace(job, wait=lambda: None, switch=None, report=None))
             except SuiteBroken:
                 again = ()
-            self._passes_unserved = passed <= _passed(again)
-        return self._passes_unserved
+            self._passes_unserved[name] = passed <= _passed(again)
+        return self._passes_unserved[name]
 
-    def _run_suite(self, job: Job, is_recorded: bool) -> tuple[Results, Recording | None]:
+    def _run_suite(self, suite: Suite, job: Job, is_recorded: bool) -> tuple[Results, Recording | None]:
         if not is_recorded:
-            return self.suite.run(job), None
+            return suite.run(job), None
         with closing(Proxy(job.url)) as proxy:
             limits = job.limits and job.limits.also_connecting(address_of(proxy.url))
-            results = self.suite.run(
-                replace(job, url=proxy.url, env={**job.env, "TARGET_URL": proxy.url}, limits=limits)
-            )
+            results = suite.run(replace(job, url=proxy.url, env={**job.env, "TARGET_URL": proxy.url}, limits=limits))
         return results, Recording(proxy, results)
 
     @contextmanager
-    def _served(self, code: Code, deadline: float) -> Iterator[tuple[Live, float]]:
+    def _served(self, order: _Order) -> Iterator[tuple[Live, float]]:
         """Serve the code, and put off the deadline by what its build took, since only some passes need one."""
         began = time.monotonic()
-        with self.target.serve(code) as live:
-            yield live, min(deadline + time.monotonic() - began, self.budget.deadline)
+        if self.config.all_suites[order.name].live:
+            serving = self.target.serve(replace(order.code, tests_of=None))
+        else:
+            serving = self.target.without_service(order.code, order.name, order.todays_suite)
+        with serving as live:
+            yield live, min(order.deadline + time.monotonic() - began, self.budget.deadline)
 
-    def _job(
-        self, live: Live, only: frozenset[str] | None, deadline: float, todays_suite: bool, passing: frozenset[str]
-    ) -> Job:
-        environment, root = live.environment, self.settings.root
-        tree = root if todays_suite else environment.tree
+    def _job(self, live: Live, order: _Order) -> Job:
+        environment, root, suite = live.environment, self.settings.root, self.config.all_suites[order.name]
+        tree = root if order.todays_suite and suite.live else environment.tree
 
         def wait() -> None:
-            live.wait(deadline)
+            live.wait(order.deadline)
             if before := self.config.commands.before:
                 with live.ignoring_connections():
                     done = self.shell.run(before, environment)
                 if not done.ok:
                     raise _Unprepared(self.shell.failure(BEFORE, done))
-            if live.tracer and self.config.suite.kind != "pytest":
+            if live.tracer and suite.kind in ("command", "testsprite"):
                 live.tracer.switch_with_values(EVERY_INVARIANT)
 
         def switch(invariant: str | None) -> None:
             if live.tracer:
-                (live.tracer.switch if invariant in passing else live.tracer.switch_with_values)(invariant)
+                (live.tracer.switch if invariant in order.code.passing else live.tracer.switch_with_values)(invariant)
 
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
-        if tree == root:
-            env["PYTHONDONTWRITEBYTECODE"] = "1"
-        elif self.config.suite.kind == "command":
-            env = redirect(env, root, tree)
-        else:  # the warm pytest has started already, and applies these itself
-            env |= {"LOOPD_TREE": str(root), "LOOPD_WORKTREE": str(tree)}
+        if not suite.live:  # the runner stands where the service would
+            env |= environment.command_variables
+            env = live.tracer.env(env) if live.tracer else env
         return Job(
             tree,
             tree / self.settings.from_root(),
             environment.url,
-            env,
+            {**env, "PYTHONDONTWRITEBYTECODE": "1"} if tree == root else redirect(env, root, tree),
             wait,
-            deadline,
-            only,
+            order.deadline,
+            order.only,
             switch=switch if live.tracer else None,
             flush_log=live.flush_log,
             report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
             limits=None if tree == root else environment.limits,  # the user's tree holds no patch
+            protect=self.judges.update,
         )
+
+
+def _calls_the_url(suite: SuiteConfig) -> bool:
+    return suite.live and suite.kind != "testsprite"
 
 
 def failed_start(error: WillNotStart) -> Result:

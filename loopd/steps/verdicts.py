@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from loopd import hidden
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config
 from loopd.probes.suite._loopd_suite.exchange import body_text
-from loopd.results import START, Exchange, Result, Results
+from loopd.results import NOTHING_SELECTED, START, Exchange, Result, Results
 from loopd.state.events import Counts, Finding, Outcome, Place
 from loopd.steps.observations import FAILURES, Observation, judge
-from loopd.trace.coverage import Coverage
+from loopd.trace.coverage import Coverage, combined
 from loopd.traffic.calls import Call
 
 if TYPE_CHECKING:
@@ -73,24 +73,37 @@ class Verdicts:
     def differences(self, other: "Verdicts") -> frozenset[str]:
         return frozenset(each for each in {*self.by_id, *other.by_id} if self.verdict(each) != other.verdict(each))
 
-    def failing(self, config: SuiteConfig) -> frozenset[str]:
+    def failing(self, config: Config) -> frozenset[str]:
         """Name those that failed, but for the ones that the baseline knows."""
-        failed = self.having("failed", "timeout") if config.fix_timeouts else self.having("failed")
-        return frozenset(each for each in failed if not self.by_id[each].known)
+        timeouts = {each for each in self.having("timeout") if config.suite_of(each).fix_timeouts}
+        return frozenset(each for each in self.having("failed") | timeouts if not self.by_id[each].known)
 
-    def fixable(self, config: SuiteConfig) -> Results:
+    def fixable(self, config: Config) -> Results:
         """List the failures that a fixer may be asked about."""
         failing = self.failing(config) - self.intermittent
         return hidden.visible(result for result in self.results if result.id in failing and result.blocking)
 
-    def outcome(self, config: SuiteConfig) -> Outcome:
+    def outcome(self, config: Config) -> Outcome:
         blocking = {result.verdict for result in self.results if result.blocking}
         if self.verdict(START) == "failed":
             return "error"
-        if "failed" in blocking or ("flaky" in blocking and config.fail_on_flaky):
+        flaky = (each for each in self.having("flaky") if self.by_id[each].blocking)
+        if "failed" in blocking or any(config.suite_of(each).fail_on_flaky for each in flaky):
             return "red"
         is_unproven = blocking & {"infra", "timeout"} or not self.passing - {START} or self.untested or self.unexplained
         return "inconclusive" if is_unproven else "green"
+
+
+def joined(parts: Sequence[Verdicts], commit: str | None) -> Verdicts:
+    """Make one pass of what each suite found."""
+    results = merged((), (result for each in parts for result in each.results))
+    return Verdicts(
+        tuple(result for result in results if result.id != NOTHING_SELECTED) or results,
+        commit,
+        combined([each.coverage for each in parts if each.coverage]),
+        calls=lambda: tuple(call for each in parts for call in each.calls()),
+        untested=max((each.untested for each in parts), default=""),
+    )
 
 
 def merged(results: Results, newer: Iterable[Result]) -> Results:

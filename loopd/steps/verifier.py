@@ -21,7 +21,7 @@ from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts, finding
 from loopd.suites import triage
 from loopd.system.polling import last_outcome
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
@@ -66,11 +66,11 @@ class Verifier:
             return self._keep(broken)
         if first.having("infra") and self.last_green_check.is_the_code(first.having("infra"), self._pass):
             first = replace(self.run(Code(), "re-run"), calls=first.calls)
-        if not first.failing(self.config.suite):
+        if not first.failing(self.config):
             return first
         on_red()
         first = replace(first, commit=self.base())
-        if not self.config.suite.rerun:
+        if not self.config.reruns:
             return self._keep(first)
         try:
             return self._keep(self._confirm_and_try_the_sandbox(first))
@@ -164,7 +164,7 @@ class Verifier:
 
     def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
         traced = None
-        if abilities(self.config.target).starts_each_pass and self.config.loop.trace:
+        if pass_abilities(self.config).starts_each_pass and self.config.loop.trace:
             with suppress(WillNotStart):
                 traced = self.run(replace(there, traced=True, passing=first.passing), "traced")
         # A tracer must never change a verdict, so a traced pass counts only when it agrees.
@@ -176,13 +176,13 @@ class Verifier:
             return first.including(second)
 
         runs = [second]
-        if self.in_worktree and not abilities(self.config.target).serves_only_commits:
+        if self.in_worktree and not pass_abilities(self.config).serves_only_commits:
             runs.append(self.run(Code(), "re-run"))
             if steady := differing - first.differences(runs[-1]):
                 runs.append(self.run(there, "re-run"))
                 if steady := steady - second.differences(runs[-1]):
                     if direct := self._without_the_proxy(first, second, steady):
-                        return self._re_run(direct, there) if direct.failing(self.config.suite) else direct
+                        return self._re_run(direct, there) if direct.failing(self.config) else direct
                     return replace(first, obstacle=_disagreement(steady, first, second))
         verdicts = first.including(*runs)
         for result in verdicts.results:
@@ -242,7 +242,8 @@ class Verifier:
 
 
 def _is_worth_retrying(verdicts: Verdicts) -> bool:
-    return bool(verdicts.having("infra")) and (triage.retry_after(verdicts.results) or 0) <= MAX_RETRY_AFTER_SECONDS
+    is_passing_trouble = any(not verdicts.by_id[each].unloaded for each in verdicts.having("infra"))
+    return is_passing_trouble and (triage.retry_after(verdicts.results) or 0) <= MAX_RETRY_AFTER_SECONDS
 
 
 def fail_differently(here: Verdicts, there: Results) -> bool:

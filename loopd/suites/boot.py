@@ -12,6 +12,7 @@ from pathlib import Path
 from loopd.system.children import Child
 
 PROBES = Path(__file__).parent.parent / "probes" / "suite"
+SERVICE_PROBES = PROBES.resolve().parent / "service"  # a job may start with these, but the launcher never does
 BOOT = "import sys; sys.path[:] = filter(None, sys.path); from _loopd_suite.launcher import main; main()"
 # Read once, as Python starts. The launcher applies the others itself.
 AT_START = ("PYTHON", "LD_", "DYLD_", "LANG", "LC_", "OPENSSL_", "HOME")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from loopd.errors import SuiteBroken
-from loopd.suites.boot import Launcher, boot, default_python, suite_env, without_secrets
+from loopd.suites.boot import SERVICE_PROBES, Launcher, boot, default_python, suite_env, without_secrets
 from loopd.suites.common import out_of_time
 from loopd.system import process
 
@@ -32,7 +32,7 @@ def find_python(configured: str | None, project: Path, root: Path, env: Mapping[
 
 def split_python_path(env: Mapping[str, str], trees: Sequence[Path]) -> tuple[list[str], list[str]]:
     """Split PYTHONPATH into the entries that are in one of the trees, and the others."""
-    entries = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    entries = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != str(SERVICE_PROBES)]
     inside = [e for e in entries if not os.path.isabs(e) or any(Path(e).is_relative_to(tree) for tree in trees)]
     return inside, [entry for entry in entries if entry not in inside]
 

@@ -7,14 +7,20 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config, SuiteConfig
 from loopd.languages import language_of, role_of
 from loopd.results import Selection
 from loopd.suites.layout import is_run_as_test, is_test_folder, named_in
 from loopd.suites.selecting import files_of, is_under, is_within
+from loopd.suites.several import places_of, shared_out
 from loopd.suites.source import SuiteSources
 
 _DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.MULTILINE)
+_USES_A_RUNNER = re.compile(
+    r"^(?:from|import) (?:pytest|unittest|factory\.\w+|django\.test(?!\.signals)|rest_framework\.test)\b"
+    r"|(?:from |require\()[\"'](?:vitest|@jest/globals|node:test|supertest)[\"']",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -27,23 +33,50 @@ class ProtectedFiles:
 
 
 def protected_files(
-    config: SuiteConfig, selection: Selection, root: Path, folder: Path, files: Collection[str]
+    config: Config, selection: Selection, root: Path, folder: Path, files: Collection[str]
 ) -> ProtectedFiles:
+    sources, selections = SuiteSources(root, files), shared_out(selection, config, places_of(config, folder))
+    paths = [path for suite in config.all_suites.values() for path in suite.hidden]
+    hidden = [os.path.relpath(folder / path, root) for path in files_of(paths, folder)]
+    found = [
+        _of_suite(suite, selections.get(name, Selection()), hidden, sources, folder, files)
+        for name, suite in config.all_suites.items()
+    ]
+    own = frozenset().union(*(each.own for each in found))
+    return ProtectedFiles(
+        own,
+        frozenset().union(*(each.indirect for each in found)) - own,
+        frozenset().union(*(each.hidden_files for each in found)),
+    )
+
+
+def _of_suite(
+    config: SuiteConfig,
+    selection: Selection,
+    all_hidden: list[str],
+    sources: SuiteSources,
+    folder: Path,
+    files: Collection[str],
+) -> ProtectedFiles:
+    root = sources.root
+
     def from_root(paths: Iterable[str]) -> list[str]:
         return [os.path.relpath(folder / path, root) for path in files_of(list(paths), folder)]
 
-    sources = SuiteSources(root, files)
     project = os.path.relpath(folder, root)
     hidden_places = from_root(config.hidden)
-    places = from_root([*config.paths, *selection.paths, *named_in(config.command, folder)])
+    places = from_root([*config.paths, *selection.paths, *(named_in(config.command, folder) if config.live else ())])
     hidden = {file for file in files if is_within(file, hidden_places)} if hidden_places else set()
-    tests, beside = _suite_files(places, project, files, sources)
+    tests, beside = _suite_files(places, project, files, sources, config.live)
     if not tests and config.kind == "command":
-        tests, beside = _suite_files([project], project, files, sources)
+        tests, beside = _suite_files([project], project, files, sources, config.live)
     suite = _with_setup(tests | hidden, sources) | beside
-    own = suite | _imports(suite, sources)
+    if config.live:
+        own = suite | _imports(suite, sources)
+    else:  # what they import is the application, unless it is test code too
+        own = suite | {file for file in with_imports(suite, sources) if _is_test_code(file, project, sources)}
 
-    visible = with_imports(_with_setup(tests - hidden, sources), sources)
+    visible = with_imports(_with_setup({file for file in tests if not is_within(file, all_hidden)}, sources), sources)
     helpers = {
         file
         for file in with_imports(hidden, sources) - visible
@@ -52,13 +85,13 @@ def protected_files(
     data = _mentioned(beside, hidden | helpers, sources)
     return ProtectedFiles(
         frozenset(own),
-        frozenset(with_imports(own, sources) - own),
+        frozenset(with_imports(own, sources) - own if config.live else ()),
         frozenset(hidden | helpers | (data - _mentioned(data, visible, sources) - visible)),
     )
 
 
 def _suite_files(
-    places: list[str], project: str, files: Collection[str], sources: SuiteSources
+    places: list[str], project: str, files: Collection[str], sources: SuiteSources, is_live: bool
 ) -> tuple[set[str], set[str]]:
     """Find the tests, and the other files of those folders that do not hold the app as well."""
     tests, beside = set(), set()
@@ -72,9 +105,19 @@ def _suite_files(
         tests |= found
         if is_under(project, place):
             beside |= {f for f in inside if is_test_folder(posixpath.dirname(f).removeprefix(project))}
-        elif is_test_folder(os.path.relpath(place, project)) or (found and _only_tests(code, found, sources)):
+        elif is_test_folder(os.path.relpath(place, project)) or (
+            is_live and found and _only_tests(code, found, sources)
+        ):
             beside |= inside
+        elif not is_live:
+            beside |= {f for f in inside if is_test_folder(posixpath.dirname(f).removeprefix(place))}
     return tests, beside
+
+
+def _is_test_code(file: str, project: str, sources: SuiteSources) -> bool:
+    return is_test_folder(posixpath.dirname(file).removeprefix(project)) or bool(
+        _USES_A_RUNNER.search(sources.text(file))
+    )
 
 
 def _only_tests(code: set[str], tests: set[str], sources: SuiteSources) -> bool:

@@ -7,22 +7,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loopd.config.schema import SuiteConfig
-from loopd.errors import SuiteBroken
+from loopd.errors import NothingMatches, SuiteBroken
 from loopd.limits import variables_within
-from loopd.results import Exchange, Frame, Job, Result, Results, Selection, Verdict
-from loopd.suites.boot import suite_env
+from loopd.results import UNLOADED, Exchange, Frame, Job, Result, Results, Selection, Verdict, is_among
+from loopd.suites.boot import SERVICE_PROBES, suite_env
 from loopd.suites.common import out_of_time
 from loopd.suites.interpreter import Interpreter, find_python, split_python_path
 from loopd.suites.pytest_process import PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
 from loopd.suites.source import SuiteSources
+from loopd.suites.triage import NOT_INSTALLED
 from loopd.system.children import Channel, Message
 
 GRACE_SECONDS = 2  # for the time-out to take effect inside pytest, before pytest is killed
 MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
 CLEAN_EXITS = (0, 5)  # all passed; none was collected
 TESTS_FAILED = 1
-BY_HAND = "Run pytest by hand, with TARGET_URL set, to see why."
+BY_HAND = "Run pytest by hand to see why. Live invariants need TARGET_URL set."
+FEW_INVARIANTS = 25  # starting xdist's workers takes longer than running so many
 PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
 
 
@@ -74,6 +76,8 @@ class PytestPass:
         while True:
             done = len(self.results)
             output = self._run_pytest(paths)
+            if UNLOADED in self.results:
+                return (self.results[UNLOADED],)
             if self.broken or not (self.planned or self.exit_code in CLEAN_EXITS):
                 raise self._uncollectable(output)
             left = [result for name, result in self.planned.items() if name not in self.results]
@@ -103,8 +107,12 @@ class PytestPass:
         said = "\n".join(errors) or output
         remedy = "Mend that, then run again."
         if "ModuleNotFoundError" in said:
-            remedy = f"Install what is missing in {self.interpreter.python}, or set suite.python."
+            remedy = self._install_it
         return SuiteBroken(f"The invariants cannot be collected.\n{said}", remedy)
+
+    @property
+    def _install_it(self) -> str:
+        return f"{NOT_INSTALLED} in {self.interpreter.python}, or set suite.python."
 
     def _nothing(self, paths: list[str]) -> Results:
         if self.matched and self.job.only is None:
@@ -112,7 +120,7 @@ class PytestPass:
         if self.job.only is not None:
             raise SuiteBroken("None of the invariants that were to run exists any more.", "Run the whole suite.")
         if self.selection.keyword:
-            raise SuiteBroken(f"No invariant matches -k {self.selection.keyword!r}.", "Change or drop -k.")
+            raise NothingMatches(f"No invariant matches -k {self.selection.keyword!r}.", "Change or drop -k.")
         raise SuiteBroken(
             f"There are no invariants in {', '.join(paths)}.",
             "pytest looks for functions named test_* in files named test_*.py. `loopd init` writes a first one.",
@@ -121,6 +129,8 @@ class PytestPass:
     def _describe(self, paths: list[str], scratch: Path) -> Message:
         inside, outside = split_python_path(self.job.env, (self.interpreter.root, self.job.root))
         sys_path = [str(self.folder), *(os.path.normpath(self.folder / entry) for entry in inside)]
+        if "LOOPD_WORKTREE" in self.job.env:  # for xdist's workers, and any other Python that a test starts
+            inside.insert(0, str(SERVICE_PROBES))
         outer = outermost(paths)
         places = [self.folder / path.partition("::")[0] for path in paths]
         return {
@@ -141,10 +151,15 @@ class PytestPass:
             "sys_path": sys_path,
             "suite_folders": sorted({str(place if place.is_dir() else place.parent) for place in places}),
             "named": [str(self.folder / path) for path in paths if path not in outer],
+            "live": self.config.live,
+            "left_out": [str(self.folder / path) for path in self.job.left_out],
             "timeout": self.config.timeout,
             "switch": self.job.switch is not None,
-            "serial": self.job.switch is not None or len(self.job.only or "..") == 1,
+            "serial": self.job.switch is not None or self._is_few(),
         }
+
+    def _is_few(self) -> bool:
+        return 0 < len(self.job.only or ()) <= (1 if self.config.live else FEW_INVARIANTS)
 
     def _run_pytest(self, paths: list[str]) -> str:
         with pytest_process(self.job.limits and self.job.limits.also_reading(self.root)) as pytest:
@@ -165,7 +180,8 @@ class PytestPass:
             for sender, message in received:
                 if sender is pytest.leader and message["event"] in ("exit", "closed"):
                     self.exit_code = message.get("code")
-                    self.interpreter.learn(message.get("libraries", ()))
+                    if self.config.live:  # an application may set a library up before it imports the rest of it
+                        self.interpreter.learn(message.get("libraries", ()))
                     for worker in list(self.running):
                         self._died(worker)
                     return
@@ -190,10 +206,15 @@ class PytestPass:
                 if name not in self.planned:
                     self._plan({"line": 1, "function": "", "blocking": True, **message})
                     self._finish(replace(self.planned[name], message=message["reason"]))
+            case "unloadable":
+                self._unloadable(message)
             case "collected":
+                self.job.protect(message["judges"])
                 self.matched = len(message["items"])
                 for item in filter(self._is_wanted, message["items"]):
                     self._plan(item)
+                    if item["deselected"]:
+                        self._finish(replace(self.planned[item["id"]], message="pytest's own settings deselect it."))
                 wanted = [] if self.broken else [name for name in self.planned if name not in self.results]
                 # Last, so that nothing they leave in the service or its log shows in a visible failure.
                 wanted.sort(key=lambda name: self.planned[name].hidden)
@@ -203,6 +224,8 @@ class PytestPass:
                 seconds = message["seconds"]
                 deadline = time.monotonic() + seconds + GRACE_SECONDS
                 self.running[sender] = RunningInvariant(message["id"], seconds, time.time(), deadline)
+            case "extend" | "shorten" | "result" if sender not in self.running:
+                raise SuiteBroken("pytest reported on an invariant that was not running.", BY_HAND)
             case "extend":
                 self.running[sender].deadline = time.monotonic() + message["seconds"] + GRACE_SECONDS
             case "shorten":
@@ -213,6 +236,7 @@ class PytestPass:
             case "result":
                 message["frames"] = tuple(Frame(*frame) for frame in message.get("frames", ()))
                 message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])
+                message["replaced"] = tuple(message["replaced"])
                 message["pass_rate"] = message["pass_rate"] and tuple(message["pass_rate"])
                 if failed := message["verdict"] == "failed":  # pytest waits, so the log so far is this one's
                     self.job.flush_log()
@@ -224,10 +248,19 @@ class PytestPass:
             case "closed" if sender in self.running:
                 self._died(sender)
 
+    def _unloadable(self, message: Message) -> None:
+        """Take a failed import as a failure of all the invariants that it kept from being collected."""
+        name = UNLOADED if message["id"] == "." else message["id"]
+        self._plan({"id": name, "file": message["file"], "line": 1, "function": "", "blocking": True})
+        advice = f"\n{self._install_it}" if message["is_missing"] else ""
+        frames = tuple(Frame(*frame) for frame in message["frames"])
+        failed = replace(self.planned[name], verdict="failed", frames=frames, detail=message["detail"], unloaded=True)
+        self._finish(replace(failed, message=f"It cannot be loaded: {message['message']}{advice}"))
+
     def _is_wanted(self, item: Message) -> bool:
         only, tier, changed = self.job.only, self.selection.tier, self.selection.changed
         return (
-            (only is None or item["id"] in only or item["id"].partition("::")[0] in only)
+            (only is None or is_among(item["id"], only))
             and tier in (None, item["tier"])
             and (changed is None or is_affected(item["guards"], item["id"].partition("::")[0], changed))
         )

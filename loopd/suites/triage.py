@@ -37,6 +37,7 @@ _UNREACHABLE = {
         r"ConnectTimeout(?:Error|Exception)?|EHOSTUNREACH|ENETUNREACH", "No route to host|Network is unreachable"
     ),
 }
+NOT_INSTALLED = "Install what is missing"  # a suite says this of an import that is not the repo's own
 _BUSY = (429, 502, 503, 504)
 _DENIED = (401, 403)
 _PHRASES = (
@@ -87,6 +88,23 @@ def classify(results: Results, patterns: Sequence[str]) -> Results:
         if not reason:
             return result
         return replace(result, verdict="infra", message=f"Infrastructure ({reason}): {result.message}")
+
+    return tuple(map(judge, results))
+
+
+def classify_in_process(results: Results, patterns: Sequence[str]) -> Results:
+    """Do the same for tests that import the code. A status that its own test client got is no sign of an outage."""
+
+    def judge(result: Result) -> Result:
+        if result.verdict != "failed":
+            return result
+        reason = _users_reason(result, patterns) or _unreachable(_met(result))
+        reason = reason or ("a missing package" if result.unloaded and NOT_INSTALLED in result.message else None)
+        return (
+            replace(result, verdict="infra", message=f"Infrastructure ({reason}): {result.message}")
+            if reason
+            else result
+        )
 
     return tuple(map(judge, results))
 

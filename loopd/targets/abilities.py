@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from loopd.config.schema import TargetConfig
+from loopd.config.schema import Config, TargetConfig
 
 
 class Abilities(NamedTuple):
@@ -22,4 +22,18 @@ def abilities(config: TargetConfig) -> Abilities:
         serves_only_commits=bool(config.deploy),
         follows_the_tree=bool(config.start or config.reload),
         names_its_code=bool(config.start or config.version),
+    )
+
+
+def pass_abilities(config: Config) -> Abilities:
+    """Say what a pass can do. With no live suite it needs no service, since the runner loads the code."""
+    if config.has_live_suite:
+        return abilities(config.target)
+    return Abilities(
+        starts_each_pass=True,
+        takes_patches=True,
+        runs_many_versions=config.target.disposable,
+        serves_only_commits=False,
+        follows_the_tree=True,
+        names_its_code=True,
     )

@@ -36,8 +36,9 @@ class ServerAddress(NamedTuple):
 
 
 class DatabaseRelay:
-    def __init__(self, server: ServerAddress, database: str) -> None:
-        self.server, self.database = server, database
+    def __init__(self, server: ServerAddress, database: str, makes_its_own: bool = False) -> None:
+        """With `makes_its_own`, the client is a test runner, which may make further databases named after this one."""
+        self.server, self.database, self.makes_its_own = server, database, makes_its_own
         listener = socket.create_server((HOST, 0), backlog=socket.SOMAXCONN)
         self.port: int = listener.getsockname()[1]
         self._loop, self._stopped = asyncio.new_event_loop(), asyncio.Event()
@@ -81,7 +82,10 @@ class DatabaseRelay:
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, asyncio.CancelledError):
             code, startup = await _startup(reader, writer)
-            if code != CANCEL and not names_only(startup[8:], self.database):
+            database = self.database
+            if self.makes_its_own and code != CANCEL:
+                startup, database = _for_a_runner(startup, database)
+            if code != CANCEL and not names_only(startup[8:], database):
                 writer.write(_refusal(f'loopd lets this pass connect only to its own database, "{self.database}"'))
                 return
             from_server, to_server = await self._connect()
@@ -103,6 +107,22 @@ class DatabaseRelay:
                 raise ConnectionError("the server offers no TLS")
             await writer.start_tls(tls, server_hostname=host or address)
         return reader, writer
+
+
+def is_named_after(name: str, database: str) -> bool:
+    """Tell whether it is this database, or one that a test runner has named after it, such as test_NAME_gw0."""
+    return bool(re.search(rf"{re.escape(database)}(?!\d)", name))
+
+
+def _for_a_runner(startup: bytes, database: str) -> tuple[bytes, str]:
+    """Give the start-up message to send, and the one database that it may name.
+
+    A runner connects to `postgres` to create its database. That may hold data, and the pass's own serves as well.
+    """
+    body = startup[4:].replace(b"\0database\0postgres\0", b"\0database\0%s\0" % database.encode())
+    named = re.search(rb"\0database\0([^\0]*)", body)
+    asked = named[1].decode(errors="replace") if named else ""
+    return struct.pack("!I", len(body) + 4) + body, asked if is_named_after(asked, database) else database
 
 
 def names_only(parameters: bytes, database: str) -> bool:

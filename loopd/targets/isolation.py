@@ -20,13 +20,15 @@ from loopd.state.events import Progress
 from loopd.state.store import Journal
 from loopd.system import lock, orphans
 from loopd.targets import bytecode
+from loopd.targets.address import ServiceAddress
 from loopd.targets.builds import Builds, scan
 from loopd.targets.environment import Environment, fill
 from loopd.targets.go import GoToolchain
+from loopd.targets.in_process import in_process
 from loopd.targets.kept_data import KeptData, NoEarlierDatabase, sqlite_files
 from loopd.targets.sandboxing import private_temp, remove_private_temp, with_dependencies
 from loopd.targets.shell import Shell, database_server, expand
-from loopd.targets.target import Code
+from loopd.targets.target import Code, Live
 from loopd.text import one_line
 
 if TYPE_CHECKING:
@@ -53,13 +55,14 @@ class Isolation:
         self._go = GoToolchain(self.target, shell, self._note)
         self._builds: Builds | None = None
         self._databases: Databases | None = None
+        self._with_tests: dict[tuple[str, str], str] = {}  # by the commits of the code and of the tests
         self._own: set[str] = set()  # commits that are known to hold no patch
 
     @contextmanager
     def open(self, code: Code, url: str | None = None, **placeholders: str) -> Iterator[Environment]:
         """Give the environment of one pass. Raise WillNotStart if its build, reset or prepare fails."""
         with ExitStack() as stack:
-            if code.commit is None and not self._must_spare_the_users_tree():
+            if code.commit is None and not code.tests_of and not self._must_spare_the_users_tree():
                 bytecode.drop_stale(self.repo)
                 placeholders |= self._fresh_database(stack, "")
                 yield self.shell.environment(self.repo.root, url, **placeholders)
@@ -95,14 +98,14 @@ class Isolation:
             self._own.add(code.commit)
         return code.commit not in self._own
 
-    def database_use(self, code: Code, environment: Environment) -> "DatabaseUse | None":
-        """Begin to count the connections to the pass's database, unless the service is known to use it."""
-        if not self._databases or self._databases.was_used:
+    def database_use(self, code: Code, environment: Environment, suite: str | None = None) -> "DatabaseUse | None":
+        """Begin to count the connections to the pass's database, unless the service or suite is known to use it."""
+        if not self._databases or suite in self._databases.users:
             return None
         from loopd.targets.database_use import DatabaseUse  # noqa: PLC0415
 
         name = environment.placeholders["database"]
-        return DatabaseUse(self._databases, name, self.settings, self.repo.home, is_users_code=code.commit is None)
+        return DatabaseUse(self._databases, name, self.settings, self.repo.home, code.commit is None, suite)
 
     def reset_data(self, environment: Environment) -> None:
         if self.data.reset:
@@ -135,7 +138,7 @@ class Isolation:
         self, stack: ExitStack, code: Code, url: str | None, placeholders: dict[str, str], confined: bool
     ) -> Environment:
         environment, version = self._built(stack, code, url, placeholders, confined)
-        if self.target.start:
+        if self.target.start or not self.target.url:
             self.reset_data(environment)
         if self.target.prepare:
             self._prepare(self.target.prepare, version, environment)
@@ -201,15 +204,26 @@ class Isolation:
             self._builds.take_out()
             scratch.shown = None  # the build may have rewritten files that git holds
         remove_private_temp(scratch.root)
-        scratch.checkout(code.commit or "", code.overlay)
+        scratch.checkout(self._commit_of(code), code.overlay)
         bytecode.drop_stale(scratch.git)
         return scratch.root
+
+    def _commit_of(self, code: Code) -> str:
+        if not code.commit or not code.tests_of:
+            return code.commit or ""
+        if (pair := (code.commit, code.tests_of)) not in self._with_tests:
+            from loopd.targets.other_tests import with_tests_of  # noqa: PLC0415
+
+            # Old code needs its own manifests. Newer code must not be able to change how the tests run.
+            is_older = code.tests_of == self.workspace.base.commit
+            self._with_tests[pair] = with_tests_of(self.repo, self.settings, *pair, with_manifests=not is_older)
+        return self._with_tests[pair]
 
     def _version(self, code: Code, is_sandboxed: bool) -> str:
         """Name the code's contents. What was made outside the sandbox does not show that it can be made inside."""
         if not self.target.build and not self.target.prepare:
             return ""
-        contents = (self.repo.resolve(code.commit or "", "tree"), sorted(code.overlay.items()), is_sandboxed)
+        contents = (self.repo.resolve(self._commit_of(code), "tree"), sorted(code.overlay.items()), is_sandboxed)
         trial = self.sandbox.trial
         limits = trial and (sorted(trial.added), trial.enforced, trial.watched)
         return hashlib.sha256(repr((contents, limits)).encode()).hexdigest()
@@ -234,8 +248,8 @@ class Isolation:
             return environment
         from loopd.targets.database_relay import DatabaseRelay  # noqa: PLC0415
 
-        name = environment.placeholders["database"]
-        relay = stack.enter_context(closing(DatabaseRelay(self._databases.address(), name)))
+        name, makes_its_own = environment.placeholders["database"], not environment.url
+        relay = stack.enter_context(closing(DatabaseRelay(self._databases.address(), name, makes_its_own)))
         return relay.lead(environment, self._databases.url, {**self.settings.dotenv, **environment.variables})
 
     def _build(self, command: str, version: str, environment: Environment) -> None:
@@ -286,6 +300,17 @@ class IsolatedTarget:
             for name, text in self.config.headers.items()
         }
 
+    @contextmanager
+    def without_service(self, code: Code, suite: str, todays_tests: bool) -> Iterator[Live]:
+        if todays_tests and code.commit and not code.tests_of:
+            code = replace(code, tests_of=self.isolation.workspace.base.commit)
+        with closing(ServiceAddress(None)) as address:  # target.env may hold {port}, for the sake of a live suite
+            port = str(address.port)
+        with self.isolation.open(code, port=port) as environment:
+            database = self.isolation.database_use(code, environment, suite)
+            with in_process(environment, self.repo.root, code.traced, database) as live:
+                yield live
+
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         return self.isolation.open(code)
 
@@ -307,6 +332,6 @@ def database_warning(config: Config) -> str | None:
     is_told = "{database}" in told or "{database_url}" in told
     if config.data.postgres and not is_told:
         return "Neither target.env nor target.start holds {database_url}, so the service uses a database of its own."
-    if target.start and is_told and not config.data.postgres:
+    if (target.start or config.has_in_process_suite) and is_told and not config.data.postgres:
         return "{database} and {database_url} are not filled in, since data.postgres is not set."
     return None

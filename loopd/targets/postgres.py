@@ -17,7 +17,7 @@ from loopd.errors import UserError
 from loopd.state.notes import NoteFolder
 from loopd.system.polling import poll
 from loopd.system.process import uninterrupted
-from loopd.targets.database_relay import ServerAddress
+from loopd.targets.database_relay import ServerAddress, is_named_after
 from loopd.targets.database_url import DatabaseUrl
 from loopd.text import one_line
 
@@ -63,7 +63,7 @@ class Databases:
         left = ledger.get(note) or {}
         self.owner: str = left.get("owner") or f"loopd_{os.urandom(6).hex()}"
         self._names: list[str] = [name for name in left.get("names", ()) if name.startswith("loopd_")]
-        self.was_used = False  # a service has connected to one of them
+        self.users: set[str | None] = set()  # the suites that have connected to one of them, and None for the service
         self._made = 0
         self._seed: str | None = None
         self._prepared: dict[str, str] = {}  # for each version of the code, least recently used first
@@ -161,7 +161,10 @@ class Databases:
 
     def _drop(self, name: str) -> None:
         with uninterrupted():
-            self._execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+            alike = sql.SQL("SELECT datname FROM pg_database WHERE strpos(datname, {}) > 0").format(name)
+            for (each,) in self._execute(alike).fetchall():
+                if is_named_after(each, name):
+                    self._execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(each)))
             self._note([each for each in self._names if each != name])
 
     def _note(self, names: list[str]) -> None:

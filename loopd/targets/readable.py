@@ -76,15 +76,21 @@ class Readable:
     def _named_files(self) -> Iterator[Path]:
         """Give the programs and scripts that the commands name outside the worktree."""
         config, project = self.settings.config, self.settings.project
-        target, commands = config.target, config.commands
+        target, commands, suites = config.target, config.commands, config.all_suites.values()
         texts = (target.start, target.build, target.prepare, target.setup, target.stop, target.logs, target.deploy)
-        others = (*self._commands, config.data.reset, commands.before, commands.require, config.suite.command)
+        others = (
+            *self._commands,
+            config.data.reset,
+            commands.before,
+            commands.require,
+            *(suite.command for suite in suites),
+        )
         for word in re.findall(r"""(?<![^\s"';&|(])~?/[^\s"';&|)]+""", " ".join(filter(None, (*texts, *others)))):
             file = Path(os.path.expanduser(word))
             is_code = os.access(file, os.X_OK) or file.suffix in _SCRIPTS
             if is_code and os.path.isfile(file) and not file.is_relative_to(self.settings.root):
                 yield file
-        if python := config.suite.python:
+        for python in filter(None, (suite.python for suite in suites)):
             path = str(project / os.path.expanduser(python)) if "/" in python else python
             yield from map(Path, filter(None, [shutil.which(path, path=self.variables.get("PATH"))]))
 

@@ -21,6 +21,7 @@ class Code:
     traced: bool = False
     passing: frozenset[str] = frozenset()  # a traced pass records only the lines of these, since values cost more
     recorded: bool = True  # False keeps the recording proxy out of the pass
+    tests_of: str | None = None  # for a suite that is not live: a commit whose tests and runner's config judge it
     migrated_from: str | None = None  # a commit whose `prepare` has run on the database before this code's does
     starts_empty: bool = False  # without data.template, and without the SQLite files of target.copy
 
@@ -47,6 +48,9 @@ class Target(Protocol):
 
         Raise Untried, before it runs, if it holds a patch that cannot be confined.
         """
+
+    def without_service(self, code: Code, suite: str, todays_tests: bool) -> AbstractContextManager[Live]:
+        """Give the environment and data of a pass, for a suite that is not live. It raises as `serve` does."""
 
     def prepared(self, code: Code) -> AbstractContextManager[Environment]:
         """Give the environment of a pass with no service in it, for a command such as `commands.require`."""

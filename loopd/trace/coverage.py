@@ -1,6 +1,6 @@
 """What a traced service was seen to do. Files are named from the repo's root."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 EVERY_INVARIANT = "*"  # the id under which a suite is traced when it cannot say which invariant is running
@@ -42,3 +42,25 @@ class Coverage:
     startup: Lines = field(default_factory=dict)  # before the first invariant
     returns: Mapping[str, tuple[Returned, ...]] = field(default_factory=dict)  # by invariant, in the order of return
     caught: Mapping[str, tuple[Caught, ...]] = field(default_factory=dict)  # by invariant
+
+
+def combined(parts: Sequence[Coverage]) -> Coverage | None:
+    """Join what several suites traced. Only EVERY_INVARIANT can be in more than one."""
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    lines = {invariant: ran for each in parts for invariant, ran in each.lines.items()}
+    if EVERY_INVARIANT in lines:
+        lines[EVERY_INVARIANT] = _union([each.lines.get(EVERY_INVARIANT, {}) for each in parts])
+    return Coverage(
+        lines,
+        frozenset().union(*(each.loaded for each in parts)),
+        frozenset().union(*(each.strays for each in parts)),
+        min(each.note for each in parts),
+        _union([each.startup for each in parts]),
+        {invariant: found for each in parts for invariant, found in each.returns.items()},
+        {invariant: found for each in parts for invariant, found in each.caught.items()},
+    )
+
+
+def _union(parts: Sequence[Lines]) -> Lines:
+    return {file: frozenset().union(*(each.get(file, ()) for each in parts)) for part in parts for file in part}

@@ -65,4 +65,4 @@ def test_no_file_is_overwritten(tmp_path):
 def test_a_suite_of_another_kind_is_told_what_to_do(project):
     project.configure(target={"start": "true"}, suite={"kind": "command", "command": "true"})
     ran = project.loopd("draft")
-    assert ran.code == 2 and "loopd draft --config drafts.toml" in ran.stderr
+    assert ran.code == 2 and "[suites.drafts]" in ran.stderr

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config
 from loopd.results import Result
 from loopd.steps.observations import Observation, judge
 from loopd.steps.verdicts import Verdicts
@@ -21,7 +21,7 @@ def observed(*passes):
 
 
 def outcome(observations):
-    return Verdicts(judge(observations)).outcome(SuiteConfig())
+    return Verdicts(judge(observations)).outcome(Config())
 
 
 @pytest.mark.parametrize(

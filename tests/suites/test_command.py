@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config
 from loopd.errors import SuiteBroken
 from loopd.results import Frame, Selection
 from loopd.steps.verdicts import Verdicts
@@ -206,7 +206,7 @@ def test_nodes_count_shows_a_failure_that_its_own_reporter_drops(runner):
 def test_a_known_failure_explains_only_the_exit_of_failed_tests(runner, code, outcome):
     report = '<testsuite><testcase name="a"/><testcase name="known"><failure/></testcase></testsuite>'
     passed, known = run(runner, f"echo '{report}' > {{junit}}; exit {code}")
-    assert Verdicts((passed, replace(known, known=True, blocking=False))).outcome(SuiteConfig()) == outcome
+    assert Verdicts((passed, replace(known, known=True, blocking=False))).outcome(Config()) == outcome
 
 
 @pytest.mark.parametrize("other", ["", '<testcase name="b"><skipped/></testcase>'])

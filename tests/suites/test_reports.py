@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from loopd.config.load import load
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config, SuiteConfig
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.results import Frame, Result, Selection
@@ -189,7 +189,10 @@ def test_the_ratchet_reports_a_loosened_test(shop, tool, file, old, new, name):
 def test_a_tests_files_are_judges_and_are_quoted(runner, tool, name, used):
     root, files = runner.project.root, install(runner.project, tool)
     assert {excerpt[0] for excerpt in source_of(root, replay(runner, "red")[name], files)} == used
-    assert used <= protected_files(SuiteConfig(kind="command", command="run"), Selection(), root, root, files).own
+    assert (
+        used
+        <= protected_files(Config(suite=SuiteConfig(kind="command", command="run")), Selection(), root, root, files).own
+    )
 
 
 def test_jest_tests_in_a_tests_folder_are_found_and_are_judges(runner):
@@ -198,9 +201,9 @@ def test_jest_tests_in_a_tests_folder_are_found_and_are_judges(runner):
     runner.project.write(files[1], "")
     shutil.copy(REPORTS / "jest/green.xml", root)
     assert replay(runner, "green")[FIVE].location == Frame(files[0], 5, "cost five")
-    assert protected_files(SuiteConfig(kind="command", command="jest"), Selection(), root, root, files).own == set(
-        files[:2]
-    )
+    assert protected_files(
+        Config(suite=SuiteConfig(kind="command", command="jest")), Selection(), root, root, files
+    ).own == set(files[:2])
 
 
 def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden(tmp_path):
@@ -216,7 +219,7 @@ def test_go_code_beside_its_tests_is_the_services_and_a_hidden_test_stays_hidden
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     config = SuiteConfig(kind="command", command="run", paths=(".",), hidden=("more_test.go",))
-    found = protected_files(config, Selection(), tmp_path, tmp_path, files)
+    found = protected_files(Config(suite=config), Selection(), tmp_path, tmp_path, files)
     assert (found.own | found.indirect, found.hidden_files) == (set(files) - {"go.mod", "main.go"}, {"more_test.go"})
     shown = source_of(tmp_path, Result("a", "failed", location=Frame("a_test.go", 2, "TestA")), files)
     assert {excerpt[0] for excerpt in shown} == found.own - found.hidden_files

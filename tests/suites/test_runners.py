@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config, SuiteConfig
 from loopd.errors import SuiteBroken
 from loopd.languages.postman import collection_in
 from loopd.patch.protected import Protection
@@ -139,7 +139,7 @@ def test_what_a_test_rests_on_is_quoted_protected_and_under_the_ratchet(runner, 
     root, files = runner.project.root, install(runner.project, tool)
     red = replay(runner, tool)[FAILING[tool]]
     assert any(quoted in text and name == file for name, _, _, text in source_of(root, red, files))
-    assert file in protected_files(SuiteConfig(**config(tool)), Selection(), root, root, files).own
+    assert file in protected_files(Config(suite=SuiteConfig(**config(tool))), Selection(), root, root, files).own
     assert red.source_hash == replay(runner, tool, "green")[red.id].source_hash
     runner.project.replace(file, quoted, loosened)
     assert red.source_hash != replay(runner, tool, "green")[red.id].source_hash

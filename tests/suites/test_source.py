@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import Config, SuiteConfig
 from loopd.results import Frame, Result, Selection
 from loopd.run.memory import migrated_hash
 from loopd.suites.protected_files import protected_files
@@ -87,7 +87,7 @@ def write(root, files):
 
 
 def judges_of(root, files, **config):
-    return protected_files(SuiteConfig(**config), Selection(), root, root, write(root, files))
+    return protected_files(Config(suite=SuiteConfig(**config)), Selection(), root, root, write(root, files))
 
 
 def test_a_test_comes_with_all_that_it_uses_and_no_more(tmp_path):

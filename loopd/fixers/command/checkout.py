@@ -86,7 +86,7 @@ class Checkout:
 
     def _hidden(self, settings: Settings) -> frozenset[Path]:
         files = [file for file, mode in self._modes.items() if mode in REGULAR_MODES]
-        found = protected_files(settings.config.suite, Selection(), self.root, self.root / settings.from_root(), files)
+        found = protected_files(settings.config, Selection(), self.root, self.root / settings.from_root(), files)
         named = (settings.project / path for path in hidden.places(settings))
         paths = [*named, *(settings.root / file for file in found.hidden_files)]
         return frozenset(each for path in paths for each in (Path(os.path.normpath(path)), path.resolve()))

@@ -8,6 +8,7 @@ import inspect
 import linecache
 import os
 import re
+import sys
 import textwrap
 import traceback
 from collections.abc import Sequence
@@ -99,8 +100,19 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
         first = first.tb_next
     detail = "".join(traceback.format_exception(type(error), error, first))
     detail += "".join(_expected_statuses(code, line) for code, line in own[:MAX_FRAMES])
+    frames = [[in_repo(code.co_filename, root), line, code.co_name] for code, line in own[:MAX_FRAMES]]
+    if isinstance(error, SyntaxError) and (file := in_repo(error.filename or "<>", root)):
+        frames.append([file, error.lineno or 1, "<module>"])
     return {
         "message": shorten(steady(message, root), MAX_MESSAGE_CHARACTERS),
         "detail": shorten(steady(detail, root), MAX_DETAIL_CHARACTERS),
-        "frames": [[in_repo(code.co_filename, root), line, code.co_name] for code, line in own[:MAX_FRAMES]],
+        "frames": frames,
     }
+
+
+def is_missing_package(error: BaseException, root: str) -> bool:
+    """Tell whether an import failed for a package that is neither installed nor on the path inside the repo."""
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return False
+    found = getattr(sys.modules.get(error.name.partition(".")[0]), "__path__", ())
+    return not any(in_repo(folder, root) for folder in found)

@@ -172,13 +172,15 @@ def _enter_sandbox(folder: str, rules: dict[str, Any]) -> None:
 
 
 def _import_from_the_worktree() -> None:
-    """An editable install points at the user's tree, which holds no patch."""
+    """An editable install points at the user's tree, which holds no patch. This also starts the tracer, if asked."""
     if os.environ.get("LOOPD_WORKTREE"):
         file = os.path.join(os.path.dirname(__file__), "..", "..", "service", "sitecustomize.py")
         probe = type(sys)("_loopd_redirect")
         probe.__file__ = os.path.normpath(file)
         SourceFileLoader(probe.__name__, probe.__file__).exec_module(probe)
-        probe.Redirector(os.environ["LOOPD_TREE"], os.environ["LOOPD_WORKTREE"]).install()
+        sys.path.append(probe.HERE)
+        probe.start()
+        sys.path.remove(probe.HERE)
 
 
 def _run(folder: str, job: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import sys
 import time
 from collections import deque
@@ -40,16 +41,40 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {type(cause).__name__}: {cause}"
 
 
+def _with_query(path: str, query: object) -> str:
+    text = query.decode(errors="replace") if isinstance(query, bytes) else query
+    return f"{path}?{text}" if text else path
+
+
+def _unread(stream: object) -> bytes | None:
+    """Give a test client's request body without reading it. Django keeps the buffer inside a stream of its own."""
+    buffers = (each for each in (stream, *getattr(stream, "__dict__", {}).values()) if isinstance(each, io.BytesIO))
+    return next((each.getvalue() for each in buffers if not each.closed), None)
+
+
+def _wsgi_request(environ: Any) -> tuple[str, str, bytes | None]:
+    url = _with_query(environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""), environ.get("QUERY_STRING"))
+    return environ.get("REQUEST_METHOD", ""), url, _unread(environ.get("wsgi.input"))
+
+
+def _werkzeug_body(response: Any) -> bytes | None:
+    """A reply of known length is complete already, so reading it runs none of the application's code."""
+    with suppress(Exception):  # the test has closed it
+        return response.get_data() if response.is_sequence or response.content_length is not None else None
+    return None
+
+
 class HttpCall:
     def __init__(self, method: str, url: object, body: object) -> None:
         self.method, self.url, self.body = method, str(url), body
         self.status: int | None = None
         self.response: Any = None
+        self.received: Callable[[], object] = lambda: getattr(self.response, "_content", None)
         self.error = ""
 
     def as_exchange(self, has_failed: bool) -> dict[str, object]:
         headers = getattr(self.response, "headers", None) or {}
-        received = getattr(self.response, "_content", None)  # set once the test has read it, so no stream is consumed
+        received = self.received()  # only what the test has read, so no stream is consumed
         fields = exchange_fields(self.method, self.url, self.status, self.body, received, self.error, has_failed)
         return {**fields, "retry_after_seconds": _seconds(headers.get("Retry-After"))}
 
@@ -63,6 +88,9 @@ class ExchangeRecorder:
             "httpx": self._patch_httpx,
             "httpx2": self._patch_httpx,
             "urllib.request": self._patch_urllib,
+            "starlette.testclient": self._patch_starlette,
+            "django.test.client": self._patch_django,
+            "werkzeug.test": self._patch_werkzeug,
         }
 
     def install(self) -> None:
@@ -115,7 +143,17 @@ class ExchangeRecorder:
         limit_requests(module.Response)
 
     def _patch_httpx(self, module: Any) -> None:
-        send, send_async = module.HTTPTransport.handle_request, module.AsyncHTTPTransport.handle_async_request
+        self._patch_transport(module.HTTPTransport)
+        self._patch_async_transport(module.AsyncHTTPTransport)
+        limit_httpx(module.Response)
+        self._patch_transport(module.WSGITransport)
+        self._patch_async_transport(module.ASGITransport)
+
+    def _patch_starlette(self, module: Any) -> None:
+        self._patch_transport(module._TestClientTransport)
+
+    def _patch_transport(self, kind: Any) -> None:
+        send = kind.handle_request
 
         @functools.wraps(send)
         def recorded(transport: Any, request: Any) -> Any:
@@ -124,6 +162,11 @@ class ExchangeRecorder:
                 call.status = call.response.status_code
                 return call.response
 
+        kind.handle_request = recorded
+
+    def _patch_async_transport(self, kind: Any) -> None:
+        send_async = kind.handle_async_request
+
         @functools.wraps(send_async)
         async def recorded_async(transport: Any, request: Any) -> Any:
             with self._recording(request.method, request.url, getattr(request, "_content", None)) as call:
@@ -131,9 +174,47 @@ class ExchangeRecorder:
                 call.status = call.response.status_code
                 return call.response
 
-        module.HTTPTransport.handle_request = recorded
-        module.AsyncHTTPTransport.handle_async_request = recorded_async
-        limit_httpx(module.Response)
+        kind.handle_async_request = recorded_async
+
+    def _patch_django(self, module: Any) -> None:
+        """Patch the handlers, which Django's clients and those of its REST framework all call."""
+        handle, handle_async = module.ClientHandler.__call__, module.AsyncClientHandler.__call__
+
+        def answered(call: HttpCall, response: Any) -> Any:
+            call.response, call.status = response, response.status_code
+            call.received = lambda: None if response.streaming else response.content
+            return response
+
+        @functools.wraps(handle)
+        def recorded(handler: Any, environ: Any) -> Any:
+            with self._recording(*_wsgi_request(environ)) as call:
+                return answered(call, handle(handler, environ))
+
+        @functools.wraps(handle_async)
+        async def recorded_async(handler: Any, scope: Any) -> Any:
+            url = _with_query(scope.get("path", ""), scope.get("query_string"))
+            with self._recording(scope.get("method", ""), url, _unread(scope.get("_body_file"))) as call:
+                return answered(call, await handle_async(handler, scope))
+
+        module.ClientHandler.__call__, module.AsyncClientHandler.__call__ = recorded, recorded_async
+
+    def _patch_werkzeug(self, module: Any) -> None:
+        run, wrap = module.Client.run_wsgi_app, module.TestResponse.__init__
+
+        @functools.wraps(run)
+        def recorded(client: Any, environ: Any, *args: Any, **options: Any) -> Any:
+            with self._recording(*_wsgi_request(environ)) as call:
+                answer = run(client, environ, *args, **options)
+                call.status = int(answer[1].split()[0])
+                return answer
+
+        @functools.wraps(wrap)
+        def wrapped(response: Any, *args: Any, **options: Any) -> None:
+            wrap(response, *args, **options)
+            if self.calls and (call := self.calls[-1]).response is None:
+                call.response, call.received = response, functools.partial(_werkzeug_body, response)
+
+        module.Client.run_wsgi_app, module.TestResponse.__init__ = recorded, wrapped
 
     def _patch_urllib(self, module: Any) -> None:
         do_open = module.AbstractHTTPHandler.do_open

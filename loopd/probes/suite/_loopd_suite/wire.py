@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import socket
+from json import dumps, load, loads  # by name, since a test may mock the module's
 from typing import Any
 
 JOB_VARIABLE = "LOOPD_JOB"
@@ -15,12 +15,12 @@ MAX_DETAIL_CHARACTERS = 16_000
 
 def read_job(folder: str) -> dict[str, Any]:
     with open(os.path.join(folder, "job.json"), encoding="utf-8") as file:
-        job: dict[str, Any] = json.load(file)
+        job: dict[str, Any] = load(file)
     return job
 
 
 def encode(event: str, **values: object) -> bytes:
-    return json.dumps({"event": event, **values}).encode() + b"\n"
+    return dumps({"event": event, **values}).encode() + b"\n"
 
 
 class Wire:
@@ -44,7 +44,7 @@ class Wire:
             if not data:
                 return {}
             line += data
-        answer: dict[str, Any] = json.loads(line)
+        answer: dict[str, Any] = loads(line)
         return answer
 
 
