@@ -9,12 +9,13 @@ from loopd.redaction import Redactor
 from loopd.reports import terminal
 from loopd.reports.prompt import Page
 from loopd.reports.quoting import Quote
-from loopd.results import Results
+from loopd.results import Result, Results
 from loopd.state.events import ChangedReply
 from loopd.text import count
 
 MAX_CHARS = 12_000
 LOG_CHARS = 4000  # more than in a bundle, since a fixer may have added its own output
+PASSING_LOG_CHARS = 1500
 FAILURES_SHOWN = 4
 VERDICTS_LISTED = 30
 CHANGES_SHOWN = 8
@@ -54,11 +55,17 @@ class TrialReport:
         text += self._changes(max_chars // 3)
         statuses = "\n".join(map(self.redactor.body, self.statuses))
         text += Quote("Your requests, without and with the patch", statuses, 1).within(max_chars // 8)
-        # The first gets the log, and the first of the others would crowd out those that broke.
-        failures = (*self.unmended[:1], *self.broken[:2], *self.unmended[1:], *self.broken[2:])[:FAILURES_SHOWN]
+        # Only the first gets the log. Those that broke come early, or they might be crowded out.
+        distinct: dict[str, Result] = {}
+        for each in (*self.unmended[:1], *self.broken[:2], *self.unmended[1:], *self.broken[2:]):
+            distinct.setdefault(each.message, each)
+        failures = tuple(distinct.values())[:FAILURES_SHOWN]
         if failures:
             page = Page(Bundle(failures, (), ()), self.redactor, LOG_CHARS)
             text += page.for_model(max_chars - len(text))[0]
+        elif self.mended:
+            log = self.redactor.text(self.mended[0].log)
+            text += Quote("The service's log meanwhile", log, 0).within(min(max_chars - len(text), PASSING_LOG_CHARS))
         return text
 
     def _verdicts(self) -> str:

@@ -13,7 +13,7 @@ from loopd.errors import CannotJudge, SuiteBroken, WillNotStart
 from loopd.extra_requests import ExtraRequest
 from loopd.patch.values import Refused
 from loopd.reports.trial import TrialReport
-from loopd.results import STAND_INS, Result
+from loopd.results import STAND_INS, Result, containers_of
 from loopd.state.events import ChangedReply
 from loopd.steps import proof, tampering
 from loopd.steps.behaviour import Behaviour, Wanted
@@ -55,8 +55,7 @@ class ProviderTrials:
             view.enter()
 
         def results(ids: frozenset[str]) -> tuple[Result, ...]:
-            missing = "It was not collected."
-            return hidden.visible(after.by_id.get(each) or Result(each, "skipped", missing) for each in sorted(ids))
+            return hidden.visible(_result_of(each, after) for each in sorted(ids))
 
         # A file that could not be collected has no result of its own once its invariants run.
         unpacked = {each for each in group.ids if "::" not in each and each not in after.by_id}
@@ -96,7 +95,7 @@ class ProviderTrials:
         commit, began = _commit(view, contents), time.monotonic()
         view.scratch.show(commit)
         with tampering.watching(view.root, view.judges, lambda file: bool(view.protection.why(file))) as changed:
-            verdicts = self.verifier.observe(Code(commit))
+            verdicts = self.verifier.observe(Code(commit, logged=True))
         # A later trial is one of several chances to pass by luck, so it must not count towards the proof.
         if contents and self._tried.isdisjoint(group.ids) and not changed and not verdicts.having("infra"):
             self.verifier.spare_trials[view.repo.resolve(commit, "tree")] = verdicts, time.monotonic() - began
@@ -112,7 +111,7 @@ class ProviderTrials:
                 compiled.unlink()
         visible = frozenset(each.id for each in hidden.visible(view.verdicts.results))
         only = visible if visible.difference(STAND_INS) else None  # a service that does not start has shown none
-        verdicts = self.verifier.observe(Code(_commit(view, {**contents, **emptied})), only)
+        verdicts = self.verifier.observe(Code(_commit(view, {**contents, **emptied}), logged=True), only)
         return replace(verdicts, results=hidden.visible(verdicts.results))
 
     def _compare(
@@ -131,6 +130,12 @@ class ProviderTrials:
             ]
         changed = [each for each in self.recorded.compare(olds, [calls]) if each.fields] if olds and calls else None
         return None if changed is None else rows(changed), ["They cannot be sent to this target."] * bool(requests)
+
+
+def _result_of(invariant: str, verdicts: Verdicts) -> Result:
+    """Give its result, or else the error that kept its file from loading."""
+    found = (verdicts.by_id[each] for each in (invariant, *containers_of(invariant)) if each in verdicts.by_id)
+    return replace(next(found, Result(invariant, "skipped", "It was not collected.")), id=invariant)
 
 
 def _commit(view: CodeView, contents: Mapping[str, bytes]) -> str:

@@ -239,8 +239,8 @@ class Runner:
                 death = live.death()
                 if not death:
                     live.insist_on_database(self._needs_a_database(order) and not any(map(self._blocks, results)))
-                if is_live and (death or any(result.verdict in FAILURES for result in results)):
-                    results = _with_logs(results, live.log(), bool(death))
+                if is_live and (death or order.code.logged or any(result.verdict in FAILURES for result in results)):
+                    results = _with_logs(results, live.log(), bool(death), order.code.logged)
                 coverage = live.tracer.collect() if live.tracer else None
                 is_idle = bool(recording and not recording.proxy.was_called and only is None and not death)
                 ignored = is_idle and self._ignores_the_service(order.name, results, live, job)
@@ -344,7 +344,7 @@ def _failed(results: Results) -> set[str]:
     return {result.id for result in results if result.verdict in FAILURES}
 
 
-def _with_logs(results: Results, log: LogLines, died: bool) -> Results:
+def _with_logs(results: Results, log: LogLines, died: bool, passes_too: bool) -> Results:
     """Give each failure what the service printed meanwhile, less anything that a hidden invariant may have caused."""
     times = [at for at, _ in log]
 
@@ -356,4 +356,5 @@ def _with_logs(results: Results, log: LogLines, died: bool) -> Results:
         lines = hidden.visible_log(result, lines, results)
         return last_lines("".join(text for _, text in lines[-LOG_LINES:]), LOG_LINES)
 
-    return tuple(r if r.verdict in ("passed", "skipped") else replace(r, log=during(r)) for r in results)
+    without = ("skipped",) if passes_too else ("passed", "skipped")
+    return tuple(r if r.verdict in without else replace(r, log=during(r)) for r in results)

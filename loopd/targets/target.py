@@ -21,6 +21,7 @@ class Code:
     traced: bool = False
     passing: frozenset[str] = frozenset()  # a traced pass records only the lines of these, since values cost more
     recorded: bool = True  # False keeps the recording proxy out of the pass
+    logged: bool = False  # True gives the invariants that pass the service's log too
     tests_of: str | None = None  # for a suite that is not live: a commit whose tests and runner's config judge it
     migrated_from: str | None = None  # a commit whose `prepare` has run on the database before this code's does
     starts_empty: bool = False  # without data.template, and without the SQLite files of target.copy

@@ -49,7 +49,7 @@ _EXTRAS = f"""\
   For a new file, such as a migration, or one under {MIN_ANCHOR_CHARS} characters, an edit is \
 {{"file": "", "content": ""}}. Such a patch waits for a person.
   A patch may add "requests": [{{"method": "GET", "path": "/x?y=1", "body": ""}}] that reach changed code which the \
-tests do not. Their replies before and after are compared, in a trial too.
+tests do not. Their replies before and after are compared.
 """
 _TRIAL = """\
 - Try a patch first: add "trial": true. It is run against the tests and taken out again, and you see the verdicts, \
