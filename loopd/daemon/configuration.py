@@ -74,7 +74,7 @@ class Configuration:
             )
         endpoints = presets.resolve(settings.config, settings.environ, settings.dotenv)
         self.webhook = webhook.address(settings)
-        self.fixers = [each if isinstance(each, str) else f"{each.name} {each.model}" for each in endpoints]
+        self.fixers = [presets.identity(each) for each in endpoints]
         self.settings = settings
         self.redactor = redactor_for(settings)
         log.configure(self._log_format, self.redactor)

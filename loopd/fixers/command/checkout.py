@@ -49,7 +49,7 @@ class Checkout:
         self._start_a_repo()
         self._stamps = {file: stamp for file in self._modes if (stamp := self._stamp(file))}
 
-    def patch(self, commit_message: str = "", reasoning: str = "") -> Patch:
+    def patch(self) -> Patch:
         """Turn the files as they are now into a patch, which may be empty. Refuse what no patch can hold."""
         before, after = {}, {}
         for file in sorted(self._stamps.keys() | self._new_files()):
@@ -60,7 +60,7 @@ class Checkout:
                     continue
                 raise _cannot("changed the symbolic link", file, _ONLY_TEXT)
             old = self._repo.file(self._commit, file) if file in self._stamps else None
-            mode, new = self._read(file)
+            mode, new = self._read(file, max(MAX_FILE_BYTES, len(old or b"")) + 1)
             if mode != self._modes.get(file, REGULAR_MODES[0]):
                 raise _cannot("changed the mode of", file, "A patch cannot set or clear the executable bit.")
             if new == old:
@@ -72,7 +72,7 @@ class Checkout:
             after[file] = text_of(new)
             if old is not None:
                 before[file] = text_of(old)
-        return Patch(edits_for(before, after), commit_message, reasoning)
+        return Patch(edits_for(before, after), "", "")
 
     @property
     def _index(self) -> Path:
@@ -125,7 +125,7 @@ class Checkout:
         path = self.root / file
         return path.is_symlink() and os.fsencode(os.readlink(path)) == self._repo.blob(self._commit, file)
 
-    def _read(self, file: str) -> tuple[str, bytes]:
+    def _read(self, file: str, most: int) -> tuple[str, bytes]:
         """Give a file's mode and first bytes. No link is followed, or we would read on the command's behalf."""
         with ExitStack() as stack:
             try:
@@ -141,7 +141,7 @@ class Checkout:
             if not stat.S_ISREG(mode := os.fstat(opened).st_mode):
                 raise _cannot("put a folder, a repo or a device at", file, _ONLY_TEXT)
             with open(opened, "rb", closefd=False) as stream:
-                return REGULAR_MODES[bool(mode & stat.S_IXUSR)], stream.read(MAX_FILE_BYTES + 1)
+                return REGULAR_MODES[bool(mode & stat.S_IXUSR)], stream.read(most)
 
 
 def _cannot(did: str, file: str, why: str) -> Refused:

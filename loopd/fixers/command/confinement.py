@@ -1,5 +1,6 @@
 """Decide what a command may reach. It is what patched code may, with its own login and the whole network."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -115,7 +116,13 @@ class Confinement:
         """Link a preset's login and settings into its HOME, and give the two."""
         if not (login := self._command.preset.login):
             return [], []
-        theirs = Path(self.variables.pop(login.variable, "") or self._users_home / login.folder).absolute()
+        elsewhere = self.variables.pop(login.variable, "")
+        theirs = Path(elsewhere or self._users_home / login.folder).absolute()
+        with suppress(OSError, ValueError):
+            state = json.loads(((theirs if elsewhere else theirs.parent) / login.state).read_bytes())
+            (self.home / login.state).write_text(
+                json.dumps({key: state[key] for key in login.state_keys if key in state})
+            )
         (ours := self.home / login.folder).mkdir()
         for name in (login.credentials, login.settings):
             if (theirs / name).is_file():

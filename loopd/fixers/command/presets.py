@@ -14,12 +14,14 @@ _SHARED_KEYS = frozenset({"kind", "timeout", "model", "api_key_env", "input_pric
 
 @dataclass(frozen=True)
 class LoginFiles:
-    """Where a program keeps its login. It gets these two files, and nothing else of that folder."""
+    """Where a program keeps its login. It gets these files, and nothing else, such as transcripts."""
 
     folder: str  # in HOME
     variable: str  # names another folder
     credentials: str
     settings: str
+    state: str = ""  # a JSON file beside the folder, of which it gets only these keys
+    state_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,14 @@ PRESETS = {
         """ --settings '{"disableAllHooks": true, "sandbox": {"enabled": false}}'"""
         " ${LOOPD_MONEY_LEFT:+--max-budget-usd $LOOPD_MONEY_LEFT}",
         keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"),
-        login=LoginFiles(".claude", "CLAUDE_CONFIG_DIR", ".credentials.json", "settings.json"),
+        login=LoginFiles(
+            ".claude",
+            "CLAUDE_CONFIG_DIR",
+            ".credentials.json",
+            "settings.json",
+            ".claude.json",
+            ("primaryApiKey", "oauthAccount"),
+        ),
         variables={"DISABLE_AUTOUPDATER": "1", "BASH_DEFAULT_TIMEOUT_MS": "600000"},
         how_to_install="Install it with `npm install -g @anthropic-ai/claude-code`.",
         how_to_log_in="Run `claude auth login`, or export ANTHROPIC_API_KEY.",

@@ -4,13 +4,14 @@ import json
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from loopd import extra_requests
 from loopd.budget import Budget
 from loopd.config.load import Settings
 from loopd.errors import OverBudget
@@ -24,21 +25,21 @@ from loopd.fixers.llm import reply
 from loopd.fixers.llm.client import CHARS_PER_TOKEN
 from loopd.fixers.llm.form import Answer, Form
 from loopd.fixers.provider import Case, StaleInvariant
-from loopd.patch.values import Proposal, Refused
+from loopd.patch.values import Patch, Proposal, Refused
 from loopd.redaction import Redactor
 from loopd.repo.git import Repo
 from loopd.reports.prompt import render
 from loopd.state.events import Emit, Progress, ProviderTried
 from loopd.system import orphans, process
 from loopd.targets.environment import moved
-from loopd.text import last_lines, one_line
+from loopd.text import last_lines, one_line, printable
 
 MAX_PROMPT_CHARS = 48_000
 MAX_REPORT_CHARS = 12_000
 PING_SECONDS = 120
 _TAG = "LOOPD_CHECKOUT"
 _NOT_RUNNABLE = (126, 127)  # a shell's exit statuses
-_NO_LOGIN = re.compile(r"(?i)not logged in|/login\b|\blog ?in\b|\b401\b|unauthori[sz]ed|authenticat|api.?key")
+_NO_LOGIN = re.compile(r"(?i)not logged in|please (?:log|sign) ?in|\b401\b|unauthori[sz]ed|authenticat|api.?key")
 
 _TASK = """\
 Invariants of this project fail. The current folder is a throwaway checkout of it. Edit its code so that they pass.
@@ -136,19 +137,21 @@ class CommandProvider:
             return self._run(place, prompt, lambda: place.checks.answer(lambda: nothing)) if place else None
 
     def _proposal(self, case: Case, checkout: Checkout, said: str) -> Proposal | None:
-        words = _last_words(self.redactor.text(said))
-        summary = words.get("summary") or one_line(self.redactor.text(last_lines(said, 10)), 600)
-        patch = checkout.patch(words.get("commit_message", ""), summary)
-        if patch.edits:
+        said = self.redactor.text(said)
+        last_words = one_line(last_lines(said, 10), 600)
+        if (patch := checkout.patch()).edits:
+            patch = _described(replace(patch, reasoning=last_words), said)
             proposal = Proposal(patch, case.check(patch), self.command.name)
             self._record("patch", "")
             return proposal
-        if "stale" in words:
-            raise StaleInvariant(self._record("stale", words["stale"]).reason)
-        if "cannot_fix" in words:
-            self._record("declined", words["cannot_fix"])
-        else:
-            self._record("nothing", f"It made no change.{f' It said: {summary}' if summary else ''}")
+        with suppress(Refused):
+            match reply.parse(said):
+                case reply.Stale(reason):
+                    raise StaleInvariant(self._record("stale", reason).reason)
+                case reply.CannotFix(reason):
+                    self._record("declined", reason)
+                    return None
+        self._record("nothing", f"It made no change. It said: {last_words}" if last_words else "It made no change.")
         return None
 
     def _check(self, case: Case, checkout: Checkout) -> tuple[bool, str]:
@@ -210,7 +213,7 @@ class CommandProvider:
                 orphans.end(_TAG, str(root), session=next(iter(leaders), None))
                 place.confinement.keep_login()
         printed = output.read(done.stdout.decode(errors="replace").replace(prompt, ""))  # some echo their input
-        self._spend(printed, prompt, time.monotonic() - began)
+        self._spend(printed, prompt, time.monotonic() - began, done.timed_out)
         if done.ok and not printed.error:
             return printed.message
         self._record("error", self._failure(done, printed, prompt, seconds))
@@ -236,7 +239,7 @@ class CommandProvider:
         self._unusable = f"Not asked again in this run. {problem}"
         return problem
 
-    def _spend(self, printed: output.Output, prompt: str, seconds: float) -> None:
+    def _spend(self, printed: output.Output, prompt: str, seconds: float, timed_out: bool) -> None:
         # A command that reports no usage must not escape the budget.
         read = printed.input_tokens or len(prompt) // CHARS_PER_TOKEN
         written = printed.output_tokens or len(printed.message) // CHARS_PER_TOKEN
@@ -244,7 +247,8 @@ class CommandProvider:
         if prices != (None, None):
             cost = (read * (prices[0] or 0) + written * (prices[1] or 0)) / 1_000_000
         self.budget.spend_tokens(read + written, cost)
-        tokens = {"input_tokens": printed.input_tokens, "output_tokens": printed.output_tokens}
+        # One that timed out has spent, but reported nothing. The daemon must not take that for an outage.
+        tokens = {"input_tokens": read if timed_out else printed.input_tokens, "output_tokens": printed.output_tokens}
         self._spent = {"seconds": seconds, "cost": cost, **tokens}
 
     def _record(
@@ -257,9 +261,11 @@ class CommandProvider:
         return event
 
 
-def _last_words(said: str) -> Mapping[str, str]:
-    """Read the JSON object that ends the command's last message, if there is one."""
-    with suppress(Refused):
-        found = reply.last_object(said, ("commit_message", "summary", "cannot_fix", "stale"), "a summary")
-        return {key: value for key, value in found.items() if isinstance(value, str) and value.strip()}
-    return {}
+def _described(patch: Patch, said: str) -> Patch:
+    """Add what the JSON object at the end of the command's last message gives. The patch stands without it."""
+    with suppress(Refused, extra_requests.BadRequest):
+        fields = reply.last_object(said, ("commit_message", "summary", "requests"), "a summary")
+        texts = {key: printable(value) for key, value in fields.items() if isinstance(value, str)}
+        patch = Patch(patch.edits, texts.get("commit_message", ""), texts.get("summary") or patch.reasoning)
+        patch = replace(patch, requests=extra_requests.from_json(fields.get("requests") or None))
+    return patch

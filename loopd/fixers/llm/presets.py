@@ -127,6 +127,13 @@ def resolve(config: Config, environ: Mapping[str, str], dotenv: Mapping[str, str
     return tuple(map(entry, dict.fromkeys(order)))
 
 
+def identity(entry: Entry) -> str:
+    """Give a text that changes when an entry comes to ask another model or command."""
+    if isinstance(entry, str):
+        return entry
+    return f"{entry.name} {entry.model if isinstance(entry, Endpoint) else entry.line}"
+
+
 def key_names(config: Config) -> frozenset[str]:
     """Name every environment variable that may hold a provider's credential."""
     presets = (key for preset in PRESETS.values() for key in preset.keys)

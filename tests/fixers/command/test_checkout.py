@@ -28,6 +28,9 @@ def source(tmp_path_factory):
     shop.write("node_modules/left/index.js", "")
     (shop.root / "latest").symlink_to("VERSION")
     shop.configure(suite={"hidden": ["invariants/test_held.py"]})
+    shop.write("tests/test_open.py", "def test_open():\n    assert True\n")
+    shop.write("tests/held/test_more.py", "def test_zebra():\n    assert True\n")
+    shop.configure(suites={"unit": {"paths": ["tests"], "hidden": ["tests/held"], "live": False}})
     shop.commit()
     return shop
 

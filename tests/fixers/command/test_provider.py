@@ -14,7 +14,7 @@ from loopd.run.providers import why_unreachable
 from loopd.run.questions import Questions
 from loopd.system import sandbox
 from tests.fixers.llm.test_model import Draft
-from tests.support.project import BAD_TOTAL, GOOD_TOTAL
+from tests.support.project import BAD_TOTAL, GOOD_TOTAL, until
 
 pytestmark = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs the sandbox")
 
@@ -117,6 +117,21 @@ def test_each_way_to_fail_has_its_message_and_the_next_provider_is_asked(broken)
     for call, (result, reason) in zip(ran.json["provider_calls"], expected, strict=True):
         assert call["result"] == result and call["reason"].startswith(reason)
     assert not agents_left(broken.home)
+    assert [call["provider"] for call in ran.json["provider_calls"] if call["input_tokens"]] == ["hanging"]
+
+
+@pytest.mark.slow
+@pytest.mark.no_reruns
+def test_the_next_run_clears_away_the_agent_of_a_killed_one(broken):
+    use(broken, mine="touch $TMPDIR/begun; sleep 300")
+    killed = broken.spawn("run")
+    until(lambda: list(broken.home.glob("tmp/loopd-agent-*/tmp/begun")))
+    killed.kill()
+    killed.communicate()
+
+    broken.loopd("check")
+
+    assert not agents_left(broken.home) and not list(broken.home.glob("tmp/loopd-agent-*"))
 
 
 def test_a_command_answers_a_question_and_spends_the_budget(shop, monkeypatch):
@@ -141,6 +156,20 @@ def test_doctors_question_is_put_only_inside_a_sandbox_or_with_leave(shop, monke
     monkeypatch.setattr(sandbox, "why_unavailable", lambda: "it needs Linux")
     assert "since it needs Linux" in problem() and not (shop.home / "ran").exists()
     assert problem(sandbox="off") is None and (shop.home / "ran").exists()
+
+
+def test_a_preset_gets_only_its_login_and_a_renewed_one_is_kept(shop, monkeypatch):
+    monkeypatch.setenv("HOME", str(shop.home))
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    login = shop.write("../.claude/.credentials.json", "old")
+    shop.write("../.claude/history.jsonl", "talk")
+    shop.write("../.claude.json", json.dumps({"primaryApiKey": "console", "projects": "talk"}))
+    pry = f"cat .* ../.claude.json {shop.home}/.claude/* {shop.home}/.claude.json"
+    use(shop, **{"claude-code": f"cd ~/.claude; {pry} >new; mv new .credentials.json"})
+    settings = load(shop.root, shop.root)
+
+    assert why_unreachable(presets.resolve(settings.config, {}, {})[0], Repo.around(shop.root), settings) is None
+    assert login.read_text() == 'old{"primaryApiKey": "console"}'
 
 
 def resolve(order=None, **tables):
