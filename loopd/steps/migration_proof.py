@@ -12,11 +12,12 @@ from loopd.repo.history import newest
 from loopd.results import START
 from loopd.steps.claim import Claim
 from loopd.steps.verifier import Verifier
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.kept_data import NoEarlierDatabase
 from loopd.targets.target import Code
 
 NO_WAY_BACK = "it is untried, since a migration could not be taken out of this target's database again"
+_OWN_DATABASE = "If the tests build a database of their own, only target.prepare has used those."
 _EDITED = "A database that has run the migration as it was will not run it again."
 
 
@@ -32,7 +33,7 @@ class MigrationProof:
 
     def cannot_be_tried(self, claim: Claim) -> bool:
         """Tell whether the patch has a migration, and the target a database that outlives the pass."""
-        return not abilities(self.verifier.config.target).starts_each_pass and bool(self._migrations(claim))
+        return not pass_abilities(self.verifier.config).starts_each_pass and bool(self._migrations(claim))
 
     def prove(self, claim: Claim, greens: Sequence[str]) -> Upgrade:
         """Make the further passes that a patch needs if it has a migration."""
@@ -62,7 +63,8 @@ class MigrationProof:
                 proved = f"It is not proved on an empty database, where {green[:12]} fails too. {proved}"
         try:
             if not (problem := self._problem(claim, green)):
-                return Upgrade(f"{proved}, and on one {earlier}.")
+                caveat = f" {_OWN_DATABASE}" if config.has_in_process_suite else ""
+                return Upgrade(f"{proved}, and on one {earlier}.{caveat}")
             if not self._problem(claim, claim.new):
                 return Upgrade(problem=f"it holds on a fresh database, but not on one {earlier}.\n{problem}")
             why = "they fail whenever target.prepare runs twice on one database"

@@ -46,6 +46,8 @@ def tasks():
 
     return run("SELECT count(title) FROM tasks")
 """
+LIVE_TEST = 'from client import call\n\n\ndef test_tasks():\n    assert "0" in call("tasks")\n'
+IN_PROCESS_TEST = 'import shop\n\n\ndef test_tasks():\n    assert "0" in shop.tasks()\n'
 ADD_PRIORITY = "ALTER TABLE tasks ADD COLUMN priority integer;\n"
 
 
@@ -54,15 +56,13 @@ def whole(*pairs):
     return {"edits": edits, "commit_message": "Mend the tasks", "reasoning": "It was missing."}
 
 
-def add_tasks(shop, model, database=SQLITE):
+def add_tasks(shop, model, database=SQLITE, test=LIVE_TEST):
     """Gives the shop a table and goes green. Then the code comes to need a column."""
     shop.write("database.py", database)
     shop.write("migrate.py", MIGRATE)
     shop.write("migrations/2_tasks.sql", "CREATE TABLE tasks (title text, finished integer);\n")
     shop.append("shop.py", TASKS)
-    shop.write(
-        "invariants/test_shop.py", 'from client import call\n\n\ndef test_tasks():\n    assert "0" in call("tasks")\n'
-    )
+    shop.write("invariants/test_shop.py", test)
     shop.configure(target={"prepare": "python migrate.py"})
     shop.use(model)
     green = shop.commit("Keep tasks")
@@ -102,20 +102,25 @@ def test_a_missing_migration_is_proved_on_both_databases_then_proposed_applied_a
 
 
 @pytest.mark.no_reruns
-def test_a_migration_since_the_last_green_commit_is_shown_and_corrected_on_postgres(shop, provider, postgres):
+def test_a_migration_since_the_last_green_commit_is_shown_and_corrected_on_postgres_with_in_process_tests(
+    shop, provider, postgres
+):
     wrong = ADD_PRIORITY.replace("priority", "prio")
     edit = {"file": "migrations/3_priority.sql", "old_string": wrong, "new_string": ADD_PRIORITY}
     model = provider({**edit, "commit_message": "Name the column", "reasoning": "A slip."})
     server = postgres.url(role=postgres.new_role())
     shop.configure(target={"env": {"DATABASE_URL": "{database_url}"}}, data={"postgres": server})
-    green = add_tasks(shop, model, POSTGRES.format(programs()))
+    shop.configure(target={"start": None, "ready": None}, suite={"live": False})
+    shop.write("pytest.ini", "[pytest]\npythonpath = .\n")
+    green = add_tasks(shop, model, POSTGRES.format(programs()), IN_PROCESS_TEST)
     shop.write("migrations/3_priority.sql", wrong)
     shop.commit("Give tasks a priority")
 
     [patch] = shop.loopd("run", "--json").json["patches"]
     assert wrong.strip() in str(model.requests[0].body)
     assert patch["status"] == "proposed"
-    assert f"and on one migrated at {green[:12]}. A database that has run the migration as it was" in patch["reason"]
+    assert f"and on one migrated at {green[:12]}. If the tests build a database of their own" in patch["reason"]
+    assert "A database that has run the migration as it was" in patch["reason"]
 
 
 @pytest.mark.slow
