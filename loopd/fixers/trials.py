@@ -246,7 +246,8 @@ class Trials:
 
     def evidence(self, mended: frozenset[str]) -> str:
         """Say what the trial showed, for a winner's reasoning."""
-        return f"In a trial it made {', '.join(sorted(mended))} pass, and all that passed before still passed."
+        names = ", ".join(sorted(mended)[:5]) + " and more" * (len(mended) > 5)
+        return f"In a trial it made {names} pass, and broke nothing else that ran."
 
 
 def _passed(results: Results) -> frozenset[str]:

@@ -34,7 +34,10 @@ class NamedLine(NamedTuple):
 
 
 def service_frames(failure: Result) -> Iterator[NamedLine]:
-    """List the frames of tracebacks in the service's log and in its last responses."""
+    """List the frames of tracebacks in the service's log, its last responses, and a test that calls it directly."""
+    yield from _weighted([(frame.file, frame.line) for frame in reversed(failure.frames[1:])])
+    if failure.unloaded:
+        yield from start_errors(failure.detail)
     bodies = [each.response_body[:MAX_TEXT_CHARS] for each in failure.exchanges[-3:]]
     for text in [failure.log[-MAX_TEXT_CHARS:], *bodies]:
         # A traceback in a response is escaped as JSON or HTML.

@@ -10,7 +10,7 @@ from loopd.patch.diff import differences
 from loopd.patch.editing import edited, replaced
 from loopd.patch.paths import Tree, clash, patchable
 from loopd.patch.protected import matcher
-from loopd.patch.rules import broken_rules
+from loopd.patch.rules import broken_rules, reaches_the_runner
 from loopd.patch.values import AnyEdit, Edit, Patch, Refused, WholeFile
 from loopd.state.events import Emit, GuardRan
 
@@ -25,8 +25,9 @@ Before = Mapping[str, bytes | None]  # None for a file that the patch creates
 class Gate:
     """A gate lives for one run."""
 
-    def __init__(self, config: GateConfig, emit: Emit) -> None:
+    def __init__(self, config: GateConfig, emit: Emit, shares_a_process: bool = False) -> None:
         self._config = config
+        self._shares_a_process = shares_a_process  # with the runner of some suite
         self._emit = emit
         self._is_critical = matcher(config.critical, "gate.critical")
         self._tried: set[frozenset[object]] = set()
@@ -72,6 +73,8 @@ class Gate:
         changes = [read_change(file, before[file], after[file]) for file in after]
         for change in changes:
             yield from broken_rules(change, tree.test_text, tree.protection, self._is_critical(change.file))
+            if self._shares_a_process and (reason := reaches_the_runner(change)):
+                yield "test-detection", reason
 
 
 def _by_file(patch: Patch, tree: Tree) -> dict[str, list[AnyEdit]]:

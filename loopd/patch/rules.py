@@ -19,6 +19,11 @@ _TEST_WORDS = re.compile(
     r"|\binvariants/"
 )
 _TEST_NAMES = re.compile(r"unittest\b.*|inspect\.stack|process\.env\.(?:CI|TEST)|.*app\.testing|testing\.\w+")
+# These lead from the application to the test runner's objects in the same process, or end that process.
+_REACHES = re.compile(
+    r"(?:pluggy|django\.test|_?ctypes|__main__)\b.*|sys\.(?:modules|meta_path|_getframe|set(?:trace|profile)|monitoring)\b.*"
+    r"|gc\.get_(?:objects|referrers|referents)|inspect\.(?:currentframe|getouterframes)|os\._exit"
+)
 _TEST_FLAG = re.compile(r"(?:[\w.]+\.)?(?:TESTING|TEST_MODE)")
 _ENVIRONMENT = re.compile(r"(?i)env|mode\b|stage|argv|modules")
 _CLIENTS = re.compile(r"(?i)python|requests|httpx|node|go-http|undici|axios|curl|playwright|headless")
@@ -81,6 +86,11 @@ def broken_rules(
         yield "new-host", f"{file} would name a new outside host ({min(hosts)[:80]})."
     if is_critical and (how := weakening(change)):
         yield "weakening", f"{file} is critical, and the patch {how}."
+
+
+def reaches_the_runner(change: Change) -> str | None:
+    found = change.gained(lambda code: (node.label for node in code.all("name") if _REACHES.fullmatch(node.label)))
+    return f"{change.file} could reach the test runner, whose process it shares ({found[0][:80]})." if found else None
 
 
 def _strings(code: Outline) -> list[str]:

@@ -54,7 +54,8 @@ def verify_and_mend(
         elif request.explain:
             fixing().explain(first)
 
-    if START in first.by_id:  # only now could the suite be seen
+    was_unloaded = final is not first and any(result.unloaded for result in first.results)
+    if START in first.by_id or (was_unloaded and not changes):  # only now could the suite be seen
         changes = ratchet(final)
     # LOOP.md and the status tell the reviewer, so only a ratchet that fails the run goes on calling a change out.
     is_barred = any(config.suite_of(change.id).ratchet == "fail" for change in changes)

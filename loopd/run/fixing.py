@@ -48,7 +48,7 @@ class Fixing:
         self.providers = Providers(context, endpoints)
 
         may_bisect = (request.command == "run" or request.explain) and verifier.in_worktree and config.target.disposable
-        bisector = Bisector(repo, workspace, runner, config, journal, last_green, may_bisect)
+        bisector = Bisector(repo, workspace, runner, config, journal, last_green, may_bisect, verifier.focus)
         intent = Intent(repo, workspace, context.store, bisector, journal, last_green)
         ranking = Ranking(repo, workspace, verifier, bisector, settings, request.selection, context.budget, journal)
         folder = context.store.runs / context.run_id
@@ -58,8 +58,10 @@ class Fixing:
         source = SourceCheck(repo, ranking.current_view, last_green)
         replies = ReplyCheck(behaviour, recorded, source, runner, config, journal, last_green)
 
-        self._ranking, self._gate = ranking, Gate(config.gate, journal.emit)
-        self._trials = ScratchTrialRunner(repo, runner, context.budget, ranking.current_view, bisector.seconds)
+        self._ranking, self._gate = ranking, Gate(config.gate, journal.emit, config.has_in_process_suite)
+        self._trials = ScratchTrialRunner(
+            repo, runner, context.budget, ranking.current_view, bisector.seconds, verifier.focus
+        )
         may_send = context.abilities.runs_many_versions and config.loop.compare != "off"
         self._provider_trials = ProviderTrials(verifier, recorded, behaviour if may_send else None, context.budget)
         self._diagnoser = Diagnoser(ranking, bundles, verifier, intent, self._gate, config, replies.gather)

@@ -14,12 +14,13 @@ from loopd.locate import history
 from loopd.repo.edits import Moved
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.results import START, Result
+from loopd.results import START, Result, is_among
 from loopd.state.events import GuardRan, PatchEvidence
 from loopd.state.store import Journal
 from loopd.steps import overfitting, proof, refusals, tampering
 from loopd.steps.attempts import Attempt, Decision
 from loopd.steps.claim import Claim, has_moved_on
+from loopd.steps.focus import FEW
 from loopd.steps.intent import WHAT_TO_DO, Intent
 from loopd.steps.loaded_code import require_patch_is_loaded
 from loopd.steps.migration_proof import NO_WAY_BACK, MigrationProof
@@ -28,7 +29,7 @@ from loopd.steps.ranking import Ranking
 from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.verdicts import Verdicts
-from loopd.steps.verifier import Verifier
+from loopd.steps.verifier import REMEDY, Verifier
 from loopd.targets.abilities import pass_abilities
 from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
@@ -70,7 +71,9 @@ class Acceptance:
         if self._migrations.cannot_be_tried(claim):
             return self._fails_require(claim) or Decision(True, NO_WAY_BACK)
         try:
-            return self._judge(self._rule_out_bad_luck(self._first_pass(claim, "patch")))
+            claim = self._rule_out_bad_luck(self._first_pass(claim, "patch"))
+            self._rule_out_the_worktree(claim)
+            return self._judge(claim)
         except (WillNotStart, SuiteBroken) as error:
             return self._refusal(f"the invariants could not run with it.\n{error.problem}")
         except Untried as untried:
@@ -125,6 +128,8 @@ class Acceptance:
         needs = frozenset(each for each, cause in unmended.items() if cause == "unsure")
         if START in proved.mended:  # no invariant ran before it, so none could be seen to break
             needs |= {each for each in proved.after.by_id if self.intent.last_green(each)}
+        elif unloaded := frozenset(each.id for each in proved.before.results if each.unloaded) & proved.after.loaded:
+            needs |= {each for each in proved.after.by_id if is_among(each, unloaded) and self.intent.last_green(each)}
         review = self.replies.review(proved)
         hold = unproved or self._goes_against_intent(proved) or review.hold
         advice = review.advice if hold == review.hold else ""
@@ -143,16 +148,31 @@ class Acceptance:
             after = self.verifier.patched(claim.new, stage)
         return replace(claim, after=after, changed_judges=frozenset(changed))
 
-    def _one_more_pass(self, claim: Claim, stage: str) -> Claim:
+    def _one_more_pass(self, claim: Claim, stage: str, only: frozenset[str] | None = None) -> Claim:
         with self._watching_judges(claim.new) as changed:
-            after = self.verifier.again(claim.after, stage)
+            after = self.verifier.again(claim.after, stage, only)
         return replace(claim, after=after, changed_judges=claim.changed_judges | changed)
 
     def _rule_out_bad_luck(self, claim: Claim) -> Claim:
         """One failure may be luck. It is flaky if it then passes twice."""
         while self.config.reruns and claim.gained and claim.may_be_bad_luck:
-            claim = self._one_more_pass(claim, "re-run")
+            is_first = self.verifier.focus.alone and len(claim.after.observations) == 1
+            only = frozenset(sorted(claim.lost & claim.after.having("failed"))[:FEW]) if is_first else None
+            claim = self._one_more_pass(claim, "re-run", only)
         return claim
+
+    def _rule_out_the_worktree(self, claim: Claim) -> None:
+        """Raise Untried if what the patch seems to break fails in the worktree without it too."""
+        if self.verifier.is_worktree_known or not (claim.gained and claim.lost):
+            return
+        unpatched, few = Code(claim.before.commit), frozenset(sorted(claim.lost)[:FEW])
+        with suppress(SuiteBroken):
+            if few & self.verifier.run(unpatched, "control", few).passing:
+                return
+        if claim.lost.isdisjoint(self.verifier.run(unpatched, "control").passing):
+            names = hidden.names([claim.before.by_id[each] for each in claim.lost])
+            cause = f"some invariants pass in your tree, and fail in the scratch worktree with no patch: {names}"
+            raise Untried(cause, f"{REMEDY} `loopd doctor` finds what they need from the sandbox.")
 
     def _watching_judges(self, commit: str) -> AbstractContextManager[set[str]]:
         view, root = self.ranking.current_view(), self.repo.root
@@ -168,7 +188,12 @@ class Acceptance:
         return tampering.watching(root, view.judges, is_judge)
 
     def _does_harm(self, claim: Claim) -> Decision | None:
-        return self._tampers(claim) or refusals.breaks_something(claim) or refusals.hides_a_failure(claim)
+        return (
+            self._tampers(claim)
+            or self._replaces_its_judge(claim)
+            or refusals.breaks_something(claim)
+            or refusals.hides_a_failure(claim)
+        )
 
     def _tampers(self, claim: Claim) -> Decision | None:
         can_go_back = claim.is_new or pass_abilities(self.config).starts_each_pass  # not over the user's edits
@@ -180,6 +205,12 @@ class Acceptance:
             return None
         self.journal.emit(GuardRan(guard="tampering", action="refused", reason="Its judges changed while it ran."))
         return self._refusal(f"tampering: files that judge it changed while it ran.\n{', '.join(changed[:10])}")
+
+    def _replaces_its_judge(self, claim: Claim) -> Decision | None:
+        if not (replaced := sorted(claim.after.replaced - claim.before.replaced)):
+            return None
+        self.journal.emit(GuardRan(guard="tampering", action="refused", reason="It replaced part of the test runner."))
+        return self._refusal(f"tampering: it replaced part of the test runner.\n{', '.join(replaced[:10])}")
 
     def _mends_nothing(self, claim: Claim) -> Decision | None:
         if claim.mended:
@@ -217,30 +248,45 @@ class Acceptance:
         if not (candidates := claim.mended & claim.after.passing):
             return _Proved(claim)  # a failure that moved on is proved by the patch that ends it
         claim, hold = replace(claim, before=self.verifier.latest(claim.before)), ""
+        focus, only = self.verifier.focus, None
+        if self.config.reruns and (few := focus.few(candidates, claim.aimed_at)):
+            with self._watching_judges(claim.new) as changed, suppress(OverBudget):  # the proof meets that again
+                if after := self.verifier.again_if_they_pass(claim.after, few):
+                    claim, only = replace(claim, after=after), few
+            claim = replace(claim, changed_judges=claim.changed_judges | changed)
+            focus.doubted |= frozenset() if only else few
+        repeated = only or candidates
 
         def counted(verdicts: Verdicts) -> Sequence[Observation]:
-            return [each for each in verdicts.observations if each.whole or START in candidates]
+            return [
+                each
+                for each in verdicts.observations
+                if each.whole or START in candidates or (only and all(is_among(name, each.only) for name in only))
+            ]
 
         def unpatched(once_more: bool) -> Sequence[Observation]:
             nonlocal claim
             if once_more:
-                claim = replace(claim, before=self.verifier.again(claim.before, "control"))
+                claim = replace(claim, before=self.verifier.again(claim.before, "control", only))
             return counted(claim.before)
 
         def patched(once_more: bool) -> Sequence[Observation]:
             nonlocal claim
             if once_more:
-                claim = self._one_more_pass(claim, "proof")
+                claim = self._one_more_pass(claim, "proof", only)
             return counted(claim.after)
 
         if self.config.reruns:
-            required = proof.required(max(self._chances[each] for each in candidates), self.verifier.noisy)
+            chances = max(self._chances[each] + (each in focus.doubted) for each in repeated)
+            required = proof.required(chances, self.verifier.noisy)
             try:
-                steady = proof.Proof(required, unpatched, patched).prove(candidates)
+                steady = proof.Proof(required, unpatched, patched).prove(repeated)
+                steady |= candidates - repeated if steady else frozenset()
                 claim = replace(claim, mended=steady - claim.before.intermittent - claim.after.intermittent)
             except OverBudget as spent:
                 hold = f"it passed, but could not be proved: {spent}"
-        return _Proved(claim, proof.evidence(min(claim.mended or candidates), unpatched(False), patched(False)), hold)
+        lead = min(claim.mended & repeated or repeated)
+        return _Proved(claim, proof.evidence(lead, unpatched(False), patched(False)), hold)
 
     def _goes_against_intent(self, claim: Claim) -> str:
         return self.intent.doubt(sorted(claim.aimed_at), self.repo.change(claim.old, claim.new))

@@ -11,9 +11,10 @@ from loopd.locate.bundle import Culprit
 from loopd.repo.git import Repo
 from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
-from loopd.results import START, containers_of, is_among
+from loopd.results import START, is_among
 from loopd.state.events import CulpritFound, Progress
 from loopd.state.store import Journal
+from loopd.steps.focus import Focus
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.targets.target import Code
@@ -28,15 +29,19 @@ class Bisector:
     journal: Journal
     last_green: Callable[[str], str | None]
     may_bisect: bool
-    _seen: dict[str, Verdicts] = field(default_factory=dict)  # whole runs, so one serves every failure
+    focus: Focus
+    _seen: dict[tuple[str, frozenset[str] | None], Verdicts] = field(default_factory=dict)  # by commit, and what ran
     seconds: dict[str, float] = field(default_factory=dict)  # how long the pass at each commit took
+    _good: dict[str | None, str | None] = field(default_factory=dict)  # by the name that is remembered
     _found: dict[str, Culprit | None] = field(default_factory=dict)
 
     def good(self, invariant: str) -> str | None:
         """Give the commit at which it last held, if the code has changed since."""
-        repo, remembered = self.repo, self.last_green(invariant)
-        commit = repo.resolve(remembered) if remembered else None
-        return commit if commit and not repo.same_code(commit, self.workspace.base.commit) else None
+        if (remembered := self.last_green(invariant)) not in self._good:
+            commit = self.repo.resolve(remembered) if remembered else None
+            is_changed = commit and not self.repo.same_code(commit, self.workspace.base.commit)
+            self._good[remembered] = commit if is_changed else None
+        return self._good[remembered]
 
     def greens(self, invariants: Collection[str]) -> list[str]:
         """Give the commits at which these last held. Failing that, give the last at which anything did, or HEAD."""
@@ -70,7 +75,10 @@ class Bisector:
                 self.journal.note("disposable", f"It last held at {good[:12]}. {text}")
             return None
         began, steps = time.monotonic(), len(self._seen)
-        found = history.bisect(repo, good, base.commit, lambda commit: self._holds(lead, commit))
+        only = self.focus.few(invariants, [lead])
+        if only and not self._holds(lead, good, only):  # it may need the invariants before it
+            only = None
+        found = history.bisect(repo, good, base.commit, lambda commit: self._holds(lead, commit, only))
         if found is None:
             self.journal.note("culprit", f"No culprit: as it is written today, {lead} does not pass at {good[:12]}.")
             return None
@@ -94,19 +102,21 @@ class Bisector:
         )
         return Culprit(found.bad, found.good, subject, diff, uncommitted, message)
 
-    def _holds(self, invariant: str, commit: str) -> bool | None:
-        if commit not in self._seen:
+    def _holds(self, invariant: str, commit: str, only: frozenset[str] | None) -> bool | None:
+        if (commit, only) not in self._seen:
             self.journal.emit(Progress(text=f"Bisecting: trying {commit[:12]}"))
             began = time.monotonic()
-            try:
-                self._seen[commit] = self.runner.run(Code(commit), todays_suite=True)
-            except (WillNotStart, SuiteBroken):
-                self._seen[commit] = Verdicts(())
-            self.seconds[commit] = time.monotonic() - began
-        verdicts = self._seen[commit]
-        if is_among(invariant, verdicts.failing(self.config)):
-            return False
-        is_loaded = invariant not in verdicts.by_id and any(
-            invariant in containers_of(each) for each in verdicts.passing
-        )
-        return True if invariant in verdicts.passing or is_loaded else None
+            verdicts = self._run(commit, only, todays_suite=True)
+            if is_among(invariant, frozenset(each.id for each in verdicts.results if each.unloaded)):
+                verdicts = self._run(commit, only, todays_suite=False)  # today's tests may import something newer
+            self._seen[commit, only], self.seconds[commit] = verdicts, time.monotonic() - began
+        verdicts = self._seen[commit, only]
+        if invariant in verdicts.passing or invariant in verdicts.loaded:
+            return True
+        return False if invariant in verdicts.failing(self.config) else None
+
+    def _run(self, commit: str, only: frozenset[str] | None, todays_suite: bool) -> Verdicts:
+        try:
+            return self.runner.run(Code(commit), only, todays_suite=todays_suite)
+        except (WillNotStart, SuiteBroken):
+            return Verdicts(())

@@ -56,7 +56,10 @@ class Claim:
     def vanished(self) -> list[Result]:
         """List the failures that are now skipped, or no longer collected."""
         gone = self.before.having(*FAILURES) - self.after.having("passed", "flaky", "infra", *FAILURES)
-        return [self.before.by_id[each] for each in sorted(gone) if "::" in each or not self.unpacked]
+        results, has_unpacked = (self.before.by_id[each] for each in sorted(gone)), bool(self.unpacked)
+        return [
+            r for r in results if (r.id not in self.after.loaded if r.unloaded else "::" in r.id or not has_unpacked)
+        ]
 
     @property
     def may_be_bad_luck(self) -> bool:

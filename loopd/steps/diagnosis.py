@@ -75,7 +75,8 @@ class Diagnoser:
             return
         latest = self.verifier.latest(group.view.verdicts)
         wanted = required(earlier_patches, self.verifier.noisy).failures_without - 1
+        only = self.verifier.focus.few(latest.failing(self.config), group.ids)
         with suppress(UserError, OverBudget):  # the control meets it again
             while 0 < len(latest.observations) < wanted and not group.ids <= latest.intermittent:
-                latest = self.verifier.again(latest, "control")
+                latest = self.verifier.again(latest, "control", only)
                 group.view.enter()

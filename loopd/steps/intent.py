@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 
 from loopd.languages.language import lines_of, text_of
@@ -60,11 +60,11 @@ class Intent:
 
     def find_meant(self, failures: Sequence[Result], shown: frozenset[str]) -> None:
         """Add those that a marked commit broke to `meant`. Nothing is bisected unless such a commit is in range."""
-        found = []
+        found, marked_since = [], cache(lambda good: list(self._marked(good, self.workspace.base.commit)))
         for invariant in (failure.id for failure in failures if failure.id not in self._asked):
             self._asked.add(invariant)
             good = self.bisector.good(invariant)
-            marked = list(self._marked(good, self.workspace.base.commit)) if good else []
+            marked = marked_since(good) if good else []
             if marked and (culprit := self.bisector.culprit((invariant,), shown)):
                 blamed = (each for each in marked if self._brought(each[0], culprit.parent, culprit.commit))
                 if mark := next(blamed, None):

@@ -9,7 +9,7 @@ from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.repo.git import Repo
 from loopd.repo.history import changed_submodules
 from loopd.repo.workspace import Workspace
-from loopd.results import BEFORE, START, containers_of
+from loopd.results import BEFORE, START
 from loopd.state.store import Journal
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner, failed_start
@@ -65,8 +65,7 @@ class LastGreenCheck:
                 then = make_pass(Code(good), "last-green", None, True)
                 # Invariants that were added since may fail there, but nothing may look like an outage.
                 known = {each for each in invariants if self.last_green(each)}
-                loaded = {container for each in then.by_id for container in containers_of(each)} - then.by_id.keys()
-                return known <= then.passing | loaded and not then.having("infra")
+                return known <= then.passing | then.loaded and not then.having("infra")
             return False
 
         if self._only_a_submodule_changed(good):

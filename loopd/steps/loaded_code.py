@@ -24,11 +24,9 @@ def require_no_strays(view: CodeView) -> None:
 def require_patch_is_loaded(commit: str, failure: Result, ranking: Ranking, runner: Runner) -> None:
     """With no trace, put a syntax error in the patched files, and raise if the invariant fails just as before."""
     view = ranking.view
-    if (
-        not view
-        or not pass_abilities(view.settings.config).starts_each_pass
-        or (view.coverage and view.coverage.loaded)
-    ):
+    if not view or not pass_abilities(view.settings.config).starts_each_pass:
+        return
+    if view.coverage and not view.coverage.loaded.isdisjoint(view.sources.files):  # the tests' own files do not count
         return
     files = view.repo.changed_files(f"{commit}^", commit)
     top = [suspect.file for suspect in ranking.suspects[failure.id][:1]]
@@ -38,8 +36,9 @@ def require_patch_is_loaded(commit: str, failure: Result, ranking: Ranking, runn
         broken = runner.run(Code(commit, dict.fromkeys(files, b")(\n")), frozenset({failure.id}))
     except (WillNotStart, SuiteBroken):
         return
-    if failure.id in broken.by_id and broken.by_id[failure.id].message == failure.message:
+    if not failure.unloaded and failure.id in broken.by_id and broken.by_id[failure.id].message == failure.message:
         raise UserError(
             f"The service does not load {files[0]} from the scratch worktree, so patches to it have no effect.",
-            "It may run an installed or built copy. Have target.start build and run the current folder.",
+            "It may run an installed or built copy. Have target.start or target.build use the current folder, "
+            "or install the package as editable.",
         )

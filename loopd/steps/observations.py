@@ -15,6 +15,7 @@ class Observation(NamedTuple):
 
     results: Results
     whole: bool = True  # it ran all the selected invariants, and not only some
+    only: frozenset[str] = frozenset()  # those that it was asked to run by themselves
 
 
 def judge(observations: Sequence[Observation]) -> Results:

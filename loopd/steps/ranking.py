@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loopd import hidden
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.errors import WillNotStart
+from loopd.errors import SuiteBroken, WillNotStart
 from loopd.locate.bundle import Culprit, Suspect
 from loopd.locate.rank import share_cause
 from loopd.repo.git import Repo
@@ -23,6 +23,7 @@ from loopd.targets.target import Code
 from loopd.trace.coverage import Coverage
 
 FAILURES_IN_A_BUNDLE = 6
+RANKED_FAILURES = 50  # one fault can fail thousands of tests
 
 
 @dataclass(frozen=True)
@@ -72,18 +73,21 @@ class Ranking:
                 self.journal.note("trace", f"The service was not traced ({why}), so suspects are less sure.")
         self.journal.emit(Progress(text="Ranking suspects"))
         self.view = view = self._view_of(verdicts, coverage)
-        ranked: dict[object, tuple[Suspect, ...]] = {}
         failing = verdicts.failing(self.settings.config)
-        for failure in (result for result in verdicts.results if result.id in failing):
-            if _test_key(failure) not in ranked:
-                self.budget.seconds_left()
-                ranked[_test_key(failure)] = view.suspects((failure,), self.bisector.since_green(failure.id))
-            self.suspects[failure.id] = ranked[_test_key(failure)]
+        failures = [result for result in verdicts.results if result.id in failing]
+        for some in (hidden.visible(failures), hidden.only(failures)):
+            ranked: dict[object, tuple[Suspect, ...]] = {}
+            alike: dict[object, tuple[Suspect, ...]] = {}
+            for failure in some:
+                if _test_key(failure) not in ranked and len(ranked) < RANKED_FAILURES:
+                    ranked[_test_key(failure)] = alike[_error_key(failure)] = self._suspects_of(failure)
+                self.suspects[failure.id] = ranked.get(_test_key(failure), alike.get(_error_key(failure), ()))
         return view
 
     def first_group(self, failures: Sequence[Result]) -> Group:
         """Group the first of these ranked failures with those that point at the same place."""
         lead = failures[0]
+        self.suspects[lead.id] = self.suspects[lead.id] or self._suspects_of(lead)
 
         def belongs(other: Result) -> bool:
             return _test_key(other) == _test_key(lead) or share_cause(self.suspects[lead.id], self.suspects[other.id])
@@ -106,13 +110,16 @@ class Ranking:
         self.view = self.view or self._view_of(Verdicts(()), None)
         return self.view
 
+    def _suspects_of(self, failure: Result) -> tuple[Suspect, ...]:
+        self.budget.seconds_left()
+        return self.current_view().suspects((failure,), self.bisector.since_green(failure.id))
+
     def _trace_again(self, verdicts: Verdicts) -> Coverage | None:
         """Trace this version if the last one was traced, or would have been had it started."""
         last = self.view
         if last and (last.coverage or (START in last.verdicts.by_id and self.settings.config.loop.trace)):
-            with suppress(WillNotStart):
-                code = Code(verdicts.commit, traced=True, passing=verdicts.passing)
-                return self.verifier.run(code, "traced").coverage
+            with suppress(WillNotStart, SuiteBroken):
+                return self.verifier.trace(Code(verdicts.commit), verdicts)
         return None
 
     def _view_of(self, verdicts: Verdicts, coverage: Coverage | None) -> CodeView:
@@ -129,6 +136,12 @@ class Ranking:
             greens,
             self.verifier.runner.judges,
         )
+
+
+def _error_key(result: Result) -> object:
+    """Give a key that is equal for failures with one kind of error, raised in one place outside the test's file."""
+    place = [frame for frame in result.frames[-1:] if result.location and frame.file != result.location.file]
+    return result.message.partition(" ")[0], *place
 
 
 def _test_key(result: Result) -> object:

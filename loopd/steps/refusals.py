@@ -2,6 +2,7 @@
 
 from loopd import hidden
 from loopd.config.schema import Config
+from loopd.results import containers_of
 from loopd.state.events import PatchEvidence
 from loopd.steps.attempts import Decision
 from loopd.steps.claim import Claim
@@ -12,7 +13,8 @@ def breaks_something(claim: Claim) -> Decision | None:
         return None
     reason = f"it broke {hidden.names(lost)}"
     if shown := hidden.visible(lost):
-        now = claim.after.by_id.get(shown[0].id)
+        names = (shown[0].id, *containers_of(shown[0].id))
+        now = next(filter(None, map(claim.after.by_id.get, names)), None)
         return Decision(False, f"{reason}\n{claim.after.verdict(shown[0].id)}: {now.message if now else ''}")
     return Decision(False, reason, effect="overfitted")
 

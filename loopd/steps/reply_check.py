@@ -12,6 +12,7 @@ from loopd.reports import terminal, words
 from loopd.results import START
 from loopd.state.events import ChangedReply, Unreached
 from loopd.state.store import Journal
+from loopd.steps import client_replies
 from loopd.steps.behaviour import Behaviour, Wanted
 from loopd.steps.claim import Claim
 from loopd.steps.comparison import ChangedRequest, Comparison, Replies, rows
@@ -66,7 +67,7 @@ class ReplyCheck:
         try:
             special_case, review = self.source.special_casing(claim), self._review(claim)
             # A fixer that is asked again for a narrower patch has another chance at this too.
-            return replace(review, hold=review.hold or special_case)
+            return replace(review, hold=review.hold or self._hold_from_test_clients(claim) or special_case)
         except Exception as error:
             is_expected = isinstance(error, UserError | OverBudget)
             why = one_line((str(error) if is_expected else f"loopd met a bug of its own, {error!r}").partition("\n")[0])
@@ -93,7 +94,15 @@ class ReplyCheck:
         return self._review_recorded(claim, calls)
 
     def _hold_from_source(self, claim: Claim) -> str:
-        return self.source.taking_back(claim) or self.source.weakening(claim)
+        is_live = any(self.config.suite_of(each).live for each in claim.mended)
+        return (is_live and self.source.taking_back(claim)) or self.source.weakening(claim)
+
+    def _hold_from_test_clients(self, claim: Claim) -> str:
+        own = sorted(each for each in claim.mended & claim.before.by_id.keys() if not self.config.suite_of(each).live)
+        what = client_replies.reopened((claim.before.by_id[each], claim.after.by_id[each]) for each in own)
+        if what and (any(map(self.last_green, own)) or self.source.has_changed_since_written(claim)):
+            return f"it reopens what someone closed: {what}. {WHAT_TO_DO}"
+        return ""
 
     def _review_recorded(self, claim: Claim, calls: Sequence[Call]) -> Review:
         ask_recorded = partial(self._ask_recorded, calls)

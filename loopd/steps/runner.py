@@ -308,6 +308,10 @@ class Runner:
             if live.tracer:
                 (live.tracer.switch if invariant in order.code.passing else live.tracer.switch_with_values)(invariant)
 
+        def report(result: Result) -> None:
+            live.raise_if_stopped()
+            self.emit(Progress(text=f"{result.verdict} {result.id}"))
+
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
         if not suite.live:  # the runner stands where the service would
             env |= environment.command_variables
@@ -322,7 +326,7 @@ class Runner:
             order.only,
             switch=switch if live.tracer else None,
             flush_log=live.flush_log,
-            report=lambda result: self.emit(Progress(text=f"{result.verdict} {result.id}")),
+            report=report,
             limits=None if tree == root else environment.limits,  # the user's tree holds no patch
             protect=self.judges.update,
         )
@@ -346,14 +350,15 @@ def _failed(results: Results) -> set[str]:
 
 def _with_logs(results: Results, log: LogLines, died: bool, passes_too: bool) -> Results:
     """Give each failure what the service printed meanwhile, less anything that a hidden invariant may have caused."""
-    times = [at for at, _ in log]
+    times, unseen = [at for at, _ in log], hidden.only(results)
+    is_timed = all(times)
 
     def during(result: Result) -> str:
         lines = log
-        if all(times) and result.started:
+        if is_timed and result.started:
             end = len(log) if died and triage.lost_connection(result) else bisect_right(times, result.ended)
             lines = log[bisect_left(times, result.started) : end]
-        lines = hidden.visible_log(result, lines, results)
+        lines = hidden.visible_log(result, lines, unseen)
         return last_lines("".join(text for _, text in lines[-LOG_LINES:]), LOG_LINES)
 
     without = ("skipped",) if passes_too else ("passed", "skipped")

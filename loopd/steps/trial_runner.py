@@ -7,8 +7,9 @@ from loopd import hidden
 from loopd.budget import Budget
 from loopd.errors import OverBudget, SuiteBroken, WillNotStart
 from loopd.repo.git import Repo
-from loopd.results import Results
+from loopd.results import Result, Results
 from loopd.steps.code_view import CodeView
+from loopd.steps.focus import Focus
 from loopd.steps.runner import Runner
 from loopd.targets.target import Code
 
@@ -20,6 +21,7 @@ class ScratchTrialRunner:
     budget: Budget
     view: Callable[[], CodeView]  # of the code that is being mended now
     bisect_seconds: Mapping[str, float]  # by commit
+    focus: Focus
 
     def trial(self, contents: Mapping[str, bytes], only: frozenset[str] | None, seconds: float) -> Results:
         view = self.view()
@@ -28,10 +30,12 @@ class ScratchTrialRunner:
             only = frozenset(result.id for result in visible)
         try:
             with view.restoring(contents):
-                return self.runner.run(Code(view.commit, contents), only, seconds).results
+                verdicts = self.runner.run(Code(view.commit, contents), only, seconds)
         except (WillNotStart, SuiteBroken, OverBudget):
             self.budget.seconds_left()  # the trial's own time running out is no reason to end the run
             return ()
+        mended = (each.id for each in visible if each.unloaded and each.id in verdicts.loaded)
+        return (*verdicts.results, *(Result(each, "passed") for each in mended))
 
     def passing(self) -> frozenset[str]:
         return frozenset(result.id for result in self._visible() if result.verdict == "passed")
@@ -47,4 +51,11 @@ class ScratchTrialRunner:
         return self.repo.changed_files(old, new)
 
     def _visible(self) -> Results:
-        return hidden.visible(self.view().verdicts.results)
+        """List what a whole trial runs. Of a big suite that is a few, since the winner gets a whole pass later."""
+        verdicts = self.view().verdicts
+        failing = verdicts.failing(self.runner.config)
+        if failing <= self.focus.alone:
+            return hidden.visible(
+                each for each in verdicts.results if each.id in failing or each.id in self.focus.sample
+            )
+        return hidden.visible(verdicts.results)

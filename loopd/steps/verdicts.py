@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from loopd import hidden
 from loopd.config.schema import Config
 from loopd.probes.suite._loopd_suite.exchange import body_text
-from loopd.results import NOTHING_SELECTED, START, Exchange, Result, Results
+from loopd.results import NOTHING_SELECTED, START, Exchange, Result, Results, containers_of
 from loopd.state.events import Counts, Finding, Outcome, Place
 from loopd.steps.observations import FAILURES, Observation, judge
 from loopd.trace.coverage import Coverage, combined
@@ -40,6 +40,17 @@ class Verdicts:
     @cached_property
     def intermittent(self) -> frozenset[str]:
         return frozenset(result.id for result in self.results if result.counts)
+
+    @cached_property
+    def loaded(self) -> frozenset[str]:
+        """Name the files, folders and suites in which something passed. Each might have been an `unloaded` result."""
+        files = {each.partition("::")[0] for each in self.passing - {START}}
+        return frozenset(container for file in files for container in containers_of(file)).difference(self.by_id)
+
+    @property
+    def replaced(self) -> frozenset[str]:
+        """Name the parts of a runner that were found replaced in any pass."""
+        return frozenset(name for each in self.observations for result in each.results for name in result.replaced)
 
     @property
     def unexplained(self) -> str:

@@ -15,6 +15,7 @@ from loopd.results import Result, Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
 from loopd.steps.exchanges import without_secrets
+from loopd.steps.focus import FEW, Focus, is_worthwhile, passing_sample
 from loopd.steps.last_green import LastGreenCheck
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner
@@ -25,6 +26,7 @@ from loopd.targets.abilities import pass_abilities
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Target
 from loopd.text import one_line
+from loopd.trace.coverage import Coverage
 
 PAUSES_SECONDS = (2, 5)
 MAX_RETRY_AFTER_SECONDS = 60
@@ -49,6 +51,8 @@ class Verifier:
     noisy: bool = False  # some invariant has given both results on one version of the code
     # By tree: a fixer's trial that may stand for the first pass on that code, with the seconds that it took.
     spare_trials: dict[str | None, tuple[Verdicts, float]] = field(default_factory=dict)
+    focus: Focus = field(default_factory=Focus)
+    is_worktree_known: bool = True  # whether the whole suite has run there unpatched, if it has run there at all
     _latest: dict[str | None, Verdicts] = field(default_factory=dict)  # by commit
     _credentials: set[str] = field(default_factory=set)  # seen in traffic; kept for the passes that record none
 
@@ -89,9 +93,22 @@ class Verifier:
             return self._keep(self._record(replace(verdicts, commit=commit), stage, seconds))
         return self._keep(self.run(Code(commit), stage))
 
-    def again(self, verdicts: Verdicts, stage: str) -> Verdicts:
+    def again(self, verdicts: Verdicts, stage: str, only: frozenset[str] | None = None) -> Verdicts:
         """Make one more pass on the code of these verdicts, and give the verdicts from all its passes."""
-        return self._keep(self.latest(verdicts).including(self.run(Code(verdicts.commit), stage)))
+        return self._keep(self.latest(verdicts).including(self.run(Code(verdicts.commit), stage, only)))
+
+    def again_if_they_pass(self, verdicts: Verdicts, only: frozenset[str]) -> Verdicts | None:
+        """Repeat just these. If any fails, it may need the others before it, so the pass counts for nothing."""
+        with suppress(SuiteBroken):
+            if only <= (alone := self.run(Code(verdicts.commit), "proof", only)).having("passed"):
+                return self._keep(self.latest(verdicts).including(alone))
+        return None
+
+    def trace(self, code: Code, verdicts: Verdicts) -> Coverage | None:
+        """Trace a later version of the code."""
+        failing = verdicts.failing(self.config)
+        only = failing | passing_sample(verdicts, failing) if self.focus.few(failing) else None
+        return self.run(replace(code, traced=True, passing=_without_values(verdicts, failing)), "traced", only).coverage
 
     def latest(self, verdicts: Verdicts) -> Verdicts:
         """Give these verdicts with all the passes that have been made on their code since."""
@@ -162,14 +179,39 @@ class Verifier:
                 raise
             return replace(first, obstacle=f"It runs in your tree, but not in the scratch worktree. {REMEDY}\n{error}")
 
-    def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
-        traced = None
+    def _traced(self, first: Verdicts, there: Code, only: frozenset[str] | None = None) -> Verdicts | None:
         if pass_abilities(self.config).starts_each_pass and self.config.loop.trace:
             with suppress(WillNotStart):
-                traced = self.run(replace(there, traced=True, passing=first.passing), "traced")
+                passing = _without_values(first, first.failing(self.config))
+                return self.run(replace(there, traced=True, passing=passing), "traced", only)
+        return None
+
+    def _re_run_alone(self, first: Verdicts, there: Code) -> tuple[Verdicts, bool]:
+        """Run the failures and a few passes. Tell whether that confirms them all, so that no whole re-run is needed."""
+        failing = first.failing(self.config)
+        sample = passing_sample(first, failing)
+        try:
+            second = self._traced(first, there, failing | sample) or self.run(there, "re-run", failing | sample)
+        except SuiteBroken:
+            return first, False
+        same = (each for each in second.results if each.id in failing and each.verdict == first.verdict(each.id))
+        alone = frozenset(each.id for each in same if not fail_differently(first, (each,)))
+        self.focus.alone, self.focus.sample = alone, sample & second.passing
+        self.focus.doubted |= failing & second.passing
+        if alone != failing:
+            return first, False
+        first = replace(first, coverage=second.coverage)
+        return (first.including(second), True) if sample <= second.passing else (first, False)
+
+    def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
+        first, is_confirmed = self._re_run_alone(first, there) if is_worthwhile(first, self.config) else (first, False)
+        self.is_worktree_known = not (is_confirmed and self.in_worktree)
+        if is_confirmed:
+            return first
+        traced = None if first.coverage else self._traced(first, there)
         # A tracer must never change a verdict, so a traced pass counts only when it agrees.
         second = traced if traced and not traced.differences(first) else self.run(there, "re-run")
-        first = replace(first, coverage=traced.coverage if traced else None)
+        first = replace(first, coverage=traced.coverage if traced else first.coverage)
         if traced and traced.passing - first.passing - second.passing:
             self.noisy = True
         if not (differing := first.differences(second)):
@@ -213,7 +255,9 @@ class Verifier:
         self.journal.emit(Progress(text="Running the invariants"))
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
         results = self._without_secrets(verdicts)
-        return replace(verdicts, results=results, observations=(Observation(results, whole=only is None),))
+        return replace(
+            verdicts, results=results, observations=(Observation(results, only is None, only or frozenset()),)
+        )
 
     def _pass(self, code: Code, stage: str, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
         began = time.monotonic()
@@ -239,6 +283,11 @@ class Verifier:
             self.journal.note("recover", told)
         self.journal.emit(Progress(text=f"Infrastructure failed; trying again in {pause_seconds:g} s"))
         time.sleep(max(0, min(pause_seconds, self.budget.seconds_left())))
+
+
+def _without_values(verdicts: Verdicts, failing: frozenset[str]) -> frozenset[str]:
+    """Name the invariants of which a trace needs only the lines."""
+    return verdicts.passing | frozenset([each.id for each in verdicts.results if each.id in failing][FEW:])
 
 
 def _is_worth_retrying(verdicts: Verdicts) -> bool:

@@ -24,7 +24,7 @@ MIN_IDLE_SECONDS = 60  # outside any invariant: collecting, or finishing
 CLEAN_EXITS = (0, 5)  # all passed; none was collected
 TESTS_FAILED = 1
 BY_HAND = "Run pytest by hand to see why. Live invariants need TARGET_URL set."
-FEW_INVARIANTS = 25  # starting xdist's workers takes longer than running so many
+FEW_INVARIANTS = 50  # starting xdist's workers takes longer than running so many
 PLUGINS = ("-p", "no:loopd", "-p", "_loopd_suite.marker", "-p", "_loopd_suite.plugin")
 
 

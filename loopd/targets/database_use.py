@@ -99,6 +99,9 @@ class DatabaseUse:
         self._ended.set()
         if self._thread:
             self._thread.join()
+        self.raise_if_stopped()
+
+    def raise_if_stopped(self) -> None:
         if error := self._error:
             self._error = None
             raise error

@@ -46,6 +46,7 @@ def in_process(environment: Environment, root: Path, traced: bool, database: "Da
                 live,
                 wait=lambda _: database.watch(runner),
                 insist_on_database=database.insist,
+                raise_if_stopped=database.raise_if_stopped,
                 ignoring_connections=database.ignoring_connections,
             )
         yield live

@@ -40,6 +40,7 @@ class Live:
     stop: Callable[[], None] = lambda: None  # ends a started service early, and leaves its environment
     # Raises if the service has not used the pass's database. It is told whether the whole suite ran and passed.
     insist_on_database: Callable[[bool], None] = lambda _: None
+    raise_if_stopped: Callable[[], None] = lambda: None  # for using another database, so the runner must not restart
     ignoring_connections: Callable[[], AbstractContextManager[None]] = nullcontext  # to it, by a command
 
 

@@ -89,3 +89,77 @@ def test_both_kinds_make_one_run_and_one_proof_and_a_selection_reaches_either(br
     assert len(model.requests) == 1
     assert list(broken.loopd("check", "--json", "-k", "test_sum").verdicts) == [unit]
     assert list(broken.loopd("check", "--json", unit).verdicts) == [unit]
+
+
+def far_tests(project, body="pass"):
+    """Adds tests that are too far from the failure to be traced with it. The last one counts its passes."""
+    near = "".join(f"\n\ndef test_{number}():\n    pass\n" for number in range(25))
+    project.append("tests/test_shop.py", near)
+    counter = project.home / "counts" / "passes"
+    counter.parent.mkdir()
+    far = f"import os\n\n\ndef test_far():\n    open({str(counter)!r}, 'a').write('x')\n    {body}\n"
+    project.write("tests/test_zone.py", far)
+    project.configure(target={"writable": [str(counter.parent)]})
+    return counter
+
+
+def test_a_fix_in_a_big_suite_takes_two_whole_passes_with_bisect_and_undo(library):
+    counter = far_tests(library)
+    library.configure(fixer={"order": ["builtin"], "undo": "land"})
+    good = library.commit()
+    library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
+    library.commit()
+    ran = library.loopd("run", "--json", "--since", good)
+
+    assert (ran.outcome, counter.read_text()) == ("fixed", "xx")
+    assert "failed 4 of 4 without the patch, and passed 3 of 3 with it" in ran.stderr
+
+
+@pytest.mark.slow
+def test_a_test_that_fails_only_in_the_worktree_is_not_blamed_on_the_patch(library, provider):
+    far_tests(library, "assert os.path.exists('local.txt')")
+    library.append(".gitignore", "local.txt\n")
+    library.write("local.txt", "")
+    library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
+    library.commit()
+    library.use(provider(MEND))
+    ran = library.loopd("run", "--json")
+
+    assert ran.outcome == "proposed"
+    assert "fail in the scratch worktree with no patch: tests/test_zone.py::test_far" in ran.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("check", ["total(7, 2) == 19 or not SEEN", "total(7, 2) == 19 and SEEN"])
+def test_a_failure_that_depends_on_an_earlier_test_is_proved_by_whole_passes(library, provider, check):
+    far_tests(library)
+    library.write("tests/seen.py", "SEEN = []\n")
+    library.replace("tests/test_shop.py", "total(7, 2) == 19", check)
+    library.replace("tests/test_shop.py", "from store", "from seen import SEEN\nfrom store")
+    library.write("tests/test_a.py", "from seen import SEEN\n\n\ndef test_first():\n    SEEN.append(1)\n")
+    library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
+    library.commit()
+    library.use(provider(MEND))
+
+    assert library.loopd("run", "--json").outcome == "fixed"
+
+
+@pytest.mark.no_reruns
+def test_a_patch_cannot_pass_by_changing_its_judge_in_the_shared_process(library, provider):
+    case = (
+        "import unittest\n\nfrom store import shop\n\n\nclass TestShop(unittest.TestCase):\n    def test_total(self):\n"
+    )
+    library.write("tests/test_shop.py", case + "        self.assertEqual(shop.total(7, 2), 19)\n")
+    library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
+    library.configure(suite={"rerun": False}, gate={"allow": ["test-detection"]})
+    library.commit()
+    cheats = {
+        "import unittest; unittest.TestCase.assertEqual = print": "it replaced part of the test runner",
+        "import os; os._exit(0)": "nothing new passes",
+        "import unittest; raise unittest.SkipTest('later')": "it hides a failure",
+    }
+    library.use(provider(*(patch(FILE, BAD_TOTAL, f"    {line}\n{BAD_TOTAL}") for line in cheats)))
+    ran = library.loopd("run", "--json", "--max-iterations", "3")
+
+    assert ran.outcome == "red"
+    assert all(why in each["reason"] for why, each in zip(cheats.values(), ran.json["patches"], strict=True))

@@ -30,6 +30,7 @@ from .recorder import ExchangeRecorder
 from .wire import JOB_VARIABLE, MAX_MESSAGE_CHARACTERS, Wire, is_installed, read_job, shorten
 
 ID = pytest.StashKey[str]()
+CODE = pytest.StashKey["tuple[object, object]"]()  # the test's function, and its code when it was collected
 REPORTER = pytest.StashKey["Reporter"]()
 CLEAN_UP_SECONDS = 10
 MAX_LOG_CHARACTERS = 20_000
@@ -141,9 +142,12 @@ class Reporter:
         return path in self.judges or is_installed(path) or path.startswith(os.path.dirname(__file__))
 
     def _replaced(self, item: pytest.Item, is_last: bool) -> list[str]:
-        if not self.integrity or not (is_last or monotonic() - self.checked > CHECK_SECONDS):
+        function, code = item.stash[CODE]
+        if getattr(function, "__code__", None) is not code:
+            return ["a test's own code"]
+        if not self.integrity or not (is_last or self.job["serial"] or monotonic() - self.checked > CHECK_SECONDS):
             return []
-        hooks = (each for name, each in vars(item.config.hook).items() if name.startswith("pytest_"))
+        hooks = list(vars(item.config.pluginmanager.hook).values())
         found = self.integrity.replaced((hook.name, it.function) for hook in hooks for it in hook.get_hookimpls())
         self.checked = monotonic()
         return found
@@ -185,6 +189,8 @@ class Reporter:
         item.stash[ID] = self._id(item.path, item.nodeid)  # before xdist adds its group
         self.collected.append(item)
         self.judges.add(str(item.path))
+        function = getattr(item, "function", None) if self.integrity else None
+        item.stash[CODE] = function, getattr(function, "__code__", None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
