@@ -110,7 +110,7 @@ def _with_loopd(bug: RealBug, project: Project, provider: dict[str, object]) -> 
     kept = {each["status"]: each for each in result["patches"]}
     spent = {
         "outcome": result["outcome"],
-        "requests": sum(call["result"] != "trial" for call in result["provider_calls"]),
+        "requests": sum(call["result"] != "trial" for call in result["provider_calls"]),  # a command's starts
     }
     if "proposed" in kept:
         row = _judged(bug, repo, "proposed", first, result["branch"])

@@ -244,7 +244,7 @@ class Behaviour:
         self._passes[self._key(code)].append(samples)
 
     def _open(self, code: Code, side: int, script: Script, traced: bool = False) -> ServedCode:
-        served = Code(self._commit(code), code.overlay, traced=traced and self._config.loop.trace)
+        served = replace(code, commit=self._commit(code), traced=traced and self._config.loop.trace)
 
         def start(stack: ExitStack) -> tuple[Live, Replay]:
             self._budget.seconds_left()

@@ -46,7 +46,7 @@ class ProviderTrials:
             after = self._patched(group, contents)
             if stopped := [each for each in after.results if each.id in STAND_INS and each.verdict != "passed"]:
                 return TrialReport(redactor, problem=stopped[0].message)
-            changes, statuses = self._compare(before, after, requests)
+            changes, statuses = self._compare(before, after, requests, history=not view.hidden_files)
         except (WillNotStart, SuiteBroken) as error:
             return TrialReport(redactor, problem=error.problem)
         except CannotJudge as error:
@@ -111,17 +111,19 @@ class ProviderTrials:
                 compiled.unlink()
         visible = frozenset(each.id for each in hidden.visible(view.verdicts.results))
         only = visible if visible.difference(STAND_INS) else None  # a service that does not start has shown none
-        verdicts = self.verifier.observe(Code(_commit(view, {**contents, **emptied}), logged=True), only)
+        code = Code(_commit(view, {**contents, **emptied}), logged=True, reads_history=False)
+        verdicts = self.verifier.observe(code, only)
         return replace(verdicts, results=hidden.visible(verdicts.results))
 
     def _compare(
-        self, before: Verdicts, after: Verdicts, requests: Sequence[ExtraRequest]
+        self, before: Verdicts, after: Verdicts, requests: Sequence[ExtraRequest], history: bool
     ) -> tuple[tuple[ChangedReply, ...] | None, list[str]]:
         """Give the changed replies, and the status that each of the fixer's own requests got from both versions."""
         olds, calls = self.recorded.passes(before, 0), after.calls()
         if requests and self.behaviour:
             wanted = Wanted(requests, "your requests")
-            found = self.behaviour.compare(Code(before.commit), Code(after.commit), calls, 0, wanted)
+            old, new = (Code(each.commit, reads_history=history) for each in (before, after))
+            found = self.behaviour.compare(old, new, calls, 0, wanted)
             sides = ([found.confirmation.samples(side, step) for side in (OLD, NEW)] for step in found.extras.steps)
             return found.changes, [
                 f"{new[0].request.method} {new[0].request.path}: {old[0].status} -> {new[0].status}"

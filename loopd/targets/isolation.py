@@ -187,7 +187,9 @@ class Isolation:
             placeholders = placeholders | self._fresh_database(stack, version)
         environment = self.shell.unconfined_environment(tree, url, **placeholders)
         if confined:
-            environment = with_dependencies(self.sandbox.around(environment), self.workspace.scratch())
+            environment = with_dependencies(
+                self.sandbox.around(environment), self.workspace.scratch(), code.reads_history
+            )
         else:
             self.sandbox.make_writable()
         environment = self._with_its_database_only(stack, environment)

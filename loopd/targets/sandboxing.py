@@ -193,7 +193,7 @@ class Sandbox:
         return str(self.settings.project / os.path.expanduser(entry)) if "/" in entry and entry[0] != "@" else entry
 
 
-def with_dependencies(environment: Environment, scratch: "Scratch") -> Environment:
+def with_dependencies(environment: Environment, scratch: "Scratch", history: bool = True) -> Environment:
     """Allow what the worktree takes from outside: package caches, its links, generated modules and git's objects."""
     if environment.limits is None:
         return environment
@@ -203,7 +203,7 @@ def with_dependencies(environment: Environment, scratch: "Scratch") -> Environme
     modules = readable.generated_modules(repo.root, untracked.modes)
     linked = [(repo.root / link).resolve() for link in untracked.links]
     git, variables = readable.of_git(repo.common_dir, scratch.git_dir, scratch.root.with_name(".git-stand-in"))
-    limits = environment.limits.also_reading(*modules, *linked, *git)
+    limits = environment.limits.also_reading(*modules, *linked, *(git if history else ()))
     limits = replace(limits, listable=(*limits.listable, *{module.parent for module in modules}))
     limits = replace(limits, writable=(*limits.writable, *scratch.writable()))
     return replace(environment, limits=limits).with_variables(**variables)

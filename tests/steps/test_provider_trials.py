@@ -44,6 +44,7 @@ def test_a_model_reads_tests_and_sees_what_it_broke_but_nothing_hidden(shop, pro
     shop.write("tests/test_listed.py", "def test_greeting():\n    assert 'Zebedee'\n")
     shop.configure(suite={"hidden": ["invariants/test_unseen.py"]}, gate={"protected": ["test_listed.py"]})
     prints = '    print("SAW", [each.read_text(errors="ignore") for each in Path().glob("inv*/**/*unseen*")])\n'
+    prints += '    print("GIT", any(Path(Path(".git").read_text().split()[1]).parents[1].glob("objects/*/*")))\n'
     edits = [
         patch("shop.py", BAD_TOTAL, f"    from pathlib import Path\n{prints}{BAD_TOTAL}"),
         patch("shop.py", GREETS, '    return "Welcome"'),
@@ -61,6 +62,7 @@ def test_a_model_reads_tests_and_sees_what_it_broke_but_nothing_hidden(shop, pro
     ]
     assert f"broken (failed): {GREETING}\nstill failed: {TOTAL}" in told(server, 2)
     assert "SAW ['']" in told(server, 2)
+    assert "GIT False" in told(server, 2)
     assert "is protected" in told(server, 3)
     assert "Zebedee" not in server.requests[-1].prompt
     assert "test_unseen" not in server.requests[-1].prompt
