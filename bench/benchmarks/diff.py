@@ -22,7 +22,12 @@ REWRITES = {"renames": rewrites.renames, "moves": rewrites.moves, "comments": re
 FILES = 25  # that one harmless commit edits, at most
 IMPORT = re.compile(r"\s*(?:$|import |from \S+ import |.* = require\()")
 # The hunks at these bugs' lines are no fix without other parts of their release.
-NOT_SEPARABLE = ("xandikos/until-a-date", "s3rver/unquoted-checksums", "s3rver/error-title", "s3rver/rules-before-index")
+NOT_SEPARABLE = (
+    "xandikos/until-a-date",
+    "s3rver/unquoted-checksums",
+    "s3rver/error-title",
+    "s3rver/rules-before-index",
+)
 
 
 def _with_a_model(figure: Callable[[list[Row]], str]) -> Callable[[list[Row]], str]:

@@ -48,7 +48,7 @@ def again(replies: Iterable[Quote], unreached: Iterable[QuotedCode]) -> str:
         [
             _as_many_as_fit(replies, CALLS_CHARS, CALL_CHARS // 4),
             _as_many_as_fit(unreached, CALLERS_CHARS, CALLERS_CHARS // 3),
-            "No request has run those changed lines. Give further requests that do. They are sent after your earlier "
+            "None of your requests has run those changed lines. Give more that do. They are sent after your earlier "
             'ones, and may refer to them. If no request can, answer {"requests": []}.',
         ]
     )

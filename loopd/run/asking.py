@@ -17,8 +17,9 @@ from loopd.reports import request_prompt, words
 from loopd.reports.quoting import Quote, QuotedCode
 from loopd.run.context import Context
 from loopd.run.questions import Questions
-from loopd.state.events import Progress
+from loopd.state.events import FileLines, Progress
 from loopd.steps.comparison import Comparison
+from loopd.steps.unreached import united
 from loopd.text import one_line
 from loopd.traffic.calls import Headers
 from loopd.traffic.compare import Sample
@@ -53,7 +54,7 @@ class Asker:
 
     def ask(self, found: Comparison) -> tuple[Sequence[ExtraRequest], str]:
         """Give the next requests and their source, or none if there is nothing more to ask."""
-        if not found.files or (self._turns and not found.unreached) or len(self._turns) >= 2 * MAX_QUESTIONS:
+        if not found.files or (self._turns and not self._missed(found)) or len(self._turns) >= 2 * MAX_QUESTIONS:
             return (), ""
         samples = [*found.script.recorded, *found.first_replies.values()]
         self._redactor = self._redactor.also(set().union(*map(_secrets_in, samples)))
@@ -68,6 +69,13 @@ class Asker:
         self._turns += [question, answer.model_dump_json()]
         self._last = requests
         return requests, f"{self._questions.last_try.provider if self._questions.last_try else 'a provider'}'s requests"
+
+    def _missed(self, found: Comparison) -> Sequence[FileLines]:
+        """Give the changed lines that no request has run, or all of them if only the suite's calls have run any."""
+        if found.unreached or any(found.distances.get(step) == 0 for step in found.extras.steps):
+            return found.unreached
+        ran = united(lines for each in found.coverage.values() for lines in each.lines.values())
+        return [FileLines(file=file, lines=tuple(rows)) for file, rows in found.views[NEW].cause(ran).items()]
 
     def _answer(self, question: str) -> ChosenRequests | None:
         about = "the lines that no request ran" if self._turns else "the change"
@@ -105,7 +113,7 @@ class Asker:
         replies = (Quote("You sent", self._exchange(found, step, found.first_replies[step], False)) for step in sent)
         unreached = (
             self._code(found, each.file, first - LINES_AROUND, last + LINES_AROUND, f"not run: {first} to {last}")
-            for each in found.unreached
+            for each in self._missed(found)
             if not is_secret_file(each.file)
             for first, last in words.line_runs(each.lines)
         )
@@ -114,7 +122,9 @@ class Asker:
     def _source(self, found: Comparison, file: str) -> str:
         return text_of(self._context.repo.file(found.codes[NEW].commit or "", file) or b"")
 
-    def _code(self, found: Comparison, file: str, first: int, last: int, note: str = "leads to it") -> QuotedCode:
+    def _code(
+        self, found: Comparison, file: str, first: int, last: int, note: str = "uses the changed code"
+    ) -> QuotedCode:
         lines, first = self._redactor.text(self._source(found, file)).split("\n"), max(first, 1)
         return QuotedCode(file, first, "\n".join(lines[first - 1 : last]), note=note)
 

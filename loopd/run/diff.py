@@ -89,6 +89,7 @@ class _Diff:
         self._wanted = Wanted(options.requests, AGENTS_REQUEST if options.for_an_agent else USERS_REQUEST)
         self._only: frozenset[str] | None = None  # the visible invariants, where the others must stay out
         self._mask: Callable[[str], str] = str
+        self._changed: list[ChangedRequest] = []
         self._report = DiffReport(self._commit)
 
     def run(self) -> DiffReport:
@@ -96,7 +97,7 @@ class _Diff:
         if self._context.repo.same_code(self._commit, self._context.workspace.base.commit):
             self._note("The working tree holds the same code as that commit.")
         try:
-            if self._context.abilities.runs_many_versions:
+            if abilities(self._context.config.target).runs_many_versions:
                 self._compare_replayed()
             else:
                 self._compare_recorded()
@@ -116,16 +117,20 @@ class _Diff:
 
             asker = Asker(self._context, lambda text: self._mask(text))
             wanted = replace(wanted, ask=asker.ask)
-        calls: Sequence[Call] = ()
-        with suppress(_NoSuite), self._context.runner(Selection()) as runner:
+        with self._context.runner(Selection()) as runner:
             verdicts = self._record(runner, self._new)
-            calls = self._calls(verdicts)
+            calls = own = self._calls(verdicts)
             # An invariant that fails stops short, so the old version may see more of its calls.
             if verdicts.having("failed", "timeout", "infra"):
                 with suppress(WillNotStart):  # the comparison says so, with the version's name
-                    calls = max(calls, self._calls(runner.record(self._old, self._only, todays_suite=True)), key=len)
-        found = self._behaviour.compare(self._old, self._new, calls, NEIGHBOURS, wanted, thorough=True)
-        self._take(found, calls)
+                    calls = max(calls, self._calls(self._record(runner, self._old)), key=len)
+            found = self._behaviour.compare(self._old, self._new, calls, NEIGHBOURS, wanted, thorough=True)
+            self._take(found, calls)
+            # Only the suite itself can send what the replay could not, such as a request that it signs.
+            if not found.stopped_by and (routes := {step.route for step in found.not_reproduced()}):
+                changed = self._compare_passes(runner, own)
+                shown = {each.step.route for each in found.changed}
+                self._add(each for each in changed if each.step.route in routes - shown)
         if asker:
             self._note(*asker.notes)
             self._doubt(*asker.doubts)
@@ -135,31 +140,32 @@ class _Diff:
             self._note(*notes)
 
     def _compare_recorded(self) -> None:
-        """Run the suite on each version in turn, so that data which piles up is noise in both."""
-        context, calls = self._context, tuple[Call, ...]()
-        changed: Sequence[ChangedRequest] = ()
+        context = self._context
         self._note(f"The target is not disposable, so no variation of the suite's requests was sent. {_SET_DISPOSABLE}")
-        with suppress(_NoSuite), context.runner(Selection()) as runner:
-            recorded = RecordedReplies(runner, context.journal.redactor, self._behaviour.folders)
+        with context.runner(Selection()) as runner:
             first = self._record(runner, replace(self._new, traced=context.config.loop.trace))
-            calls = self._calls(first)
-            olds, news = list[tuple[Call, ...]](), [calls]
-            while calls and len(olds) < PASSES_TO_SEE_NOISE and (changed or not olds):
-                news += [self._calls(self._record(runner, self._new))] if olds else []
-                olds.append(self._calls(self._record(runner, self._old)))
-                changed = recorded.compare(olds, news)
-            changed = [each for each in changed if each.fields]
-            self._report = self._report._replace(changes=rows(changed), requests=len(calls))
-            if calls and not any(call.reply and call.reply.status < 500 for call in (*calls, *olds[0])):
-                self._doubt(gaps.ONLY_SERVER_ERRORS)
-            elif calls and not olds[0]:
-                self._doubt("The suite sent the old version no request.")
-            if first.coverage:
-                _, views = self._behaviour.changed_code(self._old, self._new)
-                unreached, untraced = find_unreached(views, {NEW: first.coverage})
-                self._report = self._report._replace(unreached=unreached, untraced=untraced)
+            if calls := self._calls(first):
+                self._add(self._compare_passes(runner, calls))
+                self._report = self._report._replace(requests=len(calls))
+        if first.coverage:
+            _, views = self._behaviour.changed_code(self._old, self._new)
+            unreached, untraced = find_unreached(views, {NEW: first.coverage})
+            self._report = self._report._replace(unreached=unreached, untraced=untraced)
         if self._wanted.requests:
-            self._take(self._behaviour.compare_reads(self._old, self._new, calls, self._wanted), (), changed)
+            self._take(self._behaviour.compare_reads(self._old, self._new, calls, self._wanted), ())
+
+    def _compare_passes(self, runner: Runner, first: tuple[Call, ...]) -> list[ChangedRequest]:
+        """Run the suite on each version in turn, so that data which piles up is noise in both."""
+        recorded = RecordedReplies(runner, self._context.journal.redactor, self._behaviour.folders)
+        olds, news = [self._calls(self._record(runner, self._old))], [first]
+        if not olds[0]:
+            self._doubt("The suite sent the old version no request.")
+        elif not any(call.reply and call.reply.status < 500 for call in (*first, *olds[0])):
+            self._doubt(gaps.ONLY_SERVER_ERRORS)
+        while (changed := recorded.compare(olds, news)) and len(olds) < PASSES_TO_SEE_NOISE:
+            news.append(self._calls(self._record(runner, self._new)))
+            olds.append(self._calls(self._record(runner, self._old)))
+        return [each for each in changed if each.fields]
 
     def _record(self, runner: Runner, code: Code) -> Verdicts:
         """Record today's invariants. For a model or an agent, leave the hidden ones out, with all that they store."""
@@ -173,15 +179,13 @@ class _Diff:
             if code is self._old or not (self._options.ask or self._options.requests):
                 raise
             self._note(f"No invariant ran: {one_line(error.problem.partition(chr(10))[0])}")
-            raise _NoSuite from None
+            return Verdicts((), code.commit)
         if before := verdicts.by_id.get(BEFORE):
             raise CannotJudge(before.message, f"Try {BEFORE} by hand.")
         if self._keeps_hidden_out and self._only is None and hidden.only(verdicts.results):
             self._only = frozenset(result.id for result in hidden.visible(verdicts.results))
             self._mask = _mask_for(verdicts.calls())
-            if not self._only:
-                raise _NoSuite
-            return self._record(runner, code)
+            return self._record(runner, code) if self._only else Verdicts((), code.commit)
         return verdicts
 
     @property
@@ -191,25 +195,29 @@ class _Diff:
     def _calls(self, verdicts: Verdicts) -> tuple[Call, ...]:
         return hidden.visible(verdicts.calls()) if self._keeps_hidden_out else verdicts.calls()
 
-    def _take(self, found: Comparison, calls: Sequence[Call], earlier: Sequence[ChangedRequest] = ()) -> None:
+    def _take(self, found: Comparison, calls: Sequence[Call]) -> None:
         """Add a comparison to the report, which may hold what the suite's own passes showed."""
         report, (unreached, untraced) = self._report, found.reach
         if report.requests:
             left = {each.file: each.lines for each in report.unreached}
             both = ((each.file, tuple(sorted({*each.lines} & {*left.get(each.file, ())}))) for each in unreached)
             unreached = tuple(Unreached(file=file, lines=lines) for file, lines in both if lines)
-        later = (replace(each, group=-1 - each.group) for each in earlier)
         self._report = report._replace(
-            changes=rows([*found.changed, *later]),
             unreached=unreached,
             untraced=untraced,
             requests=report.requests + found.confirmation.compared,
         )
+        self._add(found.changed)
         self._note(*gaps.left_out(found, calls))
         if found.stopped_by:
             self._stopped(found.stopped_by)
         else:
             self._doubt(*gaps.doubts(found))
+
+    def _add(self, changed: Iterable[ChangedRequest]) -> None:
+        taken = max((each.group + 1 for each in self._changed), default=0)
+        self._changed += [replace(each, group=taken + each.group) for each in changed]
+        self._report = self._report._replace(changes=rows(self._changed))
 
     def _stopped(self, stop: OverBudget | Interrupted) -> None:
         signal = stop.signal_number if isinstance(stop, Interrupted) else None
@@ -221,10 +229,6 @@ class _Diff:
 
     def _doubt(self, *doubts: str) -> None:
         self._report = self._report._replace(doubts=(*self._report.doubts, *doubts))
-
-
-class _NoSuite(Exception):
-    """There is no invariant to record, so only the other requests are sent."""
 
 
 def _old_commit(context: Context, ref: str | None) -> str:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from loopd import hidden
 from loopd.budget import Budget
@@ -17,11 +18,12 @@ from loopd.languages import role_of
 from loopd.patch.protected import Protection
 from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
-from loopd.results import BEFORE
+from loopd.results import BEFORE, Selection
 from loopd.state.events import Progress
 from loopd.state.store import Journal
 from loopd.steps.comparison import ChangedRequest, Comparison, Replies
 from loopd.steps.served_code import ServedCode
+from loopd.suites.protected_files import protected_files
 from loopd.targets.abilities import abilities
 from loopd.targets.shell import Shell, expand
 from loopd.targets.target import Code, Live, Target
@@ -287,16 +289,24 @@ class Behaviour:
         }
         return {file: pair for file, pair in contents.items() if pair[0] != pair[1]}
 
+    @cached_property
+    def _protection(self) -> Protection:
+        """Tell the suites' files from the service's. The paths of a suite that is not live may hold both."""
+        config, project = self._config, self._settings.from_root()
+        live = (path for suite in config.all_suites.values() if suite.live for path in suite.paths)
+        paths = {posixpath.join(project, path) for path in (*hidden.paths(config), *live)}
+        if hidden.paths(config) or config.has_in_process_suite:
+            files = self._repo.modes(self._workspace.base.commit)
+            found = protected_files(config, Selection(), self._repo.root, self._settings.project, files)
+            paths |= found.hidden_files | (found.own if config.has_in_process_suite else set())
+        return Protection(paths, ())
+
     def _of_the_service(self, files: Iterable[str]) -> list[str]:
-        project, suites = self._settings.from_root(), self._config.all_suites.values()
-        # The paths of a suite that is not live may hold the service too.
-        paths = [*hidden.paths(self._config), *(path for suite in suites if suite.live for path in suite.paths)]
-        protection = Protection((posixpath.join(project, path) for path in paths), ())
         return [
             file
             for file in files
             if role_of(file) != "prose"
-            if protection.why(file) is None or posixpath.basename(file) in _TOLD_OF
+            if self._protection.why(file) is None or posixpath.basename(file) in _TOLD_OF
         ]
 
     def _file_finder(self, code: Code) -> Callable[[Collection[str]], Mapping[str, bytes]]:

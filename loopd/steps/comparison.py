@@ -60,8 +60,8 @@ class ChangedRequest:
         if _has_failed(new) and not _has_failed(old):
             return "crash"
         opened = access.reopened(*self.replies)
-        is_new_and_public = "/status" in opened and old.status in (404, 405) and not access.credentials(self.request)
-        if is_new_and_public or access.lets_in(*self.replies):
+        is_new_route = "/status" in opened and old.status in (404, 405) and "{id}" not in self.step.route
+        if (is_new_route and not access.credentials(self.request)) or access.lets_in(*self.replies):
             return "opened"
         if any(each.startswith("/body") for each in opened) and not _has_failed(old):
             return "exposed"

@@ -180,7 +180,8 @@ class Confirmation:
         differing = [step for step in self.differing() if step.role == "neighbour"]
         is_thorough = self._least == THOROUGH_RUNS
         samples = [len(self.samples(OLD, step)) + len(self.samples(NEW, step)) for step in differing]
-        if self._is_isolated or not differing or (is_thorough and max(samples) < 3):  # noise is not yet known
+        may_be_noise = max(samples, default=0) < 3 and not all(map(self.is_likely, differing))
+        if self._is_isolated or not differing or (is_thorough and may_be_noise):
             return
         diverging = {step.episode for step in differing if self._diverges(step)}
         self._has_extras_apart = any(step.role == "extra" and self._diverges(step) for step in self.differing())

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.project import TOTAL, until
+from tests.support.provider import patch
 
 UNCALLED = """
 
@@ -85,9 +86,10 @@ def test_an_old_version_that_does_not_start_or_a_suite_without_requests_is_an_er
     assert "made no request" in ran.stderr
 
 
-def test_with_no_suite_a_sequence_of_requests_is_compared_and_its_old_reply_is_kept(shop):
-    shop.configure(target={"disposable": True})
+def test_with_no_live_suite_a_sequence_of_requests_is_compared_and_its_old_reply_is_kept(shop):
+    shop.configure(target={"disposable": True}, suites={"unit": {"paths": ["tests"], "live": False}})
     shop.git("rm", "-r", "invariants")
+    shop.write("tests/test_unit.py", "def test_sum():\n    assert 1 + 1 == 2\n")
     shop.append("shop.py", "\n\ndef order():\n    return {'id': 12, 'note': None}\n")
     shop.commit()
     shop.replace("shop.py", "quantity >= 10", "quantity > 12")
@@ -161,3 +163,46 @@ def test_an_interrupt_gives_what_was_found_and_says_that_it_is_partial(shop):
     assert running.returncode == 130
     assert all(text in out for text in ("/body/value: 5 -> 6", "partial, since it was interrupted"))
     assert not shop.processes()
+
+
+@pytest.mark.no_reruns
+def test_a_patchs_requests_join_its_comparison(shop, provider):
+    shop.configure(loop={"compare": "report"})
+    shop.configure(target={"disposable": True})
+    shop.append("shop.py", "\n\ndef quote():\n    return total(100, 1)\n")
+    shop.break_total()
+    line = "def total(price, quantity):\n    return price * quantity {} shipping_fee(quantity)"
+    mend = patch("shop.py", line.format("-"), line.format("+"))
+    shop.use(provider({**mend, "requests": [{"method": "GET", "path": "/quote"}]}))
+    shop.commit()
+    [tried] = shop.loopd("run", "--json").json["patches"][:1]
+    assert ("/quote", "the patch's requests") in [(each["path"], each["source"]) for each in tried["changes"]]
+
+
+@pytest.mark.slow
+def test_a_signed_request_is_inconclusive_unless_the_suites_own_passes_show_a_change(shop):
+    shop.configure(target={"disposable": True})
+    signed = """
+NONCE = __import__("random").randrange(10**6)
+
+
+def nonce():
+    return NONCE
+
+
+def balance(signature):
+    assert signature == NONCE * 3
+    return 10
+"""
+    shop.append("shop.py", signed)
+    shop.append(
+        "invariants/test_shop.py", '\n\ndef test_signed():\n    assert call("balance", signature=call("nonce") * 3)\n'
+    )
+    shop.commit()
+    ran = shop.loopd("diff", "HEAD", "--json")
+    assert (ran.code, ran.outcome) == (3, "inconclusive")
+    assert "GET /balance, got 200 in the suite, and 500" in ran.json["message"]
+
+    shop.replace("shop.py", "return 10", "return 11")
+    [change] = shop.loopd("diff", "HEAD", "--json").json["changes"]
+    assert change["fields"] == [{"at": "/body/value", "before": 10, "after": 11}]
