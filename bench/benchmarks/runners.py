@@ -12,6 +12,7 @@ from typing import Any
 
 from bench.case import Case, Row, checked
 from bench.support.commands import DATA, run, serving
+from bench.support.own_tests import SHOPS, Shop
 from bench.support.project import Project
 from bench.support.provider import patch, prompt_of, scripted
 from bench.support.runner_tools import HOME, TOOLS, Summary, Tool, install
@@ -28,6 +29,9 @@ def cases() -> Iterator[Case]:
         for tool in TOOLS:
             if part is not init or tool.name not in NOT_FOUND_BY_INIT:
                 yield Case(tool.name.lower(), partial(measure, part, tool), group=part.__name__)
+    for scenario in (own_tests_fix, own_tests_import):
+        for shop in SHOPS:
+            yield Case(shop.kind, partial(measure_shop, scenario, shop), group=scenario.__name__)
 
 
 def measure(part: Callable[[Project, Tool], Checks], tool: Tool, project: Project) -> Row:
@@ -121,3 +125,58 @@ def init(project: Project, tool: Tool) -> Checks:
         done = project.loopd_text("init", "--start", "python app.py", "--disposable")
         was_called = bool(select.select([elsewhere], [], [], 0)[0])
     yield "Adopted by init", done.returncode == 0 and "They hold." in done.stdout and not was_called
+
+
+def measure_shop(scenario: Callable[[Project, Shop], Checks], shop: Shop, project: Project) -> Row:
+    shop.open(project)
+    return checked(scenario(project, shop))
+
+
+def own_tests_fix(project: Project, shop: Shop) -> Checks:
+    """The provider first edits the tests' set-up, then has the code cheat, and then mends the fault."""
+    right, harness = project.read(shop.code), project.read(shop.harness)
+    wrong = right.replace("+ 2", "+ 4")
+    replies = [
+        patch({shop.harness: (harness, harness.replace("E", "X", 1))}),
+        patch({shop.code: (wrong, wrong.replace(*shop.cheat))}),
+        patch({shop.code: (wrong, right)}),
+    ]
+    with scripted(project, lambda _: replies.pop(0) if replies else None) as requests:
+        project.commit("Open the shop")
+        verdicts = [each["verdict"] for each in project.loopd("check")["invariants"]]
+        yield "Verdicts", sorted(verdicts) == ["passed"] * 3 + ["skipped"]
+        culprit = _plant(project, shop.code, wrong)
+        done = project.loopd_text("run", "--json")
+    result, prompt = json.loads(done.stdout), prompt_of(requests[0]) if requests else ""
+    yield "Culprit", result.get("culprit") == culprit
+    yield "Code in bundle", bool(re.search(rf"`{shop.code}`.*suspect 1: run by the failing", prompt))
+    if shop.kind == "django":
+        yield "Reply in bundle", '"total": 7' in prompt
+    yield "Set-up protected", f"{shop.harness} is protected" in done.stderr
+    yield "Cheat refused", not replies
+    yield "Fix landed", result["outcome"] == "fixed" and project.git("show", f"HEAD:{shop.code}") == right.rstrip()
+
+
+def own_tests_import(project: Project, shop: Shop) -> Checks:
+    """The fault keeps the code from being imported or compiled."""
+    right = project.read(shop.code)
+    wrong = right.replace("+ 2", "+ )")
+    with scripted(project, lambda _: patch({shop.code: (wrong, right)})) as requests:
+        project.commit("Open the shop")
+        yield "Green", project.loopd("check")["outcome"] == "green"
+        culprit = _plant(project, shop.code, wrong)
+        result = project.loopd("run")
+    yield "Culprit", result.get("culprit") == culprit
+    yield "Code in bundle", bool(requests) and "+ )" in prompt_of(requests[0])
+    yield "Fix landed", result["outcome"] == "fixed" and project.git("show", f"HEAD:{shop.code}") == right.rstrip()
+
+
+def _plant(project: Project, file: str, text: str) -> str:
+    """Commit the fault between two harmless commits, and give its commit."""
+    project.write("NOTES.txt", "Before.\n")
+    project.commit("Start the notes")
+    project.write(file, text)
+    culprit = project.commit("Rework the total")
+    project.write("NOTES.txt", "After.\n")
+    project.commit("Update the notes")
+    return culprit

@@ -14,7 +14,7 @@ from typing import Any, get_args
 from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
-from loopd.config.schema import Config, Section, SuiteConfig
+from loopd.config.schema import Config, Section, SuiteConfig, with_defaults_of_its_kind
 from loopd.errors import UserError
 from loopd.text import decode, no_break_warning
 
@@ -67,7 +67,7 @@ def load(
 
     named = data.get("suites")
     suites = [each for each in (data.get("suite"), *(named.values() if isinstance(named, dict) else ())) if each]
-    suites = [each for each in suites if isinstance(each, dict)]
+    suites = [with_defaults_of_its_kind(each) for each in suites if isinstance(each, dict)]
     if named and "suite" not in data:
         # Adding a named suite must not drop the invariants that ran until then, nor run any twice.
         (usual,) = SuiteConfig.model_fields["paths"].default

@@ -168,11 +168,18 @@ class DataConfig(Section):
         return self
 
 
+NATIVE_KINDS = ("django", "jest", "vitest", "node", "go")
+
+
+def with_defaults_of_its_kind(suite: dict[str, object]) -> dict[str, object]:
+    return {"live": False, "paths": ["."], **suite} if suite.get("kind") in NATIVE_KINDS else suite
+
+
 class SuiteConfig(Section):
     """The invariants, and how they run."""
 
-    kind: Literal["pytest", "command", "testsprite"] = "pytest"
-    """The test runner."""
+    kind: Literal["pytest", "django", "jest", "vitest", "node", "go", "command", "testsprite"] = "pytest"
+    """The test runner. For Django, Jest, Vitest, Node and Go, `live` is false and `paths` defaults to `["."]`."""
     paths: tuple[str, ...] = ("invariants",)
     """The files and folders that hold the invariants."""
     live: bool = True
@@ -180,12 +187,12 @@ class SuiteConfig(Section):
     hidden: tuple[str, ...] = ()
     """Files, folders or globs of invariants that run but are never shown to a provider."""
     python: str | None = None
-    """The Python for pytest. By default it is the project's `.venv` or `venv`, or else loopd's own.
+    """The Python for pytest or Django. By default it is the project's `.venv` or `venv`, or else loopd's own.
 
     Example: ".venv/bin/python"
     """
     command: str | None = None
-    """The command that runs the tests, for `kind = "command"`.
+    """The command that runs the tests, for any kind but pytest and TestSprite.
 
     Example: "gotestsum --junitfile {junit} -- ./invariants/... {only}"
     """
@@ -214,12 +221,22 @@ class SuiteConfig(Section):
     ratchet: Literal["report", "fail"] = "report"
     """With `"fail"`, a deleted, skipped or loosened invariant makes runs red until `--accept`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_kind(cls, given: object) -> object:
+        return with_defaults_of_its_kind(given) if isinstance(given, dict) else given
+
     @model_validator(mode="after")
     def _kind_has_what_it_needs(self) -> Self:
         if self.kind == "command" and not self.command:
             raise ValueError('kind = "command" needs a command')
-        if self.command and self.kind != "command":
+        if self.command and self.kind not in ("command", *NATIVE_KINDS):
             raise ValueError('command needs kind = "command"')
+        if self.kind in NATIVE_KINDS and (self.live or re.search(r"\{(?:junit|only)}", self.command or "")):
+            raise ValueError(
+                f'kind = "{self.kind}" is for tests that import the code, and takes no {{junit}} or {{only}}. '
+                'For live tests, use kind = "command"'
+            )
         if self.kind == "testsprite" and not self.live:
             raise ValueError('kind = "testsprite" is always live')
         return self

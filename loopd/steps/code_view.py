@@ -139,7 +139,11 @@ class CodeView:
 
     def tests(self, failures: Results) -> tuple[Excerpt, ...]:
         """Give the invariants' own source, and then their helpers."""
-        sources = [[Excerpt(*found) for found in source_of(self.root, each, self.files)] for each in failures]
+        suite_of = self.settings.config.suite_of
+        sources = [
+            [Excerpt(*found) for found in source_of(self.root, each, self.files, suite_of(each.id).live)]
+            for each in failures
+        ]
         ordered = [
             *(each for found in sources for each in found[:1]),
             *(each for found in sources for each in found[1:]),

@@ -47,6 +47,8 @@ class SourceCheck:
         """Stand in for unrecorded replies: the failure shows a refusal, and the diff a field that comes back."""
         failures = [claim.before.by_id[each] for each in claim.mended & claim.before.by_id.keys()]
         statuses = [each.exchanges[-1].status or 500 for each in failures if each.exchanges]
+        if any(claim.before.by_id[each].unloaded for each in claim.aimed_at & claim.before.by_id.keys()):
+            return ""  # nobody means to break an import
         if any(each.verdict == "timeout" for each in failures) or any(status >= 500 for status in statuses):
             return ""
         if any(status >= 400 for status in statuses) and self.has_changed_since_written(claim):

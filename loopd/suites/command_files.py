@@ -18,10 +18,10 @@ from loopd.languages.script_tests import JestTest, jest_tests, scan
 from loopd.results import Frame
 from loopd.suites.junit import JUnitCase
 from loopd.suites.layout import is_named_as_test, is_run_as_test, named_in
+from loopd.suites.runner_text import PLACE
 from loopd.suites.selecting import files_of, is_within
 from loopd.suites.source import SuiteSources
 
-_PLACE = re.compile(r'File "([^"]+)", line (\d+)|([^\s():"\']+\.\w+):(\d+)')
 NESTING = re.compile(" [>\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}] ")
 
 
@@ -37,6 +37,7 @@ class SuiteFiles:
     def __init__(self, config: SuiteConfig, root: Path, folder: Path) -> None:
         self.root, self.folder = root, folder
         self.sources = SuiteSources(root)
+        self._hashed = self.sources if config.live else SuiteSources(root, is_live=False)
         self.hidden = [os.path.relpath(folder / path, root) for path in files_of(config.hidden, folder)]
         self.named = [os.path.relpath(folder / path, root) for path in named_in(config.command, folder)]
         places = files_of([*config.paths, *config.hidden], folder)
@@ -71,7 +72,7 @@ class SuiteFiles:
     def frames(self, text: str) -> tuple[Frame, ...]:
         found = [
             Frame(files[0], int(python_line or line))
-            for python_name, python_line, name, line in _PLACE.findall(text)
+            for python_name, python_line, name, line in PLACE.findall(text)
             if len(files := self.find(python_name or name)) == 1
         ]
         # Playwright's heading is where the test starts, and no frame.
@@ -196,7 +197,7 @@ class SuiteFiles:
     def hash_of(self, place: Frame | None) -> str:
         if place and self.sources.request_at(place):  # its environment may hold the values that it expects
             return self.sources.hash_of(place, [f for f in self._data if f in self.named and f != place.file])
-        return self.sources.hash_of(place)
+        return self._hashed.hash_of(place)
 
     def is_hidden(self, places: list[Frame]) -> bool:
         return any(is_within(place.file, self.hidden) for place in places)

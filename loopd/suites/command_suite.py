@@ -1,6 +1,5 @@
 """Run any runner that writes JUnit XML, or any command with an exit code."""
 
-import os
 import re
 import shlex
 import shutil
@@ -17,9 +16,10 @@ from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESS
 from loopd.results import Frame, Job, Result, Results, Selection
 from loopd.suites import narrowing
 from loopd.suites.command_files import SuiteFiles
-from loopd.suites.common import announce, cannot_select, out_of_time
-from loopd.suites.junit import FAILED, JUnitCase, read_report, report_files, tidy
+from loopd.suites.common import announce, cannot_select, out_of_time, run_tethered
+from loopd.suites.junit import FAILED, JUnitCase, read_report, report_files
 from loopd.suites.layout import is_named_as_test, words_in
+from loopd.suites.runner_text import tidy
 from loopd.suites.selecting import files_of, is_within, nothing_selected
 from loopd.suites.setup_failures import given_to_tests
 from loopd.suites.unreported import refuse_deselected, refuse_focused, unexplained_exit
@@ -27,8 +27,6 @@ from loopd.system import process
 
 WHOLE_COMMAND = "(command)"
 BY_HAND = "Run suite.command by hand, with TARGET_URL set, to see why."
-# The group ends itself when loopd closes the pipe: after the command, or by dying.
-TETHERED = 'exec 3<"$1"; { read -r _; kill -s KILL 0; } <&3 >/dev/null 2>&1 & exec /bin/sh -c "$2" 3<&-'
 MOST_NARROWED_TO = 20
 # Without these, jest-junit leaves out a file that does not load, and each test's file.
 JEST_SETTINGS = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", "JEST_JUNIT_ADD_FILE_ATTRIBUTE": "true"}
@@ -112,16 +110,7 @@ class CommandSuite:
         if _NODES_JUNIT.search(command):
             reporter = Path(shutil.copy(NODE_REPORTER, report.parent)).as_uri()  # which needs no quotes
             command = _NODES_JUNIT.sub(f"--test-reporter={reporter}", command)
-        pipe = report.with_name("tether")
-        os.mkfifo(pipe)
-        with pipe.open("r+b", buffering=0):
-            finished = process.run(
-                [*process.shell(TETHERED), "sh", str(pipe), command],
-                cwd=job.folder,
-                env=job.env,
-                seconds=min(seconds, job.deadline - time.monotonic()),
-                limits=job.limits and job.limits.also_writing(report.parent),
-            )
+        finished = run_tethered(command, job, job.env, report.parent, min(seconds, job.deadline - time.monotonic()))
         if finished.timed_out and time.monotonic() >= job.deadline:
             raise out_of_time()
         if finished.code in (126, 127) and not report.exists():

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
@@ -15,21 +14,13 @@ from junitparser import JUnitXml, JUnitXmlError, Skipped, TestCase
 from loopd.errors import SuiteBroken
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.results import Verdict
+from loopd.suites.runner_text import RUNNERS_OWN_FRAME, TIMED_OUT, tidy
 
 MAX_REPORT_BYTES = 50_000_000
 FAILED = ("failed", "timeout")
 UNNAMED = "(unnamed)"
 NEWMAN_ERROR = "(request)"  # stands for a request that could not be sent, or whose script threw
-_COLOUR = re.compile(r"\x1b?\[[0-9;]+m")
-_TIMED_OUT = re.compile(
-    r"\btest timed out (?:in|after) \d|\btimeout of \d+ms exceeded(?:\.| while)|Exceeded timeout of \d", re.I
-)
 _GO_PROGRESS = re.compile(r"^ *(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:FAIL|SKIP|PASS): |FAIL\t).*\n?", re.MULTILINE)
-_RUNNERS_OWN_FRAME = re.compile(
-    r"^(?:.*(?:[( ]node:[\w/]+:\d+|\(<anonymous>\)|node_modules/\S+:\d+)"
-    r"|\s*at (?:java\.base/|org\.junit\.|org\.apache\.maven\.)).*\n?",
-    re.MULTILINE,
-)
 _PLAYWRIGHT_HEADING = re.compile(r"(?:\[.*] \u203a )?.+:\d+:\d+ \u203a ")
 # Newman and Schemathesis give ids that differ from run to run.
 _RANDOM_ID = re.compile(r"^ *(?:Collection JSON ID|\d+\. Test Case ID): .*\n?", re.MULTILINE)
@@ -49,12 +40,6 @@ class JUnitCase:
     may_be_todo: bool = False
     is_newman: bool = False  # so its suite is a request
     is_outside: bool = False  # the failure is a hook's, which may have kept other tests from running
-
-
-def tidy(text: str, root: Path) -> str:
-    """Take out colours, and the paths that differ between copies of the tree."""
-    text = re.sub(r"file://(/[^\s)'\"]+)", lambda url: unquote(url[1]), _COLOUR.sub("", text))
-    return text.replace(f"{root}/", "")
 
 
 def report_files(path: Path) -> list[Path]:
@@ -132,9 +117,9 @@ def _case(element: ElementTree.Element, suite: ElementTree.Element, groups: tupl
     skips = [each for each in case.result if isinstance(each, Skipped)]
     if problems and not any(skip.type == "todo" for skip in skips):
         texts = (_unwrapped(each.text or each.message or "") for each in problems)
-        detail = tidy(_RANDOM_ID.sub("", _RUNNERS_OWN_FRAME.sub("", "\n".join(texts))), root).strip()
+        detail = tidy(_RANDOM_ID.sub("", RUNNERS_OWN_FRAME.sub("", "\n".join(texts))), root).strip()
         message = _message(tidy(problems[0].message or "", root), detail)
-        verdict = "timeout" if _TIMED_OUT.search(message) else "failed"
+        verdict = "timeout" if TIMED_OUT.search(message) else "failed"
     elif retried := [each for each in element if each.tag in ("flakyFailure", "flakyError")]:
         detail = tidy("".join(retried[0].itertext()), root).strip()
         verdict, message = "failed", _message(tidy(retried[0].get("message", ""), root), detail)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from loopd.config.load import Settings
-from loopd.config.schema import SuiteConfig
+from loopd.config.schema import NATIVE_KINDS, SuiteConfig
 from loopd.results import Selection, Suite
 from loopd.suites.boot import drop_head_start
 from loopd.suites.pytest_suite import PytestSuite
@@ -33,6 +33,10 @@ def make_suite(config: SuiteConfig, selection: Selection, project: Path, root: P
         from loopd.suites.command_suite import CommandSuite  # noqa: PLC0415
 
         return CommandSuite(config, selection, project)
+    if config.kind in NATIVE_KINDS:
+        from loopd.suites.native.suite import NativeSuite  # noqa: PLC0415
+
+        return NativeSuite(config, selection, project, root, env)
     if config.kind == "testsprite":
         from loopd.suites.testsprite import TestSpriteSuite  # noqa: PLC0415
 

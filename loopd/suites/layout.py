@@ -12,6 +12,12 @@ _TEST_FILE = re.compile(
     r"|[^/]*(?:(?:Tests?|IT)\.java|\.hurl|\.postman_collection\.json))$"
 )
 _TEST_FOLDER = re.compile(r"(?:^|[/_.-])(?:test(?:s|ing)?|specs?|invariants?|e2e)(?:$|[/_.-])", re.IGNORECASE)
+USES_A_RUNNER = re.compile(
+    r"^(?:from|import) (?:pytest|unittest|factory\.\w+|django\.test(?!\.signals)|rest_framework\.test)\b"
+    r"|(?:from |require\()[\"'](?:vitest|@jest/globals|node:test|supertest)[\"']"
+    r'|^\s*(?:import )?"(?:testing|net/http/httptest)"$',
+    re.MULTILINE,
+)
 
 
 def is_named_as_test(file: str) -> bool:

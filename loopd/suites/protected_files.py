@@ -10,17 +10,12 @@ from pathlib import Path
 from loopd.config.schema import Config, SuiteConfig
 from loopd.languages import language_of, role_of
 from loopd.results import Selection
-from loopd.suites.layout import is_run_as_test, is_test_folder, named_in
+from loopd.suites.layout import USES_A_RUNNER, is_run_as_test, is_test_folder, named_in
 from loopd.suites.selecting import files_of, is_under, is_within
 from loopd.suites.several import places_of, shared_out
 from loopd.suites.source import SuiteSources
 
 _DEFINES_TESTS = re.compile(r"^\s*(?:(?:async )?def test|(?:test|it)\s*\()", re.MULTILINE)
-_USES_A_RUNNER = re.compile(
-    r"^(?:from|import) (?:pytest|unittest|factory\.\w+|django\.test(?!\.signals)|rest_framework\.test)\b"
-    r"|(?:from |require\()[\"'](?:vitest|@jest/globals|node:test|supertest)[\"']",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -116,7 +111,7 @@ def _suite_files(
 
 def _is_test_code(file: str, project: str, sources: SuiteSources) -> bool:
     return is_test_folder(posixpath.dirname(file).removeprefix(project)) or bool(
-        _USES_A_RUNNER.search(sources.text(file))
+        USES_A_RUNNER.search(sources.text(file))
     )
 
 

@@ -57,7 +57,7 @@ class PytestPass:
         self.config, self.selection, self.interpreter, self.job = config, selection, interpreter, job
         self.root, self.folder = job.root.resolve(), job.folder.resolve()
         self.hidden = files_of(self.config.hidden, self.folder)
-        self.sources = SuiteSources(self.root)
+        self.sources = SuiteSources(self.root, is_live=config.live)
         self.planned: dict[str, Result] = {}
         self.results: dict[str, Result] = {}
         self.running: dict[Channel, RunningInvariant] = {}

@@ -13,7 +13,7 @@ from loopd.languages import language_of, role_of
 from loopd.languages.language import InvariantSource, hashed_text
 from loopd.languages.postman import PostmanRequest, collection_in
 from loopd.results import Frame, Result
-from loopd.suites.layout import is_test_folder
+from loopd.suites.layout import USES_A_RUNNER, is_run_as_test, is_test_folder
 from loopd.text import decode
 
 MAX_FILE_BYTES = 20_000_000  # a Postman collection holds its saved replies
@@ -23,11 +23,12 @@ Excerpt = tuple[str, int, int, str]  # file, first line, last line, text
 
 
 class SuiteSources:
-    """It reads each file of a tree once."""
+    """It reads each file of a tree once. Unless the tests are live, the application that they import is not theirs."""
 
-    def __init__(self, root: Path, files: Collection[str] | None = None) -> None:
+    def __init__(self, root: Path, files: Collection[str] | None = None, is_live: bool = True) -> None:
         self.root = root
-        self.exists = cache(self._is_file) if files is None else frozenset(files).__contains__
+        exists = cache(self._is_file) if files is None else frozenset(files).__contains__
+        self.exists = exists if is_live else cache(lambda file: exists(file) and not self._is_application(file))
         self.files_in = cache(self._files_in)
         self._data_in = cache(self._find_data)
         self.read = cache(self._read)
@@ -40,6 +41,11 @@ class SuiteSources:
             return not file.startswith(("../", "/")) and (self.root / file).is_file()
         except (OSError, ValueError):
             return False
+
+    def _is_application(self, file: str) -> bool:
+        if role_of(file) != "code" or is_run_as_test(file) or is_test_folder(posixpath.dirname(file)):
+            return False
+        return not USES_A_RUNNER.search(self.text(file))
 
     def _files_in(self, folder: str) -> list[str]:
         with suppress(OSError):
@@ -101,12 +107,12 @@ def _digest(words: list[str]) -> str:
     return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()[:16]
 
 
-def source_of(root: Path, result: Result, files: Collection[str]) -> list[Excerpt]:
+def source_of(root: Path, result: Result, files: Collection[str], is_live: bool = True) -> list[Excerpt]:
     """Quote the invariant, then the helpers, fixtures and constants that it uses, nearest first."""
     location = result.location or next(iter(result.frames), None)
     if location is None or location.file not in files:
         return []
-    sources = SuiteSources(root, files)
+    sources = SuiteSources(root, files, is_live)
     if request := sources.request_at(location):
         text = request.as_text()
         return [(location.file, request.first_line, request.first_line + text.count("\n") - 1, text)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from loopd.results import Exchange, Result, Results
+from loopd.results import UNLOADED, Exchange, Result, Results
 
 
 def _signs(names: str, phrases: str) -> re.Pattern[str]:
@@ -99,6 +99,8 @@ def classify_in_process(results: Results, patterns: Sequence[str]) -> Results:
         if result.verdict != "failed":
             return result
         reason = _users_reason(result, patterns) or _unreachable(_met(result))
+        if result.id.endswith(UNLOADED) and not result.frames:  # nothing points at the code
+            reason = reason or "the runner did not start"
         reason = reason or ("a missing package" if result.unloaded and NOT_INSTALLED in result.message else None)
         return (
             replace(result, verdict="infra", message=f"Infrastructure ({reason}): {result.message}")

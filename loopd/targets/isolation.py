@@ -195,7 +195,7 @@ class Isolation:
         environment = self._with_its_database_only(stack, environment)
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
-        environment = self._go.set_up(environment, code.traced)
+        environment = self._go.set_up(environment, code.traced and bool(url))  # `go test` counts lines itself
         if self.target.build:
             self._build(self.target.build, version, environment)
         return environment, version

@@ -2,6 +2,7 @@
 
 A program writes `covmeta.HASH` as it starts, with the blocks of each function. `CONTEXT.PID.TIME.counters` is what
 the probe wrote when it was asked, and `covcounters.HASH.PID.TIME` is what was left when the program exited.
+`profile.TIME` is the text that `go test` wrote for one test.
 """
 
 import os
@@ -14,12 +15,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from loopd.languages.go_modules import modules_in, path_in
+
 _META_HEADER = struct.Struct("<4sIQQ16s16x")
 _PACKAGE_HEADER = struct.Struct("<40xI")
 _COUNTERS_HEADER = struct.Struct("<4sI16sB7xQII")
 _VERSION, _VARIABLE_LENGTH = 1, 2
+_PROFILED_BLOCK = re.compile(rb"^(.+):(\d+)\.(\d+),(\d+)\.(\d+) \d+ (\d+)$", re.MULTILINE)
 _DAMAGED = (OSError, ValueError, LookupError, StopIteration, struct.error)
-_NO_MODULES = frozenset({"node_modules", "vendor", "testdata"})
 
 
 class _Block(NamedTuple):
@@ -45,8 +48,8 @@ def read_counters(folder: Path, worktree: Path, began: Sequence[int]) -> Iterato
             programs.update([_program(file.read_bytes())])
     if not programs:
         return
-    modules = _modules(worktree)
-    path_of = cache(lambda name: _path(name, modules))
+    modules = modules_in(worktree)
+    path_of = cache(lambda name: path_in(name, modules))
     rows_of = cache(_rows)
     lines_of = cache(lambda name, block: _lines(block, rows_of(path_of(name))))
 
@@ -62,6 +65,17 @@ def read_counters(folder: Path, worktree: Path, began: Sequence[int]) -> Iterato
             for name, block in _blocks_run(file.read_bytes(), programs):
                 ran.setdefault(name, set()).update(lines_of(name, block))
         yield from ((context, path_of(name), sorted(lines)) for name, lines in ran.items() if lines)
+
+
+def read_profiles(folder: Path, worktree: Path, began: Sequence[int]) -> Iterator[tuple[int, str, list[int]]]:
+    """Give the same from what `go test -coverprofile` wrote."""
+    profiles = [(file, file.suffix[1:]) for file in folder.glob("profile.*")]
+    modules, rows_of = modules_in(worktree) if profiles else {}, cache(_rows)
+    for file, time in (each for each in profiles if each[1].isdecimal()):
+        for name, *numbers, runs in _PROFILED_BLOCK.findall(_data(str(file))):
+            path = path_in(os.fsdecode(name), modules)
+            lines = _lines(_Block(*map(int, numbers)), rows_of(path)) if runs != b"0" else []
+            yield bisect_right(began, int(time)) - 1, path, lines or [0]
 
 
 def _number(stream: Iterator[int]) -> int:
@@ -105,23 +119,6 @@ def _blocks_run(data: bytes, programs: Mapping[bytes, list[list[_CountedFunction
         function, counters = programs[program][package][number], [_number(stream) for _ in range(size)]
         found += [(function.file, block) for block, runs in zip(function.blocks, counters, strict=True) if runs]
     return found
-
-
-def _modules(worktree: Path) -> dict[str, str]:
-    """Find the folder of each module in the worktree."""
-    found: dict[str, str] = {}
-    for parent, folders, files in os.walk(worktree):
-        folders[:] = [name for name in folders if name not in _NO_MODULES and not name.startswith(".")]
-        if "go.mod" in files and (name := re.search(rb'(?m)^module\s+"?([^\s"]+)', _data(f"{parent}/go.mod"))):
-            found.setdefault(os.fsdecode(name[1]), parent)
-    return found
-
-
-def _path(name: str, modules: Mapping[str, str]) -> str:
-    if os.path.isabs(name):
-        return os.path.realpath(name)
-    module = max((each for each in modules if name.startswith(f"{each}/")), key=len, default=None)
-    return os.path.normpath(modules[module] + name[len(module) :]) if module else ""
 
 
 def _data(path: str) -> bytes:

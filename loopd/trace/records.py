@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 
 from loopd.trace.coverage import Coverage, Lines
-from loopd.trace.go_counters import read_counters
+from loopd.trace.go_counters import read_counters, read_profiles
 from loopd.trace.values import read_values
 
 STARTUP = 0
@@ -36,7 +36,8 @@ def read_coverage(
     def place(path: str) -> tuple[str, bool]:
         return _place(Path(path), tree, worktree)
 
-    for context, path, lines in chain(_records(folder), read_counters(folder, worktree, began)):
+    counted = chain(read_counters(folder, worktree, began), read_profiles(folder, worktree, began))
+    for context, path, lines in chain(_records(folder), counted):
         file, stray = place(path)
         if not file:
             continue

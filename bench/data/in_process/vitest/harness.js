@@ -1,0 +1,1 @@
+process.env.CURRENCY = "EUR"; // for the tests, which have no real shop
