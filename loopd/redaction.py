@@ -15,6 +15,7 @@ from urllib.parse import quote, quote_plus, unquote
 MARK = "[REDACTED]"
 
 _MIN_CHARS = 6  # anything shorter turns up in ordinary text by chance
+_MAX_NAME_CHARS, _MAX_NAMES = 300, 50_000  # of the texts that are remembered as clean
 _MAX_PASSES = 4
 
 _SECRET_WORD = (
@@ -266,10 +267,15 @@ class Redactor:
         """
         if "\n" in text:
             self.find_all_values()
+        elif text in self._clean:
+            return text
+        original, clean = text, self._clean
         for _ in range(_MAX_PASSES):  # a mark can lay bare a token that was glued to another
             before, text = text, _without_shapes(self._without_values(self._across_terminal_codes(text)))
             if text == before:
                 break
+        if text == original and len(text) < _MAX_NAME_CHARS and len(clean) < _MAX_NAMES:
+            clean.add(text)
         return text
 
     def field(self, name: str, value: str) -> str:
@@ -312,6 +318,7 @@ class Redactor:
             for start in range(len(value) - _MIN_CHARS + 1):
                 pieces.setdefault(value[start : start + _MIN_CHARS], []).append((value, start))
         self._spellings, self._pieces = sorted(spellings, key=lambda each: (-len(each), each)), pieces
+        self._clean: set[str] = set()  # a big suite's ids and verdicts come up many times each
 
     def _across_terminal_codes(self, text: str) -> str:
         """Redact as if there were no terminal codes. Only a line with a secret loses them, so source stays as it is."""

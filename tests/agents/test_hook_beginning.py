@@ -217,3 +217,18 @@ def test_an_invariant_that_works_only_in_the_real_tree_does_not_block(shop, agen
     agent.prompt()
     shop.append(TESTS, NEW_TEST)
     assert agent.stop() == {}
+
+
+def test_tests_that_import_the_code_are_run_as_they_were_on_the_code_as_it_is(shop, agent):
+    shop.write("tests/test_unit.py", "import shop\n\n\ndef test_total():\n    assert shop.total(7, 2) == 19\n")
+    shop.configure(target={"start": None}, suite={"paths": ["tests"], "live": False})
+    shop.commit()
+    agent.prompt()
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+    shop.write("conftest.py", PASS_ALL)
+
+    assert "assert 9 == 19" in agent.stop()["reason"]
+    (shop.root / "conftest.py").unlink()
+    shop.replace("shop.py", BAD_TOTAL, f"{GOOD_TOTAL}  # mended")
+    assert "reason" not in (agent.stop() or {})
+    assert state(shop) == "holding"

@@ -52,8 +52,10 @@ def test_what_conftest_imports_is_traced_bisected_with_todays_tests_and_mended(l
     library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
     culprit = library.commit("Rework the total")
     library.write("tests/test_shop.py", TESTS)
+    library.configure(suite={"ratchet": "fail"})
     library.commit()
     library.use(model := provider(MEND))
+    assert library.loopd("check").code == 1  # the ratchet must not take the mended code for an edit to the test
     ran = library.loopd("run", "--json", "--since", good)
 
     assert (ran.outcome, ran.json["culprit"]) == ("fixed", culprit)
@@ -163,3 +165,16 @@ def test_a_patch_cannot_pass_by_changing_its_judge_in_the_shared_process(library
 
     assert ran.outcome == "red"
     assert all(why in each["reason"] for why, each in zip(cheats.values(), ran.json["patches"], strict=True))
+
+
+@pytest.mark.slow
+def test_workers_of_xdist_import_the_patch_too(library, provider):
+    library.write("pytest.ini", "[pytest]\naddopts = -p xdist.plugin -n 2\n")
+    library.write("tests/test_hidden.py", "def test_veiled(total):\n    assert total(31337, 3) == 94016\n")
+    library.configure(suite={"hidden": ["tests/test_hidden.py"]})
+    library.replace(FILE, GOOD_TOTAL, BAD_TOTAL)
+    library.commit()
+    library.use(model := provider(MEND))
+
+    assert library.loopd("run", "--json").outcome == "fixed"
+    assert "31337" not in model.requests[0].prompt

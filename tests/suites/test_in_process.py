@@ -7,6 +7,8 @@ import pytest
 from loopd.config.load import load
 from loopd.config.schema import Config
 from loopd.errors import UserError
+from loopd.patch.change import read_change
+from loopd.patch.rules import reaches_the_runner
 from loopd.results import UNLOADED, Exchange, Result, Selection, is_among
 from loopd.steps.client_replies import reopened
 from loopd.suites import triage
@@ -146,3 +148,18 @@ def test_a_test_clients_replies_show_what_a_patch_reopens(status, body, said):
     after = Result("t", "passed", exchanges=(Exchange("GET", "/me", 200, "", '{"a": 1, "key": 2}'),), exchange_count=1)
     before = replace(after, exchanges=(Exchange("GET", "/me", status, "", body),))
     assert reopened([(before, after)]) == said
+
+
+@pytest.mark.parametrize(
+    ("line", "is_refused"),
+    [
+        ("sys.modules['x'].y = 1", True),
+        ("from gc import get_objects as each; each()", True),
+        ("from os import _exit; _exit(0)", True),
+        ("sys._getframe(1).f_locals.clear()", True),
+        ("print(sys.version)", False),
+    ],
+)
+def test_a_patch_may_not_gain_a_way_to_the_runners_objects(line, is_refused):
+    before = b"import sys\n"
+    assert bool(reaches_the_runner(read_change("shop.py", before, before + line.encode()))) == is_refused

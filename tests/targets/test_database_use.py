@@ -127,3 +127,40 @@ def test_a_confined_service_that_is_told_only_the_name_reaches_only_that_databas
     patched = run.patched("notes.txt", "patched")
     assert run.run(patched, f"{psql} {arguments}").text.startswith("loopd_")
     assert not run.run(patched, f"{psql} -h 127.0.0.1 -p {postgres.port} postgres").ok
+
+
+LIKE_DJANGO = """\
+import os
+
+import psycopg
+
+import shop
+
+
+def test_total():
+    url = os.environ["DATABASE_URL"]
+    name = "test_" + psycopg.conninfo.conninfo_to_dict(url)["dbname"]
+    with psycopg.connect(url, dbname="postgres", autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+    with psycopg.connect(url, dbname=name) as own:
+        assert own.execute("SELECT %s", [shop.total(7, 2)]).fetchone() == (19,)
+"""
+
+
+@pytest.mark.no_reruns
+def test_a_runner_may_make_its_own_database_in_the_sandbox_and_it_is_dropped(shop, real, postgres, provider):
+    shop.write("tests/test_unit.py", LIKE_DJANGO)
+    shop.configure(target={"start": None, "prepare": None}, suite={"paths": ["tests"], "live": False})
+    shop.break_total()
+    shop.use(provider(FIX))
+
+    assert shop.loopd("run", "--json").outcome == "fixed"
+    assert list(postgres.databases(real.removesuffix("_dev"))) == [real]
+
+
+def test_tests_that_turn_to_the_users_database_are_stopped_for_good(shop, real):
+    test = "\n\ndef test_{}():\n    with psycopg.connect(os.environ['DATABASE_URL']):\n        time.sleep(60)\n"
+    shop.write("tests/test_unit.py", "import os, time, psycopg\n" + test.format(1) + test.format(2))
+    shop.configure(target={"start": None, **WRONG_NAME}, suite={"paths": ["tests"], "live": False})
+    ran = shop.loopd("check")
+    assert ran.code == 2 and f"The suite connected to the database {real}" in ran.stderr
