@@ -116,6 +116,7 @@ def _report(run: view.RunView, bundles: Sequence[Bundle], redactor: Redactor, ro
     ]
     notes = [f"Ratchet: {slip.id} {words.RATCHET[slip.change]}." for slip in run.all(e.Ratcheted)]
     notes += [note.text for note in run.all(e.Noted)]
+    notes += map(words.earlier_proposal, run.earlier_proposals)
     patches = run.patches
     return Report(
         run_id=run.start.run_id,

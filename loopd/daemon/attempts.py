@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from itertools import takewhile
 from typing import Any
 
 from loopd import hidden
 from loopd.daemon.daily_budget import was_answered
-from loopd.daemon.fingerprint import common_digest, fingerprint
 from loopd.daemon.saves import Files, SaveTracker
 from loopd.daemon.triggers import only_ours
 from loopd.repo.git import GitFailed, Repo
 from loopd.state import events as e
+from loopd.state.fingerprint import common_digest, fingerprint
 from loopd.state.record import Record
 
 NOTE = "efforts"
@@ -61,7 +60,7 @@ class PastAttempts:
     def untried(self, record: Record) -> set[str]:
         if any(note.topic == "obstacle" for note in record.all(e.Noted)):
             return set()
-        return {failure.id for failure in self._failures(record)} - self.given_up(record)
+        return {failure.id for failure in self._failures(record)} - self.given_up(record) - record.awaiting_review
 
     def give_up_intermittent(self, record: Record) -> bool:
         """Give up on what gave both results, however it fails next on this code. Tell whether any of that is new."""
@@ -77,11 +76,11 @@ class PastAttempts:
             # The run's own budget is a cap like that on iterations. The day's is only a pause.
             tried = set() if out_of_daily_budget else {failure.id for failure in self._failures(mended)}
         # After a landing, the earlier sightings are of other code.
-        earlier = [] if patched_files(mended) else [*_sightings(verified), *_sightings(mended)]
+        earlier = [] if patched_files(mended) else [verified.failures, mended.failures]
         for failure in self._failures(mended):
             if failure.id in tried and failure.id not in self.given_up(mended):
                 shape = fingerprint(failure).shape
-                alike = [each for each in earlier if (each.id, each.verdict) == (failure.id, failure.verdict)]
+                alike = [each for run in earlier for each in run.get(failure.id, ()) if each.verdict == failure.verdict]
                 # Paid for twice with only its values changed: they drift, as a count of minutes does.
                 note.paid.append(shape if shape in note.shapes else common_digest([failure, *alike]))
                 note.shapes.append(shape)
@@ -103,12 +102,6 @@ def landed_commits(record: Record) -> set[str]:
 def patched_files(record: Record) -> set[str]:
     kept = (patch for patch in record.patches if patch.settled.status in ("landed", "applied"))
     return {file for patch in kept for file in patch.tried.files}
-
-
-def _sightings(record: Record) -> Iterator[e.Finding]:
-    for event in takewhile(lambda each: not isinstance(each, e.BundleBuilt), record.events):
-        if isinstance(event, e.Verified):
-            yield from event.findings
 
 
 def _fairly_tried(record: Record) -> Iterator[str]:

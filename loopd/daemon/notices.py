@@ -6,12 +6,12 @@ from typing import Any, Literal
 from loopd import hidden
 from loopd.daemon.attempts import patched_files
 from loopd.daemon.triggers import WHOLE_SUITE
-from loopd.reports import words
+from loopd.reports import view, words
 from loopd.results import START
 from loopd.state.record import Record, timestamp
 from loopd.text import one_line
 
-Kind = Literal["broke", "fixed", "gave_up", "recovered"]
+Kind = Literal["broke", "fixed", "proposed", "gave_up", "recovered"]
 
 ANY_TIER = "*"  # stands for every tier when nothing could run at all
 MOST_LISTED = 20
@@ -19,6 +19,7 @@ MOST_LINES_IN_SLACK = 8
 HEADLINES = {
     "broke": "broke",
     "fixed": "was fixed",
+    "proposed": "broke, and a proposal waits",
     "gave_up": "is still broken; loopd gave up",
     "recovered": "recovered",
 }
@@ -47,11 +48,16 @@ def advance(
         return invariant != START and tier not in (WHOLE_SUITE, before[invariant]["tier"])
 
     failing = {each: before[each] for each in filter(still_fails, before)}
-    for each in failed:
-        told = "gave_up" if each in given_up else before.get(each, {}).get("told", "broke")
+    proposed = record.awaiting_review
+    for each in failed | proposed:
+        told = before.get(each, {}).get("told", "broke")
+        if each in proposed and (record.waiting or told != "gave_up"):
+            told = "proposed"
+        elif each in given_up:
+            told = "gave_up"
         failing[each] = {"told": told, "tier": tier}
 
-    if good or failed:
+    if good or failed or proposed:
         unjudged = set() if tier == WHOLE_SUITE else was_unjudged - {tier, ANY_TIER}
     elif tier != WHOLE_SUITE and set(verdicts.values()) == {"skipped"}:
         unjudged = was_unjudged  # an empty tier
@@ -60,7 +66,9 @@ def advance(
 
     newly_told = {now["told"] for each, now in failing.items() if before.get(each, {}).get("told") != now["told"]}
     kind: Kind | None = None
-    if "gave_up" in newly_told:
+    if record.waiting or "proposed" in newly_told:
+        kind = "proposed"
+    elif "gave_up" in newly_told:
         kind = "gave_up"
     elif newly_told or (unjudged and not was_unjudged):
         kind = "broke"
@@ -87,7 +95,9 @@ def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, An
         "branch": start.branch,
         "commit": start.head,
         "summary": one_line(end.message) or words.totals(record),
-        "proposal": end.branch,
+        "proposal": end.branch
+        or next((each.branch for each in record.earlier_proposals if each.state == "waiting"), None),
+        "next": [step._asdict() for step in view.of_run(record).next],
         "invariants": [
             {"id": each.id, "verdict": each.verdict, "message": one_line(hidden.for_loop_md(each).message)}
             for each in bad[:MOST_LISTED]
@@ -108,11 +118,11 @@ def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, An
 def as_slack(notice: dict[str, Any]) -> dict[str, Any]:
     details = [f"{each['verdict']} {each['id']}: {each['message']}" for each in notice["invariants"]]
     details += [f"{each['status']} {(each['commit'] or '')[:12]}: {each['message']}" for each in notice["patches"]]
-    command = "apply" if notice["proposal"] else "show"
+    steps = [f"{step['command']}  # {step['why']}" for step in notice["next"]]
     lines = [
         f"{notice['project']} {HEADLINES[notice['event']]} ({notice['outcome']}: {notice['summary']})",
         *details[:MOST_LINES_IN_SLACK],
-        f"loopd {command} {notice['run_id']}",
+        *(steps or [f"loopd show {notice['run_id']}"]),
     ]
     text = "\n".join(one_line(line, 500) for line in lines)
     # Mentions and labelled links need angle brackets. The flags turn off the rest of Slack's markup.

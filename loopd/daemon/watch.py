@@ -111,7 +111,7 @@ class Daemon:
             self._fast_forward()
         self.triggers.cover_head(trigger.tier)
 
-        # `run` writes to LOOP.md whenever it is not green, so while it stays so we only check.
+        # `run` starts commands.after and moves the ratchet on, so while the state stays bad we only check.
         outcomes = self.configuration.recall("outcomes").get("tiers", {})
         known = outcomes.get(trigger.tier, "green")
         record = self._verify(request if known == "green" else replace(request, command="check"))

@@ -7,13 +7,12 @@ from typing import Any
 
 from loopd.config.load import Settings, load
 from loopd.repo.git import Repo
-from loopd.reports import view
+from loopd.reports import view, words
 from loopd.reports.status import Status
 from loopd.run.status import status_of
 from loopd.state import events as e
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
-from loopd.text import one_line
 
 STRIP_RUNS = 40
 
@@ -41,7 +40,7 @@ class Column:
         mended = run.mended
         for each in run.invariants:
             state = "mended" if each.id in mended else each.verdict
-            message = one_line(each.message.strip().partition("\n")[0])
+            message = words.gist(each.message)
             cells[each.id] = Cell(state, message, each.blocking, hidden=each.hidden)
         return cls(run.start.run_id, run.ended_at, run.start.branch, cells)
 

@@ -28,8 +28,7 @@ from loopd.dashboard.own_user import OwnUserOnly
 from loopd.dashboard.timeline import lanes
 from loopd.errors import UserError
 from loopd.repo.git import Repo
-from loopd.reports import view
-from loopd.run.status import config_flag
+from loopd.run.status import present_view
 from loopd.state.unfinished import as_the_ledger_has_it, listed_runs
 
 HOST = "127.0.0.1"
@@ -75,8 +74,8 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
                 404, f"That run is of the project in {record.start.project}, which has its own dashboard."
             )
         running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
-        shown = view.of_run(as_the_ledger_has_it(record, unfinished))
-        return page("run", run=shown, running=running, lanes=lanes(shown), config_flag=config_flag(settings))
+        shown = present_view(as_the_ledger_has_it(record, unfinished), repo, settings, history.status)
+        return page("run", run=shown, running=running, lanes=lanes(shown))
 
     def problem(request: Request, error: Exception) -> Response:
         status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))

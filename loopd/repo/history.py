@@ -1,6 +1,7 @@
 """Ask about commits and their messages."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 
 from loopd.repo.git import Repo
 
@@ -10,6 +11,14 @@ def messages(repo: Repo, *selection: str) -> dict[str, str]:
     output = repo.output("rev-list", "--encoding=UTF-8", "--format=%x00%H%x00%B%x00", *selection, "--")
     fields = output.decode(errors="replace").split("\0")
     return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+
+def trailers(message: str, key: str) -> list[str]:
+    return re.findall(rf"(?m)^{key}: (.+)$", message)
+
+
+def first_present(repo: Repo, commits: Iterable[str]) -> str | None:
+    return next((commit for commit in commits if repo.resolve(commit)), None)
 
 
 def newest(repo: Repo, commits: Collection[str]) -> str | None:

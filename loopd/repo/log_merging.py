@@ -4,29 +4,43 @@ git's union merge keeps the new lines of both sides, but where they share more t
 once and interleaves the rest. So no entry has four lines in a row that another could have too.
 """
 
-import hashlib
 from contextlib import suppress
 
 from loopd.repo.git import LOG_ATTRIBUTES, REGULAR_MODES, Repo
 from loopd.system.files import append_whole
 
 MOST_SHARED_LINES = 3
-_MARK_BITS = 20
 _BOMS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
 def keep_whole(entry: str, run_id: str) -> str:
-    """End enough of the lines in spaces and tabs that spell the run's id, which show nowhere, not even in a fence."""
-    bits = int.from_bytes(hashlib.sha256(run_id.encode()).digest())
-    mark = "".join(" \t"[bits >> place & 1] for place in range(_MARK_BITS)) + "\t"  # two spaces would break the line
-    lines, shared = entry.split("\n"), 0
-    for number, line in enumerate(lines[:-1]):
-        shared = 0 if run_id in line else shared + 1
-        # Some renderers take a fence with a tab after it for text, so the line before it is marked instead.
-        before_a_fence = lines[number + 1].lstrip().startswith("```")
-        if shared > MOST_SHARED_LINES - before_a_fence:
-            lines[number], shared = line + mark, 0
-    return "\n".join(lines)
+    """Put the end of the run's id on enough of an entry's lines: in a comment, or in a diff as a hunk's header.
+
+    The entry's only fences are diffs, and each line of one that begins with @@ starts a hunk.
+    """
+    tag, lines, fence = run_id[-4:], entry.split("\n"), ""
+    marked: list[str] = []
+    shared = 0
+    for line, following in zip(lines, [*lines[1:], run_id], strict=True):
+        text = line.strip()
+        is_fence = line == fence if fence else text.startswith("```")
+        if is_fence:
+            fence = "" if fence else line.removesuffix("diff")
+        # A blank line or a fence can take no mark, so the line before it leaves room.
+        room = MOST_SHARED_LINES - (not following or following.lstrip().startswith("```"))
+        if run_id in line:
+            shared = 0
+        elif fence and line.startswith("  @@"):
+            line, shared = line.replace("@@", f"@@ [{tag}]", 1), 0
+        elif is_fence or not text or shared < room:
+            shared += 1
+        elif fence:
+            marked.append(f"  @@ [{tag}] @@")
+            shared = 1
+        else:
+            line, shared = f"{line} <!-- {tag} -->", 0
+        marked.append(line)
+    return "\n".join(marked)
 
 
 def set_up_this_clone(repo: Repo) -> None:

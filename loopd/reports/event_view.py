@@ -171,6 +171,7 @@ EventView = (
     | JudgementView
     | SettlementView
     | e.Ratcheted
+    | e.ProposalSeen
 )
 
 
@@ -180,6 +181,8 @@ class PatchView(NamedTuple):
     attempt: e.PatchTried
     judgement: JudgementView | None
     settlement: SettlementView
+    mends: frozenset[str]
+    state: e.ProposalState | None  # None unless it was proposed
 
     @property
     def diff(self) -> str:
@@ -212,15 +215,19 @@ def of_event(
             return _copy(ProviderCallView, event)
         case e.PatchJudged():
             return _copy(JudgementView, event)
+        case e.ProposalSeen():
+            return event
         case e.RunStarted() | e.Noted() | e.CulpritFound() | e.GuardRan() | e.PatchTried() | e.Ratcheted():
             return event
     return None
 
 
 def patches_of(record: Record) -> Iterator[PatchView]:
+    states = {patch.tried.number: record.state_of(patch) for patch in record.proposed}
     for patch in record.patches:
         judgement = _copy(JudgementView, patch.judged) if patch.judged else None
-        yield PatchView(patch.tried, judgement, _settlement(patch.settled, patch.tried, judgement))
+        settlement = _settlement(patch.settled, patch.tried, judgement)
+        yield PatchView(patch.tried, judgement, settlement, patch.mends, states.get(patch.tried.number))
 
 
 def _settlement(event: e.PatchSettled, attempt: e.PatchTried | None, judgement: JudgementView | None) -> SettlementView:

@@ -20,16 +20,16 @@ def report(result: values.CommandResult) -> dict[str, Any]:
 def _body(result: values.CommandResult) -> dict[str, Any]:
     match result:
         case Record():
-            return _run(result)
-        case values.RunTrace(record):
+            return _run(view.of_run(result))
+        case values.RunTrace(record, now):
             events = [{"event": type(event).__name__, **event.model_dump(mode="json")} for event in record.events]
-            return {**_run(record), "events": events}
+            return {**_run(now), "events": events}
         case RunList():
             return {"runs": result.newest, "totals": result.totals}
         case Status():
             return _status(result)
         case values.BaselineReport():
-            return {**_run(result.record), "baseline": _fields(result, "file", "known")}
+            return {**_run(view.of_run(result.record)), "baseline": _fields(result, "file", "known")}
         case values.Dismissal():
             return {"run_id": result.run_id, "command": "dismiss", "outcome": "dismissed"}
         case values.DiffReport():
@@ -49,8 +49,7 @@ def _body(result: values.CommandResult) -> dict[str, Any]:
     assert_never(result)
 
 
-def _run(record: Record) -> dict[str, Any]:
-    run = view.of_run(record)
+def _run(run: view.RunView) -> dict[str, Any]:
     culprits = run.all(e.CulpritFound)
     return {
         "run_id": run.start.run_id,
@@ -64,6 +63,11 @@ def _run(record: Record) -> dict[str, Any]:
         "culprits": [_fields(culprit, "invariants", "commit", "subject", "diff") for culprit in culprits],
         "branch": run.proposal_branch,
         "closed": run.closed,
+        "proposal_state": run.proposal_state,
+        "earlier_proposals": [
+            {"run_id": each.proposed_by, **_fields(each, "branch", "state")} for each in run.earlier_proposals
+        ],
+        "next": [step._asdict() for step in run.next],
         "selection": run.start.selection,
         "uncommitted": run.uncommitted,
         "usage": run.usage,

@@ -3,16 +3,12 @@
 from typing import Literal, NamedTuple
 
 from loopd.reports import words
+from loopd.reports.next_steps import NextStep
 from loopd.state.check_log import BreakingCommit, Broken, FailedTry
 
 State = Literal["holding", "failing", "attention", "unknown"]
 
 MOST_LOOSENED = 10
-
-
-class NextStep(NamedTuple):
-    command: str
-    why: str
 
 
 class LastCheck(NamedTuple):
@@ -28,6 +24,8 @@ class WaitingProposal(NamedTuple):
     message: str
     reason: str
     verified: bool
+    invariants: tuple[str, ...] = ()  # those that it answers
+    may_be_meant: bool = False  # the change that it takes back
 
 
 class Loosened(NamedTuple):
@@ -52,6 +50,7 @@ class Status(NamedTuple):
     proposals: tuple[WaitingProposal, ...] = ()
     loosened: tuple[Loosened, ...] = ()
     killed: str | None = None
+    log: str = ""  # of a service or a suite that did not start
 
     @property
     def facts(self) -> list[tuple[str, str]]:

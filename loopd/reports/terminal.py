@@ -15,6 +15,7 @@ from loopd.reports.event_view import (
     SettlementView,
     of_event,
 )
+from loopd.reports.next_steps import Steps
 from loopd.reports.run_list import RunList
 from loopd.reports.status import Status
 from loopd.state import events as e
@@ -37,7 +38,7 @@ def lines(result: values.CommandResult) -> Iterable[Line]:
         case Record():
             return conclusion(result)
         case values.RunTrace():
-            return trace(result.record)
+            return trace(result.now)
         case RunList():
             return _run_list(result)
         case Status():
@@ -45,8 +46,8 @@ def lines(result: values.CommandResult) -> Iterable[Line]:
         case values.BaselineReport():
             return [(f"Recorded {count(result.known, 'known failure')} in {result.file}. Commit it.", "bold")]
         case values.Dismissal():
-            later = "`loopd apply` still takes it while that run is kept."
-            return [(f"Dismissed the proposal of run {result.run_id}. {later}", "")]
+            said = f"Dismissed the proposal of run {result.run_id}. Only `loopd apply` will land that patch now."
+            return [(text, "") for text in (said, *_next(result.next))]
         case values.DiffReport():
             return _diff(result)
         case values.StrengthReport():
@@ -71,9 +72,8 @@ def conclusion(record: Record) -> Iterator[Line]:
     return _conclusion(view.of_run(record))
 
 
-def trace(record: Record) -> Iterator[Line]:
+def trace(run: view.RunView) -> Iterator[Line]:
     """Describe every step of a run beside its time, and then how the run ended."""
-    run = view.of_run(record)
     for step in run.steps:
         for index, (text, style) in enumerate(_event(step.event, whole=True)):
             yield f"{step.elapsed:7.1f} s  {text}" if index == 0 else f"{'':11}{text}", style
@@ -165,14 +165,20 @@ def _event(event: EventView | None, whole: bool) -> Iterator[Line]:
             yield from _reason(opening, event.reason, _colour(event.status))
         case e.Ratcheted():
             yield f"Ratchet: {one_line(event.id)} {words.RATCHET[event.change]}", "yellow"
+        case e.ProposalSeen():
+            yield words.earlier_proposal(event), "yellow"
 
 
 def _conclusion(run: view.RunView) -> Iterator[Line]:
     yield from _invariants(run.notable, suspects=1)
     for text in run.afterwards:
         yield text, "bold"
-    if run.proposal_waits:
-        yield f"The proposal waits on {run.proposal_branch}. Land it with: {run.apply_command}", "yellow"
+    steps = run.next if run.start.command != "check" or run.earlier_proposals else ()
+    if run.proposal_waits and steps:
+        yield f"The proposal waits on {run.proposal_branch}. Land it with: {steps[0].command}", "yellow"
+        yield from ((text, "yellow") for text in _next(steps[1:])[1:])
+    else:
+        yield from ((text, "yellow") for text in _next(steps))
     style = f"bold {_colour(run.outcome)}"
     if run.message:
         yield from _message(f"{run.outcome}: ", run.message, style)
@@ -209,8 +215,12 @@ def _status(status: Status) -> Iterator[str]:
         told.append(f"Checked {timestamp(check.at)} by run {check.run_id}: {check.tally}.")
     yield f"{status.state}: {status.headline}"
     yield from (f"  {one_line(each, 1000)}" for each in told)
-    if status.next:
-        yield from ("Next:", *(f"  {step.command}  # {step.why}" for step in status.next))
+    yield from (text for text, _ in _quoted(status.log, 20))
+    yield from _next(status.next)
+
+
+def _next(steps: Steps) -> list[str]:
+    return ["Next:", *(f"  {step.command}  # {step.why}" for step in steps)] if steps else []
 
 
 def _diff(diff: values.DiffReport) -> Iterator[Line]:

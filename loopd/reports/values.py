@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple, Self
 
 from loopd.errors import UserError
 from loopd.reports import words
+from loopd.reports.next_steps import Steps
 from loopd.reports.run_list import RunList
 from loopd.reports.status import Status
+from loopd.reports.view import RunView
 from loopd.state.events import ChangedReply, Unreached
 from loopd.state.record import Record
 from loopd.text import count
@@ -16,6 +18,7 @@ class RunTrace(NamedTuple):
     """A past run with every step, for `loopd show`."""
 
     record: Record
+    now: RunView  # with its proposal as it stands, and the steps that help now
 
 
 class BaselineReport(NamedTuple):
@@ -26,6 +29,7 @@ class BaselineReport(NamedTuple):
 
 class Dismissal(NamedTuple):
     run_id: str
+    next: Steps
 
 
 class DiffReport(NamedTuple):

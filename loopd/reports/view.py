@@ -1,9 +1,10 @@
 """The view of a whole run: its steps, sections and iterations, derived once for every renderer."""
 
 from collections.abc import Iterable, Mapping
+from itertools import accumulate, chain
 from typing import Any, NamedTuple, TypeVar
 
-from loopd.reports import words
+from loopd.reports import next_steps, words
 from loopd.reports.event_view import (
     BundleView,
     EventView,
@@ -74,6 +75,9 @@ class RunView(NamedTuple):
     steps: tuple[StepView, ...]
     uncommitted: bool
     closed: str | None  # how its proposal was closed
+    proposal_state: e.ProposalState | None  # None if it proposed nothing
+    earlier_proposals: tuple[e.ProposalSeen, ...]
+    next: next_steps.Steps
 
     def all(self, kind: type[V]) -> list[V]:
         return [step.event for step in self.steps if isinstance(step.event, kind)]
@@ -86,13 +90,22 @@ class RunView(NamedTuple):
         return words.tally(self.invariants)
 
     @property
-    def apply_command(self) -> str:
-        return f"loopd apply {self.start.run_id}"
+    def proposal_waits(self) -> bool:
+        return self.proposal_state == "waiting"
 
     @property
-    def proposal_waits(self) -> bool:
-        proposed = any(patch.settlement.status == "proposed" for patch in self.patches)
-        return bool(self.proposal_branch) and proposed and not self.closed
+    def broken(self) -> list[InvariantView]:
+        """List the failures that the run met before any patch for them, each as it was first seen."""
+        passes = [each.invariants for each in self.all(PassView) if each.stage != "last-green"]
+        first: dict[str, InvariantView] = {}
+        for each in chain(*passes[:1], *(bundle.failures for bundle in self.all(BundleView))):
+            if each.verdict in ("failed", "timeout"):
+                first.setdefault(each.id, each)
+        return list(first.values())
+
+    def mended_by(self, patch: PatchView) -> list[InvariantView]:
+        """List the invariants that a patch mends, each with its failure."""
+        return [each for each in self.broken if each.id in patch.mends]
 
     @property
     def afterwards(self) -> list[str]:
@@ -103,7 +116,8 @@ class RunView(NamedTuple):
             + (f", as {each.commit[:12]}." if each.commit else ".")
             for number, each in later.items()
         ]
-        return said or ([words.CLOSED[self.closed]] if self.closed else [])
+        state = self.proposal_state
+        return said or ([f"The proposal {words.PROPOSAL_STATES[state]}."] if self.closed and state else [])
 
     @property
     def for_review(self) -> list[PatchView]:
@@ -187,9 +201,11 @@ def of_run(record: Record, withhold: FindingFilter = unfiltered) -> RunView:
     """Build the view of a run, finished or not. Every finding passes through `withhold` first."""
     start, end = record.start, record.end
     patches = tuple(patches_of(record))
+    # Earlier releases stored the patches of `apply` and `revert` with the times of the run that wrote them.
+    times = accumulate((event.at for event in record.events), max)
     steps = (
-        StepView(event.at, event.at - start.at, shown)
-        for event in record.events
+        StepView(at, at - start.at, shown)
+        for at, event in zip(times, record.events, strict=True)
         if (shown := of_event(event, patches, withhold))
     )
     return RunView(
@@ -209,6 +225,9 @@ def of_run(record: Record, withhold: FindingFilter = unfiltered) -> RunView:
         steps=tuple(steps),
         uncommitted=bool(record.all(e.UncommittedSeen)),
         closed=record.closed,
+        proposal_state=record.proposal_state,
+        earlier_proposals=tuple(record.earlier_proposals),
+        next=next_steps.with_flags(next_steps.after_run(record), start.config_flag),
     )
 
 

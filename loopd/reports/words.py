@@ -44,7 +44,14 @@ RESULTS = {
     "nothing": "found nothing",
 }
 AFTERWARDS = {"landed": "applied", "applied": "applied to the working file", "reverted": "reverted"}
-CLOSED = {"dismissed": "The proposal was dismissed.", "merged": "The proposal's patch has since reached the branch."}
+PROPOSAL_STATES = {
+    "waiting": "waits for review",
+    "applied": "has reached the branch",
+    "reverted": "was applied, and then reverted",
+    "dismissed": "was dismissed",
+    "unneeded": "is no longer needed",
+    "inapplicable": "no longer applies to the code",
+}
 STAGES = {
     "first": "Verified",
     "traced": "Re-ran with tracing",
@@ -56,6 +63,7 @@ STAGES = {
     "upgrade": "Verified the patch on a database that was migrated before",
     "control": "Re-ran without the patch",
     "last-green": "Tried the last green commit",
+    "proposal": "Tried the patches that wait",
     "landing": "Verified what would land",
     "baseline": "Verified without the patches",
     "committed": "Verified the commits without uncommitted work",
@@ -100,6 +108,23 @@ def spans(text: str) -> list[tuple[str, bool]]:
     """Split a message at what it quotes in backticks, and say of each part whether it is so quoted."""
     parts = re.split(r"(?<!`)`([^`\s](?:[^`\n]*[^`\s])?)`(?!`)", text)
     return [(part, bool(index % 2)) for index, part in enumerate(parts)]
+
+
+def gist(message: str) -> str:
+    """Give a failure in one line. Where that only introduces a log, add the log's last line, which has the cause."""
+    first, log = message.strip().partition("\n")[0], quoted_log(message)
+    return f"{one_line(first)} {one_line(log.rpartition(chr(10))[2])}" if log else one_line(first)
+
+
+def quoted_log(message: str) -> str:
+    """Give the output that an error quotes, between a first line that introduces it and the remedy."""
+    first, _, rest = message.strip().partition("\n")
+    return (rest.rpartition("\n")[0] or rest).strip("\n") if first.endswith(":") else ""
+
+
+def earlier_proposal(seen: e.ProposalSeen) -> str:
+    asked = ", so no provider is asked about what it answers" * (seen.state == "waiting" and bool(seen.invariants))
+    return f"The proposal of run {seen.proposed_by} {PROPOSAL_STATES[seen.state]}{asked}."
 
 
 def place(suspect: e.Place) -> str:

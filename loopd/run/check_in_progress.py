@@ -139,7 +139,8 @@ def _ignored_kind(file: str) -> str:
 def _with_earlier_work(found: CheckResult, earlier: Iterable[CheckResult | None]) -> CheckResult:
     """Keep what earlier runs learnt and tried on the same code, which a plain check does not repeat."""
     for each in reversed([each for each in earlier if each and each.result == "failed"]):
-        found = found.model_copy(
-            update={"culprits": found.culprits or each.culprits, "tried": found.tried or each.tried}
-        )
+        work: dict[str, object] = {"culprits": found.culprits or each.culprits, "tried": found.tried or each.tried}
+        if not found.tried:
+            work["hindrance"] = found.hindrance or each.hindrance
+        found = found.model_copy(update=work)
     return found

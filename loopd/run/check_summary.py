@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,15 +10,16 @@ from pathlib import Path
 from loopd import hidden
 from loopd.config.load import BASELINE_FILE, Settings
 from loopd.repo.snapshot import SOURCE_SUFFIXES
-from loopd.reports import words
+from loopd.reports import next_steps, words
 from loopd.results import START
 from loopd.state import events as e
 from loopd.state.check_log import BreakingCommit, Broken, CheckResult, FailedTry
 from loopd.state.record import Record
 from loopd.suites.selecting import files_of
-from loopd.text import one_line
+from loopd.text import last_lines, one_line
 
 MOST_LISTED = 10
+MAX_LOG_CHARS = 4000
 NOT_STARTED = "not-started"  # the topic of a note
 _JUDGING = {"target", "data", "suite", "suites", "commands"}  # the tables of the config that can change a verdict
 
@@ -37,8 +39,21 @@ def settings_digest(settings: Settings, files: Mapping[str, str]) -> str:
             paths += [path, *(each for each in path.rglob("*") if each.name.endswith(SOURCE_SUFFIXES))]
     unseen = sorted({path for path in paths if os.path.relpath(path, settings.root) not in files})
     config = settings.config.model_dump(include=_JUDGING, exclude_defaults=True)
-    file = settings.file and os.path.relpath(settings.file.resolve(), settings.root)
+    file = config_file(settings) or None
     return digest(ascii((file, config, [(path.name, data) for path in unseen if (data := _read(path))])))
+
+
+def config_file(settings: Settings) -> str:
+    return os.path.relpath(settings.file.resolve(), settings.root) if settings.file else ""
+
+
+def config_flag(settings: Settings) -> str:
+    """Name the config in a command, unless loopd would find that very file from here."""
+    file = settings.file
+    usual = settings.project / ("loopd.toml" if (settings.project / "loopd.toml").exists() else "pyproject.toml")
+    if file is None or (file.resolve() == usual.resolve() and Path.cwd().resolve() == settings.project):
+        return ""
+    return f" --config {shlex.quote(str(file))}"
 
 
 def result_of(record: Record, settings: Settings) -> CheckResult:
@@ -57,7 +72,9 @@ def result_of(record: Record, settings: Settings) -> CheckResult:
         outcome=end.outcome,
         at=end.at,
         tally=words.tally(end.findings),
-        message=one_line(end.message, 600),
+        message=_without_its_log(end.message),
+        log=last_lines(words.quoted_log(end.message))[-MAX_LOG_CHARS:],
+        hindrance=None if held else next_steps.hindrance_of(shown),
         total=len(end.findings),
         failing=len(broken),
         excused=sum(not each.blocking and each.verdict in ("failed", "infra", "timeout") for each in end.findings),
@@ -70,7 +87,7 @@ def result_of(record: Record, settings: Settings) -> CheckResult:
 
 
 def _listed(findings: Sequence[e.Finding]) -> tuple[Broken, ...]:
-    return tuple(Broken(id=one_line(each.id), message=_gist(each.message)) for each in findings[:MOST_LISTED])
+    return tuple(Broken(id=one_line(each.id), message=words.gist(each.message)) for each in findings[:MOST_LISTED])
 
 
 def _found_it_down(record: Record) -> bool:
@@ -97,8 +114,10 @@ def _tried(record: Record) -> Iterator[FailedTry]:
             yield FailedTry(run_id=run_id, provider=patch.provider, patch=one_line(patch.message), reason=reason)
 
 
-def _gist(message: str) -> str:
-    return one_line(message.strip().partition("\n")[0])
+def _without_its_log(message: str) -> str:
+    """Put a message on one line, with only the last line of any log that it quotes."""
+    log = words.quoted_log(message)
+    return one_line(f"{words.gist(message)} {message.partition(log)[2]}" if log else message, 900)
 
 
 def _read(path: Path) -> bytes:

@@ -7,6 +7,7 @@ from loopd import hidden
 from loopd.config.schema import Config
 from loopd.errors import WillNotStart
 from loopd.results import START
+from loopd.run import waiting
 from loopd.run.baseline import Baseline
 from loopd.run.check_summary import NOT_STARTED
 from loopd.run.context import Context
@@ -47,9 +48,10 @@ def verify_and_mend(
     changes = ratchet(first)
 
     if first.fixable(config) and not first.obstacle:
+        waiting.tell_of_those_that_fail_alike(context, request)
         if mends and request.worth_mending:
             mends = request.worth_mending(first.fixable(config))
-        if mends:
+        if mends and (request.patch or waiting.unanswered(context, first)):
             final = fixing().mend(first)
         elif request.explain:
             fixing().explain(first)

@@ -18,6 +18,7 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.results import Result, Selection
 from loopd.run.memory import Memory
+from loopd.run.proposals import Proposals
 from loopd.run.recovery import forget_run, has_a_patch_in_the_files, recover
 from loopd.run.secrets import redactor_for, withheld
 from loopd.state.events import Emit, Progress
@@ -95,6 +96,10 @@ class Context:
     @cached_property
     def memory(self) -> Memory:
         return Memory(self.repo, self.store, self.settings.from_root(), self.journal.redactor)
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        return Proposals(self.repo, self.store, self.settings)
 
     def behaviour(self) -> "Behaviour":
         from loopd.steps.behaviour import Behaviour  # noqa: PLC0415

@@ -11,7 +11,9 @@ from loopd.fixers.provider import Provider
 from loopd.locate.bundle import Suspect
 from loopd.loop import Loop
 from loopd.patch.gate import Gate
+from loopd.run import waiting
 from loopd.run.context import Context
+from loopd.run.earlier_patches import EarlierPatchFirst
 from loopd.run.providers import Providers
 from loopd.run.request import Request
 from loopd.state.record import PatchStory
@@ -26,6 +28,7 @@ from loopd.steps.messages import commit_message
 from loopd.steps.provider_trials import ProviderTrials
 from loopd.steps.ranking import Ranking
 from loopd.steps.recorded_replies import RecordedReplies
+from loopd.steps.rejections import edits_in
 from loopd.steps.reply_check import ReplyCheck
 from loopd.steps.require import Require
 from loopd.steps.source_check import SourceCheck
@@ -74,7 +77,11 @@ class Fixing:
         config, note = self._config, self._journal.note
         if not config.reruns:
             note("controls", "suite.rerun is off, so no control shows that a patch made the difference.")
-        final = self._verifier.latest(self._loop(self.can_try_patches(first)).mend(first))
+        can_try_patches = self.can_try_patches(first)
+        if not self._request.patch:
+            self._leave_out_what_waits(first, can_try_patches)
+        self._diagnoser.intent.tell_of_rejections(first.fixable(config))
+        final = self._verifier.latest(self._loop(can_try_patches).mend(first))
         if final.commit != first.commit and self._context.abilities.starts_each_pass and not config.reruns:
             # With no re-run, nothing has shown that the worktree fails without the patch as the user's tree does.
             try:
@@ -123,8 +130,19 @@ class Fixing:
             self._journal.note("sandbox", str(untried))
         return not untried
 
+    def _leave_out_what_waits(self, first: Verdicts, can_try_patches: bool) -> None:
+        context = self._context
+        waiting.try_on_the_rest(context, self._request, self._verifier, first, can_try_patches)
+        self._diagnoser = replace(self._diagnoser, answered=self._journal.record.answered)
+        self._diagnoser.intent.waiting = [
+            (proposal.start.run_id, edits_in(context.repo, patch.commits))
+            for proposal in waiting.for_review(context, self._request)
+            for patch in proposal.waiting
+        ]
+
     def _loop(self, can_try_patches: bool) -> Loop:
         fixer: Provider = self.providers.chain(self._trials if can_try_patches else None)
+        fixer = EarlierPatchFirst(self._context.repo, waiting.to_land(self._context, self._request), fixer)
         cap = self._config.loop.max_iterations
         if self._request.patch:
             fixer, cap = Submitted(self._request.patch, self._journal.emit), 1
@@ -135,7 +153,7 @@ class Fixing:
         return Loop(diagnoser, fixer, attempts, self._acceptance, lander, cap)
 
     def _lander(self, verifies: bool) -> Lander:
-        context, hold = self._context, "the run was asked only to propose" if self._request.propose else ""
+        context, hold = self._context, waiting.ONLY_PROPOSING if self._request.propose else ""
         return Lander(
             context.repo, context.workspace, self._config, self._verifier, self._acceptance, context.committer,
             self._journal, context.ledger, hold, verifies,

@@ -13,7 +13,8 @@ from loopd.repo.edits import Moved
 from loopd.repo.git import ATTRIBUTES_FILE, LOG_FILE, Repo
 from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
-from loopd.reports.markdown import entry
+from loopd.reports.entry import entry, findings_key
+from loopd.state.events import Ratcheted
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from loopd.state.store import Journal, Store
@@ -23,6 +24,7 @@ from loopd.system.polling import retry
 HEADER = b"# LOOP.md\n\nWhat loopd found and did, oldest run first. Entries are only ever appended.\n"
 _OPENING = re.compile(rb"\n<!-- loopd format=\d+ run=(\S+) ")
 _CLOSING = re.compile(rb"\n<!-- /loopd run=(\S+) outcome=(\w+) -->\r?\n")
+_FINDINGS = re.compile(rb"Findings: `(\w+)`")
 _TAIL_BYTES = 1_000_000
 _WAITING = "waiting-entries"  # the note with the entries of runs whose branch was left
 
@@ -59,6 +61,20 @@ class LoopMd:
         """Tell whether the log is up to date and ends well, so that a green run has nothing to add."""
         ends_well = list(self._recent.values())[-1:] in (["green"], ["fixed"])
         return ends_well and not any(map(self._is_due, self._waiting()))
+
+    def has_said(self, record: Record, on_branches: bool) -> bool:
+        """Tell whether a run tried no patch, and found what the last entry says.
+
+        With `on_branches`, a proposal's entry is on its branch, and counts as the last if the log ends well.
+        """
+        if record.patches or record.start.command != "run" or any(map(self._is_due, self._waiting())):
+            return False
+        failed = {each.id for each in record.end.findings if each.blocking and each.verdict != "passed"}
+        is_all_answered = record.answered and failed <= record.answered and not record.all(Ratcheted)
+        if on_branches and is_all_answered and (not self._recent or self.was_green()):
+            return True
+        last = read_tail(self.path, _TAIL_BYTES).rpartition(b"\n<!-- loopd format=")[2]
+        return _FINDINGS.findall(last)[-1:] == [findings_key(record).encode()]
 
     def append(self, record: Record) -> None:
         """Write the entry after any that waited for this branch. If the user has left the branch, it waits too."""

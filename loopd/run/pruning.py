@@ -1,4 +1,4 @@
-"""Forget old runs. LOOP.md cites only commits that landed, and holds every diff, so it still reads whole."""
+"""Forget old runs. LOOP.md holds the diff of each patch that stood, so it still reads whole."""
 
 import shutil
 from collections.abc import Callable
@@ -6,16 +6,17 @@ from contextlib import suppress
 
 from loopd.repo.git import GitFailed, Repo
 from loopd.state import worktrees
-from loopd.state.store import Store, has_open_proposal
+from loopd.state.store import Store, has_dismissed_proposal, has_open_proposal
 
 
 def prune(repo: Repo, store: Store, keep: int) -> None:
-    """Keep the newest runs. Those with a patch count apart, and one whose proposal is open always stays."""
+    """Keep the newest runs. Those with a patch count apart, and an open or dismissed proposal always stays."""
     _forget_removed_worktrees(repo, store)
     rows = store.rows()
     busy = [row["run_id"] for row in rows if row["patches"]]
     quiet = [row["run_id"] for row in rows if not row["patches"]]
-    wanted = {*store.unrecorded.names(), *(row["run_id"] for row in rows if has_open_proposal(row))}
+    wanted = {row["run_id"] for row in rows if has_open_proposal(row) or has_dismissed_proposal(row)}
+    wanted.update(store.unrecorded.names())
     if not (old := {*busy[:-keep], *quiet[:-keep]} - wanted):
         return
     for run_id in old.intersection(busy):

@@ -1,21 +1,25 @@
 """What `apply` and `revert` do with an earlier run's patches."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from loopd.errors import UserError
+from loopd.repo import history
 from loopd.repo.committer import Committer, NotCommitted
 from loopd.repo.edits import Moved
 from loopd.repo.git import Repo
 from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
-from loopd.repo.workspace import run_ref
-from loopd.run import commands
+from loopd.repo.workspace import run_branch, run_ref
+from loopd.results import START
+from loopd.run import commands, proposals, review_refs
 from loopd.run.context import Context
-from loopd.state.events import Event, PatchSettled, RunEnded
+from loopd.state.events import Event, PatchSettled, ProposalClosed, RunEnded
 from loopd.state.notes import NoteFolder
 from loopd.state.record import PatchStory, Record
 from loopd.state.store import Journal, Store
+from loopd.steps.acceptance import NO_LONGER_HOLDS
 from loopd.steps.messages import commit_message
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
@@ -35,19 +39,28 @@ def apply(
 ) -> RunEnded:
     """Land a run's proposed patches, through the same verification as any landing, where the target allows one."""
     repo, store, config, journal = context.repo, context.store, context.config, context.journal
-    patches = _patches(source, "proposed")
+    source = _as_proposed(source, store)
+    patches = context.proposals.as_it_stands(source).waiting or source.waiting or _patches(source, "proposed")
     commits = [_commit_of(patch, source, repo) for patch in patches]
     can_verify = context.abilities.takes_patches
     first = commands.verify(verifier, config, journal, on_red=lambda: None) if can_verify else Verdicts(())
     if first.obstacle:
         raise UserError("The patches cannot be verified here.", first.obstacle)
+    if can_verify and (unneeded := _if_unneeded(context, source, patches, first, fixing)):
+        judged(first)
+        return unneeded
     can_verify = can_verify and fixing.can_try_patches(first)  # if not, the person who applies it has reviewed it
     repo.output("update-ref", run_ref(journal.run_id), commits[-1])
     for patch, commit in zip(patches, commits, strict=True):
-        journal.emit(patch.tried.model_copy(update={"commit": commit}))
+        journal.emit(patch.tried.model_copy(update={"commit": commit, "at": time.time()}))
     journal.note("apply", f"These are the patches that run {source.start.run_id} proposed.")
     final = fixing.land(source.start.run_id, list(zip(patches, commits, strict=True)), first, can_verify)
-    _tell(store, source, [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"])
+    landed = [patch.settled for patch in journal.record.patches if patch.settled.status != "proposed"]
+    _tell(store, source, landed)
+    if len(landed) == len(patches):
+        review_refs.forget_dismissal(repo, source.start.run_id)
+    else:
+        _leave_with_its_run(context, source.start.run_id)
     if can_verify:
         judged(final)
     end = commands.ending(final, journal.record, config, lambda: fixing)
@@ -55,7 +68,37 @@ def apply(
         end = RunEnded(
             outcome="applied", message="The patches are in, unverified. Once the service has them, run `loopd check`."
         )
-    return end
+    return end.model_copy(update={"branch": source.end.branch}) if end.outcome == "proposed" else end
+
+
+def _as_proposed(source: Record, store: Store) -> Record:
+    """Go from an `apply` that could not land its patches to the run that proposed them."""
+    earlier = source.earlier_proposals if source.start.command == "apply" else []
+    return (earlier and store.read_if_intact(earlier[0].proposed_by)) or source
+
+
+def _if_unneeded(
+    context: Context, source: Record, patches: list[PatchStory], first: Verdicts, fixing: "Fixing"
+) -> RunEnded | None:
+    """Give the run's ending, if all that the patches mend passes without them."""
+    mends = frozenset().union(*(patch.mends for patch in patches))
+    if not mends or not mends <= first.having("passed") | first.loaded | ({START} if first.passing else set()):
+        return None
+    message = f"What run {source.start.run_id} proposed to mend holds without its patches, so nothing was applied."
+    end = commands.ending(first, context.journal.record, context.config, lambda: fixing)
+    return end.model_copy(update={"message": message})
+
+
+def _leave_with_its_run(context: Context, run_id: str) -> None:
+    """What could not land stays one proposal, on its first branch. It is over if the code has left it behind."""
+    journal, store = context.journal, context.store
+    context.repo.output("update-ref", "-d", f"refs/heads/{run_branch(journal.run_id)}")
+    stale = [each.tried.number for each in journal.record.patches if each.settled.reason.startswith(NO_LONGER_HOLDS)]
+    if source := store.read_if_intact(run_id):
+        if stale:
+            source = store.add_to(source, [ProposalClosed(how="inapplicable", numbers=tuple(stale))])
+        answers = frozenset().union(*(patch.invariants for patch in source.waiting))
+        journal.emit(proposals.seen(context.proposals.as_it_stands(source), sorted(answers)))
 
 
 def revert(
@@ -88,17 +131,16 @@ def revert(
         reason = one_line(str(problem), 2000) or "the tree changed meanwhile"
         raise UserError(f"Run {run_id} cannot be reverted: {reason}.", "Mend that, or use `git revert`.") from None
     for patch, event in settled:
-        journal.emit(patch.tried)
-        journal.emit(event)
+        for each in (patch.tried, event):
+            journal.emit(each.model_copy(update={"at": time.time()}))
     if plan.tip != head:
         committer.announce()
     return RunEnded(outcome="reverted", message=f"The patches of run {run_id} are undone. Nothing was verified.")
 
 
 def _commit_of(patch: PatchStory, source: Record, repo: Repo) -> str:
-    for commit in (patch.tried.commit, patch.settled.commit):
-        if commit and repo.resolve(commit):
-            return commit
+    if commit := history.first_present(repo, patch.commits):
+        return commit
     raise UserError(f"This clone lacks the commits of run {source.start.run_id}.", "Fetch and merge its branch.")
 
 

@@ -16,10 +16,11 @@ from loopd.fixers.llm import presets
 from loopd.repo.git import Repo
 from loopd.repo.workspace import run_branch
 from loopd.reports import words
-from loopd.reports.markdown import entry
-from loopd.run import commands, proposals
+from loopd.reports.entry import entry
+from loopd.run import commands, proposals, review_refs
 from loopd.run.baseline import Baseline
 from loopd.run.check_in_progress import CheckInProgress
+from loopd.run.check_summary import config_file, config_flag
 from loopd.run.context import Context
 from loopd.run.loop_md import LoopMd
 from loopd.run.pruning import prune
@@ -57,6 +58,8 @@ def execute(request: Request, repo: Repo, settings: Settings, views: Iterable[Em
         project=settings.from_root(),
         selection=words.selection(request.selection),
         other_target=settings.other_target,
+        config=config_file(settings),
+        config_flag=config_flag(settings),
     )
     try:
         with lock.held(repo.home):
@@ -95,6 +98,7 @@ class _Session:
         )
         self.loop_md = LoopMd(self.repo, self.settings, self.journal, self.ledger, context.committer)
         self.check: CheckInProgress | None = None
+        self.under_review: list[str] = []  # the runs that have an open pull request
 
     def run(self) -> RunEnded:
         with closing(self.context):
@@ -109,17 +113,18 @@ class _Session:
                 # Bad input changes nothing. Anything that got as far as a patch is written down.
                 got_far = end.outcome != "error" or bool(self.journal.record.iterations)
                 noteworthy = self.request.command == "run" and got_far
+            if self.check:
+                self._follow_proposals(end)
             end = self._finish(end, noteworthy)
         if self.check:
             self.check.finish(self._as_if_ended(end))
-            if not self.check.is_uncommitted:
-                proposals.close_those_merged(self.repo, self.store, self.settings.from_root())
         return end
 
     def _begin(self) -> None:
         self.context.begin()
         if self.request.command != "check":
             self.store.unrecorded.put(self.run_id, {"project": self.settings.from_root()})
+            self.under_review = review_refs.take_in(self.repo, self.store, self.journal)
         if problem := self._restore_deployment():
             raise CannotJudge(problem, "Deploy your branch by hand, then run `loopd reset`.")
 
@@ -161,7 +166,7 @@ class _Session:
 
         judged = partial(check.judged, memory=context.memory)
         if source:
-            return replay.apply(context, source, verifier, fixing(), judged), True
+            return replay.apply(context, source, verifier, fixing(), judged), bool(journal.record.patches)
         end, mends = commands.verify_and_mend(context, request, verifier, baseline, fixing, judged)
         return end, mends and (
             end.outcome != "green" or bool(journal.record.all(Ratcheted)) or not self.loop_md.was_green()
@@ -178,17 +183,29 @@ class _Session:
             lambda: context.workspace.base.commit, in_worktree,
         )  # fmt: skip
 
+    def _follow_proposals(self, end: RunEnded) -> None:
+        """Close the proposals that are over, and tell what has become of each that has a pull request."""
+        for closed in self.context.proposals.close_those_settled(self._as_if_ended(end)):
+            self.journal.emit(closed)
+        told = {each.proposed_by for each in self.journal.record.earlier_proposals}
+        for record in filter(None, (self.store.read_if_intact(each) for each in self.under_review if each not in told)):
+            if not record.waiting and record.start.project == self.settings.from_root():
+                self.journal.emit(proposals.seen(record))
+
     def _finish(self, end: RunEnded, noteworthy: bool) -> RunEnded:
-        if end.outcome == "proposed":
+        is_proposing = end.outcome == "proposed" and self.request.command == "run"
+        if is_proposing:
             end = end.model_copy(update={"branch": run_branch(self.run_id)})
         try:
             if self.request.command != "check":
-                self._write_down(self._as_if_ended(end) if noteworthy else None, end.outcome != "error")
+                record = self._as_if_ended(end)
+                is_news = noteworthy and not self.loop_md.has_said(record, self.request.propose)
+                self._write_down(record if is_news else None, end.outcome != "error")
         finally:
             problem = self._restore_deployment()  # last, so that the URL serves the very commit that the branch is at
         if problem:
             end = end.model_copy(update={"outcome": "error", "message": f"{problem}\nThe next run will try again."})
-        if end.branch:
+        if is_proposing:
             end = end.model_copy(update={"branch_commit": self.repo.resolve(f"refs/heads/{end.branch}")})
         if self.config.commands.after and self.request.command == "run" and (noteworthy or end.outcome == "green"):
             self._run_after(self.config.commands.after, self._as_if_ended(end))

@@ -1,21 +1,23 @@
 """Work out a project's status from the records and the tree. Nothing is run, written or locked."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, takewhile
-from pathlib import Path
+from itertools import takewhile
 
 from loopd import hidden
 from loopd.config.load import Settings
+from loopd.redaction import Redactor
 from loopd.repo import contents, ignored_source
 from loopd.repo.git import Repo
-from loopd.reports.status import LastCheck, Loosened, NextStep, Status, WaitingProposal
-from loopd.run import proposals
-from loopd.run.check_summary import code_digest, result_of, settings_digest
-from loopd.state.check_log import Broken, CheckLog, CheckResult, StoredCheck
+from loopd.reports import next_steps, view
+from loopd.reports.next_steps import NextStep
+from loopd.reports.status import LastCheck, Loosened, Status, WaitingProposal
+from loopd.run.check_summary import code_digest, config_file, config_flag, result_of, settings_digest
+from loopd.run.memory import Memory
+from loopd.run.proposals import Proposals
+from loopd.state.check_log import Broken, CheckLog, CheckResult, Hindrance, StoredCheck
 from loopd.state.record import Record
 from loopd.state.store import Store
 from loopd.state.unfinished import UnfinishedRun, unfinished_run
@@ -24,7 +26,6 @@ from loopd.text import count, one_line
 
 MOST_PROPOSALS = 10
 _ENDINGS = {"interrupted": "The last check was interrupted", "red": "The last check ended red"}
-_CHECK = NextStep("loopd check", "Check the code as it is now")
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,30 @@ class StatusFacts:
     loosened: Sequence[Loosened] = ()
     unfinished: UnfinishedRun | None = None
     takes_patches: bool = True
+    rejected: frozenset[str] = frozenset()  # failures for which a person has turned a patch down
 
 
 def status_of(repo: Repo, settings: Settings) -> Status:
     """Give the status of this project in this worktree. It names no hidden invariant, so an agent may see it."""
     branch = (repo.branch() or "").removeprefix("refs/heads/") or None
     status = decide(_gather(repo, settings, branch))
-    flag = config_flag(settings)
-    steps = tuple(step._replace(command=step.command + flag) for step in status.next)
+    steps = next_steps.with_flags(status.next, config_flag(settings))
     return status._replace(project=settings.from_root(), branch=branch, next=steps)
+
+
+def present_view(record: Record, repo: Repo, settings: Settings, status: Callable[[], Status]) -> view.RunView:
+    """Give the view of a past run, with its proposal as it stands now, and the steps that help now."""
+    record = Proposals(repo, Store.of(repo.home, settings), settings).as_it_stands(record)
+    run = view.of_run(record)
+    if not run.next or not run.has_ended:
+        return run
+    now = status()
+    if record.waiting and now.state == "holding":
+        return view.of_run(Record([*record.events, record.closing("unneeded")]))._replace(next=())
+    if record.waiting:
+        steps = next_steps.for_proposal(run.start.run_id, record.may_undo_what_was_meant)
+        return run._replace(next=next_steps.with_flags(steps, config_flag(settings)))
+    return run._replace(next=now.next)
 
 
 def decide(facts: StatusFacts) -> Status:
@@ -68,12 +84,15 @@ def decide(facts: StatusFacts) -> Status:
     if facts.proposals:
         many = len(facts.proposals) > 1
         concerns.append(f"{len(facts.proposals)} proposals wait for review" if many else "A proposal waits for review")
+    if facts.proposals and status.check and status.check.outcome == "inconclusive":
+        steps += status.next  # `apply` would meet the same outage
     for proposal in facts.proposals:
-        steps.append(NextStep(f"loopd apply {proposal.run_id}", "Verify the proposal again, and land it"))
-        steps.append(NextStep(f"loopd dismiss {proposal.run_id}", "Or turn it down"))
+        steps += next_steps.for_proposal(proposal.run_id, proposal.may_be_meant)
     if facts.loosened:
         concerns.append(f"The suite asks less than it did of {count(len(facts.loosened), 'invariant')}")
         steps.append(NextStep("loopd check --accept", "If that is meant. If not, put it back and run loopd check"))
+    if status.state == "failing" and not (unfinished and not unfinished.running):
+        steps += status.next
     if not concerns:
         return status
     below = [] if status.state == "holding" else [status.headline]
@@ -99,7 +118,7 @@ def _of_the_checks(facts: StatusFacts) -> Status:
         elif found is None:
             doubt = doubt or _unknown("The last check did not end, or its record cannot be read")
         elif found.result == "failed":
-            return _failing(_last(check, found), found, facts.takes_patches)
+            return _failing(_last(check, found), found, facts)
         elif found.result == "held":
             flaky |= {each.id: each for each in found.flaky}
             if check.whole:
@@ -118,37 +137,32 @@ def _held(check: LastCheck, found: CheckResult, flaky: tuple[Broken, ...]) -> St
     return Status("attention", headline, next=(step,), check=check, flaky=flaky)
 
 
-def _failing(check: LastCheck, found: CheckResult, takes_patches: bool) -> Status:
-    verb = "is" if found.failing == 1 else "are"
-    mend = "Have loopd find the fault and " + ("mend it" if takes_patches else "propose a patch")
-    steps = [NextStep("loopd run", mend), NextStep("loopd check", "Or mend it yourself, and check again")]
-    if found.tried:
-        steps = [
-            NextStep("loopd run", "Have loopd try again"),
-            NextStep("loopd check --explain", "Or get the evidence, mend it yourself, and check again"),
-        ]
+def _failing(check: LastCheck, found: CheckResult, facts: StatusFacts) -> Status:
+    """Its steps are for the failures that no proposal answers."""
+    left = {each.id for each in found.broken}.difference(*(each.invariants for each in facts.proposals))
+    steps = next_steps.for_failures(Hindrance(kind="meant"), was_tried=True) if left & facts.rejected else ()
+    if left - facts.rejected:
+        steps += next_steps.for_failures(found.hindrance, bool(found.tried), facts.takes_patches)
     return Status(
         "failing",
-        f"{found.failing} of {count(found.total, 'invariant')} {verb} failing",
-        next=tuple(steps),
+        f"{found.failing} of {count(found.total, 'invariant')} {'is' if found.failing == 1 else 'are'} failing",
+        next=steps,
         check=check,
         failing=found.broken,
         last_green=found.last_green,
         culprits=found.culprits,
         tried=found.tried,
+        log=found.log,
     )
 
 
 def _unjudged(check: LastCheck, found: CheckResult) -> Status:
-    headline = _ENDINGS.get(found.outcome, "The last check proved nothing")
-    steps = [NextStep("loopd check", "Check again, once the cause is mended")]
-    if found.outcome in ("error", "inconclusive"):
-        steps.append(NextStep("loopd doctor", "Find out what stands in the way"))
-    return _unknown(headline, found.message)._replace(next=tuple(steps), check=check)
+    status = _unknown(_ENDINGS.get(found.outcome, "The last check proved nothing"), found.message)
+    return status._replace(next=next_steps.for_no_verdict(found.outcome), check=check, log=found.log)
 
 
 def _unknown(headline: str, detail: str = "") -> Status:
-    return Status("unknown", headline, details=(detail,) if detail else (), next=(_CHECK,))
+    return Status("unknown", headline, details=(detail,) if detail else (), next=(next_steps.CHECK,))
 
 
 def _last(check: StoredCheck, found: CheckResult) -> LastCheck:
@@ -200,8 +214,17 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
         for each in note.watched
         if each.change and (each.branch == branch or each.id in lately)
     }
-    waiting = [_proposal(each, settings) for each in islice(proposals.waiting(repo, store, project), MOST_PROPOSALS)]
-    return StatusFacts(checks, why, waiting, list(loosened.values()), unfinished, can.takes_patches)
+    verdicts = _of_the_checks(StatusFacts(checks, why))
+    # A check closes only the proposals for its own branch, but another branch's are not needed here either.
+    spared = (None, config_file(settings)) if verdicts.state == "holding" else ()
+    waiting = [
+        _proposal(each, settings)
+        for each in Proposals(repo, store, settings).waiting()[:MOST_PROPOSALS]
+        if each.start.other_target or each.start.config not in spared
+    ]
+    failing = {each.id for each in verdicts.failing}
+    rejected = _rejected(repo, store, project, failing) if failing else frozenset()
+    return StatusFacts(checks, why, waiting, list(loosened.values()), unfinished, can.takes_patches, rejected)
 
 
 def _as_it_stands(check: StoredCheck, store: Store, settings: Settings, is_live: bool) -> StoredCheck | None:
@@ -225,13 +248,19 @@ def _proposal(record: Record, settings: Settings) -> WaitingProposal:
         message=one_line("; ".join(patch.tried.message for patch in patches)),
         reason=one_line(patches[0].settled.reason),
         verified=all(patch.settled.verified for patch in patches),
+        invariants=tuple(sorted({one_line(each) for patch in patches for each in patch.invariants})),
+        may_be_meant=record.may_undo_what_was_meant,
     )
 
 
-def config_flag(settings: Settings) -> str:
-    """Name the config in a command, unless loopd would find that very file from here."""
-    file = settings.file
-    usual = settings.project / ("loopd.toml" if (settings.project / "loopd.toml").exists() else "pyproject.toml")
-    if file is None or (file.resolve() == usual.resolve() and Path.cwd().resolve() == settings.project):
-        return ""
-    return f" --config {shlex.quote(str(file))}"
+def _rejected(repo: Repo, store: Store, project: str, failing: set[str]) -> frozenset[str]:
+    """Name the failures for which a person has reverted or dismissed a patch."""
+    from loopd.steps.rejections import rejections  # noqa: PLC0415
+
+    last_green, head = Memory(repo, store, project, Redactor(())).last_green, repo.head()
+    return frozenset(
+        invariant
+        for each in (rejections(repo, store, head) if head else ())
+        for invariant in each.invariants & failing
+        if each.stands_for([invariant], repo, last_green)
+    )

@@ -31,6 +31,13 @@ class FailedTry(Value):
     reason: str
 
 
+class Hindrance(Value):
+    """Why another run would not mend a failure: it may be meant, the set-up is at fault, or loopd has no way."""
+
+    kind: Literal["meant", "setup", "unfixable"]
+    text: str = ""
+
+
 class CheckResult(Value):
     """What a check found. Hidden invariants are withheld."""
 
@@ -48,6 +55,8 @@ class CheckResult(Value):
     last_green: str | None = None
     culprits: tuple[BreakingCommit, ...] = ()
     tried: tuple[FailedTry, ...] = ()
+    hindrance: Hindrance | None = None
+    log: str = ""  # the last lines that were printed by a service or a suite that did not start
 
 
 class StoredCheck(Value):

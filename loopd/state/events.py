@@ -14,6 +14,8 @@ Outcome = Literal[
     "green", "fixed", "red", "proposed", "error", "inconclusive", "busy", "interrupted", "applied", "reverted"
 ]
 PatchStatus = Literal["landed", "proposed", "reverted", "applied"]
+ProposalState = Literal["waiting", "applied", "reverted", "dismissed", "unneeded", "inapplicable"]
+Closing = Literal["dismissed", "merged", "unneeded", "inapplicable"]
 ChangeKind = Literal["crash", "opened", "exposed", "status", "value"]  # the worst first
 
 
@@ -111,6 +113,13 @@ class RunStarted(Event):
     project: str = "."  # its folder, from the repo's root
     selection: str = ""  # the flags that narrowed it, as in "-k total"
     other_target: bool = False  # it was given --target-url
+    config: str | None = None  # its config file from the repo's root, empty if it had none, or None if that is unknown
+    config_flag: str = ""  # what a command needs to find that file, from the folder that the run began in
+
+    def judges_like(self, other: "RunStarted") -> bool:
+        """Tell whether both runs had the same config file and the same kind of target."""
+        is_same_url = self.other_target == other.other_target and (not self.other_target or self.target == other.target)
+        return is_same_url and (self.config == other.config or None in (self.config, other.config))
 
 
 class UncommittedSeen(Event):
@@ -208,7 +217,18 @@ class PatchSettled(Event):
 class ProposalClosed(Event):
     """The run's proposal waits no longer, though `apply` did not land it."""
 
-    how: Literal["dismissed", "merged"]
+    how: Closing
+    numbers: tuple[int, ...] = ()  # of the patches; empty for all
+
+
+class ProposalSeen(Event):
+    """An earlier run's proposal waits for some of this run's failures, or has just stopped waiting."""
+
+    proposed_by: str  # that run
+    branch: str | None
+    state: ProposalState
+    invariants: tuple[str, ...] = ()  # those for which no provider is asked while it waits
+    may_be_meant: bool = False  # the change that it takes back
 
 
 class Ratcheted(Event):

@@ -3,12 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from itertools import takewhile
+from typing import Any, TypeVar, get_args
 
+from loopd.results import START
 from loopd.state import events as e
 
 E = TypeVar("E", bound=e.Event)
 
+WHAT_TO_DO = "The invariant may be stale: update it if that change was meant, or else apply this proposal."
 _EXIT_CODES = {"red": 1, "proposed": 1, "error": 2, "inconclusive": 3, "busy": 4}
 
 
@@ -17,6 +20,21 @@ class PatchStory:
     tried: e.PatchTried
     judged: e.PatchJudged | None
     settled: e.PatchSettled
+
+    @property
+    def invariants(self) -> frozenset[str]:
+        """Name those that it was written for, and any others that it turned out to mend."""
+        return frozenset(self.tried.invariants) | self.mends
+
+    @property
+    def mends(self) -> frozenset[str]:
+        """Name those that it was seen to mend or, if it could not be tried, those that it was written for."""
+        return frozenset((self.judged and self.judged.mended) or self.tried.invariants)
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        """Give the commits that hold it. A clone that has only fetched its branch has only the last."""
+        return tuple(filter(None, (self.tried.commit, self.settled.commit)))
 
 
 @dataclass
@@ -72,14 +90,74 @@ class Record:
         ]
 
     @property
-    def closed(self) -> str | None:
-        """Say how its proposal was closed, if it was."""
-        return next((event.how for event in self.all(e.ProposalClosed)), None)
+    def failures(self) -> dict[str, list[e.Finding]]:
+        """Give each sighting of each failure in the passes on the code that the run began with."""
+        found: dict[str, list[e.Finding]] = {}
+        for event in takewhile(lambda each: not isinstance(each, e.BundleBuilt | e.PatchTried), self.events):
+            if isinstance(event, e.Verified) and event.stage not in ("last-green", "proposal"):
+                for finding in (each for each in event.findings if each.verdict in ("failed", "timeout")):
+                    found.setdefault(finding.id, []).append(finding)
+        return found
+
+    @property
+    def proposed(self) -> list[PatchStory]:
+        """List the patches of its proposal, whatever has become of them. What `apply` cannot land is not its own."""
+        numbers = {event.number for event in self.all(e.PatchSettled) if event.status == "proposed"}
+        return [patch for patch in self.patches if patch.tried.number in numbers and self.start.command == "run"]
+
+    def state_of(self, patch: PatchStory) -> e.ProposalState:
+        """Say where a proposed patch is in its life."""
+        if patch.settled.status != "proposed":
+            return "reverted" if patch.settled.status == "reverted" else "applied"
+        for closed in self.all(e.ProposalClosed):
+            if not closed.numbers or patch.tried.number in closed.numbers:
+                return "applied" if closed.how == "merged" else closed.how
+        return "waiting"
+
+    @property
+    def proposal_state(self) -> e.ProposalState | None:
+        """Say where its proposal is in its life, if it made one. It waits while any of its patches does."""
+        states = set(map(self.state_of, self.proposed))
+        return next((each for each in get_args(e.ProposalState) if each in states), None)
 
     @property
     def waiting(self) -> list[PatchStory]:
-        """List the proposed patches that have been neither applied nor closed."""
-        return [] if self.closed else [patch for patch in self.patches if patch.settled.status == "proposed"]
+        return [patch for patch in self.proposed if self.state_of(patch) == "waiting"]
+
+    @property
+    def closed(self) -> str | None:
+        """Say how its proposal was closed, if it was."""
+        closings = [] if self.waiting else [event.how for event in self.all(e.ProposalClosed)]
+        return "dismissed" if "dismissed" in closings else next(iter(closings), None)
+
+    def closing(self, how: e.Closing) -> e.ProposalClosed:
+        """Make the event that closes all of its proposal that still waits."""
+        return e.ProposalClosed(how=how, numbers=tuple(patch.tried.number for patch in self.waiting))
+
+    @property
+    def may_undo_what_was_meant(self) -> bool:
+        """Tell whether a waiting patch goes against a known change. Nobody means to break the start."""
+        blamed = {each for culprit in self.all(e.CulpritFound) for each in culprit.invariants}
+        return any(
+            START not in patch.mends and (blamed & patch.invariants or WHAT_TO_DO in patch.settled.reason)
+            for patch in self.waiting
+        )
+
+    @property
+    def earlier_proposals(self) -> list[e.ProposalSeen]:
+        """Give the last that it saw of each earlier run's proposal."""
+        return list({event.proposed_by: event for event in self.all(e.ProposalSeen)}.values())
+
+    @property
+    def answered(self) -> set[str]:
+        """Name the failures for which an earlier run's proposal waits."""
+        waiting = {each.proposed_by for each in self.earlier_proposals if each.state == "waiting"}
+        return {each for seen in self.all(e.ProposalSeen) if seen.proposed_by in waiting for each in seen.invariants}
+
+    @property
+    def awaiting_review(self) -> set[str]:
+        """Name the failures for which a proposal waits, whether this run made it or an earlier one."""
+        return self.answered.union(*(patch.invariants for patch in self.waiting))
 
     @property
     def usage(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -74,11 +74,13 @@ class Store:
                 return record
         return None
 
-    def add_to(self, record: Record, events: list[e.Event]) -> None:
-        """Add to an earlier run's record what has become of it since."""
+    def add_to(self, record: Record, events: Sequence[e.Event]) -> Record:
+        """Add to an earlier run's record what has become of it since, and give the whole."""
+        whole = Record([*record.events, *events])
         for event in events:
-            self.append(record.start.run_id, event)
-        self.list_run(Record([*record.events, *events]))
+            self.append(whole.start.run_id, event)
+        self.list_run(whole)
+        return whole
 
     def find(self, name: str | None) -> Record:
         """Find a run by its id, its branch, or an end of its id that no other has. With no name, give the latest."""
@@ -101,10 +103,10 @@ class Store:
         """List the runs, oldest first. A later row for the same run replaces the earlier."""
         return list({row["run_id"]: row for row in _lines(self.index)}.values())
 
-    def with_open_proposals(self) -> list[str]:
-        """List the runs whose proposal is open, oldest first. Only the rows that have patches are parsed."""
+    def proposals(self, wanted: Callable[[Mapping[str, Any]], bool]) -> Iterator[Record]:
+        """Read the runs whose rows are wanted, newest first. Only the rows that have patches are parsed."""
         rows = {row["run_id"]: row for row in _lines(self.index, having='"patches": {"')}
-        return [run_id for run_id, row in rows.items() if has_open_proposal(row)]
+        return filter(None, (self.read_if_intact(run_id) for run_id, row in reversed(rows.items()) if wanted(row)))
 
     def keep_only(self, rows: Iterable[dict[str, Any]]) -> None:
         write_whole(self.index, "".join(json.dumps(row) + "\n" for row in rows).encode())
@@ -113,6 +115,10 @@ class Store:
 def has_open_proposal(row: Mapping[str, Any]) -> bool:
     # `apply` lists an earlier run's patches again, and what it cannot land still waits under that run.
     return row["command"] == "run" and "proposed" in row["patches"] and not row.get("closed")
+
+
+def has_dismissed_proposal(row: Mapping[str, Any]) -> bool:
+    return "proposed" in row["patches"] and row.get("closed") == "dismissed"
 
 
 class Journal:

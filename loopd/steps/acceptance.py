@@ -16,12 +16,13 @@ from loopd.repo.git import Repo
 from loopd.repo.workspace import Workspace
 from loopd.results import START, Result, is_among
 from loopd.state.events import GuardRan, PatchEvidence
+from loopd.state.record import WHAT_TO_DO
 from loopd.state.store import Journal
 from loopd.steps import overfitting, proof, refusals, tampering
 from loopd.steps.attempts import Attempt, Decision
 from loopd.steps.claim import Claim, has_moved_on
 from loopd.steps.focus import FEW
-from loopd.steps.intent import WHAT_TO_DO, Intent
+from loopd.steps.intent import Intent
 from loopd.steps.loaded_code import require_patch_is_loaded
 from loopd.steps.migration_proof import NO_WAY_BACK, MigrationProof
 from loopd.steps.observations import FAILURES, Observation
@@ -35,6 +36,7 @@ from loopd.targets.sandboxing import Untried
 from loopd.targets.target import Code
 from loopd.trace.coverage import Lines
 
+NO_LONGER_HOLDS = "it no longer holds"
 CANNOT_DEPLOY = "loopd has no way to put a patch on this URL. Give it target.start, deploy or reload."
 
 
@@ -100,7 +102,7 @@ class Acceptance:
         except (WillNotStart, SuiteBroken, CannotJudge, OverBudget) as error:
             return Decision(False, f"it could not be verified on the tree as it is now:\n{error}")
         if refusal:
-            return replace(refusal, reason=f"it no longer holds: on the tree as it is now, {refusal.reason}")
+            return replace(refusal, reason=f"{NO_LONGER_HOLDS}: on the tree as it is now, {refusal.reason}")
         return Decision(True, "it still holds", claim.after)
 
     def _judge(self, claim: Claim) -> Decision:

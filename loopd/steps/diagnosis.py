@@ -32,10 +32,11 @@ class Diagnoser:
     config: Config
     gather_replies: Callable[[Verdicts], None]
     trials: ProviderTrials | None = None
+    answered: Collection[str] = ()  # failures for which a proposal waits
 
     def next_group(self, verdicts: Verdicts, skip: Collection[str], for_a_fixer: bool = True) -> Group | None:
         """Give the next group of failures. A fixer gets none that a marked commit meant to cause."""
-        skip = {*skip, *self.verifier.latest(verdicts).intermittent}
+        skip = {*skip, *self.answered, *self.verifier.latest(verdicts).intermittent}
         waiting = [result for result in verdicts.fixable(self.config) if result.id not in skip]
         if not waiting:
             return None
@@ -55,7 +56,7 @@ class Diagnoser:
 
         def check(patch: Patch, record: bool = True) -> Mapping[str, bytes]:
             contents = self.gate.check(patch, tree, record=record)
-            self.intent.refuse_if_reverted(ids, view.change_to(contents))
+            self.intent.refuse_if_known(ids, view.change_to(contents))
             return contents
 
         def doubt(contents: Mapping[str, bytes]) -> str:

@@ -1,4 +1,4 @@
-"""Leave alone what someone meant: a commit that is marked so, and a revert."""
+"""Leave alone what someone meant: a commit that is marked so, a revert and a dismissal."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -6,45 +6,24 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import groupby
 
-from loopd.languages.language import lines_of, text_of
-from loopd.patch.diff import differences
 from loopd.patch.values import Refused
 from loopd.repo.git import Change, Repo
 from loopd.repo.history import messages
 from loopd.repo.workspace import Workspace
 from loopd.results import Result
+from loopd.state.record import WHAT_TO_DO
 from loopd.state.store import Journal, Store
 from loopd.steps.bisect import Bisector
+from loopd.steps.rejections import LineEdit, Rejection, edits_of, rejections
 from loopd.text import one_line
 
-SEARCHED_COMMITS = 2000
-WHAT_TO_DO = "The invariant may be stale: update it if that change was meant, or else apply this proposal."
 _MARK = re.compile(r"(?i:^Loopd-Intended:.*)|^BREAKING[ -]CHANGE:.*|\A\w+(?:\([^)\n]*\))?!:.*", re.MULTILINE)
-_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--\s).*|/\*.*?\*/")
-
-LineEdit = tuple[str, tuple[str, ...], tuple[str, ...]]  # a file, the lines that go from it, and those that come
 
 
 def mark_of(message: str) -> str | None:
     """Give the line by which a commit's message says that what it breaks is meant."""
     found = _MARK.search(message)
     return found[0].strip() if found else None
-
-
-def edits_of(change: Change) -> set[LineEdit]:
-    """Reduce a change to what it does, without anchors, comments and spacing."""
-    edits = set()
-    for file, sides in change.items():
-        old, new = ([code for line in lines_of(text_of(side or b"")) if (code := _bare(line))] for side in sides)
-        # An insertion is known by the line before it.
-        edits |= {
-            (file, tuple(old[a:b] or old[max(a - 1, 0) : a]), tuple(new[c:d])) for a, b, c, d in differences(old, new)
-        }
-    return edits
-
-
-def _bare(line: str) -> str:
-    return "".join(_COMMENT.sub("", line).split())
 
 
 @dataclass
@@ -56,6 +35,7 @@ class Intent:
     journal: Journal
     last_green: Callable[[str], str | None]
     meant: set[str] = field(default_factory=set)  # invariants that a marked commit broke
+    waiting: list[tuple[str, set[LineEdit]]] = field(default_factory=list)  # the run and edits of each such patch
     _asked: set[str] = field(default_factory=set)
 
     def find_meant(self, failures: Sequence[Result], shown: frozenset[str]) -> None:
@@ -76,19 +56,39 @@ class Intent:
             stale = f"These invariants may be stale: {', '.join(invariants[:10])}. Update them, or revert that commit."
             self.journal.note("stale", f"{text} {stale}")
 
-    def refuse_if_reverted(self, invariants: Sequence[str], change: Change) -> None:
-        for name, reverted in self._reverts(invariants):
-            if reverted and reverted <= edits_of(change):
-                text = f"A person reverted this very patch ({name}), so loopd does not land it again."
-                self.journal.note("reverted", f"{text} Mend the code another way, or update the invariant.")
-                raise Refused("reverted", text)
+    def tell_of_rejections(self, failures: Sequence[Result]) -> None:
+        """Note each patch for these failures that a person has turned down."""
+        failing = {failure.id for failure in failures}
+        for each in self._rejections:
+            if each.stands_for(each.invariants & failing, self.repo, self.last_green):
+                self.journal.note("rejected", f"A person {each.how} a patch for this failure ({each.name}).")
+
+    def refuse_if_known(self, invariants: Sequence[str], change: Change) -> None:
+        """Refuse a patch that a person has turned down, or that waits already, whoever writes it now."""
+        standing = self._standing(invariants)
+        edits = edits_of(change) if standing or self.waiting else set()
+        for each in standing:
+            if each.edits and each.edits <= edits:
+                text = f"A person {each.how} this very patch ({each.name}), so loopd does not offer it again."
+                self.journal.note("rejected", f"{text} Mend the code another way, or update the invariant.")
+                raise Refused(each.how, text)
+        for run_id, waiting in self.waiting:
+            if waiting and waiting == edits:
+                raise Refused("repeat", f"This very patch waits for review already (run {run_id}).")
 
     def doubt(self, invariants: Sequence[str], change: Change) -> str:
         """Say why this change may go against what someone meant, if it may."""
-        touched = {(file, line) for file, old, _ in edits_of(change) for line in old}
-        for name, reverted in self._reverts(invariants):
-            if any((file, line) in touched for file, old, _ in reverted for line in old):
-                return f"it changes lines that a person put back ({name})"
+        edits = edits_of(change)
+        touched = {(file, line) for file, old, _ in edits for line in old}
+        for each in self._standing(invariants):
+            is_on_its_lines = any((file, line) in touched for file, old, _ in each.edits for line in old)
+            if each.how == "reverted" and is_on_its_lines:
+                return f"it changes lines that a person put back ({each.name})"
+            if each.how == "dismissed" and (is_on_its_lines or each.invariants.intersection(invariants)):
+                return f"a person dismissed another patch for this ({each.name}). {WHAT_TO_DO}"
+        for each in self._rejections:
+            if each.how == "dismissed" and each.edits and each.edits <= edits:
+                return f"a person dismissed this very patch when the invariant last failed ({each.name})"
         for old, new in dict.fromkeys(filter(None, map(self.bisector.breaking_change, invariants))):
             # A marked commit that is known to be the culprit never gets this far.
             for commit, line in self._marked(old, new):
@@ -107,29 +107,18 @@ class Intent:
             return not is_ancestor(commit, good)
         return is_ancestor(bad, f"{commit}^2") and not is_ancestor(bad, f"{commit}^")
 
-    def _reverts(self, invariants: Sequence[str]) -> Iterator[tuple[str, set[LineEdit]]]:
-        """List the reverted patches, but for those from before these invariants last held."""
-        greens = [self.last_green(each) for each in invariants]
-        for name, commit, edits in self._all_reverts:
-            if not all(green and self.repo.is_ancestor(commit, green) and commit != green for green in greens):
-                yield name, edits
+    def _standing(self, invariants: Sequence[str]) -> list[Rejection]:
+        """List the rejections, but for those from before these invariants, and their own that fail, last held."""
+        return [
+            each
+            for each in self._rejections
+            if each.stands_for({*invariants, *(each.invariants & self._failing)}, self.repo, self.last_green)
+        ]
 
     @cached_property
-    def _all_reverts(self) -> list[tuple[str, str, set[LineEdit]]]:
-        """Each has a name, the commit that it was made on, and what the patch did."""
-        found = []
-        repo, head = self.repo, self.workspace.base.head or "HEAD"
-        recent = messages(repo, f"--max-count={SEARCHED_COMMITS}", head)
-        for commit, message in recent.items():
-            named = re.search(r"^This reverts commit (\w+)", message, re.MULTILINE)
-            is_ours = "\nLoopd-Reverts:" in message or (named and "\nLoopd-Run:" in recent.get(named[1], ""))
-            if is_ours and (parent := repo.resolve(f"{commit}^")):
-                found.append((f"commit {commit[:12]}", parent, edits_of(repo.change(commit, parent))))
-        # A patch that was only ever in the working file leaves no commit when it is reverted.
-        for row in self.store.rows():
-            record = self.store.read(row["run_id"]) if row["outcome"] == "reverted" else None
-            for patch in record.patches if record else ():
-                if record and record.start.head and not patch.settled.commit and repo.resolve(patch.tried.commit):
-                    change = repo.change(f"{patch.tried.commit}^", patch.tried.commit)
-                    found.append((f"run {row['run_id']}", record.start.head, edits_of(change)))
-        return found
+    def _failing(self) -> set[str]:
+        return set(self.journal.record.failures)
+
+    @cached_property
+    def _rejections(self) -> list[Rejection]:
+        return rejections(self.repo, self.store, self.workspace.base.head or "HEAD")

@@ -11,12 +11,12 @@ from loopd.errors import OverBudget, SuiteBroken, UserError, WillNotStart
 from loopd.reports import terminal, words
 from loopd.results import START
 from loopd.state.events import ChangedReply, Unreached
+from loopd.state.record import WHAT_TO_DO
 from loopd.state.store import Journal
 from loopd.steps import client_replies
 from loopd.steps.behaviour import Behaviour, Wanted
 from loopd.steps.claim import Claim
 from loopd.steps.comparison import ChangedRequest, Comparison, Replies, rows
-from loopd.steps.intent import WHAT_TO_DO
 from loopd.steps.recorded_replies import PASSES_TO_SEE_NOISE, RecordedReplies
 from loopd.steps.runner import Runner
 from loopd.steps.source_check import SourceCheck

@@ -13,9 +13,9 @@ from loopd.patch.weakening import weakening
 from loopd.repo.git import Repo
 from loopd.repo.history import first_commit_with
 from loopd.results import START
+from loopd.state.record import WHAT_TO_DO
 from loopd.steps.claim import Claim
 from loopd.steps.code_view import CodeView
-from loopd.steps.intent import WHAT_TO_DO
 from loopd.text import one_line
 
 

@@ -14,7 +14,6 @@ from loopd.config.load import load
 from loopd.daemon import daily_budget
 from loopd.daemon.attempts import AttemptNote, PastAttempts, current_note
 from loopd.daemon.configuration import Configuration
-from loopd.daemon.fingerprint import common_digest, fingerprint
 from loopd.daemon.notices import advance
 from loopd.daemon.runs import MendOrder
 from loopd.daemon.saves import SaveTracker
@@ -25,6 +24,7 @@ from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.results import START, Selection
 from loopd.state.events import BundleBuilt, Counts, Finding, ProviderTried, RunEnded
+from loopd.state.fingerprint import common_digest, fingerprint
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
 from tests.support.project import Project

@@ -173,12 +173,15 @@ def test_a_proposal_is_made_once_and_told_in_slacks_form(shop, provider, webhook
     head = shop.break_total()
     daemon = watch("--propose")
     proposed = daemon.ran(outcome="proposed")
+    assert shop.git("rev-parse", "HEAD") == head
+    shop.write("README.md", "Other code, and the same failure.\n")
+    daemon.ran(head=shop.commit(), outcome="red")
     daemon.ticks(2)  # the second begins only when the first is known not to lead to a model
     daemon.stop()
     assert len(model.requests) == 1
-    assert shop.git("rev-parse", "HEAD") == head
     [body] = webhook.bodies
     assert "&lt;!channel&gt; &amp;" in body["text"] and "<" not in json.dumps(body)
+    assert "a proposal waits" in body["text"]
     assert f"loopd apply {proposed['run_id']}" in body["text"]
 
 

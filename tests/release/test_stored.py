@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shutil
 import subprocess
 from contextlib import closing
 from itertools import takewhile
@@ -92,6 +93,7 @@ def test_the_old_fix_is_reverted(old, project):
 def test_a_new_run_bisects_from_the_old_green_commit_and_reports_in_the_old_forms(old, project, provider):
     use(project, provider(MEND_GREETING))
     project.configure(target={"disposable": True})
+    shutil.rmtree(project.root / ".git/loopd/state/runs" / old.runs["proposed"])  # or no provider would be asked
     ran = project.loopd("run", "--json", "--log-format", "json")
     assert (ran.code, ran.outcome) == (0, "fixed")
     assert ran.json["culprit"] == old.commits["broke the greeting"]

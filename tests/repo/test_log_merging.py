@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from loopd.repo.log_merging import keep_whole
-from loopd.reports.markdown import entry
-from loopd.state.events import RunStarted
+from loopd.reports.entry import entry
+from loopd.state.events import Noted, PatchSettled, PatchTried, RunStarted
 from loopd.state.record import Record
 from loopd.state.store import Store
 from tests.repo.test_log_entries import begin, finish
@@ -89,6 +91,18 @@ def test_the_users_attributes_are_neither_committed_nor_lost(shop, open_repo):
     shop.git("diff", "--check", before)
 
 
-def test_the_marks_do_not_show():
-    plain, marked = (MarkdownIt().render(text) for text in (entry(FIXED), keep_whole(entry(FIXED), "other")))
-    assert plain.split() == marked.split()
+LINES = st.lists(st.sampled_from(["+a", "-b", "+", " c", "+```", "+@@ x", "@@ -1 +1 @@", "+  ", "-\t"]), max_size=70)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(LINES, st.integers(0, 4))
+def test_no_four_lines_in_a_row_lack_the_runs_id_and_none_ends_in_whitespace(diff, notes):
+    change = {"diff": "\n".join(["--- a/x", "+++ b/x", "@@ -1 +1 @@", *diff]), "diff_on_head": None}
+    events = [
+        each.model_copy(update=change) if isinstance(each, PatchTried | PatchSettled) else each for each in FIXED.events
+    ]
+    plain = entry(Record([*events, *(Noted(topic="x", text=str(number)) for number in range(notes))]))
+    marked = keep_whole(plain, FIXED.start.run_id)
+    assert "0000" not in "".join(str(int("b513" in line)) for line in marked.splitlines())
+    assert not re.search(r"(?m)[ \t]$", marked)
+    assert [MarkdownIt().render(each).count("<pre>") for each in (plain, marked)] == [len(FIXED.patches)] * 2

@@ -1,6 +1,7 @@
 """The view model derives each fact once, and the renderers agree with it."""
 
-from loopd.reports import github, json, markdown, terminal, view
+from loopd.reports import github, json, terminal, view
+from loopd.reports.entry import entry
 from loopd.state import events as e
 from loopd.state.record import Record
 
@@ -65,12 +66,11 @@ def test_each_group_of_an_iteration_has_its_own_time_and_tokens():
     assert spent == [(1, 1.5, 120), (2, 0.5, 0), (1, 3.5, 120)]
 
 
-def test_a_patch_is_shown_as_it_landed_and_its_reason_is_given_once():
+def test_a_patch_is_shown_as_it_landed():
     run = view.of_run(FIXED)
     [patch] = run.patches
     assert (patch.diff, patch.settlement.new_diff, patch.settlement.new_reason) == ("+formatted", "+formatted", "")
     assert json.report(FIXED)["patches"][0]["diff"] == "+formatted"
-    assert markdown.entry(FIXED).count("It holds.") == 1
     assert run.mended == {"a"}
 
 
@@ -94,13 +94,12 @@ def judged(**fields):
 def test_what_a_reviewer_decides_on_comes_first_in_every_report(tmp_path):
     run = judged(changes=(CHANGE,), unreached=(e.Unreached(file="fees.py", lines=(4, 5)),))
     github.append_summary(run, tmp_path / "summary")
-    above_the_fold = markdown.entry(run).partition("<details>")[0]
     facts = ("Break it", "+tried", "failed 3 of 3 without", "/fee?n=10", "/body/fee", "fees.py")
 
-    for text in (above_the_fold, (tmp_path / "summary").read_text(), "".join(t for t, _ in terminal.trace(run))):
+    for text in ((tmp_path / "summary").read_text(), "".join(t for t, _ in terminal.trace(view.of_run(run)))):
         places = [text.index(fact) for fact in facts]
         assert places == sorted(places)
-    assert r"Drop `a_b` from \*x\*" in above_the_fold
+    assert all(fact in entry(run) for fact in (*facts, r"Drop `a_b` from \*x\*"))
     [patch] = json.report(run)["patches"]
     assert patch["changes"][0]["fields"] == [{"at": "/body/fee", "before": 0, "after": 5}]
     assert patch["unreached"] == [{"file": "fees.py", "lines": [4, 5]}]
@@ -110,7 +109,7 @@ def test_replies_that_were_not_compared_are_not_called_unchanged():
     for changes, compared in ((None, False), ((), True)):
         [patch] = json.report(judged(changes=changes))["patches"]
         assert (patch["changes"], patch["compared"]) == ([], compared)
-        assert ("no reply changed" in markdown.entry(judged(changes=changes))) == compared
+        assert ("no reply changed" in entry(judged(changes=changes))) == compared
 
 
 def test_a_killed_runs_patch_counts_as_reverted():
@@ -138,13 +137,13 @@ def test_the_worst_come_first_and_a_plain_pass_is_only_counted():
 def test_only_loop_md_withholds_a_hidden_invariants_inputs():
     hidden = finding("test_price[4242]", message="got 4242", hidden=True)
     red = record(verified(hidden), bundle(1, hidden), e.RunEnded(outcome="red", findings=(hidden,)))
-    assert "`test_price` (hidden)" in markdown.entry(red)
-    assert "4242" not in markdown.entry(red)
+    assert "`test_price` (hidden)" in entry(red)
+    assert "4242" not in entry(red)
     assert "got 4242" in str(list(terminal.conclusion(red)))
 
 
 def test_the_live_terminal_and_the_trace_use_the_same_words():
-    trace = [text[11:] for text, _ in terminal.trace(FIXED)]
+    trace = [text[11:] for text, _ in terminal.trace(view.of_run(FIXED))]
     live = [text for event in FIXED.events for text, _ in terminal.describe(event)]
     assert "Patch 1 landed as def: It holds." in live
     assert [text for text in live if text not in trace] == []

@@ -15,6 +15,7 @@ from loopd.results import Result, Selection
 from loopd.run.request import Request
 from loopd.run.session import execute
 from loopd.run.status import status_of
+from loopd.suites.several import Suites
 
 
 class Killed(BaseException):
@@ -116,7 +117,7 @@ class Rules:
 
         The invariant that `stumbles` names fails in the first pass.
         """
-        suite = _Suite(self, keyword, meanwhile, stumbles)
+        suite = Suites({"": _Suite(self, keyword, meanwhile, stumbles)}, Selection(keyword=keyword))
         asked = Request(command, selection or Selection(keyword=keyword), suite=suite, **dict(request))
         return execute(asked, *self.open(**flags))
 

@@ -34,6 +34,7 @@ def test_the_trace_tells_why_and_old_runs_are_pruned_and_reset_spares_the_log(br
     ]
 
     second = broken.loopd("run", "--json").json
+    assert (second["outcome"], second["provider_calls"]) == ("fixed", [])  # it lands the patch that waited
     assert broken.git("for-each-ref", "--format=%(refname)").split() == [
         "refs/heads/main",
         f"refs/loopd/{second['run_id']}",

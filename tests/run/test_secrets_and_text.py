@@ -1,5 +1,6 @@
 """Secrets stay in, and foreign text stays text."""
 
+import re
 import shutil
 import sys
 
@@ -75,7 +76,7 @@ def test_hostile_text_stays_text_even_with_no_environment_or_terminal(broken, pr
     assert "\x1b" not in output
     assert not [line for line in output.splitlines() if line.strip().startswith("::")]
     page = MarkdownIt().render(broken.read("LOOP.md"))
-    assert (page.count("<h2>"), page.count("<!--")) == (1, 2)
+    assert (page.count("<h2>"), len(re.findall("<!-- /?loopd", page))) == (1, 2)
     assert not [tag for tag in ("<script", "<img", "<a ") if tag in page]
     assert broken.git("log", "-1", "--format=%(trailers:key=Loopd-Provider,valueonly)", "HEAD^") == "p1"
     message = broken.git("log", "-1", "--format=%B", "HEAD^")

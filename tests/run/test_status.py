@@ -254,11 +254,12 @@ def test_an_outage_outlasts_the_code_that_it_was_seen_on(green):
 
 def test_a_narrow_check_whose_service_does_not_start_ends_holding(shop, tmp_path):
     start = tomllib.loads(shop.read("loopd.toml"))["target"]["start"]
-    shop.configure(target={"start": f"test ! -e {tmp_path}/outage && {start}"})
+    shop.configure(target={"start": f"! cat {tmp_path}/outage && {start}"})
     assert shop.loopd("check").code == 0
-    (tmp_path / "outage").touch()
+    (tmp_path / "outage").write_text("no database")
     assert shop.loopd("check", "-k", "total").code == 2
-    assert shop.loopd("status", "--json").json["state"] == "unknown"
+    status = shop.loopd("status", "--json").json
+    assert (status["state"], status["log"]) == ("unknown", "no database")
 
 
 def test_an_edit_to_ignored_source_counts_and_what_the_service_writes_does_not(rules, project):
@@ -293,7 +294,7 @@ def test_ignored_source_that_changes_during_a_check_is_an_edit_unless_each_check
 @pytest.mark.parametrize("command", ["apply", "revert", "dismiss"])
 def test_another_projects_run_is_refused_with_the_command_that_takes_it(project, make_rules, command):
     first, _ = make_rules("first"), make_rules("second")
-    propose(first, "theirs", "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-1\n+2\n")
+    propose(first, "theirs", 2)
     head = project.git("rev-parse", "HEAD")
     refused = project.loopd(command, "theirs", "--config", "second/loopd.toml")
     right = f"{command} theirs --config first/loopd.toml"
@@ -304,25 +305,29 @@ def test_another_projects_run_is_refused_with_the_command_that_takes_it(project,
     assert "another project" not in taken.stdout + taken.stderr
 
 
-def propose(rules, run_id, diff):
+def propose(rules, run_id, value=1):
+    """Store a proposal that sets a to this value."""
     repo, settings = rules.open()
-    store = Store.of(repo.home, settings)
-    texts = dict.fromkeys(("provider", "message", "reasoning", "commit"), "x")
+    store, before = Store.of(repo.home, settings), rules.values()["a"]
+    rules.set_value("a", value)
+    commit = rules.project.commit()
+    rules.project.git("reset", "-q", "--hard", "HEAD^")
+    assert rules.values()["a"] == before
+    texts = dict.fromkeys(("provider", "message", "reasoning"), "x") | {"diff": repo.diff("HEAD", commit)}
     events = [
         e.RunStarted(run_id=run_id, command="run", branch="main", head=repo.head(), project=settings.from_root()),
-        e.PatchTried(number=1, iteration=1, invariants=("a",), files=("values.py",), diff=diff, **texts),
+        e.PatchTried(number=1, iteration=1, invariants=("a",), files=("values.py",), commit=commit, **texts),
         e.PatchSettled(number=1, status="proposed"),
         e.RunEnded(outcome="proposed", branch=f"loopd/{run_id}"),
     ]
-    for event in events:
-        store.append(run_id, event)
-    store.list_run(Record(events))
+    store.add_to(Record(), events)
 
 
 def test_a_proposal_outlives_pruning_until_it_is_dismissed_or_merged_by_hand(red, project):
     project.replace("loopd.toml", "[loop]\n", "[loop]\nkeep_runs = 1\n")
-    for run_id, value in (("older", 7), ("newer", 1)):
-        propose(red, run_id, f"--- a/values.py\n+++ b/values.py\n@@ -1,2 +1,2 @@\n-a = 2\n+a = {value}\n b = 1\n")
+    project.commit()
+    propose(red, "older", 7)
+    propose(red, "newer")
     red.check()
     commands = [step["command"] for step in project.loopd("status", "--json").json["next"]]
     assert commands == ["loopd apply newer", "loopd dismiss newer", "loopd apply older", "loopd dismiss older"]
@@ -335,6 +340,17 @@ def test_a_proposal_outlives_pruning_until_it_is_dismissed_or_merged_by_hand(red
     red.check()
     red.set_value("a", 2)
     assert red.status().proposals == ()
+
+
+def test_a_mend_on_another_branch_spares_the_proposal_only_there(red, project):
+    propose(red, "mine")
+    project.git("switch", "-qc", "topic")
+    project.write("extra.py", "a = 1\n")
+    project.commit()
+    red.check()
+    assert red.state == "holding"
+    project.git("switch", "-q", "main")
+    assert [each.run_id for each in red.status().proposals] == ["mine"]
 
 
 def test_a_later_check_keeps_what_a_run_tried(red):

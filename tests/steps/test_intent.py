@@ -2,7 +2,8 @@
 
 import pytest
 
-from loopd.steps.intent import edits_of, mark_of
+from loopd.steps.intent import mark_of
+from loopd.steps.rejections import edits_of
 from tests.support.patches import FIX
 from tests.support.project import BAD_TOTAL, GOOD_TOTAL, GREETING, TOTAL
 from tests.support.provider import patch

@@ -105,7 +105,7 @@ def test_the_cap_is_four_and_the_exit_is_one(broken, provider):
     assert "exited with status 7" in ran.json["patches"][1]["reason"]
     assert ran.json["invariants"][0]["suspects"][0]["file"] == "shop.py"
     assert broken.read("shop.py") == before
-    assert broken.read("LOOP.md").count("### Iteration") == 4
+    assert broken.read("LOOP.md").count("- Iteration") == 4
 
 
 def two_faults_in_one_invariant(project):

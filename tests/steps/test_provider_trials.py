@@ -32,7 +32,7 @@ def test_a_first_trial_is_no_iteration_and_stands_for_the_patchs_first_pass(shop
     assert "GET /total?price=7&quantity=2" in told(server, 1)
     assert "9 -> 19" in told(server, 1)
     assert 'HTTP/1.1" 200' in told(server, 1).partition("The service's log")[2]
-    assert shop.read("LOOP.md").count("tried a patch: now passes") == 1
+    assert shop.read("LOOP.md").count("made 1 trial") == 1
     # The failure, the trial, and the check after landing, which is made when there are no re-runs.
     assert (shop.home / "tmp/passes").read_text().count("pass") == 3
 
