@@ -39,10 +39,10 @@ spec:
                 - |
                   git -c 'credential.helper=!gh auth git-credential' clone --quiet "$REPO_URL" repo
                   cd repo
+                  python3 .github/loopd/pull_request.py fetch
                   status=0
-                  env -u GH_TOKEN loopd run --propose || status=$?
-                  LOOPD_BRANCH=`git for-each-ref --format='%(refname:lstrip=2)' refs/heads/loopd/` \
-                    python3 .github/loopd/pull_request.py
+                  env -u GH_TOKEN loopd run --propose --json > ../report.json || status=$?
+                  LOOPD_REPORT=../report.json python3 .github/loopd/pull_request.py
                   exit "$status"
               env:
                 - { name: REPO_URL, value: "https://github.com/OWNER/shop.git" }

@@ -24,6 +24,11 @@ jobs:
           fetch-depth: 0 # to bisect, loopd needs every commit since the last green one
           persist-credentials: false # patched code runs in this job, so leave it no token
 
+      - name: Tell loopd which of its pull requests are open, and which were closed
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: python3 .github/loopd/pull_request.py fetch
+
       # Replace these two with whatever makes your service runnable.
       - uses: actions/setup-python@v6
         with:
@@ -51,10 +56,11 @@ jobs:
           path: ${{ runner.temp }}/loopd-state
           key: loopd-state-${{ github.run_id }}-${{ github.run_attempt }}
 
-      - name: Open a pull request
-        if: ${{ !cancelled() && steps.loopd.outputs.outcome == 'proposed' }}
+      - name: Open a pull request, and close those that are over
+        if: ${{ !cancelled() && steps.loopd.outputs.report }}
         env:
           LOOPD_BRANCH: ${{ steps.loopd.outputs.branch }}
+          LOOPD_REPORT: ${{ steps.loopd.outputs.report }}
           # A pull request made with the job's own token starts no workflow. To have it checked, add this secret:
           # a fine-grained token that may write this repository's contents and pull requests.
           GH_TOKEN: ${{ secrets.LOOPD_PULL_REQUEST_TOKEN || github.token }}

@@ -19,15 +19,20 @@ pulls = json.loads(file.read_text())
 flags = dict(word[2:].split("=", 1) for word in sys.argv if word.startswith("--") and "=" in word)
 match sys.argv[1:4]:
     case ["pr", "list", _]:
-        fields = sys.argv[sys.argv.index("--json") + 1].split(",")
-        print(json.dumps([{name: pull[name] for name in fields} for pull in pulls if pull["open"]]))
+        state, fields = (sys.argv[sys.argv.index(flag) + 1] for flag in ("--state", "--json"))
+        listed = [pull for pull in reversed(pulls) if state in ("all", pull["state"].lower())]
+        print(json.dumps([{name: pull[name] for name in fields.split(",")} for pull in listed]))
     case ["pr", "create", _]:
-        subprocess.run(["git", "ls-remote", "--exit-code", "origin", flags["head"]], check=True, capture_output=True)
-        made = {"number": len(pulls) + 1, "headRefName": flags["head"], "isCrossRepository": False, "open": True}
-        pulls.append({**flags, **made, "body": sys.stdin.read()})
-        print(f"https://example.com/pull/{len(pulls)}")
+        head, number = flags["head"], len(pulls) + 1
+        remote = ["git", "-C", file.with_name("remote.git")]
+        subprocess.run([*remote, "update-ref", f"refs/pull/{number}/head", f"refs/heads/{head}"], check=True)
+        made = {"number": number, "headRefName": head, "baseRefName": flags["base"], "isCrossRepository": False}
+        pulls.append({**flags, **made, "state": "OPEN", "comments": [], "body": sys.stdin.read()})
+        print(f"https://example.com/pull/{number}")
+    case ["pr", "view", number]:
+        print(json.dumps({"comments": pulls[int(number) - 1]["comments"]}))
     case ["pr", "close", number]:
-        pulls[int(number) - 1]["open"] = False
+        pulls[int(number) - 1] |= {"state": "CLOSED", "comments": [{"body": flags.get("comment", "")}]}
     case _:
         sys.exit("unknown command")
 file.write_text(json.dumps(pulls))

@@ -1,16 +1,20 @@
 """The action's and the workflows' own scripts, run by bash as a runner would. None of this ran on GitHub."""
 
+import copy
 import json
 import os
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.ci.conftest import EXAMPLES, ROOT, run
+from tests.support.patches import FIX
+from tests.support.project import BAD_TOTAL
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 WORKFLOWS = [EXAMPLES / "gate.yml", EXAMPLES / "nightly.yml", *(ROOT / ".github" / "workflows").glob("*.yml")]
@@ -70,26 +74,70 @@ def test_bad_inputs_are_errors(shop, inputs):
     assert (done.returncode, outputs["outcome"]) == (2, "error")
 
 
+def night(shop, hub, cache=None):
+    """Push the branch, and run the nightly's steps in a fresh clone. Gives the run's report."""
+    shop.git("push", "-q", "origin", "main")
+    clone = copy.copy(shop)
+    clone.root = Path(tempfile.mkdtemp(dir=shop.home))
+    shop.git("clone", "-q", "--no-local", str(hub.remote), str(clone.root))
+    first, *_, last = (step for step in steps_of(EXAMPLES / "nightly.yml") if "run" in step)
+    assert run_step(clone, first, {"github.token": "t"})[0].returncode == 0
+    outputs = act(clone, {"LOOP_STATE_DIR": str(cache)} if cache else {}, command="run")[1]
+    context = {f"steps.loopd.outputs.{name}": value for name, value in outputs.items()}
+    assert (
+        run_step(clone, last, {**context, "secrets.LOOPD_PULL_REQUEST_TOKEN || github.token": "t"})[0].returncode == 0
+    )
+    assert clone.git("rev-parse", "HEAD") == shop.git("rev-parse", "HEAD")
+    return json.loads(Path(outputs["report"]).read_text())
+
+
 def test_the_nightly_remembers_the_last_green_in_its_cache_and_opens_a_pull_request(shop, hub):
     shop.configure(target={"disposable": True}, fixer={"order": ["builtin"]})
     shop.commit()
-    cache = {"LOOP_STATE_DIR": str(shop.home / "cache")}
-    assert act(shop, cache, command="run")[1]["outcome"] == "green"
-    shutil.rmtree(shop.root / ".git" / "loopd")  # the next night has a new machine
-    (shop.root / "LOOP.md").unlink()
+    assert night(shop, hub, shop.home / "cache")["outcome"] == "green"
     broken = shop.break_total()
 
-    done, outputs = act(shop, cache, command="run")
-    assert (done.returncode, outputs["outcome"], shop.git("rev-parse", "HEAD")) == (1, "proposed", broken)
+    report = night(shop, hub, shop.home / "cache")
     assert f"Culprit: {broken[:12]}" in (shop.home / "summary").read_text()
-
-    context = {"steps.loopd.outputs.branch": outputs["branch"], "secrets.LOOPD_PULL_REQUEST_TOKEN || github.token": "t"}
-    assert run_step(shop, steps_of(EXAMPLES / "nightly.yml")[-1], context)[0].returncode == 0
     [pull] = hub.pulls
-    assert (pull["head"], pull["base"]) == (outputs["branch"], "main")
+    assert (pull["head"], pull["base"]) == (report["branch"], "main")
     assert "## Proposed" in pull["body"]
     assert "assert 9 == 19" in pull["body"]
-    assert shop.git("ls-remote", "origin").split()[1::2] == [f"refs/heads/{outputs['branch']}"]
+    assert shop.git("ls-remote", "--heads", "origin").split()[1::2] == [
+        f"refs/heads/{report['branch']}",
+        "refs/heads/main",
+    ]
+
+
+@pytest.mark.no_reruns
+@pytest.mark.parametrize("cached", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_open_pull_request_waits_and_a_closed_one_is_a_dismissal(shop, hub, provider, cached):
+    model, cache = provider(FIX), cached and shop.home / "cache"
+    shop.use(model)
+    shop.break_total()
+    night(shop, hub, cache)
+    assert night(shop, hub, cache)["earlier_proposals"][0]["state"] == "waiting"
+    assert (len(model.requests), len(hub.pulls)) == (1, 1)
+
+    run(["gh", "pr", "close", "1"], shop.root, shop.env)
+    report = night(shop, hub, cache)
+    assert (report["outcome"], report["patches"], len(hub.pulls)) == ("red", [], 1)
+    assert report["next"][0]["command"] == "loopd check --accept"
+
+
+@pytest.mark.slow
+@pytest.mark.no_reruns
+def test_a_pull_request_that_is_not_needed_is_closed_and_that_is_no_dismissal(shop, hub, provider):
+    shop.use(provider(FIX))
+    shop.break_total()
+    night(shop, hub)
+    shop.replace("shop.py", BAD_TOTAL, "    return shipping_fee(quantity) + price * quantity")
+    shop.commit()
+    night(shop, hub)
+    assert "hold without it" in hub.pulls[0]["comments"][0]["body"]
+    shop.git("revert", "--no-edit", "HEAD")
+    night(shop, hub)
+    assert [pull["state"] for pull in hub.pulls] == ["CLOSED", "OPEN"]
 
 
 def test_no_expression_is_pasted_into_a_script():

@@ -15,7 +15,7 @@ def offer(project, branch, *invariants):
 
 
 def waiting(hub):
-    return [pull["head"] for pull in hub.pulls if pull["open"]]
+    return [pull["head"] for pull in hub.pulls if pull["state"] == "OPEN"]
 
 
 def test_each_failure_has_one_pull_request(shop, hub):
