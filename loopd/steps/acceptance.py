@@ -165,7 +165,7 @@ class Acceptance:
 
     def _rule_out_the_worktree(self, claim: Claim) -> None:
         """Raise Untried if what the patch seems to break fails in the worktree without it too."""
-        if self.verifier.is_worktree_known or not (claim.gained and claim.lost):
+        if not (self.verifier.focus.suffices and self.verifier.in_worktree and claim.gained and claim.lost):
             return
         unpatched, few = Code(claim.before.commit), frozenset(sorted(claim.lost)[:FEW])
         with suppress(SuiteBroken):

@@ -4,12 +4,14 @@ import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from loopd import hidden
 from loopd.config.schema import Config
 from loopd.results import START, Result, is_among
 from loopd.steps.verdicts import Verdicts
 
 BIG_SUITE = 50  # a smaller live suite runs whole, since its replies are compared and its service must start anyway
 FEW = 25
+MOST_CONFIRMED = 50
 SAMPLE_SIZE = 20
 SAMPLE_FILES = 4  # each has to be collected
 SAMPLE_SECONDS = 0.5
@@ -18,6 +20,7 @@ SAMPLE_SHARE = 0.02  # of the whole suite's time, if that is more
 
 @dataclass
 class Focus:
+    suffices: bool = False  # the failures were confirmed by themselves, so no whole pass was repeated
     alone: frozenset[str] = frozenset()  # failures that are the same when the rest of the suite does not run
     sample: frozenset[str] = frozenset()  # invariants that pass beside just those
     doubted: frozenset[str] = frozenset()  # they gave another result by themselves, in a pass that was not counted
@@ -35,12 +38,18 @@ def is_worthwhile(first: Verdicts, config: Config) -> bool:
     return START not in first.by_id and (config.has_in_process_suite or len(first.results) > BIG_SUITE)
 
 
-def passing_sample(first: Verdicts, failing: Collection[str]) -> frozenset[str]:
+def first_failures(verdicts: Verdicts, config: Config) -> frozenset[str]:
+    """Choose the failures to confirm and trace. One fault can cause thousands, and so many say no more than a few."""
+    failing = verdicts.failing(config)
+    failures = sorted((each for each in verdicts.results if each.id in failing), key=lambda each: not each.blocking)
+    return frozenset(r.id for some in (hidden.visible(failures), hidden.only(failures)) for r in some[:MOST_CONFIRMED])
+
+
+def passing_sample(first: Verdicts, failing: frozenset[str]) -> frozenset[str]:
     """Choose quick invariants near the failures. They run much of the same code, so they clear the most of it."""
-    failures = sorted(failing)[:FEW]
     seconds_left = max(SAMPLE_SECONDS, SAMPLE_SHARE * sum(map(_seconds, first.results)))
-    places = [number for number, result in enumerate(first.results) if result.id in failures]
-    own = {_file(each) for each in failures}
+    places = [number for number, result in enumerate(first.results) if result.id in failing]
+    own = {_file(each) for each in failing}
     folders = set(map(posixpath.dirname, own))
 
     def remoteness(numbered: tuple[int, Result]) -> tuple[bool, bool, int]:

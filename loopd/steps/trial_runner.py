@@ -54,7 +54,7 @@ class ScratchTrialRunner:
         """List what a whole trial runs. Of a big suite that is a few, since the winner gets a whole pass later."""
         verdicts = self.view().verdicts
         failing = verdicts.failing(self.runner.config)
-        if failing <= self.focus.alone:
+        if self.focus.suffices:
             return hidden.visible(
                 each for each in verdicts.results if each.id in failing or each.id in self.focus.sample
             )

@@ -15,7 +15,7 @@ from loopd.results import Result, Results
 from loopd.state.events import Progress, Verified
 from loopd.state.store import Journal
 from loopd.steps.exchanges import without_secrets
-from loopd.steps.focus import FEW, Focus, is_worthwhile, passing_sample
+from loopd.steps.focus import FEW, Focus, first_failures, is_worthwhile, passing_sample
 from loopd.steps.last_green import LastGreenCheck
 from loopd.steps.observations import Observation
 from loopd.steps.runner import Runner
@@ -52,7 +52,6 @@ class Verifier:
     # By tree: a fixer's trial that may stand for the first pass on that code, with the seconds that it took.
     spare_trials: dict[str | None, tuple[Verdicts, float]] = field(default_factory=dict)
     focus: Focus = field(default_factory=Focus)
-    is_worktree_known: bool = True  # whether the whole suite has run there unpatched, if it has run there at all
     _latest: dict[str | None, Verdicts] = field(default_factory=dict)  # by commit
     _credentials: set[str] = field(default_factory=set)  # seen in traffic; kept for the passes that record none
 
@@ -106,8 +105,8 @@ class Verifier:
 
     def trace(self, code: Code, verdicts: Verdicts) -> Coverage | None:
         """Trace a later version of the code."""
-        failing = verdicts.failing(self.config)
-        only = failing | passing_sample(verdicts, failing) if self.focus.few(failing) else None
+        failing = first_failures(verdicts, self.config)
+        only = failing | passing_sample(verdicts, failing) if failing and self.focus.alone else None
         return self.run(replace(code, traced=True, passing=_without_values(verdicts, failing)), "traced", only).coverage
 
     def latest(self, verdicts: Verdicts) -> Verdicts:
@@ -188,7 +187,7 @@ class Verifier:
 
     def _re_run_alone(self, first: Verdicts, there: Code) -> tuple[Verdicts, bool]:
         """Run the failures and a few passes. Tell whether that confirms them all, so that no whole re-run is needed."""
-        failing = first.failing(self.config)
+        failing = first_failures(first, self.config)
         sample = passing_sample(first, failing)
         try:
             second = self._traced(first, there, failing | sample) or self.run(there, "re-run", failing | sample)
@@ -198,14 +197,12 @@ class Verifier:
         alone = frozenset(each.id for each in same if not fail_differently(first, (each,)))
         self.focus.alone, self.focus.sample = alone, sample & second.passing
         self.focus.doubted |= failing & second.passing
-        if alone != failing:
-            return first, False
         first = replace(first, coverage=second.coverage)
-        return (first.including(second), True) if sample <= second.passing else (first, False)
+        return (first.including(second), True) if alone == failing and sample <= second.passing else (first, False)
 
     def _re_run(self, first: Verdicts, there: Code) -> Verdicts:
         first, is_confirmed = self._re_run_alone(first, there) if is_worthwhile(first, self.config) else (first, False)
-        self.is_worktree_known = not (is_confirmed and self.in_worktree)
+        self.focus.suffices = is_confirmed
         if is_confirmed:
             return first
         traced = None if first.coverage else self._traced(first, there)

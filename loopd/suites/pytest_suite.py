@@ -238,7 +238,9 @@ class PytestPass:
                 message["exchanges"] = tuple(Exchange(**exchange) for exchange in message["exchanges"])
                 message["replaced"] = tuple(message["replaced"])
                 message["pass_rate"] = message["pass_rate"] and tuple(message["pass_rate"])
-                if failed := message["verdict"] == "failed":  # pytest waits, so the log so far is this one's
+                if (
+                    failed := self.config.live and message["verdict"] == "failed"
+                ):  # pytest waits, so the log so far is this one's
                     self.job.flush_log()
                     message["ended"] = time.time()
                 self._finish(replace(self.planned[self.running.pop(sender).id], **message))

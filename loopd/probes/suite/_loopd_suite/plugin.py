@@ -266,7 +266,7 @@ class Reporter:
             time.sleep(LOG_PAUSE_SECONDS)  # servers print the traceback after they answer
         self.result["replaced"] = self._replaced(item, is_last=nextitem is None)
         self.wire.send("result", **self.result, ended=self.clock.now(), pass_rate=item.stash.get(PASS_RATE, None))
-        if self.job["switch"] or self.result["verdict"] == "failed":
+        if self.job["switch"] or (self.job["live"] and self.result["verdict"] == "failed"):
             self.wire.wait_for_answer()
 
     def _keep_exchanges(self, has_failed: bool = True) -> None:
