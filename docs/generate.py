@@ -125,7 +125,8 @@ def config_page() -> Iterator[str]:
     yield f"<!-- {NOTICE} -->\n# Configuration"
     yield (
         "loopd reads `--config FILE`, or else the nearest `loopd.toml` or `[tool.loopd]` in `pyproject.toml`, up to\n"
-        "the repo's root. That file's folder is the project, so each service of a monorepo can have its own. Paths\n"
+        "the repo's root. Failing that, and with no URL given, it reads the only `loopd.toml` up to two folders down.\n"
+        "That file's folder is the project, so each service of a monorepo can have its own. Paths\n"
         "start there, and commands run there in `/bin/sh`. Times are in seconds. Flags override\n"
         "[the environment](formats.md#environment-variables), which overrides `.env`, which overrides the file.\n"
         "[config.example.toml](../../config.example.toml) has an example of each key."

@@ -23,7 +23,7 @@ COMMANDS = {
     "strength": "Plant faults in the lines that the invariants run, and show those that none catches.",
     "draft": "Write first invariants from what the service answers. With a SENTENCE, a model writes one.",
     "demo": "Watch the loop mend a small market service. Needs no key.",
-    "init": "Write loopd.toml and a first invariant for the project in this folder.",
+    "init": "Try the project's service and tests, and write loopd.toml for them.",
     "doctor": "Check config, git, target, suite and providers, and say how to mend each.",
     "log": "List past runs, newest first, with totals.",
     "show": "Show a run's whole decision trace. Default: the latest.",

@@ -28,18 +28,26 @@ def command(start: str | None, target_url: str | None, disposable: bool, agents:
     if start is not None and target_url is not None:
         raise click.UsageError("Give --start or --target-url, not both.")
 
-    done = initialise(Path.cwd().resolve(), start, target_url, agents, disposable)
+    def announce(text: str) -> None:
+        print_lines([(one_line(text, 1000), "dim")])
+
+    try:
+        with stoppable():
+            done = initialise(Path.cwd().resolve(), start, target_url, agents, disposable, announce)
+    except Interrupted as stop:
+        sys.exit(128 + stop.signal_number)
     print_lines(summary(done))
-    outcome = _check() if done.tests == "ready" else None
-    if done.may_start and outcome in (None, "green", "red"):
-        _try_the_sandbox(with_suite=outcome is not None)
+    config = done.folder and done.folder / "loopd.toml"
+    outcome = _check(config) if done.tests == "ready" else None
+    if done.needs_advice and outcome in (None, "green", "red"):
+        _try_the_sandbox(config, with_suite=outcome is not None)
     print_lines(next_steps(done, outcome))
 
 
-def _try_the_sandbox(with_suite: bool) -> None:
+def _try_the_sandbox(config: Path | None, with_suite: bool) -> None:
     try:
         with stoppable():
-            advice = sandbox_advice(*options.open_project(None), with_suite)
+            advice = sandbox_advice(*options.open_project(config), with_suite)
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)
     except (UserError, OverBudget, OSError):
@@ -47,10 +55,10 @@ def _try_the_sandbox(with_suite: bool) -> None:
     print_lines([(one_line(line, 1000), "yellow") for line in advice.splitlines()])
 
 
-def _check() -> Outcome:
+def _check(config: Path | None) -> Outcome:
     """Run the adopted tests. The set-up has been written, so how they end does not change the exit code."""
     try:
-        repo, settings = options.open_project(None)
+        repo, settings = options.open_project(config)
     except UserError as error:
         print_lines([(line, "yellow") for line in error.problem.splitlines()])
         return "error"

@@ -61,6 +61,8 @@ def load(
     exists: Callable[[Path], bool] = Path.exists,
 ) -> Settings:
     file, data = _find(cwd, root) if file is None else (file.absolute(), _read_config(file) or {})
+    if file is None and not (target_url or os.environ.get("TARGET_URL") or "TARGET_URL" in read_dotenv(root / ".env")):
+        file, data = _find_below(cwd)
     project = file.parent.resolve() if file and file.parent.resolve().is_relative_to(root) else cwd
     dotenv = {**read_dotenv(root / ".env"), **(read_dotenv(project / ".env") if project != root else {})}
     variables = {**dotenv, **{name: value for name, value in os.environ.items() if value}}
@@ -153,6 +155,13 @@ def _find(cwd: Path, root: Path) -> tuple[Path | None, dict[str, Any]]:
         if folder == root:
             break
     return None, {}
+
+
+def _find_below(cwd: Path) -> tuple[Path | None, dict[str, Any]]:
+    """Find the only config in a subfolder, such as backend/. With no config and no URL there is nothing to check."""
+    found = [file for depth in ("[!.]*", "[!.]*/*") for file in cwd.glob(f"{depth}/loopd.toml") if file.is_file()]
+    found = [file for file in found if "node_modules" not in file.relative_to(cwd).parts]
+    return (found[0], _read_config(found[0]) or {}) if len(found) == 1 else (None, {})
 
 
 def _read_config(file: Path) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from loopd.languages import language_of
@@ -66,52 +67,70 @@ class AdoptedSuite:
     paths: tuple[str, ...]
     command: str | None = None  # pytest needs none
     install: str = ""  # a command that has to be run first
+    kind: str = "pytest"
+    live: bool = True
 
 
-def adopt(project: ProjectFiles, url: str | None) -> tuple[AdoptedSuite | None, list[str]]:
-    """Choose one suite, and say what was left out and why."""
-    sources = SuiteSources(project.folder)
-    notes: list[str] = []
-    suites = [*_test_suites(project, sources, notes), *_collections(project, sources, url, notes)]
-    notes += [f"A config has one suite, so it leaves out {each.found}." for each in suites[1:]]
-    return next(iter(suites), None), notes
+class LiveTests(NamedTuple):
+    suites: list[AdoptedSuite]
+    files: set[str]  # all that read TARGET_URL, even if they are left out
+    notes: list[str]  # what was left out, and why
 
 
-def _test_suites(project: ProjectFiles, sources: SuiteSources, notes: list[str]) -> Iterator[AdoptedSuite]:
-    tests = [file for file in project.code_with_tests if _is_test(file, sources)]
+def adopt(project: ProjectFiles, url: str | None) -> LiveTests:
+    sources, found = SuiteSources(project.folder), LiveTests([], set(), [])
+    found.suites.extend(_test_suites(project, sources, found.files, found.notes))
+    found.suites.extend(_collections(project, sources, url, found.notes))
+    return found
+
+
+def test_files(project: ProjectFiles, sources: SuiteSources) -> list[str]:
+    return [file for file in project.code_with_tests if _is_test(file, sources)]
+
+
+def _test_suites(
+    project: ProjectFiles, sources: SuiteSources, reading: set[str], notes: list[str]
+) -> Iterator[AdoptedSuite]:
+    tests = test_files(project, sources)
+    if not any(_READS_TARGET.search(sources.text(file)) for file in project.code_with_tests):
+        return
     live: defaultdict[str, list[str]] = defaultdict(list)
     for file in tests:
-        runner = _runner(file, project, sources)
+        runner = runner_of(file, project, sources)
         used = _used_by(file, runner, sources)
-        if not runner or not _reads_target(file, used, sources):
+        if not _reads_target(file, used, sources):
+            continue
+        reading.add(file)
+        if runner not in (*RECIPES, "pytest"):
             continue
         if doubt := next(filter(None, (_doubt(each, sources) for each in used)), ""):
             notes.append(f"{file} is left out, since it may call something other than the target: {doubt}.")
         else:
             live[runner].append(file)
     for runner, files in sorted(live.items(), key=lambda pair: (pair[0] != "pytest", -len(pair[1]))):
-        others = [file for file in tests if file not in files and _runner(file, project, sources) == runner]
+        others = [file for file in tests if file not in files and runner_of(file, project, sources) == runner]
         places = {file: _place(file, runner, others, project, sources) for file in files}
         notes += [f"{f} is left out, since {runner} would run other tests with it." for f in files if not places[f]]
-        if paths := _outermost(sorted(set(filter(None, places.values())))):
+        if paths := outermost(sorted(set(filter(None, places.values())))):
             found = f"the {runner} tests in {', '.join(paths[:5])}{', ...' * (len(paths) > 5)}"
-            yield AdoptedSuite(found, paths, _command(runner, paths, sources), _to_install(runner, project))
+            command = _command(runner, paths, sources)
+            yield AdoptedSuite(found, paths, command, _to_install(runner, project), "command" if command else "pytest")
 
 
 def _is_test(file: str, sources: SuiteSources) -> bool:
     if file.endswith((".py", ".go")):
-        is_named = bool(re.search(r"(?:^|/)test_[^/]*\.py$|_test\.(?:py|go)$", file))
+        is_named = bool(re.search(r"(?:^|/)tests?(?:_[^/]*)?\.py$|_test\.(?:py|go)$", file))
     else:
         is_named = is_run_as_test(file) or is_test_folder(posixpath.dirname(file))
     return is_named and language_of(file).count_tests(sources.read(file)) > 0
 
 
-def _runner(file: str, project: ProjectFiles, sources: SuiteSources) -> str:
-    """Name the runner of a test file, or give nothing if `init` has no recipe for it."""
+def runner_of(file: str, project: ProjectFiles, sources: SuiteSources) -> str:
+    """Name the runner of a test file, or give nothing if it is not known."""
     if file.endswith((".py", ".go")):
         return "pytest" if file.endswith(".py") else "Go"
     text = "\n".join(map(sources.text, (file, *sources.imported_by(file))))
-    imports = {"@playwright/test": "Playwright", "vitest": "Vitest", "@jest/globals": "Jest", "node:test": ""}
+    imports = {"@playwright/test": "Playwright", "vitest": "Vitest", "@jest/globals": "Jest", "node:test": "node"}
     imported = (
         runner for name, runner in imports.items() if re.search(rf"""(?:from |require\()["']{name}["']""", text)
     )
@@ -187,7 +206,7 @@ def _place(file: str, runner: str, others: list[str], project: ProjectFiles, sou
     return "" if selects_others(file) else file
 
 
-def _outermost(paths: list[str]) -> tuple[str, ...]:
+def outermost(paths: list[str]) -> tuple[str, ...]:
     return tuple(path for path in paths if not any(path.startswith(f"{other}/") for other in paths))
 
 
@@ -233,6 +252,7 @@ def _collections(
             tuple(filter(None, (file, environment))),
             f"{_NPX} " * is_local + RECIPES["newman"].replace("PATHS", " ".join([named, *settings])),
             "" if is_local or shutil.which("newman") else "npm install --global newman",
+            "command",
         )
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,31 +13,47 @@ from loopd.agents import install
 from loopd.config.load import read_text
 from loopd.config.schema import TargetConfig
 from loopd.errors import UserError
-from loopd.onboarding import databases, go_apps, node_apps, python_apps, templates
+from loopd.onboarding import go_apps, node_apps, own_tests, plan, python_apps, templates, trial
 from loopd.onboarding.adoption import AdoptedSuite, adopt
 from loopd.onboarding.environment import has_module, install_command
 from loopd.onboarding.project import ProjectFiles, TargetSetup
+from loopd.onboarding.setup_finder import SetupFinder
 from loopd.repo.git import Repo
-from loopd.reports.init import InitReport
+from loopd.reports.init import InitReport, TestsState
 from loopd.suites.layout import is_named_as_test
 
 _MANIFESTS = ("pyproject.toml", "package.json", "requirements.txt", "manage.py", "go.mod")
 _SERVED_BY = re.compile(r" -m (uvicorn|flask) |manage\.py'? runserver")
 
 
-def initialise(folder: Path, start: str | None, url: str | None, agents: bool, disposable: bool = False) -> InitReport:
-    """Set the project up."""
+def initialise(
+    folder: Path,
+    start: str | None,
+    url: str | None,
+    agents: bool,
+    disposable: bool = False,
+    announce: Callable[[str], None] | None = None,
+) -> InitReport:
+    """Set the project up. Its code is tried only if there is a way to `announce` that."""
     project = ProjectFiles(Repo.around(folder), folder)
     told = start is not None or url is not None or disposable
     files: dict[Path, bytes] = {}
-    if existing := _existing_config(project, is_a_project=told or any((folder / n).exists() for n in _MANIFESTS)):
+    is_a_project = told or any((folder / name).exists() for name in _MANIFESTS)
+    chosen, others = (project, []) if start or url else own_tests.project_with_the_tests(project)
+    if existing := _existing_config(project, is_a_project) or (
+        chosen is not project and _existing_config(chosen, True)
+    ):
         if told:
             remedy = "Set target.start, target.url or target.disposable there."
             raise UserError(f"{existing} already holds loopd's settings.", remedy)
-        folder = existing.parent
+        folder = min(folder, existing.parent)
         done = InitReport(existing=str(existing))
     else:
-        files, done = _plan(project, replace(_setup(project, start, url), disposable=disposable))
+        if agents:
+            install.changes(folder)  # which may refuse, and is quicker than the trials
+        files, done = _plan(chosen, replace(_setup(chosen, start, url), disposable=disposable), announce)
+        notes = [f"{name} is a project with tests of its own. Run `loopd init` there too." for name in others]
+        done = done._replace(notes=[*notes, *done.notes], folder=chosen.folder)
     agent_steps = []
     if agents:
         files |= install.changes(folder)
@@ -45,31 +61,72 @@ def initialise(folder: Path, start: str | None, url: str | None, agents: bool, d
     return done._replace(agent_steps=agent_steps, written=_write(files, project.folder))
 
 
-def _plan(project: ProjectFiles, setup: TargetSetup) -> tuple[dict[Path, bytes], InitReport]:
+def _plan(
+    project: ProjectFiles, setup: TargetSetup, announce: Callable[[str], None] | None
+) -> tuple[dict[Path, bytes], InitReport]:
     """Work out the files of a new set-up, and what to say of them."""
-    adopted, notes = adopt(project, setup.url)
-    suite, files = adopted or AdoptedSuite("", ()), {}
-    has_own = any(is_named_as_test(path.name) for path in project.folder.glob("invariants/**/test*.py"))
-    has_folder = any((project.folder / path).is_dir() for path in suite.paths)
-    if not suite.command and not has_folder and not (adopted and has_own):  # drafts need a folder
-        suite = replace(suite, paths=(*suite.paths, "invariants"))
-        if has_own:  # they were written for loopd, so they stay in the suite, but init does not run them
-            notes = [re.sub(r"^(invariants/\S+\.py) is left out, since it", r"\1", note) for note in notes]
-        else:
-            files[project.folder / templates.INVARIANT_FILE] = templates.invariant(setup).encode()
-    config = templates.config(setup, suite, project.own_python).encode(errors="replace")
-
-    obstacles = list(_obstacles(project, setup, suite))
-    report = InitReport(
-        found=[each for each in (setup.found, suite.found) if each],
-        has_service=bool(setup.start or setup.url),
-        warnings=setup.warnings,
-        notes=notes,
-        steps=[*obstacles, *_advice(project, setup)],
-        tests="none" if not adopted else "may-write" if not setup.disposable else "blocked" if obstacles else "ready",
-        may_start=bool(setup.start) and not obstacles,
+    adopted = adopt(project, setup.url)
+    own = own_tests.find(project, adopted.files)
+    has_invariants = any(is_named_as_test(path.name) for path in project.folder.glob("invariants/**/test*.py"))
+    lacking = [*_lacks_packages(project, setup, adopted.suites), *filter(None, (s.install for s in adopted.suites))]
+    why_not = trial.why_no_trials()
+    chosen = plan.make(
+        project,
+        setup,
+        [] if lacking else adopted.suites,
+        own,
+        SetupFinder(project, announce) if announce and not why_not else why_not or "no trial was asked for",
+        service_is_needed=bool(adopted.suites or has_invariants or setup.url or (setup.start and not setup.found)),
+        service_is_installed=not any(_lacks_packages(project, setup, None)),
     )
-    return {project.folder / "loopd.toml": config, **files}, report
+    has_service = bool(setup.start or setup.url)
+    live, notes, files = adopted.suites, adopted.notes, {}
+    # A first invariant would make a run green while the project's own tests are left out.
+    if live or has_invariants or not own:
+        live, needs_first = _with_a_folder(project, live, has_invariants)
+        if needs_first:
+            files[project.folder / templates.INVARIANT_FILE] = templates.invariant(chosen.setup).encode()
+        elif has_invariants:  # they were written for loopd, so they stay in the suite, but init does not run them
+            notes = [re.sub(r"^(invariants/\S+\.py) is left out, since it", r"\1", note) for note in notes]
+    text = templates.config(chosen.setup, [*live, *chosen.own], project.own_python, chosen.held_back, chosen.serves)
+
+    obstacles = list(_obstacles(project, setup, adopted.suites)) if live else []
+    has_run = len(chosen.runs) == len(chosen.own) + bool(adopted.suites)
+    report = InitReport(
+        found=[each for each in (setup.found, *(suite.found for suite in adopted.suites)) if each],
+        has_service=has_service or bool(own),
+        results=chosen.results,
+        warnings=chosen.warnings,
+        notes=notes,
+        steps=[*obstacles, *_advice(project, chosen)],
+        tests=_state_of_tests(chosen, bool(adopted.suites), has_run, bool(obstacles)),
+        needs_advice=bool(setup.start and chosen.serves) and not obstacles and _lacks_a_cause(chosen.service),
+    )
+    return {project.folder / "loopd.toml": text.encode(errors="replace"), **files}, report
+
+
+def _with_a_folder(
+    project: ProjectFiles, live: list[AdoptedSuite], has_invariants: bool
+) -> tuple[list[AdoptedSuite], bool]:
+    """Give drafts a folder, unless another runner has the live tests, and tell whether it needs a first invariant."""
+    first, *rest = live or [AdoptedSuite("", ())]
+    has_folder = any((project.folder / path).is_dir() for path in first.paths)
+    if first.command or has_folder or (live and has_invariants):
+        return live, False
+    return [replace(first, paths=(*first.paths, "invariants")), *rest], not has_invariants
+
+
+def _state_of_tests(chosen: plan.InitPlan, has_live: bool, has_run: bool, is_blocked: bool) -> TestsState:
+    if not has_live and not chosen.own:
+        return "none"
+    if has_run:
+        return "failing" if any(run.failures for run in chosen.runs) else "passing"
+    return "may-write" if not chosen.setup.disposable else "blocked" if is_blocked else "ready"
+
+
+def _lacks_a_cause(service: trial.Seen | None) -> bool:
+    """Tell whether more trials may find what the service needs of the sandbox."""
+    return service is None or not (service.works or service.reached_out)
 
 
 def _existing_config(project: ProjectFiles, is_a_project: bool) -> Path | None:
@@ -97,36 +154,44 @@ def _setup(project: ProjectFiles, start: str | None, url: str | None) -> TargetS
     if not start:
         found = python_apps.recognise(project) or go_apps.recognise(project) or node_apps.recognise(project)
         setup = found or python_apps.recognise_script(project) or setup
-    if not setup.start:
-        return replace(setup, copied=dict.fromkeys(project.databases(), databases.SQLITE_COPY))
-    prepare = python_apps.migration_command(project, setup.start) or node_apps.migration_command(project)
-    setup = replace(setup, build=setup.build or node_apps.build_command(project, setup.start), prepare=prepare)
-    return databases.isolate(project, setup)
+    prepare = python_apps.migration_command(project, setup.start or "") or node_apps.migration_command(project)
+    build = setup.build or (node_apps.build_command(project, setup.start) if setup.start else None)
+    return replace(setup, build=build, prepare=prepare).copying(project.databases())
 
 
-def _obstacles(project: ProjectFiles, setup: TargetSetup, suite: AdoptedSuite) -> Iterator[str]:
-    """List the steps without which the suite cannot run."""
+def _obstacles(project: ProjectFiles, setup: TargetSetup, live: Sequence[AdoptedSuite]) -> Iterator[str]:
+    """List the steps without which the live suites cannot run."""
     if not setup.start and not setup.url:
         yield "In loopd.toml, fill in target.start with the command that starts your service, or else target.url."
         if others := list(dict.fromkeys(map(str, project.subprojects)))[:5]:
             yield f"If the service is in a folder of its own ({', '.join(others)}), run `loopd init` there instead."
-    if suite.install:
-        yield f"Install the test runner: {suite.install}"
+    yield from (f"Install the test runner: {suite.install}" for suite in live if suite.install)
+    yield from _lacks_packages(project, setup, live)
+
+
+def _lacks_packages(project: ProjectFiles, setup: TargetSetup, live: Sequence[AdoptedSuite] | None) -> Iterator[str]:
+    """Say what the venv lacks for the service, and for the live suites if they are given."""
     served_by = _SERVED_BY.search(setup.start or "")
+    needs_pytest = live is not None and not (live and live[0].command)
     if project.venv:
         python = project.venv / "bin" / "python"
-        for package in (*([served_by[1] or "django"] if served_by else []), *([] if suite.command else ["pytest"])):
+        for package in (*([served_by[1] or "django"] if served_by else []), *["pytest"] * needs_pytest):
             if not has_module(python, package):
                 yield f"The project's venv lacks {package}: {install_command(python, package, project.folder)}"
 
 
-def _advice(project: ProjectFiles, setup: TargetSetup) -> Iterator[str]:
-    yield from setup.steps
-    if not project.venv and _SERVED_BY.search(setup.start or ""):
+def _advice(project: ProjectFiles, chosen: plan.InitPlan) -> Iterator[str]:
+    setup = chosen.setup
+    yield from (*(setup.database.steps if setup.database else ()), *setup.steps)
+    if chosen.service is None and not project.venv and _SERVED_BY.search(setup.start or ""):
         yield "There is no venv here, so activate the project's environment, or name its Python in target.start."
     for path in setup.copied:
         if not project.is_ignored(path):
             yield f"Keep {path} out of git, by .gitignore: it changes without your code changing."
+    if chosen.service and chosen.service.left_its_database_alone and not (chosen.own or chosen.held_back):
+        yield "Add an invariant that uses the database. Until one does, a pass cannot show that it is isolated."
+    if chosen.own and chosen.service and chosen.service.works and not chosen.service.verdicts:
+        yield "To judge the running service too, run `loopd draft`, or write tests in invariants/."
     if not setup.disposable:
         yield (
             "If the service's data is throwaway and its calls cost nothing, set `disposable = true` in loopd.toml. "

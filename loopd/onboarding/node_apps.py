@@ -29,6 +29,7 @@ class NodePackage:
     needs: set[str]
     manager: str
     main: str
+    has_dependencies: bool
 
 
 def recognise(project: ProjectFiles) -> TargetSetup | None:
@@ -91,6 +92,31 @@ def needs(project: ProjectFiles) -> set[str]:
     return package.needs if package else set()
 
 
+def is_front_end(project: ProjectFiles) -> bool:
+    return bool(needs(project) & {"react", "vue", "svelte", "@angular/core"})
+
+
+def runs_on_packages(project: ProjectFiles) -> bool:
+    """Tell whether package.json has dependencies beyond tools, as a workspace's root has not."""
+    package = _package_if_valid(project)
+    return bool(package and package.has_dependencies)
+
+
+def test_script(project: ProjectFiles, call: str) -> str | None:
+    """Give the command for the test script that ends in this call, so that arguments added to it reach the runner."""
+    if not (package := _package_if_valid(project)):
+        return None
+    scripts = package.scripts
+    names = sorted((name for name in scripts if name.startswith("test")), key=lambda name: (name != "test", len(name)))
+    # `test` may be `npm run lint && npm run unit`.
+    names[1:1] = [word for word in scripts.get("test", "").split() if word in scripts]
+    for name in names:
+        last = re.split(r"&&|\|\|?|;", scripts[name])[-1]
+        if re.search(call, last) and not re.search(r"--(?:watch(?:All)?|ui|inspect\S*)(?:\s|$)", last):
+            return f"{package.manager} test" if name == "test" else f"{package.manager} run {shlex.quote(name)}"
+    return None
+
+
 def add_command(project: ProjectFiles, names: list[str]) -> str:
     """Give the command that installs these packages for development."""
     package = _package_if_valid(project)
@@ -107,6 +133,7 @@ def _package(project: ProjectFiles) -> NodePackage | None:
         {*_table(package, "dependencies"), *_table(package, "devDependencies")},
         _LOCKS[lock.name] if lock else "npm",
         str(package.get("main", "index.js")) if isinstance(package, dict) else "",
+        bool(_table(package, "dependencies")),
     )
 
 

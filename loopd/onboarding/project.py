@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,7 +21,20 @@ _HEALTH = re.compile(r"(?:/[\w.-]+)*/_*(?:(ready|readyz|readiness)|(health|healt
 _NOT_THE_APP = {*INSTALLED, "site-packages", "tests", "test", "invariants", "docs", "examples"}
 _SOURCES = (".py", ".js", ".cjs", ".mjs", ".ts", ".mts", ".prisma")
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)
+_MANIFEST = re.compile(
+    r"(?!requirements/)(.+?)/(?:pyproject\.toml|package\.json|go\.mod|setup\.py|Pipfile|requirements(?:/[^/]+)?\.txt)"
+)
 SQLITE_SUFFIXES = (".sqlite3", ".sqlite", ".db")
+
+
+@dataclass(frozen=True)
+class Database:
+    """The settings that give each pass a PostgreSQL database."""
+
+    postgres: str
+    env: Mapping[str, str]
+    steps: tuple[str, ...] = ()
+    password: str = field(default="", repr=False)  # which a trial supplies, and the user is asked to set
 
 
 @dataclass(frozen=True)
@@ -33,22 +46,25 @@ class TargetSetup:
     url: str | None = None
     build: str | None = None
     prepare: str | None = None
-    postgres: str | None = None
-    sqlite: tuple[str, ...] = ()  # files that the framework's settings name
+    database: Database | None = None
     ready: str | None = None
     ready_timeout: int | None = None
     copied: Mapping[str, str] = field(default_factory=dict)  # each path, with the reason
     env: Mapping[str, str] = field(default_factory=dict)
     pages: tuple[str, ...] = ("/",)  # safe for the first invariant to ask for
     steps: tuple[str, ...] = ()  # left for the user
-    warnings: tuple[str, ...] = ()
     disposable: bool = False
+
+    def copying(self, databases: Iterable[str]) -> "TargetSetup":
+        reason = "the database, afresh for each pass"
+        return replace(self, copied={**self.copied, **dict.fromkeys(databases, reason)})
 
 
 @dataclass(frozen=True)
 class ProjectFiles:
     repo: Repo
     folder: Path
+    without: tuple[Path, ...] = ()  # subfolders to leave out
 
     @property
     def root(self) -> Path:
@@ -61,6 +77,7 @@ class ProjectFiles:
         names = self.repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", str(here))
         paths = {Path(name).relative_to(here) for name in names}
         kept = (path for path in paths if {*INSTALLED, "site-packages"}.isdisjoint(path.parts))
+        kept = (path for path in kept if not self.without or set(self.without).isdisjoint(path.parents))
         return sorted(kept, key=lambda path: (len(path.parts), path))
 
     @cached_property
@@ -81,6 +98,13 @@ class ProjectFiles:
     @cached_property
     def subprojects(self) -> list[Path]:
         return [p.parent for p in self._listed if p.name in ("pyproject.toml", "package.json") and len(p.parts) > 1]
+
+    @cached_property
+    def packages(self) -> list[Path]:
+        """List the outermost subfolders that name dependencies of their own."""
+        named = (_MANIFEST.fullmatch(path.as_posix()) for path in self._listed)
+        folders = {Path(match[1]) for match in named if match}
+        return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 
     @cached_property
     def files(self) -> list[Path]:

@@ -31,12 +31,16 @@ class PythonApp:
 
 def recognise(project: ProjectFiles) -> TargetSetup | None:
     python = shlex.quote(project.own_python or "python")
-    if manage := next((f for f in project.files if f.name == "manage.py" and "django" in project.text(f)), None):
+    if manage := manage_script(project):
         return _django(project, python, manage)
     modules = dict(_parsed(project))
     if app := min(_apps(modules), key=_rank, default=None):
         return _served(project, python, app, modules)
     return None
+
+
+def manage_script(project: ProjectFiles) -> Path | None:
+    return next((f for f in project.files if f.name == "manage.py" and "django" in project.text(f)), None)
 
 
 def recognise_script(project: ProjectFiles) -> TargetSetup | None:
@@ -68,13 +72,10 @@ def migration_command(project: ProjectFiles, start: str) -> str | None:
 def _django(project: ProjectFiles, python: str, manage: Path) -> TargetSetup:
     settings = "\n".join(text for f, text in project.sources.items() if f.suffix == ".py" and "settings" in str(f))
     urls = re.search(r"""^ROOT_URLCONF\s*=\s*["']([\w.]+)["']""", settings, re.MULTILINE)
-    # Named even if it is not there yet: the first `migrate` makes it.
-    databases = re.findall(r"""BASE_DIR\s*[/,]\s*["']([\w.-]+\.(?:sqlite3?|db))["']""", settings)
     return TargetSetup(
         f"Django in {manage}",
         f"{python} {shlex.quote(str(manage))} runserver --noreload 127.0.0.1:{{port}}",
         ready=health_route_in(project.text(manage.parent / f"{urls[1].replace('.', '/')}.py")) if urls else None,
-        sqlite=tuple(str(manage.parent / name) for name in databases),
     )
 
 

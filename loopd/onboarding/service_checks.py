@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from loopd.budget import Budget
 from loopd.config.load import Settings
-from loopd.config.schema import TargetConfig
+from loopd.config.schema import SuiteConfig, TargetConfig
 from loopd.errors import SuiteBroken, UserError, WillNotStart
 from loopd.onboarding.environment import has_module, install_command
 from loopd.repo.git import Repo
@@ -67,25 +67,30 @@ def sandbox_advice(repo: Repo, settings: Settings, with_suite: bool) -> str:
 
 
 def examine(context: Context) -> Iterator[Check]:
-    settings, config, shell, budget, target = context.settings, context.config, context.shell, context.budget, None
+    settings, config, shell, budget = context.settings, context.config, context.shell, context.budget
     database = _database(settings, shell, context.ledger)
     if database:
         yield database
+    has_service = bool(config.target.start or config.target.url or config.has_live_suite)
+    has_data, is_up = not database or database.status != "problem", False
     with ExitStack() as cleanup:
-        if database and database.status == "problem":
+        if not has_data:
             yield Check("target", "skipped", "Not tried, since it has no database.")
+        elif not has_service:
+            yield Check("target", "ok", "The tests import the code, so no service is started.")
         else:
             try:
                 yield _target(config.target, _come_up(context.target, Code(), budget))
-                target = context.target
+                is_up = True
             except UserError as error:
                 yield Check.failed("target", error)
-        runner, here = None, None
+        runner, here, can_run = None, None, is_up or (has_data and not config.has_live_suite)
         try:
-            _insist_on_pytest(settings, shell.env)
-            if not target:
+            for suite in config.all_suites.values():
+                _insist_on_pytest(suite, settings, shell.env)
+            if not can_run:
                 yield Check("suite", "skipped", "Not run, since the target is not up.")
-            elif config.suite.kind == "testsprite" or not config.suite.rerun:
+            elif not config.reruns or any(suite.kind == "testsprite" for suite in config.all_suites.values()):
                 yield Check("suite", "skipped", "Not run, since it may cost money. `loopd check` runs it.")
             else:
                 runner = cleanup.enter_context(context.runner(Selection()))
@@ -93,12 +98,12 @@ def examine(context: Context) -> Iterator[Check]:
                 yield _suite(here)
         except UserError as error:
             yield Check.failed("suite", error)
-        if context.abilities.starts_each_pass and not target:
-            yield Check("worktree", "skipped", "The target is not up.")
-        elif context.abilities.starts_each_pass and target:
-            yield from _worktree_and_sandbox(target, context.workspace, shell, budget, runner, here)
-        elif context.abilities.follows_the_tree:
-            yield _sandbox(shell.sandbox)
+        if not context.abilities.starts_each_pass:
+            yield from [_sandbox(shell.sandbox)] if context.abilities.follows_the_tree else []
+        elif not (is_up or here):
+            yield Check("worktree", "skipped", "The suite did not run." if can_run else "The target is not up.")
+        else:
+            yield from _worktree_and_sandbox(context.target, context.workspace, shell, budget, runner, here)
 
 
 def _worktree_and_sandbox(
@@ -117,7 +122,7 @@ def _worktree_and_sandbox(
 
     if not shell.sandbox.works(works):
         yield tries[0]
-        yield Check("sandbox", "skipped", "The service does not work in the worktree.")
+        yield Check("sandbox", "skipped", "The code does not work in the worktree.")
         return
     yield tries[-1]
     if shell.settings.config.commands.require:
@@ -172,9 +177,9 @@ def _come_up(target: Target, code: Code, budget: Budget) -> float:
         return time.monotonic() - began
 
 
-def _insist_on_pytest(settings: Settings, env: Mapping[str, str]) -> None:
+def _insist_on_pytest(config: SuiteConfig, settings: Settings, env: Mapping[str, str]) -> None:
     """Raise for what can be known to be wrong with no service."""
-    config, project = settings.config.suite, settings.project
+    project = settings.project
     if config.kind != "pytest":
         return
     python = find_python(config.python, project, settings.root, env)
@@ -215,7 +220,7 @@ def _worktree(
         if fail_differently(here, there.results) and not fail_differently(here, runner.run(Code()).results):
             return Check("worktree", "problem", "An invariant fails in another way in the scratch worktree.", REMEDY)
         if not (differing := here.differences(there)):
-            return Check("worktree", "ok", "The service comes up in the scratch worktree, with the same verdicts.")
+            return Check("worktree", "ok", "The scratch worktree gives the same verdicts.")
         steady = differing - here.differences(runner.run(Code())) - there.differences(runner.run(code))
     except UserError as error:
         message = f"It runs in your tree, but not in the scratch worktree.\n{error.problem}"

@@ -1,7 +1,7 @@
 """The text of the files that `init` writes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from loopd.onboarding.adoption import AdoptedSuite
 from loopd.onboarding.project import TargetSetup
@@ -50,24 +50,44 @@ def invariant(setup: TargetSetup) -> str:
     return _INVARIANT.format(pages=json.dumps([*setup.pages, *filter(None, [setup.ready])]))
 
 
-def config(setup: TargetSetup, suite: AdoptedSuite, python: str | None) -> str:
+def config(
+    setup: TargetSetup,
+    suites: Sequence[AdoptedSuite],
+    python: str | None,
+    held_back: Sequence[AdoptedSuite] = (),
+    serves: bool = True,
+) -> str:
     opening = ["# loopd's settings. Paths start at this folder. `loopd doctor` checks them.", "format = 1", ""]
-    target = ["[target]", *_target(setup), _DISPOSABLE.format(json.dumps(setup.disposable)), *_env(setup)]
-    return "\n".join([*opening, *target, *_data(setup), *_suite(suite, python), _FIXER])
+    target = ["[target]", *_service(setup, serves), *_passes(setup), _DISPOSABLE.format(json.dumps(setup.disposable))]
+    tables = []
+    for number, suite in enumerate(each for each in suites if each.live):
+        tables += ["", f"[suites.live{number + 1}]" if number else "[suite]", *_suite(suite, python)]
+    for suite in (each for each in suites if not each.live):
+        tables += ["", *own_suite(suite, python)]
+    for suite in held_back:
+        tables += ["", "# Not seen to work without reaching your data:", *(f"# {x}" for x in own_suite(suite, python))]
+    return "\n".join([*opening, *target, *_env(setup), *_data(setup), *tables, _FIXER])
+
+
+def own_suite(suite: AdoptedSuite, python: str | None) -> list[str]:
+    name = "mocha" if suite.kind == "command" else suite.kind
+    return [f"[suites.{name}]", "live = false  # they import the code, and need no URL", *_suite(suite, python)]
 
 
 def _suite(suite: AdoptedSuite, python: str | None) -> Iterator[str]:
-    yield "\n[suite]"
-    yield f"paths = [{', '.join(map(_quoted, suite.paths))}]"
-    if suite.command:
-        yield 'kind = "command"'
+    if suite.paths != (".",) or suite.kind in ("pytest", "command"):
+        yield f"paths = [{', '.join(map(_quoted, suite.paths))}]"
+    if suite.kind != "pytest":
+        yield f"kind = {_quoted(suite.kind)}"
+    if suite.kind == "command":
         yield "# {only} lets loopd run one test alone. Take it out if your tests depend on those before them."
+    if suite.command:
         yield f"command = {_quoted(suite.command)}"
-    elif python:
+    if python and suite.kind in ("pytest", "django"):
         yield f"python = {_quoted(python)}"
 
 
-def _target(setup: TargetSetup) -> Iterator[str]:
+def _service(setup: TargetSetup, serves: bool) -> Iterator[str]:
     if setup.url:
         yield "# A service that is already running. loopd cannot make it serve a patch, so patches are only proposed."
         yield f"url = {_quoted(setup.url)}"
@@ -75,19 +95,24 @@ def _target(setup: TargetSetup) -> Iterator[str]:
         yield '# version = "/version"  # a route that shows which commit it serves'
     else:
         yield "# loopd starts the service afresh for each pass, on a free port: {port} here, and $PORT."
-        yield f"start = {_quoted(setup.start)}" if setup.start else '# start = "python app.py --port {port}"'
+        yield (
+            "# " * (not setup.start or not serves) + f"start = {_quoted(setup.start or 'python app.py --port {port}')}"
+        )
         if not setup.start:
             yield '# url = "http://127.0.0.1:8000"  # instead of start, for a service that is already running'
-    if setup.build:
-        yield "# Run once for each version of the code, in a scratch worktree, so that no stale output is served."
-        yield f"build = {_quoted(setup.build)}"
-    if setup.prepare:
-        yield "# Run before each start, on that pass's own database."
-        yield f"prepare = {_quoted(setup.prepare)}"
     yield "# Polled until it answers 2xx. Without it, any HTTP answer means ready."
     yield f"ready = {_quoted(setup.ready)}" if setup.ready else '# ready = "/health"'
     if setup.ready_timeout:
         yield f"ready_timeout = {setup.ready_timeout}  # seconds"
+
+
+def _passes(setup: TargetSetup) -> Iterator[str]:
+    if setup.build:
+        yield "# Run once for each version of the code, in a scratch worktree, so that no stale output is served."
+        yield f"build = {_quoted(setup.build)}"
+    if setup.prepare:
+        yield "# Run before each pass, on its own database."
+        yield f"prepare = {_quoted(setup.prepare)}"
     if setup.copied:
         yield "# Patches are tried in a scratch worktree. These are copied into it:"
         yield from (f"# - {reason}" for reason in dict.fromkeys(setup.copied.values()))
@@ -95,19 +120,19 @@ def _target(setup: TargetSetup) -> Iterator[str]:
 
 
 def _env(setup: TargetSetup) -> Iterator[str]:
-    if setup.env:
+    if env := {**setup.env, **(setup.database.env if setup.database else {})}:
         yield "\n[target.env]"
-        if any("${" in value for value in setup.env.values()):
+        if any("${" in value for value in env.values()):
             yield "# ${NAME} is filled in from the environment or .env."
-        yield from (f"{name} = {_quoted(value)}" for name, value in setup.env.items())
+        yield from (f"{name} = {_quoted(value)}" for name, value in env.items())
 
 
 def _data(setup: TargetSetup) -> Iterator[str]:
-    if setup.postgres:
+    if setup.database:
         yield "\n[data]"
         yield "# On this server, loopd makes a database for each pass, named in {database} and {database_url}, and"
         yield "# drops it afterwards. Give a password as ${NAME}, from the environment or .env."
-        yield f"postgres = {_quoted(setup.postgres)}"
+        yield f"postgres = {_quoted(setup.database.postgres)}"
         yield '# template = "seed"  # each pass gets a copy of this database, instead of an empty one'
 
 

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from loopd.config.load import read_dotenv
 from loopd.errors import UserError
-from loopd.onboarding.project import ProjectFiles
+from loopd.onboarding.project import MAX_FILES, ProjectFiles
 
 _NAME = r"(?P<name>[A-Z][A-Z0-9_]*)"
 _QUOTED_NAME = rf"""["']{_NAME}["']"""
@@ -19,9 +20,9 @@ _PYTHON_READS = (
     rf"\b(?:getenv|environ\.(?:get|setdefault)|config|env\w*(?:\.\w+)?)\(\s*{_QUOTED_NAME}{_DEFAULT}",
     rf"\benviron\[{_QUOTED_NAME}\]",
 )
-_NODE_READS = (
+_OTHER_READS = (
     rf"\benv\.{_NAME}\b!?(?:\s*(?:\|\||\?\?)\s*{_LITERAL})?",
-    rf"\b(?:env\[|env\(|(?:[cC]onfig\w*|env)\.get\w*(?:<\w+>)?\()\s*{_QUOTED_NAME}\]?{_DEFAULT}",
+    rf"\b(?:env\[|\w*[eE]nv\(|(?:[cC]onfig\w*|env)\.get\w*(?:<\w+>)?\()\s*{_QUOTED_NAME}\]?{_DEFAULT}",
     rf"\b{_NAME}:\s*(?:z|Joi)\.",
     rf"\b{_NAME}\b(?=[^{{}}]{{0,500}}\}}\s*=\s*process\.env\b)",
 )
@@ -32,7 +33,9 @@ _IMPLIED = {
 }
 _SETTINGS_CLASS = re.compile(r"^class \w+\([^)]*BaseSettings[^)]*\):.*\n((?:[ \t].*\n|\n)*)", re.MULTILINE)
 _FIELD = re.compile(r"^ {4}(\w+)\s*:[^=\n]+(?:=\s*(.*(?:\n {5,}.*)*))?", re.MULTILINE)
-_OTHER_DOTENVS = (".env.local", ".env.development", ".env.example", ".env.sample", ".env.template")
+_OTHER_DOTENVS = (".env.test.local", ".env.test", ".env.local", ".env.development")
+_NOT_EXPORTED = re.compile(r"PORT|TARGET_URL|LOOPD?_\w+|\w+_(?:API_KEY|TOKEN)")
+_SAMPLES = (".env.example", ".env.sample", ".env.template")
 
 
 @dataclass(frozen=True)
@@ -40,27 +43,39 @@ class Variable:
     name: str
     value: str  # empty if it is not known
     is_set: bool  # in the environment or .env, from which loopd fills in ${NAME}
+    is_sample: bool = False  # only a file such as .env.example gives it
 
 
-def read_by(project: ProjectFiles, sources: Mapping[Path, str]) -> list[Variable]:
-    """List the variables that these files read. A default in the code counts for more than a sample file."""
+def read_by(project: ProjectFiles) -> list[Variable]:
+    """List the variables that the code or its tests may read. A default in the code counts for more than a sample."""
+    texts = {Path(file): project.text(file) for file in project.code_with_tests[:MAX_FILES]} | project.sources
     defaults: dict[str, str] = {}
-    for file, text in sources.items():
+    for file, text in texts.items():
         for name, default in _reads(file, text):
             defaults[name] = defaults.get(name) or default
-    given = _dotenv(project.root / ".env") | _dotenv(project.folder / ".env")
-    given |= {name: value for name, value in os.environ.items() if value}
-    local, development, *samples = (_dotenv(project.folder / name) for name in _OTHER_DOTENVS)
-    places = (given, local, development, defaults, *samples)
+    dotenv = _dotenv(project.root / ".env") | _dotenv(project.folder / ".env")
+    others, samples = (ChainMap(*(_dotenv(project.folder / n) for n in names)) for names in (_OTHER_DOTENVS, _SAMPLES))
+    given = dotenv | {name: value for name, value in os.environ.items() if value}
+    known = ChainMap(given, others, {name: value for name, value in defaults.items() if value})
+    # An env file shows what is read in ways that no pattern knows. PostgreSQL's drivers read PG* themselves.
+    words = {word for text in texts.values() for word in re.findall(r"[A-Z][A-Z0-9_]+", text)}
+    listed = (name for name in (*dotenv, *others, *samples) if name in words or re.fullmatch("PG[A-Z]+", name))
     return [
-        Variable(name, next((place[name] for place in places if place.get(name)), ""), name in given)
-        for name in defaults
+        Variable(name, known.get(name) or samples.get(name, ""), name in given, name not in known and name in samples)
+        for name in dict.fromkeys([*defaults, *listed])
     ]
+
+
+def exported(project: ProjectFiles) -> dict[str, str]:
+    """Give the lines of target.env that export .env, as Compose, direnv and pipenv do. Providers' keys stay out."""
+    names = _dotenv(project.root / ".env") | _dotenv(project.folder / ".env")
+    kept = (name for name in names if re.fullmatch(r"\w+", name, re.ASCII) and not _NOT_EXPORTED.fullmatch(name))
+    return {name: f"${{{name}}}" for name in kept}
 
 
 def _reads(file: Path, text: str) -> Iterator[tuple[str, str]]:
     """Yield each variable's name with its default."""
-    for pattern in _PYTHON_READS if file.suffix == ".py" else _NODE_READS:
+    for pattern in _PYTHON_READS if file.suffix == ".py" else _OTHER_READS:
         yield from ((match["name"], _literal(match)) for match in re.finditer(pattern, text))
     for pattern, names in _IMPLIED.items():
         if match := re.search(pattern, text):

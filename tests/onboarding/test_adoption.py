@@ -157,7 +157,7 @@ def test_a_collection_that_could_call_another_address_is_refused(text):
 
 @pytest.mark.parametrize("disposable", [False, True])
 @pytest.mark.parametrize("url", [None, "http://127.0.0.1:8123"])
-def test_adopted_tests_are_run_only_on_a_disposable_target(project, url, disposable):
+def test_adopted_tests_are_run_outside_the_sandbox_only_on_a_disposable_target(project, url, disposable):
     """This only asks whether they would be run. Even a GET may write."""
     project.write("shop.json", collection("{{base}}/a"))
     project.write("node_modules/newman/package.json", "{}")
@@ -181,16 +181,11 @@ def test_no_source_makes_a_service_disposable(project, monkeypatch, source):
     assert "set `disposable = true` in loopd.toml. That unlocks" in told
 
 
-def test_a_database_outside_the_project_is_warned_of(project):
-    _, told = init(project, {"main.py": f'{FASTAPI}import sqlite3\nsqlite3.connect("/var/shop.db")\n'})
-    assert "may write to your own data" in told
-
-
 def test_init_runs_what_it_adopts_and_names_the_next_command(shop):
     shop.git("mv", "invariants", "tests")
     (shop.root / "loopd.toml").unlink()
     shop.break_total()
-    ran = shop.loopd("init", "--start", "python app.py", "--disposable")
+    ran = shop.loopd("init", "--start", "python app.py")
     assert (ran.code, (shop.root / "invariants").exists()) == (0, False)
     assert "test_total_includes_shipping" in ran.stdout
     assert "`loopd baseline`" in ran.stdout.splitlines()[-1]

@@ -108,7 +108,7 @@ def test_a_health_route_is_used_only_when_its_whole_path_is_certain(project, fil
 
 
 def test_databases_are_copied_and_should_be_ignored(project):
-    config, told = init(project, {**DJANGO, "instance/cache.db": "", ".gitignore": "instance/\n"})
+    config, told = init(project, {**DJANGO, "db.sqlite3": "", "instance/cache.db": "", ".gitignore": "instance/\n"})
     assert config.target.copied == ("db.sqlite3", "instance/cache.db")
     assert "Keep db.sqlite3 out of git" in told
     assert "cache.db" not in told

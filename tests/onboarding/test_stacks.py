@@ -1,7 +1,11 @@
-"""The build, the migrations and the database that init writes. Nothing is started."""
+"""The build, the migrations and the database that init proposes. Nothing is started, and no server is contacted."""
 
 import pytest
 
+from loopd.onboarding import databases
+from loopd.onboarding.project import ProjectFiles
+from loopd.onboarding.variables import Variable
+from loopd.repo.git import Repo
 from tests.onboarding.test_recognition import DJANGO, FACTORY, FASTAPI, init, package
 
 URL = "postgresql+asyncpg://shop:hunter2secret@localhost:5433/shop"
@@ -103,113 +107,116 @@ def test_the_build(project, files, start, build):
         ),
     ],
 )
-def test_the_migrations(project, files, prepare):
+def test_migrations_that_were_not_tried_are_only_suggested(project, files, prepare):
     config, told = init(project, files)
-    assert (config.target.prepare, "Warning" in told) == (prepare, False)
-    assert ("out of target.copy" in told) == ("db upgrade" in prepare)
+    assert config.target.prepare is None
+    assert f'set target.prepare = "{prepare}"' in told
+
+
+def reads(*names):
+    return {**NODE, "x.js": "require('pg');" + "".join(f"process.env.{name};" for name in names)}
+
+
+def proposal(project, files, reached, django=None):
+    for name, content in files.items():
+        project.write(name, content)
+    return databases.on_reached_server(ProjectFiles(Repo.around(project.root), project.root), [reached], django or {})
 
 
 @pytest.mark.parametrize(
     ("files", "postgres", "env"),
     [
         ({**READS_URL, ".env": f"DATABASE_URL={URL}\nUNREAD_DATABASE_URL={URL}"}, "${DATABASE_URL}", WHOLE),
-        ({**READS_URL, ".env.example": f"DATABASE_URL={URL}"}, OWN_PASSWORD, WHOLE),
+        ({**READS_URL, ".env.test": f"DATABASE_URL={URL}"}, OWN_PASSWORD, WHOLE),
         ({"main.py": FASTAPI + f'os.getenv(\n  "STORE", "{URL}")'}, OWN_PASSWORD, {"STORE": "{database_url}"}),
         (
-            {**READS_URL, ".env.local": "DATABASE_URL=postgres://me@localhost/a?password=hunter2secret&schema=b"},
-            "postgres://me:${LOOPD_POSTGRES_PASSWORD}@localhost/postgres?schema=b",
-            WHOLE,
-        ),
-        (
-            {**READS_URL, ".env": "DATABASE_URL=postgres://shop:hunter2secret@db.example.invalid/shop"},
-            "postgres://postgres@localhost:5432/postgres",
+            {**READS_URL, ".env.local": "DATABASE_URL=postgres://me@localhost:5433/a?password=hunter2secret&schema=b"},
+            "postgres://me:${LOOPD_POSTGRES_PASSWORD}@localhost:5433/postgres?schema=b",
             WHOLE,
         ),
         (
             {"main.py": FASTAPI, "settings.py": SETTINGS, ".env": "SHOP_DB_HOST=127.0.0.1"},
-            "postgresql://shop:${SHOP_DB_PASS}@${SHOP_DB_HOST}:5433/postgres",
+            "postgresql://shop:${LOOPD_POSTGRES_PASSWORD}@${SHOP_DB_HOST}:5433/postgres",
             {
                 "SHOP_DB_HOST": "${SHOP_DB_HOST}",
                 "SHOP_DB_PORT": "5433",
                 "SHOP_DB_USER": "shop",
-                "SHOP_DB_PASS": "${SHOP_DB_PASS}",
                 "SHOP_DB_BASE": "{database}",
             },
         ),
         (
             {
-                **django("{'ENGINE': 'django.db.backends.postgresql', 'NAME': env('DB_NAME'), 'HOST': env('DB_HOST')}"),
-                ".env": "DB_NAME=shop\nDB_HOST=db.example.invalid\n",
+                **reads("DEV_DB_NAME", "DEV_DB_HOSTNAME", "DEV_DB_PORT", "DEV_DB_USERNAME", "DB_NAME_TEST"),
+                "y.js": "[need('DB_SCHEMA_NAME'), need('RESET_DB'), need('REDIS_DB'), need('DB_PASS')]",
+                ".env": "DEV_DB_NAME=a\nDEV_DB_HOSTNAME=localhost\nDEV_DB_PORT=5433\nDEV_DB_USERNAME=me\n"
+                "DB_SCHEMA_NAME=b\nRESET_DB=false\nREDIS_DB=c\nDB_PASS=hunter2secret",
             },
-            "postgresql://postgres@localhost:5432/postgres",
-            {"DB_HOST": "localhost", "DB_NAME": "{database}"},
+            "postgresql://${DEV_DB_USERNAME}:${DB_PASS}@${DEV_DB_HOSTNAME}:${DEV_DB_PORT}/postgres",
+            {
+                **dict.fromkeys(("DEV_DB_NAME", "DB_NAME_TEST"), "{database}"),
+                **{name: f"${{{name}}}" for name in ("DEV_DB_HOSTNAME", "DEV_DB_PORT", "DEV_DB_USERNAME", "DB_PASS")},
+            },
         ),
         (
             {
-                "main.py": FASTAPI + "import psycopg\nos.environ['DB_NAME'], os.environ['DB_PASS']",
-                ".env": "DB_PASS=hunter2secret@/",
+                **reads("POSTGRES_SERVER", "POSTGRES_PORT", "POSTGRES_DB", "POSTGRES_PASSWORD"),
+                ".env": "POSTGRES_PORT=5433\nPOSTGRES_DB=app\nPOSTGRES_PASSWORD=hunter2secret@/",
             },
-            "postgresql://postgres:${LOOPD_POSTGRES_PASSWORD}@localhost:5432/postgres",
-            {"DB_PASS": "${DB_PASS}", "DB_NAME": "{database}"},
+            "postgresql://postgres:${LOOPD_POSTGRES_PASSWORD}@localhost:${POSTGRES_PORT}/postgres",
+            {
+                "POSTGRES_SERVER": "localhost",
+                "POSTGRES_DB": "{database}",
+                **{name: f"${{{name}}}" for name in ("POSTGRES_PORT", "POSTGRES_PASSWORD")},
+            },
         ),
         (django(f"dj_database_url.config(default='{URL}')"), OWN_PASSWORD, WHOLE),
         (
-            {**PRISMA, ".env": f"DATABASE_URL={URL}\nDIRECT_URL={URL.replace('5433', '5432')}"},
-            "${DATABASE_URL}",
-            {"HOST": "127.0.0.1", "DIRECT_URL": "{database_url}", **WHOLE},
-        ),
-        (
-            {**NODE, "x.js": "import pg from 'pg'\nconst { PORT, DATABASE_URL } = process.env"},
-            "postgresql://postgres@localhost:5432/postgres",
-            {"HOST": "127.0.0.1", **WHOLE},
+            {**PRISMA, ".env": f"DATABASE_URL={URL}\nDIRECT_URL={URL}\nSHADOW_DATABASE_URL={URL}2"},
+            "${DIRECT_URL}",
+            {"DIRECT_URL": "{database_url}", **WHOLE},
         ),
     ],
 )
 def test_postgres_is_named_in_the_variables_that_the_project_reads(project, files, postgres, env):
-    config, told = init(project, files)
-    assert (config.data.postgres, config.target.env) == (postgres, env)
-    assert "hunter2secret" not in project.read("loopd.toml") + told
-    assert "Warning" not in told
-    assert ("Set LOOPD_POSTGRES_PASSWORD" in told) == ("LOOPD_POSTGRES_PASSWORD" in postgres)
+    found = proposal(project, files, "localhost:5433")
+    assert (found.postgres, found.env) == (postgres, env)
+    assert "hunter2secret" not in repr(found)
+    assert bool(found.steps) == bool(found.password) == ("LOOPD_POSTGRES_PASSWORD" in postgres)
+
+
+def test_django_supplies_what_its_settings_spell_out(project):
+    said = {part: Variable("", value, False) for part, value in {"user": "shop", "port": "5433", "host": ""}.items()}
+    found = proposal(project, django("{'NAME': env('DB_NAME'), 'PORT': env('DB_PORT')}"), "localhost:5433", said)
+    assert found.postgres == "postgresql://shop@localhost:5433/postgres"
+    assert found.env == {"DB_NAME": "{database}", "DB_PORT": "5433"}
 
 
 @pytest.mark.parametrize(
-    ("files", "copied"),
+    ("files", "reached"),
     [
-        ({**READS_URL, ".env": "DATABASE_URL=sqlite+aiosqlite:///./data/shop.db"}, ("data/shop.db",)),
-        ({**DJANGO, "site/live.py": "import psycopg\nos.environ['DATABASE_URL']"}, ("db.sqlite3",)),
-        ({**PRISMA, ".env": "DATABASE_URL=file:./dev.db", "prisma/dev.db": ""}, ("prisma/dev.db",)),
+        ({**READS_URL, ".env": f"DATABASE_URL={URL}"}, "localhost:6379"),
+        ({**READS_URL, ".env": "DATABASE_URL=postgres://me@192.0.2.1:5433/shop"}, "192.0.2.1:5433"),
+        ({"main.py": FASTAPI + f'connect("{URL}")'}, "localhost:5433"),
     ],
 )
-def test_sqlite_is_copied_even_if_the_project_can_use_postgres(project, files, copied):
-    config, told = init(project, files)
-    assert (config.target.copied, config.data.postgres, "Warning" in told) == (copied, None, False)
+def test_no_server_is_chosen_but_a_local_one_that_the_code_reached_through_a_variable(project, files, reached):
+    assert proposal(project, files, reached) is None
 
 
 @pytest.mark.parametrize(
-    ("files", "warning"),
+    ("files", "postgres"),
     [
-        ({**ALEMBIC, "main.py": FASTAPI + f'DATABASE_URL = "{URL}"\n# os.getenv("DATABASE_URL")'}, "no variable"),
+        ({**READS_URL, ".env": f"DATABASE_URL={URL}"}, "${DATABASE_URL}"),
         (
-            {**django("{'ENGINE': 'django.db.backends.postgresql'}"), "tools/x.py": "os.getenv('DATABASE_URL')"},
-            "no variable",
+            {**READS_URL, ".env": "DATABASE_URL=postgres://shop:hunter2secret@db.example.invalid/shop"},
+            "postgresql://postgres@localhost:5432/postgres",
         ),
-        ({**ALEMBIC, "main.py": FASTAPI + f'connect("{URL}"), connect("sqlite:///a.db")', "a.db": ""}, "no variable"),
-        ({**READS_URL, **ALEMBIC, "alembic.ini": f"sqlalchemy.url = {URL}"}, "from alembic.ini"),
-        ({**READS_URL, **ALEMBIC, "db.py": "load_dotenv(find_dotenv(), override=True)"}, "db.py lets .env override"),
-        (
-            {**ALEMBIC, "main.py": FASTAPI + f'os.getenv("DB_URL", "{URL}"), os.getenv("LEDGER_URL", "{URL}2")'},
-            "LEDGER_URL names a second database",
-        ),
-        ({**READS_URL, **ALEMBIC, ".env": "DATABASE_URL=sqlite:////var/shop.db"}, "by its full path"),
-        ({**ALEMBIC, "main.py": FASTAPI + 'create_engine("sqlite:////var/shop.db")'}, "by its full path"),
-        (django("{'ENGINE': 'django.db.backends.mysql'}"), "MySQL"),
-        ({**READS_URL, **ALEMBIC, ".env": "DATABASE_URL=mysql://me@localhost/shop"}, "MySQL"),
+        ({**READS_URL, ".env": "DATABASE_URL=sqlite:///shop.db", ".env.example": f"DATABASE_URL={URL}"}, None),
+        ({**django("env('DATABASE_URL') or sqlite"), ".env.example": f"DATABASE_URL={URL}"}, None),
+        ({**django("sqlite if DEBUG else postgres(env('POSTGRES_DB', 'shop'))"), ".env": "POSTGRES_DB=shop"}, None),
     ],
 )
-def test_a_database_that_is_not_the_passs_own_gets_a_warning_and_no_migrations(project, files, warning):
+def test_without_a_trial_postgres_is_written_only_if_the_project_has_chosen_it(project, files, postgres):
     config, told = init(project, files)
-    assert any(line.startswith("Warning: ") and warning in line for line in told.splitlines()), told
-    assert config.target.prepare is None
-    assert "set target.prepare" in told
+    assert config.data.postgres == postgres
     assert "hunter2secret" not in project.read("loopd.toml") + told

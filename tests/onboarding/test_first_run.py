@@ -1,0 +1,103 @@
+"""init runs a project's own tests once, and none of the user's data is within their reach."""
+
+import sqlite3
+import tomllib
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+from loopd.onboarding.trial import why_no_trials
+from tests.support.postgres import PASSWORD, postgres, programs
+
+__all__ = ["postgres"]
+
+pytestmark = pytest.mark.skipif(bool(why_no_trials()), reason="needs the sandbox")
+
+STORE = """\
+import os, subprocess
+
+def query(statement):
+    env = os.environ.get
+    flags = ["-h", env("DEV_DB_HOSTNAME"), "-p", {port}, "-U", env("DEV_DB_USERNAME"), env("DEV_DB_NAME")]
+    login = {{"PGPASSWORD": env("DEV_DB_PASSWORD")}}
+    return subprocess.check_output([{psql!r}, "-XqAtc", statement, *flags], env=login)
+"""
+TESTS = """\
+from store import query
+
+def test_starts_empty():
+    query("create table if not exists orders (id int); delete from orders")
+    assert int(query("select count(*) from orders")) == 0
+
+def test_broken_already():
+    assert 1 + 1 == 3
+"""
+
+
+def develop(project, server, port):
+    """Gives a back end whose tests empty a table, and a database with a row in it, whose name is returned."""
+    role = server.new_role()
+    server.create(role, role)
+    server.query("create table orders as select 1 as id", role, role)
+    settings = {"HOSTNAME": "127.0.0.1", "PORT": server.port, "USERNAME": role, "NAME": role, "PASSWORD": PASSWORD}
+    project.write(".env", "".join(f"DEV_DB_{name}='{value}'\n" for name, value in settings.items()))
+    project.write(".gitignore", ".env\n__pycache__/\n")
+    project.write("backend/pyproject.toml", '[tool.pytest.ini_options]\npythonpath = ["."]\n')
+    project.write("backend/store.py", STORE.format(psql=str(programs() / "psql"), port=port))
+    project.write("backend/tests/test_store.py", TESTS)
+    project.commit()
+    return role
+
+
+def test_tests_in_a_subfolder_get_a_database_of_their_own_and_a_baseline(project, postgres):
+    role = develop(project, postgres, 'env("DEV_DB_PORT")')
+    # These work only with .env exported.
+    told = project.loopd("init").stdout
+    assert "1 passed, 1 failed" in told and "`loopd baseline`" in told and "Warning" not in told
+    assert PASSWORD not in told + project.read("backend/loopd.toml")
+    assert tomllib.loads(project.read("backend/loopd.toml"))["target"]["env"]["DEV_DB_NAME"] == "{database}"
+
+    assert "Set LOOPD_POSTGRES_PASSWORD" in told
+    project.append(".env", f"LOOPD_POSTGRES_PASSWORD={quote(PASSWORD, safe='')}\n")
+    assert sorted(project.loopd("check", "--json").verdicts.values()) == ["failed", "passed"]
+    assert (postgres.query("select id from orders", role), postgres.databases(role)) == ([1], [role])
+    assert "already holds" in project.loopd("init").stdout
+
+
+def test_a_database_that_cannot_be_isolated_is_named_and_left_alone(project, postgres):
+    role = develop(project, postgres, f'"{postgres.port}"')
+    told = project.loopd(
+        "init",
+        env={"DEV_DB_HOSTNAME": "127.0.0.1", "DEV_DB_USERNAME": role, "DEV_DB_NAME": role, "DEV_DB_PASSWORD": PASSWORD},
+    ).stdout
+    assert f"tried to reach localhost:{postgres.port}" in told
+    assert f'connect = ["localhost:{postgres.port}"]' in told and "[suites.pytest]" in told
+    assert "suites" not in tomllib.loads(project.read("backend/loopd.toml"))
+    assert postgres.query("select id from orders", role) == [1]
+
+
+@pytest.mark.parametrize("path", ["data/shop", "~/shop.db"])
+def test_a_sqlite_file_is_copied_or_else_named(project, path):
+    with closing(sqlite3.connect(mine := project.home / "shop.db")) as db:
+        db.execute("create table orders (id)")
+    before = mine.read_bytes()
+    project.write(".gitignore", "data/shop\n")
+    project.write("data/README", "")
+    project.write(
+        "test_store.py",
+        f"""\
+        import os, sqlite3
+        def test_writes():
+            url = os.environ.get("DATABASE_URL")
+            db = __import__("psycopg").connect(url) if url else sqlite3.connect(os.path.expanduser({path!r}))
+            db.execute("create table notes (id)")
+        """,
+    )
+    told = project.loopd("init").stdout
+    config = tomllib.loads(project.read("loopd.toml"))
+    assert "data" not in config and mine.read_bytes() == before and not (project.root / "data/shop").exists()
+    if path.startswith("~"):
+        assert f"tried to write to {mine}" in told and "suites" not in config
+    else:
+        assert (config["target"]["copy"], list(config["suites"])) == ([path], ["pytest"])
