@@ -49,7 +49,8 @@ def frozen(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 2e9)
 
 
-def test_with_frozen_time(frozen):
+@pytest.mark.parametrize("path", [__file__])
+def test_with_frozen_time(frozen, path):
     time.sleep(0.01)
 
 
@@ -75,7 +76,7 @@ def test_test_clients_are_recorded_and_the_projects_own_settings_hold(runner):
 
     assert {name: each.verdict for name, each in by_name.items()} == {
         "test_clients": "failed",
-        "test_with_frozen_time": "passed",
+        "test_with_frozen_time[tests/test_clients.py]": "passed",
         "test_left_out": "skipped",
         "tests/test_ignored.py": "skipped",
         "tests/test_broken.py": "failed",

@@ -104,6 +104,8 @@ class Reporter:
 
     def _id(self, path: Path, node_id: str) -> str:
         _, separator, rest = node_id.partition("::")
+        if not self.job["live"]:  # a parameter may be a file's path, which differs between the copies of the tree
+            rest = rest.replace(self.job["root"] + "/", "")
         return os.path.relpath(path, self.job["folder"]) + separator + rest
 
     def take_failed_start(self, excinfo: Any) -> None:
