@@ -127,6 +127,16 @@ class TargetConfig(Section):
     """Secret variables and provider keys that the service and the suite may see."""
     headers: dict[str, str] = {}
     """Headers for loopd's own requests and for drafts, such as a login."""
+    login_command: str | None = None
+    """Logs drafts in, where they cannot do so by themselves. It is given `$TARGET_URL`, and prints the headers.
+
+    Example: "scripts/test-login.sh"
+    """
+    login_fixture: Annotated[str, Field(pattern=r"^(.*/)?conftest\.py::[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """Or a pytest fixture that gives them as a dict. Its conftest.py must be in the drafts' folder, or above it.
+
+    Example: "invariants/conftest.py::login_headers"
+    """
 
     @model_validator(mode="after")
     def _one_way_to_get_live(self) -> Self:
@@ -139,6 +149,8 @@ class TargetConfig(Section):
                 raise ValueError(f'connect holds {entry!r}, which is not "HOST:PORT", the path of a socket, or "*"')
         if self.stop and not self.start:
             raise ValueError("stop needs start")
+        if self.login_command and self.login_fixture:
+            raise ValueError("takes only one of login_command and login_fixture")
         return self
 
 

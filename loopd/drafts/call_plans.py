@@ -1,23 +1,29 @@
 """Find a request that an operation accepts, by changing the fields that its error replies name."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import unquote
 
-from loopd.drafts.caller import FORM, Answer, Caller
-from loopd.drafts.inputs import VARIANTS, Input, InputMaker, Things, made, written
-from loopd.drafts.openapi import Operation, Schema
+from loopd.drafts.caller import FIELDS_HEADER, FORM, Answer, Caller, content_type
+from loopd.drafts.inputs import MAX_DEPTH, VARIANTS, Input, InputMaker, Things, made, one_of, written
+from loopd.drafts.openapi import GUESSED, Operation, Schema
 from loopd.drafts.source import literal, path_source
 
 MAX_MENDS = 12
 MAX_FIELDS = 40
+MAX_BODY_CHARS = 2500  # of its source, past which what is nested is cut short
 _MISSING = re.compile(
-    r"""(?xi) "loc":\s*\["(?:body|query)",\s*"(\w+)" | "path":\s*\["(\w+)"\] | "(\w+)":\s*\["[^"]*(?:required|missing)
+    r"""(?xi) "loc":\s*\["(?:body|query)",\s*"(\w+)" | "path":\s*\["(\w+)"\]
+    | "(\w+)":\s*\["[^"]*(?:required|missing|blank)
     | required\ property\ \W*(\w+) | (?:missing|needs|requires)(?:\ required)?(?:\ field|\ parameter)?:?\ \W*(\w+)
     | (\w+)\W*\ (?:is\ (?:a\ )?required|is\ missing|must\ be|should\ not\ be\ empty)"""
 )
 _CHOICES = re.compile(r"""(\w+)\W* (?:must be |should be )?one of[^\w(\[]*[(\[]?([\w ,|"'-]+)""")
+# What JavaScript reads of a value that it takes for a list, for text or for a promise.
+_LIST_METHODS = frozenset({"map", "forEach", "join", "flatMap"})
+_NO_FIELDS = {"length", "then", "catch", "toJSON", "trim", "toLowerCase", "toUpperCase", "replace", "split", "includes"}
 _FREE_FORM = {"name": Schema({"type": "string"}), "rank": Schema({"type": "integer"})}
 
 
@@ -40,21 +46,27 @@ class CallPlan:
         sources = {name: each.source.partition("[") for name, each in self.arguments.items()}
         return path_source(self.operation.path, {n: renamed.get(s[0], s[0]) + s[1] + s[2] for n, s in sources.items()})
 
-    def send(self, caller: Caller, things: Things, fields: Mapping[str, Any]) -> Answer:
+    def send(
+        self, caller: Caller, things: Things, fields: Mapping[str, Any], headers: Mapping[str, str] | None = None
+    ) -> Answer:
         if self.operation.method == "GET":
-            return caller.send(self.operation, self.path(things), fields)
+            return caller.send(self.operation, self.path(things), fields, headers=headers)
         body = {self.wrapper: fields} if self.wrapper else fields
-        return caller.send(self.operation, self.path(things), made(self.query, 0, things), body)
+        return caller.send(self.operation, self.path(things), made(self.query, 0, things), body, headers)
 
-    def call_source(self, fields: str, path: str = "", client: str = "api") -> str:
+    def call_source(self, fields: str, path: str = "", client: str = "api", headers: str = "") -> str:
         """Write the call, with this expression for its fields."""
         method, given = self.operation.method, [path or self.path_source()]
         if method == "GET":
             given += [f"params={fields}"] if self.fields else []
         elif self.operation.media_type == FORM:
-            given.append(form_source(fields))
+            given.append(f"data={fields}")
         else:
             given.append(f"json={{{literal(self.wrapper)}: {fields}}}" if self.wrapper else f"json={fields}")
+            if (kind := content_type(self.operation)) != "application/json":
+                headers = f'{{{f"**{headers}, " if headers else ""}"Content-Type": {literal(kind)}}}'
+        if headers:
+            given.append(f"headers={headers}")
         if self.query:
             given.append(f"params={written(self.query, variant=0)}")
         return f"{client}.{method.lower()}({', '.join(given)})"
@@ -69,10 +81,6 @@ class SentPlan:
     response: Answer
 
 
-def form_source(fields: str) -> str:
-    return f'content=urllib.parse.urlencode({fields}).encode(), headers={{"Content-Type": "{FORM}"}}'
-
-
 def learn(
     start: CallPlan,
     maker: InputMaker,
@@ -81,7 +89,10 @@ def learn(
     variants: int = VARIANTS,
 ) -> tuple[CallPlan, Sequence[SentPlan]] | Answer:
     """Give a plan with a successful try of each variant, or else the refusal that came last."""
+    if maker.asks_fields and start.operation.method not in ("GET", "DELETE") and not start.operation.body:
+        start = replace(start, operation=replace(start.operation, body=_fields_read(start, attempt)))
     schemas, required, wrapper = _fields_of(start.operation, noun)
+    wrapper, maker = wrapper or start.wrapper, _within_size(maker, schemas, required)
     query = {
         each.name: option
         for each in start.operation.parameters
@@ -90,7 +101,15 @@ def learn(
     }
     tried = set()
     refusal = Answer(0)
-    for examples_first, names in ((False, schemas), (True, schemas), (False, required), (True, required)):
+    stages: list[tuple[bool, Collection[str]]] = [
+        (False, schemas),
+        (True, schemas),
+        (False, required),
+        (True, required),
+    ]
+    untyped = [name for name, each in schemas.items() if not each.keywords.keys() - {"properties", "required"}]
+    stages += [(False, schemas.keys() - {name}) for name in untyped[:MAX_MENDS]]
+    for examples_first, names in stages:
         stage = replace(maker, examples_first=examples_first)
         options = {
             name: stage.options(name, schemas[name], name in required, place)
@@ -112,6 +131,37 @@ def learn(
     return refusal
 
 
+def _fields_read(start: CallPlan, attempt: Callable[[CallPlan, int], SentPlan]) -> Schema:
+    """Ask the service's probe which fields the handler reads. Each is sent as an object, to see what is read of it."""
+    plan = replace(start, operation=replace(start.operation, summary=GUESSED), wrapper="")
+    read: dict[str, list[str]] = {}
+    for _ in range(3):
+        body = {name: dict.fromkeys(inner, one_of(["x"])) for name, inner in read.items()}
+        for path in attempt(replace(plan, fields=body), 0).response.header(FIELDS_HEADER).split():
+            name, *inner = map(unquote, path.split("/"))
+            read[name] = list(dict.fromkeys([*read.get(name, ()), *inner]))
+        if body.keys() == read.keys() and not any(body[name].keys() ^ read[name] for name in body):
+            break
+
+    def schema(inner: Sequence[str]) -> dict[str, Any]:
+        if _LIST_METHODS.intersection(inner):
+            return {"type": "array", "items": {"type": "string"}}
+        names = [name for name in inner if name not in _NO_FIELDS and name[:1].isalpha()]
+        return {"properties": {name: {} for name in names}} if names else {}
+
+    return Schema({"properties": {name: schema(read[name]) for name in schema(list(read)).get("properties", ())}})
+
+
+def _within_size(maker: InputMaker, schemas: Mapping[str, Schema], required: Collection[str]) -> InputMaker:
+    """Go as deep as keeps the body readable. With recursive schemas, each level multiplies it."""
+    for depth in range(1, MAX_DEPTH + 1):
+        deeper = replace(maker, max_depth=depth, reference=lambda *_: None)
+        firsts = (deeper.options(name, schema, name in required, 0)[0] for name, schema in schemas.items())
+        if sum(len(written(each)) for each in firsts if isinstance(each, dict | list)) > MAX_BODY_CHARS:
+            return replace(maker, max_depth=depth - 1)
+    return maker
+
+
 def _until_refused(plan: CallPlan, attempt: Callable[[CallPlan, int], SentPlan], variants: int) -> Iterator[SentPlan]:
     for variant in range(variants):
         yield (done := attempt(plan, variant))
@@ -130,7 +180,8 @@ def _fields_of(operation: Operation, noun: str) -> tuple[dict[str, Schema], froz
     body = body.choices[0] if body.choices else body
     objects = [name for name, each in body.properties.items() if "object" in each.types]
     wraps_all = len(objects) == len(body.properties)
-    wrapper = next((name for name in objects if wraps_all and name.lower() in ("data", noun)), "")
+    is_alone = len(objects) == 1 and bool(body.properties[objects[0]].properties)
+    wrapper = next((name for name in objects if wraps_all and (name.lower() in ("data", noun) or is_alone)), "")
     body = body.properties[wrapper] if wrapper else body
     schemas = dict(sorted(body.properties.items(), key=lambda each: each[0] not in body.required)[:MAX_FIELDS])
     schemas = {name: schemas[name] for name in body.properties if name in schemas}

@@ -1,26 +1,36 @@
 """Send drafting's requests to the target, and hold back those that have no consent."""
 
 import json
+import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 
 from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.maps import FieldNames
-from loopd.drafts.openapi import Operation
+from loopd.drafts.openapi import GUESSED, Operation
+from loopd.drafts.pages import HtmlPage
 from loopd.drafts.source import quoted_path
 from loopd.errors import OverBudget
+from loopd.probes.suite._loopd_suite.client import MAX_WAIT_SECONDS, seconds_to_wait
 from loopd.text import one_line
 from loopd.traffic.calls import Call, Headers, HttpReply, HttpRequest, header
-from loopd.traffic.replay import Address, send
+from loopd.traffic.replay import ENDLESS, TOO_LARGE, Address, send
 
-MAX_REQUESTS = 10_000
+MAX_REQUESTS = 100_000
 SECONDS = 10
+SECOND_LOOK_SECONDS = 0.5  # a write may take a moment to show
 FORM = "application/x-www-form-urlencoded"
+FIELDS_HEADER = "x-loopd-fields"  # asks the probe in an Express service which fields of the body were read
 REFUSALS = (401, 403)
+_NO_SUCH_ID = {True: "00000000-0000-4000-8000-000000000000", False: "987654321"}
+
+LoginHeaders = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,10 @@ class Answer:
         """Give the body's JSON, or None if it has none."""
         return parsed_json(self.body)
 
+    @cached_property
+    def page(self) -> HtmlPage:
+        return HtmlPage(self.body if self.json is None else b"")
+
     def header(self, name: str) -> str:
         return header(self.headers, name)
 
@@ -53,7 +67,16 @@ NOT_SENT = Answer(0)
 
 
 class Disrupted(Exception):
-    """A call ended the service or the login. Its arguments are the route, and what happened."""
+    """A call ended the service, or the login for good. Its arguments are the route, and what happened."""
+
+
+@dataclass
+class Identity:
+    """Who is calling."""
+
+    headers: LoginHeaders = field(default_factory=dict)
+    probe: tuple[str, str] | None = None  # a method and a path that are refused once the login has ended
+    renew: Callable[[], LoginHeaders | None] = lambda: None
 
 
 @dataclass
@@ -63,16 +86,20 @@ class Caller:
     consent: Consent | None  # None on a disposable target, which takes any request
     deadline: float
     names: FieldNames = field(default_factory=FieldNames)
-    avoided: Mapping[str, str] = field(default_factory=dict)  # routes that disrupted an earlier start, with how
+    avoided: dict[str, str] = field(default_factory=dict)  # routes that are not called again, with the reason
     ready: str = ""  # a path that answers while the service is up
-    login: Mapping[str, str] = field(default_factory=dict)
-    login_probe: tuple[str, str] | None = None  # a method and a path that are refused once the login has ended
-    samples: dict[str, Call] = field(default_factory=dict)  # the first success of each operation
-    server_errors: dict[str, str] = field(default_factory=dict)
+    progress: Callable[[str], None] = lambda _: None
+    asks_fields: bool = False
 
     def __post_init__(self) -> None:
+        self.user, self.admin = Identity(), Identity()
+        self.admin_routes: set[str] = set()  # those that the administrator calls
+        self.login_pages: set[str] = set()
+        self.ends_login: set[str] = set()
+        self.samples: dict[str, Call] = {}  # the first success of each operation
+        self.server_errors: dict[str, str] = {}
         self._address, self._sent = Address(self.url), 0
-        self._harmless: set[tuple[str, int, bool]] = set()  # a route, a status, and whether the login went with it
+        self._seen: set[tuple[str, int, bool]] = set()  # a route, a status, and whether a login went with it
 
     def may_call(self, operation: Operation) -> bool:
         """Tell whether a route may be explored, with whatever values."""
@@ -91,57 +118,134 @@ class Caller:
         params: Mapping[str, Any] | None = None,
         body: Any = None,
         headers: Mapping[str, str] | None = None,
-        is_secret: bool = False,
     ) -> Answer:
         """Call an operation at a concrete path. `headers` take the place of the target's and the login's."""
         route = f"{operation.method} {operation.path or path}"
         query = f"?{urlencode(params, doseq=True, errors='replace')}" if params else ""
         if route in self.avoided or not self.may_send(replace(DraftRequest.of(operation.method, query), path=path)):
             return NOT_SENT
-        self._sent += 1
-        if self._sent > MAX_REQUESTS or time.monotonic() > self.deadline:
-            raise OverBudget(f"{MAX_REQUESTS:,} requests" if self._sent > MAX_REQUESTS else "budget.seconds")
-        sent = {**self.headers, **self.login} if headers is None else dict(headers)
-        content = b""
+        who = Identity() if headers is not None else self.admin if route in self.admin_routes else self.user
+        content, more = b"", {}
         if body is not None:
-            is_form = operation.media_type == FORM
-            content = (urlencode(body) if is_form else json.dumps(body)).encode()
-            sent["Content-Type"] = FORM if is_form else "application/json"
-        pairs = tuple({name.lower(): value for name, value in sent.items()}.items())
-        request = HttpRequest(operation.method, urlsplit(self.url).path + quoted_path(path) + query, pairs, content)
-        reply = send(self._address, request, SECONDS) or HttpReply(0)
-        response = Answer(reply.status, reply.headers, reply.body)
-        if (kind := (route, reply.status, bool(self.login) and headers is None)) not in self._harmless:
-            self._check_after(route)
-            self._harmless.add(kind)
+            content = (urlencode(body, doseq=True) if operation.media_type == FORM else json.dumps(body)).encode()
+            more["Content-Type"] = content_type(operation)
+            more |= {FIELDS_HEADER: "?"} if self.asks_fields and operation.summary == GUESSED else {}
+
+        def call() -> Call:
+            sent = {**(self.headers if headers is None else headers), **who.headers, **more}
+            return self._exchange(operation.method, quoted_path(path) + query, sent, content)
+
+        began, done = time.monotonic(), call()
+        if self.is_refusal(_answer(done)) and self._has_ended(who) and self._renewed(who):
+            done = call()
+        response = _answer(done)
+        if (kind := (route, response.status, bool(who.headers))) not in self._seen:
+            self._seen.add(kind)
+            self.progress(f"Exploring the service: {route}")
+            self._check_after(route, who, call)
+        has_hung = not response.status and time.monotonic() - began >= SECONDS
+        if why := f"It answers {response}." if has_hung else _why_to_avoid(response):
+            self.avoided[route] = why
+            return Answer(0) if response.ok else response
         if operation.path and response.ok:
             self.names.see(operation.path, body, response.json)
-            self.samples.setdefault(str(operation), Call(request, reply, self.url))
-        elif operation.path and reply.status >= 500 and reply.status != 501:
-            given = f" to {one_line(query + content.decode(), 200)}" if (query or content) and not is_secret else ""
-            self.server_errors.setdefault(str(operation), f"It answers {reply.status}{given}.")
+            self.samples.setdefault(str(operation), done)
+        is_new_error = response.status >= 500 and response.status != 501 and route not in self.server_errors
+        is_held_against_it = operation.path and operation.summary != GUESSED
+        if is_new_error and is_held_against_it and _answer(call()).status == response.status:
+            given = f" to {one_line(query + content.decode(), 200)}" if query or content else ""
+            self.server_errors[route] = f"It answers {response.status}{given}."
         return response
 
-    def _check_after(self, route: str) -> None:
-        """Raise Disrupted if the service or the login did not outlive a call, as after a shutdown or a logout."""
+    def fetch(self, method: str, target: str, who: Identity | None = None) -> Answer:
+        """Send a request with no body. Whoever calls this has seen to it that the request may be sent."""
+        return _answer(self._exchange(method, target, {**self.headers, **(who or self.user).headers}, b""))
+
+    def pause(self) -> None:
+        time.sleep(SECOND_LOOK_SECONDS)
+
+    @contextmanager
+    def acting_as(self, identity: Identity) -> Iterator[None]:
+        usual, self.user = self.user, identity
+        try:
+            yield
+        finally:
+            self.user = usual
+
+    def is_refusal(self, answer: Answer) -> bool:
+        return answer.status in REFUSALS or (300 <= answer.status < 400 and self.redirect(answer) in self.login_pages)
+
+    def redirect(self, answer: Answer) -> str:
+        return (self.own_path(answer.header("location")) or "").partition("?")[0]
+
+    def own_path(self, link: str, page: str = "") -> str | None:
+        """Give the path and query of a link, if it leads to the target. A relative link needs its page."""
+        try:
+            whole = urljoin(self.url + page, link).partition("#")[0] if link or page else ""
+        except ValueError:
+            return None
+        return whole.removeprefix(self.url) if whole.startswith(f"{self.url}/") else None
+
+    def _exchange(self, method: str, target: str, headers: Mapping[str, str], content: bytes) -> Call:
+        """Send a request, and send it again after any wait that a rate limit asks for."""
+        pairs = tuple({name.lower(): value for name, value in headers.items()}.items())
+        request, waited = HttpRequest(method, urlsplit(self.url).path + target, pairs, content), 0.0
+        for tries in count():
+            self._sent += 1
+            if self._sent > MAX_REQUESTS or time.monotonic() > self.deadline:
+                raise OverBudget(f"{MAX_REQUESTS:,} requests" if self._sent > MAX_REQUESTS else "budget.seconds")
+            reply = send(self._address, request, SECONDS, is_stream=None) or HttpReply(0)
+            seconds = seconds_to_wait(reply.status, header(reply.headers, "retry-after"), tries)
+            if not seconds or (waited := waited + seconds) > MAX_WAIT_SECONDS:
+                break
+            self.progress(f"Waiting {seconds:.0f} s for the service's rate limit")
+            time.sleep(seconds)
+        return Call(request, reply, self.url)
+
+    def _check_after(self, route: str, who: Identity, call: Callable[[], Call]) -> None:
+        """See whether the service and the login outlived a call, which they do not after a shutdown or a logout."""
         if self.ready and not self.fetch("GET", self.ready).status:
             raise Disrupted(route, "The service stopped answering after it was called.")
-        self.check_login(route)
+        for is_second_look in (False, True):  # the login may just have expired
+            if not self._has_ended(who):
+                return
+            if not self._renewed(who):
+                raise Disrupted(route, "Calling it ends the login.")
+            if is_second_look:
+                self.ends_login.add(route)
+            else:
+                call()
 
-    def check_login(self, route: str) -> None:
-        if self.login_probe and self.fetch(*self.login_probe).status in REFUSALS:
-            raise Disrupted(route, "Calling it ends the login.")
+    def _has_ended(self, who: Identity) -> bool:
+        return who.probe is not None and self.is_refusal(self.fetch(*who.probe, who))
 
-    def fetch(self, method: str, target: str) -> HttpReply:
-        """Send a request with no body. Whoever calls this has seen to it that the request may be sent."""
-        headers = tuple({name.lower(): value for name, value in {**self.headers, **self.login}.items()}.items())
-        request = HttpRequest(method, urlsplit(self.url).path + target, headers)
-        return send(self._address, request, SECONDS) or HttpReply(0)
+    def _renewed(self, who: Identity) -> bool:
+        who.headers = (headers := who.renew()) or who.headers
+        return bool(headers)
 
-    def own_path(self, link: str) -> str | None:
-        """Give the path of a link, if it leads to the target."""
-        path = link.removeprefix(self.url) if link.startswith(f"{self.url}/") else link
-        return path.partition("#")[0] if path.startswith("/") and not path.startswith("//") else None
+
+def content_type(operation: Operation) -> str:
+    is_named = operation.media_type == FORM or re.fullmatch(r"[\w.+-]+/[\w.+-]*json(;[ -~]*)?", operation.media_type)
+    return operation.media_type if is_named else "application/json"
+
+
+def nowhere(operation: Operation) -> str:
+    """Give a path of the operation, with ids that nothing has."""
+    uuids = {each.name for each in operation.parameters if each.schema.format.startswith("uuid")}
+    return re.sub(r"\{([^{}/]*)\}", lambda name: _NO_SUCH_ID[name[1] in uuids], operation.path)
+
+
+def _answer(call: Call) -> Answer:
+    assert call.reply
+    return Answer(call.reply.status, call.reply.headers, call.reply.body)
+
+
+def _why_to_avoid(answer: Answer) -> str:
+    if answer.body in (ENDLESS, TOO_LARGE) or answer.header("content-type").startswith("text/event-stream"):
+        return "Its reply is a stream, or too long to read."
+    if answer.status == 429:
+        return f"Its rate limit asks for a wait of over {MAX_WAIT_SECONDS} s."
+    return ""
 
 
 def parsed_json(body: bytes) -> Any:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import parse_qsl, unquote
 
-from loopd.drafts.openapi import METHODS, Operation
+from loopd.drafts.openapi import METHODS, Api, Operation
 from loopd.drafts.source import snake_case
 from loopd.errors import UserError
 
@@ -51,8 +52,13 @@ class Consent:
         """Tell whether a path, or a template of paths, may be called with any query."""
         if any(_fits(each.operation, method, path) for each in self.given):
             return True
-        is_documented = method == "GET" and any(_fits(each, method, path) for each in self.documented)
+        found = self._document.match(method, path) if method == "GET" else None
+        is_documented = found is not None and _fits(found, method, path)
         return is_documented and not any(_ORDER.search(snake_case(s)) for s in path.split("/") if "{" not in s)
+
+    @cached_property
+    def _document(self) -> Api:
+        return Api("", tuple(self.documented))
 
     def covers(self, request: DraftRequest) -> bool:
         return self.covers_route(request.method, request.path) or request in self.exact

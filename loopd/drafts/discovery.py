@@ -4,8 +4,8 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +15,9 @@ from loopd.drafts.caller import Caller, Disrupted
 from loopd.drafts.consent import Consent, DraftRequest
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.findings import Findings
+from loopd.drafts.login import OwnLogin
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.own_login import own_login
 from loopd.drafts.source import MARK
 from loopd.drafts.suite_files import suite_folder, suite_texts
 from loopd.errors import CannotJudge, SuiteBroken
@@ -36,75 +38,95 @@ MAX_STARTS = 8
 MAX_REPEATED = 3  # of the suite's requests to one route
 
 
+@dataclass(frozen=True)
+class OpenService:
+    """A running service, with what its explorer needs."""
+
+    live: Live
+    explorer: Explorer
+    variables: Mapping[str, str]
+    requests: Sequence[DraftRequest]  # GETs to draft just as they are
+    own_login: OwnLogin | None
+
+
 def explore(context: Context, given: Sequence[DraftRequest] = ()) -> Findings:
     """Find the routes, a real reply of each, and drafts that have not been tried yet."""
     calls = _suite_traffic(context)
     avoided: dict[str, str] = {}
     for _ in range(MAX_STARTS):
-        context.journal.emit(Progress(text="Exploring the service"))
-        with context.target.serve(Code()) as live:
-            try:
-                return _explore_once(context, live, calls, given, avoided)
-            except Disrupted as disruption:
-                route, what = disruption.args
-                avoided[route] = what
+        try:
+            with opened(context, given, calls, avoided) as service:
+                findings = service.explorer.explore(service.variables, service.requests, service.own_login)
+                findings.drafts = [
+                    replace(each, is_vouched_for=not context.settings.takes_writes) for each in findings.drafts
+                ]
+                if death := service.live.death():
+                    findings.problems.append(("The service", f"While it was explored, {death}."))
+                return findings
+        except Disrupted as disruption:
+            route, what = disruption.args
+            avoided[route] = what
     raise CannotJudge(
         f"The service or the login ended in each of {MAX_STARTS} starts, after {', '.join(avoided)}.",
         "`loopd doctor` tries the service.",
     )
 
 
-def _explore_once(
-    context: Context, live: Live, calls: Sequence[Call], given: Sequence[DraftRequest], avoided: Mapping[str, str]
-) -> Findings:
-    settings, deadline = context.settings, context.budget.deadline
-    live.wait(deadline)
-    environment = live.environment
-    if (before := settings.config.commands.before) and not (done := context.shell.run(before, environment)).ok:
-        raise CannotJudge(context.shell.failure(BEFORE, done), "Mend it, and draft again.")
+@contextmanager
+def opened(
+    context: Context,
+    given: Sequence[DraftRequest] = (),
+    calls: Sequence[Call] = (),
+    avoided: Mapping[str, str] | None = None,
+) -> Iterator[OpenService]:
+    """Start the service, and read its table of routes and its document."""
+    context.journal.emit(Progress(text="Starting the service"))
+    with context.target.serve(Code(lists_routes=True)) as live:
+        live.wait(context.budget.deadline)
+        before = context.settings.config.commands.before
+        if before and not (done := context.shell.run(before, live.environment)).ok:
+            raise CannotJudge(context.shell.failure(BEFORE, done), "Mend it, and draft again.")
+        yield _service(context, live, calls, given, dict(avoided or {}))
+
+
+def _service(
+    context: Context, live: Live, calls: Sequence[Call], given: Sequence[DraftRequest], avoided: dict[str, str]
+) -> OpenService:
+    settings, environment = context.settings, live.environment
     files = context.repo.fields(
         "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", settings.from_root()
     )
-    sources = _sources(settings.root, files)
     ready = path if (path := settings.config.target.ready or "").startswith("/") else ""
     headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
-    caller = Caller(environment.url, headers, None, deadline, FieldNames(sources.values()), avoided, ready)
-    exact = [DraftRequest.of("GET", ready)] if ready else []
-    if settings.takes_writes:
-        api = openapi.find_api(caller.url, headers, settings.root, files)
-        caller.ready = ready or "/"
-    else:
-        api = _served_document(caller) or openapi.stored_api(settings.root, files, caller.url)
-        exact += _repeatable(calls, caller.url, "\n".join(text for _, text in suite_texts(suite_folder(settings))))
-        caller.consent = Consent(given, api.operations if api else (), exact)
-
-    others = [*(each.operation for each in given), *routes.from_traffic(calls, caller.url)]
-    if not api:
-        live.flush_log()
-        others += routes.from_source(sources, caller)
-        plain = [each.path for each in others if each.method == "GET" and "{" not in each.path]
-        plain += [each.path for each in exact]
-        others += routes.from_links(caller, "".join(text for _, text in live.log()), plain)
-    as_they_are = [each for each in given if each.method == "GET" and each.query and "{" not in each.path]
-    as_they_are += [
-        each for n, each in enumerate(exact) if each not in exact[:n] and not caller.may_call(each.operation)
-    ]
-    findings = Explorer(caller, api, others, context.journal.redactor).explore(environment.variables, as_they_are)
-    findings.drafts = [replace(each, is_vouched_for=not settings.takes_writes) for each in findings.drafts]
-    if death := live.death():
-        findings.problems.append(("The service", f"While it was explored, {death}."))
-    return findings
-
-
-def _served_document(caller: Caller) -> openapi.Api | None:
-    """Ask for the document at its usual addresses, and follow no link from a page."""
+    names = FieldNames(_sources(settings.root, files).values())
+    caller = Caller(environment.url, headers, None, context.budget.deadline, names, avoided, ready)
+    caller.progress = lambda text: context.journal.emit(Progress(text=text))
+    caller.progress("Reading the service's routes")
+    table = routes.from_tables(live.route_tables(), caller.url)
+    caller.asks_fields = bool(table and "Express" in table.source)
 
     def read(path: str) -> bytes | None:
         reply = caller.fetch("GET", path)
         return reply.body if reply.status == 200 else None
 
-    paths = (prefix + route for prefix in openapi.PREFIXES for route in openapi.ROUTES)
-    return next(filter(None, (openapi.parse_api(read(path) or b"", path, read, caller.url) for path in paths)), None)
+    document = openapi.served_api(read, caller.url, follows_pages=settings.takes_writes)
+    document = document or openapi.stored_api(settings.root, files, caller.url)
+    exact = [DraftRequest.of("GET", ready)] if ready else []
+    if settings.takes_writes:
+        caller.ready = ready or "/"
+    else:
+        exact += _repeatable(calls, caller.url, "\n".join(text for _, text in suite_texts(suite_folder(settings))))
+        caller.consent = Consent(given, document.operations if document else (), exact)
+    others = [*(each.operation for each in given), *routes.from_traffic(calls, caller.url)]
+    others += [] if document else [each.operation for each in exact[:1] if ready]
+    as_they_are = [each for each in given if each.method == "GET" and each.query and "{" not in each.path]
+    as_they_are += [
+        each for n, each in enumerate(exact) if each not in exact[:n] and not caller.may_call(each.operation)
+    ]
+    live.flush_log()
+    log = None if document else "".join(text for _, text in live.log())
+    explorer = Explorer(caller, document, others, context.journal.redactor, table, log)
+    return OpenService(live, explorer, environment.variables, as_they_are, own_login(context, environment))
 
 
 def _suite_traffic(context: Context) -> list[Call]:

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.explorer import NOT_DISPOSABLE
 from loopd.drafts.findings import Findings
-from loopd.drafts.source import STRING, Draft, render
+from loopd.drafts.own_login import for_trial
+from loopd.drafts.source import HELPERS_FILE, STRING, Draft, render, render_files
 from loopd.drafts.suite_files import suite_folder, suite_texts, write_new
 from loopd.drafts.trial import TrialRound, trial_runner
 from loopd.errors import CannotJudge
@@ -16,8 +18,9 @@ from loopd.redaction import Redactor
 from loopd.reports.values import DraftReport
 from loopd.results import BEFORE
 from loopd.run.context import Context
+from loopd.state.events import Progress
 from loopd.targets.target import Code
-from loopd.text import one_line
+from loopd.text import decode, one_line
 
 EMPTY_LIST = "The list is empty and no row could be created, so only its status and outline are checked."
 # Each pass has a fresh environment. Its second round meets what the first left behind.
@@ -32,16 +35,15 @@ def draft(context: Context, given: Sequence[DraftRequest] = ()) -> DraftReport:
     present = {name for text in texts for name in re.findall(r"(?m)^def (test_\w+)\(", text)}
     new = [each for each in findings.drafts if each.name not in present]
     dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}
-    for rounds in PASSES:
+    for number, rounds in enumerate(PASSES, 1):
+        context.journal.emit(Progress(text=f"Trying the drafts: pass {number} of {len(PASSES)}"))
         dropped |= failures_of(context, [each for each in new if each.name not in dropped], findings, rounds)
 
     def told(text: str) -> str:
         return one_line(redactor.body(text))
 
-    files = {}
-    for topic, drafts in _by_topic([each for each in new if each.name not in dropped]).items():
-        file = write_new(folder, f"test_{topic}.py", render(drafts, findings.definitions))
-        files[os.path.relpath(file, settings.project)] = [each.name for each in drafts]
+    written = write_drafts(folder, [each for each in new if each.name not in dropped], findings.definitions)
+    files = {os.path.relpath(file, settings.project): names for file, names in written.items()}
     checked = {route for each in findings.drafts if each.name not in dropped for route in each.routes}
     covered, uncovered = [], {}
     for route in map(str, findings.operations):
@@ -62,7 +64,20 @@ def draft(context: Context, given: Sequence[DraftRequest] = ()) -> DraftReport:
         covered=covered,
         uncovered=uncovered,
         uncalled={route for route, why in uncovered.items() if why == NOT_DISPOSABLE},
+        framework=findings.framework,
+        login_problem=one_line(redactor.text(findings.login_problem), 600),
     )
+
+
+def write_drafts(folder: Path, drafts: Sequence[Draft], definitions: Mapping[str, str]) -> dict[Path, list[str]]:
+    """Write the drafts, and what they share unless that file is there. Give each new file with its tests."""
+    topics, helpers = _by_topic(drafts), folder / HELPERS_FILE
+    existing = None
+    if any(folder.rglob(HELPERS_FILE)):  # one in a subfolder has taken the name, and offers nothing
+        existing = decode(helpers.read_bytes() or b"\n")[0] if helpers.is_file() else ""
+    texts = render_files(topics, definitions, existing)
+    tests = {f"test_{topic}.py": [each.name for each in own] for topic, own in topics.items()}
+    return {write_new(folder, name, text): tests.get(name, []) for name, text in texts.items()}
 
 
 def _holds_secret(draft: Draft, findings: Findings, redactor: Redactor) -> bool:
@@ -75,7 +90,8 @@ def failures_of(
     """Make one pass of the drafts, and give why each that did not hold failed."""
     if not drafts:
         return {}
-    files = {f"test_{topic}.py": render(each, findings.definitions) for topic, each in _by_topic(drafts).items()}
+    files = render_files(_by_topic(drafts), findings.definitions)
+    files |= {name: for_trial(text, context.settings) for name, text in files.items() if name != HELPERS_FILE}
     with trial_runner(context, files, rounds, {each.name: each.fault for each in drafts}) as runner:
         results = runner.run(Code(recorded=False)).results
     failures = {each.name: "It was not run." for each in drafts}
@@ -91,4 +107,7 @@ def failures_of(
 
 
 def _by_topic(drafts: Sequence[Draft]) -> dict[str, list[Draft]]:
-    return {topic: [each for each in drafts if each.topic == topic] for topic in dict.fromkeys(d.topic for d in drafts)}
+    topics: dict[str, list[Draft]] = {}
+    for each in drafts:
+        topics.setdefault(each.topic, []).append(each)
+    return topics

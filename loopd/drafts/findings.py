@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from loopd.drafts.maps import FieldNames
-from loopd.drafts.openapi import Operation
+from loopd.drafts.openapi import GUESSED, Operation
 from loopd.drafts.shapes import breaches, shape_source
-from loopd.drafts.source import Draft, function, names_in
+from loopd.drafts.source import Draft, function, names_in, renamed
 from loopd.traffic.calls import Call
-
-GUESSED = "(guessed)"  # the summary of an operation that nothing names, and that is only a convention
 
 
 @dataclass
 class Findings:
     document: str = ""  # where the OpenAPI document is
     login: str = ""  # how drafts log in, in words
+    login_problem: str = ""  # why a login failed
+    framework: str = ""  # whose table of routes was read; without one, the service may have any number more
     operations: list[Operation] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)  # a real success of each operation, unredacted
     drafts: list[Draft] = field(default_factory=list)
@@ -25,7 +26,11 @@ class Findings:
     obstacles: dict[str, str] = field(default_factory=dict)  # by route: why it could not be drafted
     empty_lists: list[str] = field(default_factory=list)  # routes whose rows were never seen
     names: FieldNames = field(default_factory=FieldNames)
-    fixtures: list[str] = field(default_factory=lambda: ["api", "loopd_http", "loopd_cleanup"])
+    admin_routes: set[str] = field(default_factory=set)  # those that drafts call as the administrator
+    fixtures: dict[str, int] = field(
+        default_factory=lambda: {"api": 0, "loopd_http": 1, "loopd_cleanup": 2}
+    )  # in order
+    _test_names: set[str] = field(default_factory=set)
 
     def add_test(
         self,
@@ -37,16 +42,17 @@ class Findings:
         decorator: str = "",
         needs: Sequence[str] = (),
     ) -> None:
-        taken = {draft.name for draft in self.drafts}
-        names = (f"test_{name}" + (f"_{number}" if number > 1 else "") for number in range(1, len(taken) + 2))
-        free = next(each for each in names if each not in taken)
+        names = (f"test_{name}" + (f"_{number}" if number > 1 else "") for number in count(1))
+        self._test_names.add(free := next(each for each in names if each not in self._test_names))
+        routes = tuple(map(str, checks))
+        lines = renamed(lines, "api", "admin") if self.admin_routes.intersection(routes) else lines
         parameters = decorator.split('"')[1].split(", ") if decorator else []
         source = function(free, [*self._fixtures_in([*lines, *needs]), *parameters], lines, decorator)
-        self.drafts.append(Draft(topic, free, source, tuple(map(str, checks)), fault))
+        self.drafts.append(Draft(topic, free, source, routes, fault))
 
     def add_fixture(self, name: str, lines: Sequence[str]) -> None:
         self.definitions[name] = function(name, self._fixtures_in(lines), lines, "@pytest.fixture")
-        self.fixtures.append(name)
+        self.fixtures.setdefault(name, len(self.fixtures))
 
     def add_shape(self, name: str, operation: Operation, status: int, replies: Sequence[Any], is_own: bool) -> str:
         """Give an expression for the shape of these replies, and note where they differ from the document."""
@@ -57,9 +63,10 @@ class Findings:
         source = shape_source(replies, schema, is_own, self.names)
         if len(source) < 40:
             return source
-        while self.definitions.setdefault(name, f"{name} = {source}") != f"{name} = {source}":
-            name += "_"
-        return name
+        names = (name + (f"_{number}" if number > 1 else "") for number in count(1))
+        return next(
+            each for each in names if self.definitions.setdefault(each, f"{each} = {source}") == f"{each} = {source}"
+        )
 
     def add_problem(self, operation: Operation, problem: str) -> None:
         if operation.summary != GUESSED and (str(operation), problem) not in self.problems:
@@ -70,4 +77,4 @@ class Findings:
 
     def _fixtures_in(self, lines: Sequence[str]) -> list[str]:
         used = names_in("\n".join(lines))
-        return [name for name in self.fixtures if name in used]
+        return sorted((name for name in used if name in self.fixtures), key=self.fixtures.__getitem__)

@@ -22,6 +22,7 @@ _ORDERS = ((1, 0, 2, 4, 3), (0, 2, 1, 3, 4), (2, 0, 1, 4, 3), (1, 2, 0, 3, 4))
 _ADDRESS = re.compile(r"(?:^|_)(?:ur[li]s?|href|link|hostname|webhook|callback|endpoint|website|ip|ipv[46])(?:_|$)")
 # Such a field hides a row, or gives it rights.
 _SWITCH = re.compile(r"active|enabled|disabled|deleted|archived|hidden|private|admin|superuser|staff|verified")
+_PASSWORDS = {"ANY_PASSWORD": f"Any-1-{uuid.uuid4().hex[:8]}", "NEW_PASSWORD": f"New-2-{uuid.uuid4().hex[:8]}"}
 
 Things = Mapping[str, Any]  # what has been created, by the name of its resource
 
@@ -105,14 +106,21 @@ def schema_of(values: Sequence[Any], depth: int = 0) -> dict[str, Any]:
 @dataclass(frozen=True)
 class InputMaker:
     redactor: Redactor
-    reference: Callable[[str], Input | None]  # gives the id of a thing that a field of this name refers to
+    reference: Callable[[str, Schema], Input | None]  # gives the id of a thing that such a field refers to
     examples_first: bool = False
+    max_depth: int = MAX_DEPTH
+    asks_fields: bool = False  # the service's probe can say which fields a handler reads
 
     def options(self, name: str, schema: Schema, required: bool, place: int, depth: int = 0) -> list[Any]:
         """List what to try for a field, best first. None leaves it out."""
         plain = snake_case(name)
-        if reference := self.reference(name):
+        if "x-model" in schema.items.keywords:  # rows that must belong together are hard to find, so none comes first
+            one = self.reference(name, schema.items)
+            return [[], *([[one]] if one else []), None]
+        if not schema.keywords.get("readOnly") and (reference := self.reference(name, schema)):
             return [reference, *self._examples(name, schema), None]
+        if "x-model" in schema.keywords or schema.format == "binary":
+            return [None]
         is_risky = _ADDRESS.search(f"{plain}_{schema.format}") or _SWITCH.search(plain) or is_id_name(name)
         if schema.keywords.get("readOnly") or (is_risky and not required):
             return [None]
@@ -144,7 +152,7 @@ class InputMaker:
         if allowed := [value for value in schema.enum if isinstance(value, str | int) and value != ""]:
             return [one_of(ordered(allowed)), *(one_of([value]) for value in allowed[:3])]
         if "object" in schema.types:
-            fields = list(schema.properties.items()) if depth < MAX_DEPTH else []
+            fields = list(schema.properties.items()) if depth < self.max_depth else []
             inner = {
                 key: self.options(key, each, key in schema.required, place + offset, depth + 1)[0]
                 for offset, (key, each) in enumerate(fields)
@@ -153,10 +161,12 @@ class InputMaker:
             inner = {key: each for key, each in inner.items() if each is not None}
             return [inner] if inner or required else []
         if "array" in schema.types:
+            if depth >= self.max_depth and schema.items.types & {"object", "array"}:
+                return [[]] if required else []
             # Words in a list tend to name things that exist, so examples of them come first.
             maker = replace(self, examples_first=True) if "string" in schema.items.types else self
             items = [maker.options(name, schema.items, required, place + 3 * n, depth + 1)[0] for n in range(2)]
-            is_filled = items[0] is not None and depth < MAX_DEPTH
+            is_filled = items[0] is not None and depth < self.max_depth
             return [*([items, items[:1]] if is_filled else []), *([[]] if required else [])]
         if "boolean" in schema.types:
             return [one_of(ordered([False, True])), one_of([False]), one_of([True])]
@@ -196,7 +206,11 @@ def _texts(name: str, schema: Schema, words: Sequence[str]) -> list[Input]:
     if schema.format == "email" or name.endswith("email"):
         return [unique(lower, "@example.com")]
     if PASSWORD.search(name):
-        return [unique(["Any-1-"])]
+        # All accounts get one password, so that it can be confirmed, and given as the old one.
+        passwords = [Input(each, lambda *_, name=each: _PASSWORDS[name]) for each in _PASSWORDS]
+        return passwords[::-1] if "new" in name else passwords
+    if schema.format in ("time", "duration"):
+        return [one_of([f"0{hour}:15:00" for hour in range(1, 6)])]
     if schema.format == "decimal":
         return [one_of(["7.50", "3.50", "17.50", "40.50", "120.50"])]
     longest, shortest = schema.number("maxLength") or 100, schema.number("minLength") or 0

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopd.drafts.call_plans import CallPlan, SentPlan
-from loopd.drafts.caller import REFUSALS, Answer, Caller, at
+from loopd.drafts.caller import REFUSALS, Answer, Caller, Identity, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, is_id_name, made, written
+from loopd.drafts.openapi import Schema
 from loopd.drafts.relations import echoed, first_state, relations
 from loopd.drafts.resources import Resource, Row, RowMaker, places_in, singular
 from loopd.drafts.source import function, literal, snake_case, subscripts
@@ -25,7 +26,7 @@ def body_source(
 
 
 def create_source(resource: Resource, body: str) -> str:
-    return f"create_{resource.name}({', '.join(['api', 'loopd_cleanup', *resource.owners, body])})"
+    return f"create_{resource.name}({', '.join([resource.client, 'loopd_cleanup', *resource.owners, body])})"
 
 
 @dataclass
@@ -81,7 +82,9 @@ class ItemDrafter:
         places = places_in(reads[0].json) if reads else []
         place = next((each for each in places if at(reads[0].json, (*each, key)) == self.rows[0][key]), None)
         if place is None or any(each.status != 200 for each in reads):
-            if reads and not reads[-1].ok and reads[-1].status not in REFUSALS:
+            # A 404 is the service's fault only if the path is known to take this field.
+            is_the_key = bool(reads) and resource.on_item["GET"].path.rstrip("/").endswith(f"{{{key}}}")
+            if is_the_key and self.tries[-1].response.status != 202 and self._look_again(self.rows[-1]).status == 404:
                 problem = f"A {resource.noun} that was just created cannot be read: it answers {reads[-1]}"
                 self.findings.add_problem(resource.on_item["GET"], problem)
             self._draft_creating()
@@ -121,14 +124,14 @@ class ItemDrafter:
         plan, row = self.resource.item("PUT"), self._new_row()
         body = made(self.create.fields, 1, self.things)
         response = plan.send(self.caller, {**self.things, self.name: row}, body)
-        read = self._read(row)
-        if not self._stuck(plan, response, read, {name: body[name] for name in self.stored}):
+        row, follows = self._follow(row, response)
+        if not self._stuck(plan, response, row, {name: body[name] for name in self.stored}):
             return
         lines = [f"path = {self._path('PUT')}", f"body = {self._body('variant=1')}", *_sends(plan, "body", response)]
-        lines += [f"read = {self._read_source()}", f"for field in {literal(self.stored)}:"]
+        lines += [*follows, f"read = {self._read_source()}", f"for field in {literal(self.stored)}:"]
         lines.append("    assert read[field] == body[field], field")
         spare = next((name for name in self.stored if name in self.create.optional and not is_id_name(name)), None)
-        if spare and spare not in self.known:
+        if spare and spare not in self.known and not follows:
             del body[spare]
             again = plan.send(self.caller, {**self.things, self.name: row}, body)
             if again.status == response.status and at(self._read(row), [spare]) is None:
@@ -146,29 +149,34 @@ class ItemDrafter:
             change = made({name: self.create.fields[name]}, 1, things)
             if change[name] == at(before, [name]) or not (response := plan.send(self.caller, things, change)).ok:
                 continue
-            after = self._read(row)
-            if self._stuck(plan, response, after, change):
+            row, follows = self._follow(row, response)
+            if self._stuck(plan, response, row, change):
+                after = self._read(row)
                 others = [each for each in self.stored if each != name and after.get(each) == before.get(each)]
                 lines = [f"path = {self._path('PATCH')}", *([f"before = {self._read_source()}"] if others else [])]
                 lines += [f"change = {written({name: self.create.fields[name]}, variant=1)}"]
-                lines += [*_sends(plan, "change", response), f"after = {self._read_source()}"]
+                lines += [*_sends(plan, "change", response), *follows, f"after = {self._read_source()}"]
                 lines.append(f"assert after[{literal(name)}] == change[{literal(name)}]")
                 if others:
                     lines += [f"for field in {literal(others)}:", "    assert after[field] == before[field], field"]
                 self._add(f"a_patch_changes_one_field_of_the_{self.name}", lines, ["PATCH"], "writes")
-            return
+                return
 
     def draft_delete(self) -> None:
         resource = self.resource
         if "DELETE" not in resource.on_item:
             return
         row, other = self._new_row(), self._new_row(1)
+        before = self._call("GET", row)
         if not (response := self._call("DELETE", row)).ok:
             self.findings.add_obstacle(resource.on_item["DELETE"], f"It answers {response}")
             return
         if (gone := self._call("GET", row).status) not in GONE:
-            problem = f"A deleted {resource.noun} still answers {gone}."
-            self.findings.add_problem(resource.on_item["DELETE"], problem)
+            # A row that has changed may have been marked as deleted.
+            if response.status != 202 and before.ok and self._look_again(row).body == before.body:
+                self.findings.add_problem(
+                    resource.on_item["DELETE"], f"A deleted {resource.noun} still answers {gone}."
+                )
             self.findings.add_obstacle(resource.on_item["DELETE"], "What it deletes can still be read.")
             return
         lines = [f"other = {create_source(resource, self._body('variant=1'))}"] if self._call("GET", other).ok else []
@@ -210,8 +218,8 @@ class ItemDrafter:
                     self._add(f"the_{self.name}_is_deleted_with_its_{parent.name}", lines, [], "refusals")
                     return
 
-    def draft_privacy(self, other_user: Mapping[str, str] | None) -> None:
-        if "stranger" not in self.findings.fixtures:
+    def draft_privacy(self, other_user: Identity | None) -> None:
+        if not self.findings.login:
             return
         plan = self.resource.item("GET")
         path = plan.path({**self.things, self.name: self.rows[0]})
@@ -219,23 +227,50 @@ class ItemDrafter:
             return
         lines = [f"path = {self._path('GET')}", "assert stranger.get(path).status_code in (401, 403)"]
         if other_user:
-            status = self.caller.send(plan.operation, path, headers={**self.caller.headers, **other_user}).status
+            status = self.caller.send(
+                plan.operation, path, headers={**self.caller.headers, **other_user.headers}
+            ).status
             if status in (403, 404):
-                lines += ["login = log_in(stranger, *sign_up(stranger))"]
-                lines += [f"assert stranger.get(path, headers=login).status_code == {status}"]
+                lines += [f"assert newcomer.get(path).status_code == {status}"]
         self._add(f"the_{self.name}_is_not_shown_to_others", lines, [], "refusals")
 
-    def _stuck(self, plan: CallPlan, response: Answer, read: Any, sent: Mapping[str, Any]) -> bool:
+    def draft_unreadable(self) -> None:
+        """Draft the delete of a row that no route reads by itself."""
+        if "DELETE" in self.resource.on_item and (response := self._call("DELETE", self._new_row())).ok:
+            lines = [f"expect_status(api.delete({self._path('DELETE')}), {response.status})"]
+            self._add(f"a_{self.name}_can_be_deleted", lines, ["DELETE"], "status")
+
+    def _follow(self, row: Row, response: Answer) -> tuple[Row, list[str]]:
+        """Give the row after a change, which may have given it a new key, and the lines that go to its new path."""
+        key = self.resource.key
+        place = next((each for each in places_in(response.json) if at(response.json, (*each, key))), None)
+        if not response.ok or place is None or (moved := at(response.json, place))[key] == row[key]:
+            return row, []
+        lines = [f"after = reply.json(){subscripts(place)}", f"path = {self._path('GET', 'after')}"]
+        lines += ["loopd_cleanup(api.delete, path)"] if "DELETE" in self.resource.on_item else []
+        return self.things.keep(self.resource, moved), lines
+
+    def _stuck(self, plan: CallPlan, response: Answer, row: Row, sent: Mapping[str, Any]) -> bool:
         if not response.ok:
             self.findings.add_obstacle(plan.operation, f"It answers {response}")
             return False
-        lost = [name for name, value in sent.items() if at(read, [name]) != value]
-        if len(lost) == len(sent):
-            self.findings.add_obstacle(plan.operation, "It changes nothing.")
-            self.findings.add_problem(plan.operation, f"It answers {response.status}, but {lost[0]} is not changed.")
-        elif lost:
-            self.findings.add_obstacle(plan.operation, f"It leaves {', '.join(lost)} unchanged, which may be meant.")
-        return not lost
+        read = self._read(row)
+        if not (lost := [name for name, value in sent.items() if at(read, [name]) != value]):
+            return True
+        self.findings.add_obstacle(plan.operation, f"It leaves {', '.join(lost)} unchanged, which may be meant.")
+        # Only a field that the operation is described to take, or that its reply shows as changed, has to change.
+        body = plan.operation.body or Schema()
+        takes = (body.properties.get(plan.wrapper, body) if plan.wrapper else body).properties
+        shown = at(response.json, self.read_at)
+        due = [name for name in lost if (name in takes and len(lost) == len(sent)) or at(shown, [name]) == sent[name]]
+        again = self._look_again(row) if due and response.status != 202 else None
+        if again and again.ok and at(again.json, (*self.read_at, due[0])) == at(read, [due[0]]):
+            self.findings.add_problem(plan.operation, f"It answers {response.status}, but {due[0]} is not changed.")
+        return False
+
+    def _look_again(self, row: Row) -> Answer:
+        self.caller.pause()
+        return self._call("GET", row)
 
     def _scenes(self, variable: str, rows: Sequence[Any]) -> list[dict[str, Any]]:
         names = self.resource.references(self.known)

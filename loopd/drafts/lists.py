@@ -4,7 +4,7 @@ import json
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
@@ -14,7 +14,7 @@ from loopd.drafts.caller import Answer, Caller, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import PASSWORD, SHOWN, TIME, is_id_name, is_unique
 from loopd.drafts.items import body_source, create_source
-from loopd.drafts.openapi import Operation
+from loopd.drafts.openapi import GUESSED, Operation
 from loopd.drafts.relations import relations
 from loopd.drafts.resources import Resource, Row, RowMaker, find_rows, places_in
 from loopd.drafts.source import Source, literal, snake_case, subscripts
@@ -233,7 +233,8 @@ class ListDrafter:
             if not tests:
                 break
         kept = [test for test in tests if test in (promised or ("operator.eq", "contains"))]
-        if is_described and not kept and (tests or self._keys(found or []) == self._keys(self.rows)):
+        is_ignored = found is not None and self._keys(found) == self._keys(self.rows)
+        if is_described and not kept and ((tests and promised) or (is_ignored and not tests)):
             does = f"acts as {tests[0]}" if tests else "has no effect"
             self.findings.add_problem(self.plan.operation, f"The parameter {parameter} {does} on {name}.")
         return (parameter, name, Source(kept[0])) if kept else None
@@ -413,7 +414,11 @@ class ListDrafter:
 
     def _get(self, params: Mapping[str, Any]) -> Answer:
         # A server error for a parameter that was only guessed is not held against the route.
-        operation = self.plan.operation if params.keys() <= self.described.keys() else Operation("GET", "")
+        operation = (
+            self.plan.operation
+            if params.keys() <= self.described.keys()
+            else replace(self.plan.operation, summary=GUESSED)
+        )
         return self.caller.send(operation, self.plan.path(self.things), params)
 
     def _list(self, params: Mapping[str, Any]) -> list[Row] | None:

@@ -1,40 +1,38 @@
-"""Find a way to log in, and draft tests that callers without a login are refused."""
+"""Log in as a user and as an administrator, and draft tests that callers who may not come in are refused."""
 
-import base64
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from loopd.drafts import login_ways
 from loopd.drafts.call_plans import CallPlan, SentPlan, learn
-from loopd.drafts.caller import FORM, REFUSALS, Answer, Caller, at
+from loopd.drafts.caller import NOT_SENT, REFUSALS, Answer, Caller, Identity, LoginHeaders, nowhere
 from loopd.drafts.consent import DraftRequest
-from loopd.drafts.findings import GUESSED, Findings
+from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import PASSWORD, InputMaker, made, written
-from loopd.drafts.openapi import Operation, Schema, SecurityScheme
-from loopd.drafts.source import Source, function, literal, path_source, quoted_path, snake_case, subscripts
-from loopd.traffic.compare import leaves
+from loopd.drafts.login_ways import CSRF, USER, Credentials, LoginTry, LoginWay, body_fields
+from loopd.drafts.openapi import GUESSED, METHODS, Operation, Schema, SecurityScheme
+from loopd.drafts.source import function, literal, quoted_path, snake_case
 
-ADVICE = "Set LOOPD_USERNAME and LOOPD_PASSWORD, or LOOPD_TOKEN, or target.headers."
+ADVICE = "Set LOOPD_USERNAME and LOOPD_PASSWORD, or LOOPD_TOKEN, or target.login_command."
 NAME_THE_ROUTE = 'A password is posted only to a route that you name, as in --route "POST /login".'
+NAME_THE_PAGE = 'If it is a form, name its page too, as in --route "GET /login".'
+MAX_PROBES = 8
+WRONG_PASSWORD = "Not-the-1-chosen"
 _LOGS_IN = re.compile(r"(?:log_?in|sign_?in|tokens?|sessions?|auth|authenticate|jwt|jwt_create)$")
 _SIGNS_UP = re.compile(r"(?:register|registration|sign_?up|users?|accounts?)$")
-_USER = re.compile(r"^(?:email|user_?name|login|user|id|identifier|name)$")
-_TOKEN = re.compile(r"(?i)^(?:access|auth|api|id)?_?(?:token|key|jwt|access)$")
-_NO_SUCH_ID = {True: "00000000-0000-4000-8000-000000000000", False: "987654321"}
 _TEXT = {"type": "string"}
-
-Credentials = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class LoginWay:
-    """One way to turn credentials into headers, as a function and as the source of a draft's `log_in`."""
+class OwnLogin:
+    """The user's own way to log in: a command or a fixture."""
 
     about: str
-    headers: Callable[[Credentials], dict[str, str] | None]
-    lines: Sequence[str]
-    plan: CallPlan | None = None  # the request that it makes, whose fields name the two credentials
+    headers: Callable[[], LoginHeaders]
+    lines: Sequence[str]  # of the fixture `api`, which may use `visitor`
+    fixture: str = ""  # the user's, which those lines use too
 
 
 class Login:
@@ -42,273 +40,315 @@ class Login:
         self, caller: Caller, findings: Findings, maker: InputMaker, schemes: Sequence[SecurityScheme]
     ) -> None:
         self.caller, self.findings, self.maker, self.schemes = caller, findings, maker, schemes
-        self.used: list[Operation] = []  # those that logging in covers, or that must be left alone
+        self.used: set[str] = set()  # the routes that logging in covers
         self.refused: dict[str, tuple[Operation, int]] = {}
-        self.new_user: Callable[[], dict[str, str] | None] | None = None  # signs up again, and gives the headers
-        self._probe = Operation("GET", "")
+        self.username = ""
+        self.new_user: Callable[[], Identity] | None = None  # signs up again
+        self._way: LoginWay | None = None
+        self._logins: list[Operation] = []
+        self._pages: dict[str, LoginWay] = {}  # by the path of each page that has a login form
+        self._csrf_page = ""
+        self._open: dict[str, bytes] = {}  # what routes answer to anyone
+        self._wrappers = ["", "user"]
+        self._failures: list[tuple[int, str]] = []  # each with its rank: the lowest says most
+        self._visitor = "visitor" if caller.headers else "stranger"
 
-    def establish(self, variables: Mapping[str, str]) -> None:
-        """Log the caller in if any route needs that, and define the fixtures `api` and `stranger`."""
-        operations = [op for op in self.findings.operations if self.caller.may_send(DraftRequest(op.method, op.path))]
-        self.used = [each for each in operations if self._is_login(each)]
+    def establish(self, variables: Mapping[str, str], own: OwnLogin | None = None) -> None:
+        """Log the caller in if any route needs that, and define the fixtures that give the drafts their clients."""
+        caller, findings = self.caller, self.findings
+        findings.add_fixture("stranger", ["return loopd_http.session()"])
+        if caller.headers:
+            findings.add_fixture("visitor", ['return loopd_http.session(json.loads(os.environ["LOOPD_HEADERS"]))'])
+        findings.add_fixture("api", [f"return {self._visitor}.session()"])
+        probes = self._call_anonymously()
+        closed = [each for each in probes if caller.is_refusal(self._ask(each, caller.headers))]
+        if caller.headers and len(closed) < len(probes):
+            findings.login = "target.headers"
+        if own:
+            self._with_own(own, closed)
+        elif closed or self._logins or self._pages:
+            findings.login = self._as_user(closed, variables) or findings.login
+        if (closed or self._failures) and not findings.login:
+            findings.login_problem = self._why_not(variables)
+        self._draft_refusals("with_no_login", "stranger", self.refused.values())
+        self._as_admin(variables)
+
+    def _call_anonymously(self) -> list[Operation]:
+        """Find the ways in and the routes that are closed, and give some of those to try a login on."""
+        caller = self.caller
+        operations = [op for op in self.findings.operations if caller.may_send(DraftRequest(op.method, op.path))]
+        self._logins = [each for each in operations if self._is_login(each)]
         for each in sorted(operations, key=lambda each: each.method != "GET"):
-            may_probe = (each.protected or self.used or self.refused) and each not in self.used
-            if each.method == "GET" or (may_probe and (each.method == "POST" or each.path.rstrip("/").endswith("}"))):
-                self._call_anonymously(each)
-        probes = sorted(
-            (each for each, _ in self.refused.values()), key=lambda op: (op.method != "GET", "{" in op.path)
-        )
-        lines = ['loopd_http.headers.update(json.loads(os.environ["LOOPD_HEADERS"]))'] if self.caller.headers else []
-        closed = [each for each in probes[:8] if self._status(each, self.caller.headers) in REFUSALS]
-        if self.caller.headers and len(closed) < len(probes[:8]):
-            self.findings.login = "target.headers"
-        if closed and (more := self._with_token(closed, variables) or self._with_password(closed, variables)):
-            lines += more
-        if lines:
-            self.findings.definitions["api"] = function(
-                "api", ["loopd_http"], [*lines, "return loopd_http"], "@pytest.fixture"
-            )
-            self.findings.add_fixture(
-                "stranger", ["stranger = copy.copy(loopd_http)", "stranger.headers = {}", "return stranger"]
-            )
-        self._draft_refusals()
+            may_probe = (each.protected or self._logins or self.refused) and each not in self._logins
+            if each.method != "GET" and not (
+                may_probe and (each.method == "POST" or each.path.rstrip("/")[-1:] == "}")
+            ):
+                continue
+            reply = self._ask(each, {})
+            if 300 <= reply.status < 400 and (page := caller.redirect(reply)) and page not in self._pages:
+                self._look_for_form(page, caller.get(page))
+            elif each.method == "GET" and "{" not in each.path and reply.ok:
+                self._look_for_form(each.path, reply)
+                self._open |= {each.path: reply.body} if reply.json is not None else {}
+            if caller.is_refusal(reply):
+                self.refused[str(each)] = (each, reply.status)
+            elif each.protected and reply.ok and self._ask(each, {}).ok:
+                self.findings.add_problem(
+                    each, f"The document asks for a login, but it answers {reply.status} without one."
+                )
+        refused = (each for each, _ in self.refused.values())
+        return sorted(refused, key=lambda each: (each.method != "GET", "{" in each.path))[:MAX_PROBES]
+
+    def _look_for_form(self, path: str, reply: Answer) -> None:
+        if any(name == "set-cookie" and CSRF.search(value.partition("=")[0]) for name, value in reply.headers):
+            self._csrf_page = self._csrf_page or path
+        if (form := reply.page.login_form) and (action := self.caller.own_path(form.action, path)):
+            action = action.partition("?")[0]
+            if not _SIGNS_UP.search(snake_case(action[-30:])):
+                self._pages[path] = login_ways.form_way(path, action, form)
+                self.caller.login_pages.add(path)
 
     def _is_login(self, operation: Operation) -> bool:
         is_named = any(operation.path == scheme.token_path for scheme in self.schemes)
-        is_like_one = _LOGS_IN.search(snake_case(operation.path[-30:])) and "{" not in operation.path
-        return operation.method == "POST" and (is_named or bool(is_like_one and _takes_password(operation)))
+        return operation.method == "POST" and (is_named or _is_like(_LOGS_IN, operation))
 
-    def _call_anonymously(self, operation: Operation) -> None:
-        status = self._status(operation, {})
-        if status in REFUSALS:
-            self.refused[str(operation)] = (operation, status)
-        elif operation.protected and 200 <= status < 300:
-            self.findings.add_problem(operation, f"The document asks for a login, but it answers {status} without one.")
-
-    def _status(self, operation: Operation, headers: Mapping[str, str]) -> int:
-        bare = Operation(operation.method, "")
+    def _ask(self, operation: Operation, headers: LoginHeaders) -> Answer:
         body: object = None if operation.method in ("GET", "DELETE") else {}
-        return self.caller.send(bare, _nowhere(operation), body=body, headers=headers).status
+        return self.caller.send(Operation(operation.method, ""), nowhere(operation), body=body, headers=headers)
 
-    def _opens(self, closed: Sequence[Operation], headers: Mapping[str, str] | None) -> bool:
-        """Tell whether these headers get past a refusal, and keep them if they do."""
-        for probe in closed if headers else ():
-            status = self._status(probe, {**self.caller.headers, **(headers or {})})
+    def _opened(self, closed: Sequence[Operation], headers: LoginHeaders | None) -> Identity | None:
+        """Give an identity if these headers get past a refusal or, where nothing is closed, change a reply."""
+        if not headers:
+            return None
+        sent = {**self.caller.headers, **headers}
+        for probe in closed:
+            reply = self._ask(probe, sent)
             needs_more = probe.method != "GET" or "{" in probe.path or any(each.required for each in probe.parameters)
-            if 200 <= status < 300 or (needs_more and status in (400, 404, 422)):
-                self.caller.login, self._probe = headers or {}, probe
-                self.caller.login_probe = (probe.method, quoted_path(_nowhere(probe)))
-                self.caller.check_login(f"{probe.method} {_nowhere(probe)}")  # the probe may be the logout
-                return True
-        return False
+            if reply.ok or (needs_more and reply.status in (400, 404, 422)):
+                return Identity(headers, (probe.method, quoted_path(nowhere(probe))))
+        for path, body in [] if closed else list(self._open.items())[:MAX_PROBES]:
+            route = Operation("GET", path)
+            if (reply := self._ask(route, sent)).ok and reply.body != body == self._ask(route, {}).body:
+                return Identity(headers)
+        return None
 
-    def _carriers(self) -> list[tuple[str, str]]:
-        """List the headers that may carry a token, each with the text that goes before it."""
-        keys = [each for each in self.schemes if each.kind == "key" and re.fullmatch(r"[\w.-]+", each.name, re.ASCII)]
-        named = [(each.name, "") for each in keys if each.place == "header"]
-        named += [("Cookie", f"{each.name}=") for each in keys if each.place == "cookie"]
-        return [*named, ("Authorization", "Bearer "), ("Authorization", "Token "), ("X-API-Key", "")]
+    def _with_own(self, own: OwnLogin, closed: Sequence[Operation]) -> None:
+        headers = own.headers()
+        if not (identity := self._opened(closed, headers) if closed else Identity(headers)):
+            got = self._ask(closed[0], {**self.caller.headers, **headers})
+            self._failures.append(
+                (0, f"Sent {closed[0]} with {', '.join(headers)} from {own.about}. It answers {got}.")
+            )
+            return
+        self.caller.user, self.findings.login = replace(identity, renew=own.headers), own.about
+        self.findings.fixtures.update({own.fixture: 0} if own.fixture else {})
+        self.findings.add_fixture("api", [line.replace("visitor.", f"{self._visitor}.") for line in own.lines])
 
-    def _with_token(self, closed: Sequence[Operation], variables: Mapping[str, str]) -> list[str]:
-        for name, prefix in self._carriers() if "LOOPD_TOKEN" in variables else ():
-            if self._opens(closed, {name: prefix + variables["LOOPD_TOKEN"]}):
-                self.findings.login = f"LOOPD_TOKEN, in the header {name}"
-                return [f'loopd_http.headers[{literal(name)}] = {_after(prefix)}os.environ["LOOPD_TOKEN"]']
-        return []
+    def _as_user(self, closed: Sequence[Operation], variables: Mapping[str, str]) -> str:
+        """Log in as an ordinary user if there is one, and say how."""
+        found = self._as_given("LOOPD_", "api", closed, variables)
+        if not found:
+            why = self._failures[0][1] if self._failures else ""
+            found = next(filter(None, (self._as_new(each, closed) for each in self._sign_ups())), None)
+            self.findings.login_problem = f"The given login failed. {why}" if found and why else ""
+        found = found or self._as_given("LOOPD_ADMIN_", "api", closed, variables)
+        self.caller.user, about = found or (Identity(), "")
+        return about
 
-    def _with_password(self, closed: Sequence[Operation], variables: Mapping[str, str]) -> list[str]:
-        definitions = self.findings.definitions
-        for credentials, source, again in self._accounts(variables):
-            for way in self._ways(credentials):
-                if self._opens(closed, way.headers(credentials)):
-                    definitions["LOGIN"] = "LOGIN = {}  # kept between tests, since checking a password is slow"
-                    definitions["log_in"] = function("log_in", ["client", "username", "password"], way.lines)
-                    self.findings.login = f"{'a new account' if again else 'LOOPD_USERNAME'}, with {way.about}"
-                    if again:
-                        self._draft_wrong_password(way, again)
-                    logs_in = f"    LOGIN.update(log_in(loopd_http, {source}))"
-                    return ["if not LOGIN:", logs_in, "loopd_http.headers.update(LOGIN)"]
-        return []
+    def _as_admin(self, variables: Mapping[str, str]) -> None:
+        """Log in for the routes that refuse the user too."""
+        if not any(name.startswith("LOOPD_ADMIN_") for name in variables) or "LOOPD_ADMIN_" in self.findings.login:
+            return
+        caller, user = self.caller, self.findings.login
+        replies = [
+            (each, caller.send(Operation(each.method, ""), nowhere(each), body=None if each.method == "GET" else {}))
+            for each, _ in (self.refused.values() if user else ())
+        ]
+        theirs = [(each, reply.status) for each, reply in replies if caller.is_refusal(reply)]
+        self._failures = []
+        found = (
+            self._as_given("LOOPD_ADMIN_", "admin", [each for each, _ in theirs][:MAX_PROBES], variables)
+            if theirs
+            else None
+        )
+        if found:
+            caller.admin, self.findings.login = found[0], f"{user}, and by {found[1]}"
+            caller.admin_routes.update(str(each) for each, _ in theirs)
+            self._draft_refusals("by_an_ordinary_user", "api", theirs)
+        elif self._failures:
+            self.findings.login_problem = f"The administrator could not log in. {min(self._failures)[1]}"
 
-    def _accounts(
-        self, variables: Mapping[str, str]
-    ) -> Iterator[tuple[Credentials, str, Callable[[], Credentials] | None]]:
-        """Give credentials, the source of a draft's own, and for those that came from signing up a way to get more."""
-        if "LOOPD_USERNAME" in variables and "LOOPD_PASSWORD" in variables:
-            given = (variables["LOOPD_USERNAME"], variables["LOOPD_PASSWORD"])
-            yield given, 'os.environ["LOOPD_USERNAME"], os.environ["LOOPD_PASSWORD"]', None
+    def _as_given(
+        self, prefix: str, fixture: str, closed: Sequence[Operation], variables: Mapping[str, str]
+    ) -> tuple[Identity, str] | None:
+        """Log in with the token, or else the name and password, in the variables that start with `prefix`."""
+        token, username, password = (f"{prefix}{each}" for each in ("TOKEN", "USERNAME", "PASSWORD"))
+        for name, headers in login_ways.carrying("token", self.schemes) if token in variables else ():
+            if identity := self._opened(closed, eval(headers, {"token": variables[token]})):
+                lines = [f'token = os.environ["{token}"]', f"return {self._visitor}.session({headers})"]
+                self.findings.add_fixture(fixture, lines)
+                return identity, f"{token}, in the header {name}"
+        if token in variables and closed:
+            got = self._ask(closed[0], {**self.caller.headers, "Authorization": f"Bearer {variables[token]}"})
+            self._failures.append((1, f"Sent {closed[0]} with {token} in each usual header. It answers {got}."))
+        if not (username in variables and password in variables):
+            return None
+        if not (identity := self._with_password((variables[username], variables[password]), closed)):
+            return None
+        assert self._way
+        account = f'os.environ["{username}"], os.environ["{password}"]'
+        self._define(fixture, account)
+        if fixture == "api":
+            self.username = variables[username]
+            lines = [f"expect_status(send_login({self._visitor}, {account}), {self._way.status})"]
+            self.findings.add_test("login", "the_user_can_log_in", lines, [self._way.operation], "status")
+        return identity, f"{username}, with {self._way.about}"
+
+    def _define(self, fixture: str, account: str, is_shared: bool = True) -> None:
+        statuses = sorted({*REFUSALS, *(status for _, status in self.refused.values())})
+        options = [f"log_in=lambda: log_in({self._visitor}, {account})"]
+        options += [f'shared_as="{fixture}"'] if is_shared else []
+        options += [f"refusals={literal(statuses)}"] if len(statuses) > len(REFUSALS) else []
+        self.findings.add_fixture(fixture, [f"return {self._visitor}.session({', '.join(options)})"])
+
+    def _with_password(self, credentials: Credentials, closed: Sequence[Operation]) -> Identity | None:
+        for request in [self._way] if self._way else self._ways(closed):
+            tried = LoginTry(self.caller, request, credentials)
+            reply = tried.answer
+            if reply is NOT_SENT:
+                continue
+            is_taken = reply.ok or reply.status in (302, 303)
+            ways = list(login_ways.ways_after(request, reply, self.schemes)) if is_taken else []
+            found = next(((w, i) for w in ways if (i := self._opened(closed, tried.headers(w.headers)))), None)
+            if not found and ways and not closed and reply.json:  # the login works, and nothing yet needs it
+                found = replace(ways[0], about=request.about, headers="{}"), Identity()
+            if found:
+                way, identity = found
+                self._way = self._way or way
+                self.used |= {str(way.operation)} if way.operation.method == "POST" else set()
+                self.findings.definitions.update(self._way.definitions)
+                return replace(identity, renew=lambda: self._headers(credentials))
+            if request.operation.method == "POST" or reply.header("www-authenticate").lower().startswith("basic"):
+                after = f" Nothing in that reply opens {closed[0]}." if is_taken and closed else ""
+                rank = 0 if is_taken else 1 if reply.status in REFUSALS else 2
+                self._failures.append((rank, f"{tried}{after}"))
+        self._failures.sort(key=lambda each: each[0])
+        return None
+
+    def _headers(self, credentials: Credentials) -> LoginHeaders | None:
+        assert self._way
+        return LoginTry(self.caller, self._way, credentials).headers(self._way.headers)
+
+    def _ways(self, closed: Sequence[Operation]) -> Iterator[LoginWay]:
+        forms = {str(way.operation) for way in self._pages.values()}
+        for operation in (each for each in self._logins if str(each) not in forms):
+            yield from login_ways.posted_ways(operation, list(dict.fromkeys(self._wrappers)), self._csrf_page)
+        yield from self._pages.values()
+        yield from (login_ways.basic_way(each, nowhere(each)) for each in closed[:3] if each.method == "GET")
+
+    def _sign_ups(self) -> Iterator[Operation]:
         for operation in filter(self.caller.may_call, self.findings.operations):
-            is_named = _SIGNS_UP.search(snake_case(operation.path[-30:])) and "{" not in operation.path
-            if operation.method == "POST" and is_named and _takes_password(operation):
-                yield from self._signed_up(operation)
+            if operation.method == "POST" and _is_like(_SIGNS_UP, operation) and str(operation) not in self.refused:
+                yield operation
 
-    def _signed_up(self, operation: Operation) -> Iterator[tuple[Credentials, str, Callable[[], Credentials]]]:
+    def _as_new(self, operation: Operation, closed: Sequence[Operation]) -> tuple[Identity, str] | None:
         def attempt(plan: CallPlan, variant: int) -> SentPlan:
             sent = made(plan.fields, variant, {})
-            body = {plan.wrapper: sent} if plan.wrapper else sent
             # A service may refuse to sign up a caller who is logged in.
-            return SentPlan(
-                {}, sent, self.caller.send(plan.operation, operation.path, body=body, headers=self.caller.headers)
-            )
+            return SentPlan({}, sent, plan.send(self.caller, {}, sent, self.caller.headers))
 
-        for start in _sign_up_plans(operation):
-            if not isinstance(learned := learn(start, self.maker, attempt, "user", variants=1), Answer):
+        refusals: list[Answer] = []
+        for start in _sign_up_plans(operation, self.caller.asks_fields):
+            learned = learn(start, self.maker, attempt, "user", variants=1)
+            if isinstance(learned, Answer):
+                refusals.append(learned)
+            elif secret := next((name for name in learned[0].fields if PASSWORD.search(name.lower())), ""):
                 break
         else:
-            self.findings.add_obstacle(operation, f"Signing up was refused: {learned}")
-            return
+            if refusals:
+                self._failures.append((3, f"Sent {operation} to sign up. It answers {refusals[0]}."))
+            return None
         plan, (done,) = learned
-        secret = next((name for name in done.sent if PASSWORD.search(name.lower())), "")
-        for user in (name for name in done.sent if secret and _USER.search(snake_case(name))):
-
-            def again(user: str = user) -> Credentials:
-                sent = attempt(plan, 0).sent
-                return sent[user], sent[secret]
-
-            lines = [
-                f"body = {written(plan.fields, variant=0)}",
-                f"reply = {plan.call_source('body', client='client')}",
-                f"assert reply.status_code == {done.response.status}, reply.text",
-                f"return body[{literal(user)}], body[{literal(secret)}]",
-            ]
-            self.findings.definitions["sign_up"] = function("sign_up", ["client"], lines)
-            self.used.append(operation)
-            yield (done.sent[user], done.sent[secret]), "*sign_up(loopd_http)", again
-
-    def _ways(self, credentials: Credentials) -> Iterator[LoginWay]:
-        for plan in (plan for operation in self.used if self._is_login(operation) for plan in _login_plans(operation)):
-            if (response := self._send(plan, credentials)).ok or response.status in (302, 303):
-                yield from self._ways_after(plan, response)
-        lines = [
-            'pair = base64.b64encode(f"{username}:{password}".encode()).decode()',
-            'return {"Authorization": "Basic " + pair}',
-        ]
-        yield LoginWay("basic authentication", _basic, lines)
-
-    def _send(self, plan: CallPlan, credentials: Credentials) -> Answer:
-        values = dict(zip(("username", "password"), credentials, strict=True))
-        fields = {name: values[each] if isinstance(each, Source) else each for name, each in plan.fields.items()}
-        body = {plan.wrapper: fields} if plan.wrapper else fields
-        return self.caller.send(
-            plan.operation, plan.operation.path, body=body, headers=self.caller.headers, is_secret=True
-        )
-
-    def _ways_after(self, plan: CallPlan, response: Answer) -> Iterator[LoginWay]:
-        lines = [f"body = {literal(plan.fields)}", f"reply = {plan.call_source('body', client='client')}"]
-        route = f"POST {quoted_path(plan.operation.path)}"
-        for path, value in leaves(response.json):
-            keys = [key for key in path if isinstance(key, str)]
-            is_token = isinstance(value, str) and len(keys) == len(path) and (not keys or _TOKEN.search(keys[-1]))
-            for name, prefix in self._carriers() if is_token else ():
-
-                def headers(
-                    given: Credentials, name: str = name, prefix: str = prefix, keys: list[str] = keys
-                ) -> dict[str, str] | None:
-                    token = at(self._send(plan, given).json, keys)
-                    return {name: prefix + token} if isinstance(token, str) else None
-
-                token = f"token = expect(reply, {response.status}){subscripts(keys)}"
-                yield LoginWay(
-                    f"a token from {route}",
-                    headers,
-                    [*lines, token, f"return {{{literal(name)}: {_after(prefix)}token}}"],
-                    plan,
-                )
-        if _cookies(response):
-            lines += [
-                f"assert reply.status_code == {response.status}, reply.text",
-                'cookies = [each.split(";")[0] for each in reply.headers.get_all("Set-Cookie")]',
-                'return {"Cookie": "; ".join(cookies)}',
-            ]
-            yield LoginWay(f"a cookie from {route}", lambda given: _cookies(self._send(plan, given)), lines, plan)
-
-    def _draft_wrong_password(self, way: LoginWay, again: Callable[[], Credentials]) -> None:
-        self.new_user = lambda: way.headers(again())
-        wrong = (again()[0], "Not-the-1-chosen")
-        lines = ["username, password = sign_up(loopd_http)"]
-        if way.plan:
-            operation, status = way.plan.operation, self._send(way.plan, wrong).status
-            fields = {
-                name: wrong[1] if PASSWORD.search(name.lower()) else each for name, each in way.plan.fields.items()
-            }
-            lines += ["assert log_in(loopd_http, username, password)", f"body = {literal(fields)}"]
-            lines += [f"reply = {way.plan.call_source('body', client='loopd_http')}"]
+        self._wrappers.insert(0, plan.wrapper)
+        for user in (name for name in done.sent if USER.search(snake_case(name))):
+            if identity := self._with_password((done.sent[user], done.sent[secret]), closed):
+                break
         else:
-            operation, status = self._probe, self._status(self._probe, {**self.caller.headers, **_basic(wrong)})
-            lines = ["username, _ = sign_up(loopd_http)", f"login = log_in(loopd_http, username, {literal(wrong[1])})"]
-            lines += [
-                f"reply = loopd_http.{operation.method.lower()}({path_source(_nowhere(operation), {})}, headers=login)"
-            ]
-        if 400 <= status < 500:
-            checks = [operation, *(each for each in self.used if str(each) in self.caller.samples)]
-            lines.append(f"assert reply.status_code == {status}")
-            self.findings.add_test("login", "a_wrong_password_is_refused", lines, checks, "refusals")
-        elif 200 <= status < 300 and not way.plan:
-            self.findings.add_problem(operation, "It lets a caller in with a wrong password.")
+            return None
 
-    def _draft_refusals(self) -> None:
-        for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
-            refused = [(each, status) for each, status in self.refused.values() if each.method == method]
-            paths = [quoted_path(_nowhere(each)) for each, _ in refused]
-            body = "" if method in ("GET", "DELETE") else ", json={}"
-            lines = [f"assert loopd_http.{method.lower()}(path{body}).status_code in (401, 403)"]
-            if refused:
-                name, each = (
-                    f"a_{method.lower()}_with_no_login_is_refused",
-                    f'@pytest.mark.parametrize("path", {literal(paths)})',
-                )
-                self.findings.add_test("login", name, lines, [], "refusals", each)
+        def sign_up() -> Credentials:
+            sent = attempt(plan, 0).sent
+            return sent[user], sent[secret]
+
+        lines = [
+            f"body = {written(plan.fields, variant=0)}",
+            f"expect_status({plan.call_source('body', client='client')}, {done.response.status})",
+            f"return body[{literal(user)}], body[{literal(secret)}]",
+        ]
+        self.findings.definitions["sign_up"] = function("sign_up", ["client"], lines)
+        self._define("api", f"*own_account({self._visitor})")
+        self._define("newcomer", f"*sign_up({self._visitor})", is_shared=False)
+        self.username, self.new_user = done.sent[user], lambda: Identity(self._headers(sign_up()) or {})
+        assert self._way
+        self._draft_wrong_password(self._way, operation, sign_up()[0])
+        return identity, f"a new account, with {self._way.about}"
+
+    def _draft_wrong_password(self, way: LoginWay, sign_up: Operation, username: str) -> None:
+        tried = LoginTry(self.caller, way, (username, WRONG_PASSWORD))
+        status, client = tried.answer.status, self._visitor
+        lines = [f"username, password = sign_up({client})"]
+        lines.append(f"expect_status(send_login({client}, username, password), {way.status})")
+        if status == way.status or not 0 < status < 500:
+            self.findings.add_test("login", "a_new_user_can_log_in", lines, [way.operation, sign_up], "status")
+        else:
+            lines.append(f"expect_status(send_login({client}, username, {literal(WRONG_PASSWORD)}), {status})")
+            self.findings.add_test("login", "a_wrong_password_is_refused", lines, [way.operation, sign_up], "refusals")
+        if (
+            status == way.status
+            and self.refused
+            and self._opened([op for op, _ in self.refused.values()][:1], tried.headers(way.headers))
+        ):
+            self.findings.add_problem(way.operation, "It lets a caller in with a wrong password.")
+
+    def _draft_refusals(self, who: str, client: str, refusals: Iterable[tuple[Operation, int]]) -> None:
+        listed = list(refusals)
+        for method in METHODS:
+            if refused := [(each, status) for each, status in listed if each.method == method]:
+                paths = literal([quoted_path(nowhere(each)) for each, _ in refused])
+                statuses = literal(tuple(sorted({*REFUSALS, *(status for _, status in refused)})))
+                body = "" if method in ("GET", "DELETE") else ", json={}"
+                lines = [f"assert {client}.{method.lower()}(path{body}).status_code in {statuses}"]
+                name, each_path = f"a_{method.lower()}_{who}_is_refused", f'@pytest.mark.parametrize("path", {paths})'
+                self.findings.add_test("login", name, lines, [], "refusals", each_path)
+
+    def _why_not(self, variables: Mapping[str, str]) -> str:
+        has_password = "LOOPD_USERNAME" in variables and "LOOPD_PASSWORD" in variables
+        tried = min(self._failures, key=lambda each: each[0])[1] if self._failures else ""
+        if has_password and not tried and self.caller.consent:
+            return f"{NAME_THE_ROUTE} {NAME_THE_PAGE}"
+        if has_password or "LOOPD_TOKEN" in variables:
+            other = "Set target.login_command or target.login_fixture if the service logs in some other way."
+            return f"{tried or 'No route or form for a login was found.'} {other}"
+        return f"{tried} {ADVICE}".strip()
 
 
-def _nowhere(operation: Operation) -> str:
-    """Give a path of the operation, with ids that nothing has."""
-    uuids = {each.name for each in operation.parameters if each.schema.format.startswith("uuid")}
-    return re.sub(r"\{([^{}/]*)\}", lambda name: _NO_SUCH_ID[name[1] in uuids], operation.path)
-
-
-def _body_fields(operation: Operation) -> tuple[str, Mapping[str, Schema]]:
-    """Give the key that wraps the password, if any, and the fields beside it."""
-    outer = operation.body.properties if operation.body else {}
-    holders = [("", outer), *((name, each.properties) for name, each in outer.items())]
-    return next((each for each in holders if any(PASSWORD.search(name.lower()) for name in each[1])), ("", {}))
-
-
-def _takes_password(operation: Operation) -> bool:
+def _is_like(name: re.Pattern[str], operation: Operation) -> bool:
+    """Tell whether an operation has such a name, and may take a password."""
     is_undescribed = not (operation.body and operation.body.properties) and operation.summary != GUESSED
-    return is_undescribed or bool(_body_fields(operation)[1])
+    is_named = name.search(snake_case(operation.path[-30:])) and "{" not in operation.path
+    return bool(is_named and (is_undescribed or body_fields(operation)[1]))
 
 
-def _sign_up_plans(operation: Operation) -> Iterator[CallPlan]:
+def _sign_up_plans(operation: Operation, asks_fields: bool) -> Iterator[CallPlan]:
     """Give the operation as it is described, or if that names no user, with each usual set of names added."""
-    wrapper, fields = _body_fields(operation)
-    if any(_USER.search(snake_case(name)) for name in fields):
+    wrapper, fields = body_fields(operation)
+    is_whole = any(USER.search(snake_case(name)) for name in fields)
+    if is_whole or (asks_fields and not operation.body):
         yield CallPlan(operation)
-        return
-    for names in (("username", "email", "name"), ("id",)) if not fields else (("id",), ("username",), ("email",)):
-        inner: dict[str, Any] = {"properties": dict.fromkeys([*names, *(fields or ["password"])], _TEXT)}
-        inner["required"] = list(inner["properties"])
-        yield CallPlan(replace(operation, body=Schema({"properties": {wrapper: inner}} if wrapper else inner)))
-
-
-def _login_plans(operation: Operation) -> Iterator[CallPlan]:
-    wrapper, described = _body_fields(operation)
-    users = [name for name in described if _USER.search(snake_case(name))] or ["username", "email"]
-    secret = next((name for name in described if PASSWORD.search(name.lower())), "password")
-    grant = {"grant_type": "password"} if "grant_type" in described else {}
-    for media_type in [operation.media_type] if described else ["application/json", FORM]:
-        for user in users:
-            fields = {**grant, user: Source("username"), secret: Source("password")}
-            yield CallPlan(replace(operation, media_type=media_type), fields=fields, wrapper=wrapper)
-
-
-def _basic(credentials: Credentials) -> dict[str, str]:
-    return {"Authorization": "Basic " + base64.b64encode(":".join(credentials).encode()).decode()}
-
-
-def _cookies(response: Answer) -> dict[str, str] | None:
-    cookies = [value.split(";")[0] for name, value in response.headers if name == "set-cookie"]
-    return {"Cookie": "; ".join(cookies)} if cookies else None
-
-
-def _after(prefix: str) -> str:
-    return f"{literal(prefix)} + " if prefix else ""
+    usual = (("id",), ("username",), ("email",)) if fields else (("username", "email", "name"), ("id",))
+    for names in () if is_whole else usual:
+        for key in [wrapper] if fields else ["", "user"]:
+            inner: dict[str, Any] = {"properties": dict.fromkeys([*names, *(fields or ["password"])], _TEXT)}
+            inner["required"] = list(inner["properties"])
+            body = Schema({"properties": {key: inner}} if key else inner)
+            yield CallPlan(replace(operation, summary=GUESSED, body=body))

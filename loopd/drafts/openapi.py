@@ -6,7 +6,7 @@ A `$ref` is followed only within the service or the repo that holds the document
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-import httpx
 import jsonref  # type: ignore[import-untyped,unused-ignore]
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from loopd.text import decode
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+GUESSED = "(guessed)"  # the summary of an operation that nothing describes so, and that is only a guess
 MAX_BYTES = 20_000_000
 MAX_NODES = 2_000_000  # YAML aliases can multiply a small file
 ROUTES = (
@@ -127,6 +128,8 @@ class Operation:
     media_type: str = ""  # of the body; JSON where there is a choice
     replies: Mapping[str, Schema | None] = field(default_factory=dict)  # by "200", "2XX" or "default"; None if not JSON
     protected: bool = False  # it takes no caller without a login
+    model: str = ""  # the framework's name for the kind of row that it serves
+    is_built_in: bool = False  # one of the framework's own, such as a page of Django's admin
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
@@ -137,10 +140,14 @@ class Operation:
 
     def arguments(self, path: str) -> dict[str, str] | None:
         """Give the path parameters of a concrete path, or None if it does not fit the template."""
+        names, pattern = self._template
+        found = pattern.fullmatch(path.partition("?")[0].rstrip("/"))
+        return dict(zip(names, map(unquote, found.groups()), strict=True)) if found else None
+
+    @cached_property
+    def _template(self) -> tuple[list[str], re.Pattern[str]]:
         pieces = re.split(r"\{([^{}/]*)\}", self.path.rstrip("/"))
-        pattern = "([^/]+)".join(map(re.escape, pieces[::2]))
-        found = re.fullmatch(pattern, path.partition("?")[0].rstrip("/"))
-        return dict(zip(pieces[1::2], map(unquote, found.groups()), strict=True)) if found else None
+        return pieces[1::2], re.compile("([^/]+)".join(map(re.escape, pieces[::2])))
 
 
 @dataclass(frozen=True)
@@ -151,29 +158,25 @@ class Api:
 
     def match(self, method: str, path: str) -> Operation | None:
         """Find the operation of a concrete request. A literal segment wins over a parameter."""
-        fitting = [each for each in self.operations if each.method == method and each.arguments(path) is not None]
+        parts = path.partition("?")[0].rstrip("/").split("/")
+        starts = ("/".join(parts[:length]) for length in range(len(parts) + 1))
+        near = (each for start in starts for each in self._by_start.get((method, start), ()))
+        fitting = [each for each in near if each.arguments(path) is not None]
         return min(fitting, key=lambda each: ["{" in part for part in each.path.split("/")], default=None)
 
+    @cached_property
+    def _by_start(self) -> Mapping[tuple[str, str], list[Operation]]:
+        """Index the operations by their method, and by the segments before their first parameter."""
+        index: dict[tuple[str, str], list[Operation]] = {}
+        for each in self.operations:
+            index.setdefault((each.method, re.sub(r"/[^/]*\{.*", "", each.path).rstrip("/")), []).append(each)
+        return index
 
-def find_api(url: str, headers: Mapping[str, str], root: Path, files: Iterable[str]) -> Api | None:
-    """Look for the document at a running service, then among these files of the repo."""
-    return served_api(url, headers) or stored_api(root, files, url)
 
-
-def served_api(url: str, headers: Mapping[str, str]) -> Api | None:
-    with httpx.Client(headers=dict(headers), timeout=10, trust_env=False) as client:
-
-        def read(path: str) -> bytes | None:
-            with suppress(httpx.HTTPError, httpx.InvalidURL), client.stream("GET", url + path) as reply:
-                content = b""
-                for chunk in reply.iter_bytes() if reply.status_code == 200 else ():
-                    content += chunk
-                    if len(content) > MAX_BYTES or "event-stream" in reply.headers.get("content-type", ""):
-                        return None
-                return content
-            return None
-
-        return next(filter(None, (parse_api(content, path, read, url) for path, content in _served(read))), None)
+def served_api(read: Read, url: str, follows_pages: bool) -> Api | None:
+    """Ask for the document at its usual addresses. A page of documentation may link to any route of the service."""
+    candidates = _served(read, PAGES if follows_pages else ())
+    return next(filter(None, (parse_api(content, path, read, url) for path, content in candidates)), None)
 
 
 def stored_api(root: Path, files: Iterable[str], url: str = "") -> Api | None:
@@ -196,6 +199,10 @@ def stored_api(root: Path, files: Iterable[str], url: str = "") -> Api | None:
 def parse_api(content: bytes, source: str, read: Read = lambda _: None, url: str = "") -> Api | None:
     """Read a document, or give None for anything else. What is malformed inside one is left out."""
     raw = _parsed(content) if re.search(rb"openapi|swagger", content) else None
+    return api_of(raw, source, read, url)
+
+
+def api_of(raw: object, source: str, read: Read = lambda _: None, url: str = "") -> Api | None:
     if not isinstance(raw, dict) or not ("openapi" in raw or "swagger" in raw) or "paths" not in raw:
         return None
 
@@ -207,11 +214,11 @@ def parse_api(content: bytes, source: str, read: Read = lambda _: None, url: str
     document = _mapping(
         jsonref.replace_refs(raw, f"{_ORIGIN}/{quote(source.lstrip('/'))}", loader=load, merge_props=True)
     )
-    base = _base_path(document, url)
+    base = _base_path([document], url)
     declared = _mapping(document.get("components")).get("securitySchemes") or document.get("securityDefinitions")
     schemes = tuple(found for each in _mapping(declared).values() if (found := _scheme(_mapping(each), base)))
     operations = tuple(
-        _operation(method, base + path, item, document)
+        _operation(method, _base_path([item[method.lower()], item, document], url) + path, item, document)
         for path, item in ((path, _mapping(item)) for path, item in _mapping(document["paths"]).items())
         for method in METHODS
         if path.startswith("/") and method.lower() in item
@@ -219,12 +226,12 @@ def parse_api(content: bytes, source: str, read: Read = lambda _: None, url: str
     return Api(source, operations, schemes) if operations else None
 
 
-def _served(read: Read) -> Iterator[tuple[str, bytes]]:
+def _served(read: Read, pages: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     """Give the candidates: the usual routes, and the documents that documentation pages embed or link to."""
     for prefix in PREFIXES:
         for route in ROUTES:
             yield prefix + route, read(prefix + route) or b""
-        for page in PAGES:
+        for page in pages:
             text = decode(read(prefix + page) or b" ")[0]
             if inline := re.search(r'"swaggerDoc":\s*', text):
                 with suppress(ValueError):
@@ -246,19 +253,24 @@ def _parsed(content: bytes) -> object:
             return {str(key): plain(each) for key, each in value.items()}
         if isinstance(value, list):
             return [plain(each) for each in value]
-        return value if value is None or isinstance(value, str | int | float) else str(value).replace(" ", "T")
+        return value if value is None or isinstance(value, str | int | float) else str(value)
 
     text = decode(content or b" ")[0]
     with suppress(ValueError, RecursionError):
         return plain(json.loads(text))
-    with suppress(ValueError, RecursionError, yaml.YAMLError):
-        return plain(yaml.safe_load(text))
+    reader = YAML(typ="safe", pure=True)  # OpenAPI asks for YAML 1.2, in which `on` and `12:30` are text
+    reader.allow_duplicate_keys = True
+    for tag in ("value", "timestamp"):  # and so are `=` and dates
+        reader.constructor.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
+    with suppress(ValueError, TypeError, RecursionError, YAMLError):
+        return plain(reader.load(text))
     return None
 
 
-def _base_path(document: Mapping[str, Any], url: str) -> str:
-    server = _mapping(next(iter(_list(document.get("servers"))), None))
-    address = _text(server.get("url") or document.get("basePath"))
+def _base_path(holders: Sequence[object], url: str) -> str:
+    """Give the path of the first server that an operation, its path or the document names."""
+    server = _mapping(next((each for holder in holders for each in _list(_mapping(holder).get("servers"))), None))
+    address = _text(server.get("url") or _mapping(holders[-1]).get("basePath"))
     for name, variable in _mapping(server.get("variables")).items():
         address = address.replace(f"{{{name}}}", str(_mapping(variable).get("default", "")))
     path = posixpath.normpath("/" + re.sub(r"^([^/]*:)?//[^/]*", "", address).lstrip("/")).rstrip("/")
@@ -295,7 +307,8 @@ def _operation(method: str, path: str, item: Mapping[str, Any], document: Mappin
     }
     ways = [_mapping(way) for way in _list(raw.get("security", document.get("security")))]
     summary = _text(raw.get("summary") or raw.get("operationId"))
-    return Operation(method, path, summary, parameters, body, media_type, replies, bool(ways) and all(ways))
+    protected, model, is_built_in = bool(ways) and all(ways), _text(raw.get("x-model")), raw.get("x-built-in") is True
+    return Operation(method, path, summary, parameters, body, media_type, replies, protected, model, is_built_in)
 
 
 def _body(raw: Mapping[str, Any], given: Mapping[tuple[str, str], Mapping[str, Any]]) -> tuple[str, Schema | None]:
@@ -313,7 +326,8 @@ def _body(raw: Mapping[str, Any], given: Mapping[tuple[str, str], Mapping[str, A
 
 
 def _reply(raw: Mapping[str, Any]) -> Schema | None:
-    holders = [raw, *(_mapping(each) for name, each in _mapping(raw.get("content")).items() if "json" in name)]
+    content = _mapping(raw.get("content"))
+    holders = [raw, *(_mapping(content[name]) for kind in ("json", "*/*") for name in content if kind in name)]
     return next((Schema(each["schema"]) for each in holders if "schema" in each), None)
 
 
@@ -336,10 +350,25 @@ def _merged(raw: object, depth: int = 0) -> dict[str, Any]:
         parts += real
     merged: dict[str, Any] = {}
     for part in (*(_merged(each, depth + 1) for each in parts if depth < 6), own):
-        properties = {**_mapping(merged.get("properties")), **_mapping(part.get("properties"))}
-        required = [*_list(merged.get("required")), *_list(part.get("required"))]
-        merged |= {**part, "properties": properties, "required": required}
+        merged = _intersection(merged, part)
     return merged
+
+
+def _intersection(one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the keywords of a value that must fit both schemas."""
+    both = {**one, **other, "required": [*_list(one.get("required")), *_list(other.get("required"))]}
+    these, those = _mapping(one.get("properties")), _mapping(other.get("properties"))
+    shared = {name: {"allOf": [these[name], those[name]]} for name in these if name in those}
+    both["properties"] = {**these, **those, **shared}
+    for key in one.keys() & other.keys():
+        pair = one[key], other[key]
+        if key.startswith(("min", "max")) and all(type(each) in (int, float) for each in pair):
+            both[key] = max(pair) if key.startswith("min") else min(pair)
+        elif key == "enum":
+            both[key] = [each for each in _list(pair[0]) if each in _list(pair[1])]
+        elif key == "items":
+            both[key] = {"allOf": list(pair)}
+    return both
 
 
 def _choices(keywords: Mapping[str, Any]) -> list[Any]:

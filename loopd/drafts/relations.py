@@ -13,6 +13,7 @@ from loopd.drafts.source import literal, snake_case, subscripts
 MIN_DISTINCT = 3  # values of a number, before anything is believed of it
 MIN_SAMPLES = 4
 MAX_OPERANDS = 12
+MAX_LINES = 15  # of each kind, in one draft
 CENT = 0.011
 
 Scene = Mapping[str, Any]  # the variables of a draft, with their values in one sample
@@ -71,18 +72,20 @@ def relations(scenes: Sequence[Scene], reply: str, sent: str = "") -> list[str]:
                 is_whole = all(type(value) is int for value in (*formula.values, *target.values))
                 expected = formula.source if is_whole else f"pytest.approx({formula.source}, abs={CENT})"
                 lines.append(f"assert {target.source} == {expected}")
-    return lines + ([] if reply == "line" else list(_within_lines(scenes, reply)))
+    return lines[:MAX_LINES] + ([] if reply == "line" else _within_lines(scenes, reply))
 
 
-def first_state(scenes: Sequence[Scene], reply: str, sent: str) -> Iterator[str]:
+def first_state(scenes: Sequence[Scene], reply: str, sent: str) -> list[str]:
     """Write assertions about what was not sent and is always the same: a flag, a count of zero, or a status."""
+    lines = []
     for term in _terms(scenes, reply):
         if term.path and term.distinct == 1 and term.path[0] not in {*scenes[0][sent], *scenes[0]}:
             value, name = term.values[0], snake_case(term.path[-1])
             if isinstance(value, bool):
-                yield f"assert {term.source} is {value}"
+                lines.append(f"assert {term.source} is {value}")
             elif value == 0 or (name in ("status", "state") and str(value).isalpha() and len(str(value)) < 20):
-                yield f"assert {term.source} == {literal(value)}"
+                lines.append(f"assert {term.source} == {literal(value)}")
+    return lines[:MAX_LINES]
 
 
 def _terms(scenes: Sequence[Scene], root: str, path: tuple[str, ...] = ()) -> Iterator[Term]:
@@ -163,11 +166,12 @@ def _agree(these: Sequence[float], those: Sequence[float]) -> bool:
     return all(abs(one - other) < CENT for one, other in zip(these, those, strict=True))
 
 
-def _within_lines(scenes: Sequence[Scene], reply: str) -> Iterator[str]:
+def _within_lines(scenes: Sequence[Scene], reply: str) -> list[str]:
     replies = [scene[reply] for scene in scenes]
+    loops: list[str] = []
     for key in replies[0] if all(isinstance(each, dict) for each in replies) else ():
         if all(isinstance(each.get(key), list) for each in replies):
             lines = [{"line": line} for each in replies for line in each[key]]
-            if lines and (found := relations(lines, "line")):
-                yield f"for line in {reply}{subscripts([key])}:"
-                yield from (f"    {each}" for each in found)
+            if lines and len(loops) < MAX_LINES and (found := relations(lines, "line")):
+                loops += [f"for line in {reply}{subscripts([key])}:", *(f"    {each}" for each in found)]
+    return loops

@@ -30,10 +30,16 @@ class Resource:
     created_at: tuple[str, ...] = ()  # where the row is in the reply to a create
     found_by: str = ""  # if that reply has no row: the field by which the row is found in the list
     rows_at: tuple[str, ...] | None = None  # and the rows in a list; None if there is no list
+    is_single: bool = False  # its path gives the one row itself, at `created_at`
+    client: str = "api"  # the fixture that calls it
 
     @property
     def path(self) -> str:
         return next(iter(self.on_list.values())).path
+
+    @property
+    def model(self) -> str:
+        return next((each.model for each in self.on_list.values() if each.model), "")
 
     @property
     def listing(self) -> CallPlan:
@@ -80,7 +86,12 @@ class RowMaker(dict[str, Row]):
             self[name] = self.create(resource, self.variant)
         else:
             response = resource.listing.send(self.caller, self, {})
-            self[name] = _usable(next(iter(at(response.json, resource.rows_at or ()) or ()), None), resource, response)
+            rows = (
+                [at(response.json, resource.created_at)]
+                if resource.is_single
+                else at(response.json, resource.rows_at or ())
+            )
+            self[name] = _usable(next(iter(rows or ()), None), resource, response)
         return self[name]
 
     def create(self, resource: Resource, variant: int) -> Row:

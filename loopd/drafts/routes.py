@@ -1,28 +1,74 @@
-"""Find routes without a document: in a suite's traffic, in the source, in the service's log, and through links."""
+"""Find routes: in the framework's table and the document, in a suite's traffic, and through links."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from loopd.drafts.caller import FORM, NOT_SENT, Caller, parsed_json
-from loopd.drafts.findings import GUESSED
+from loopd.drafts.caller import FORM, NOT_SENT, Caller, nowhere, parsed_json
 from loopd.drafts.inputs import is_id_name, schema_of
-from loopd.drafts.openapi import METHODS, Operation, Parameter, Schema
-from loopd.drafts.source import snake_case
-from loopd.languages.routes import declared_routes, mounted_prefixes
+from loopd.drafts.openapi import GUESSED, METHODS, Api, Operation, Parameter, Schema, api_of
 from loopd.traffic.calls import Call, header
 from loopd.traffic.compare import leaves
 from loopd.traffic.slots import Routes, is_id
 
 MAX_PAGES = 60
-MAX_PREFIXES = 8
+NO_SUCH_ROUTE = "/no-such-route"
+_LINK = re.compile(r"(?:https?:/)?/\S*$")
+_ASSET = re.compile(r"\.(?:css|js|map|png|jpe?g|gif|svg|ico|webp|woff2?|pdf|zip)$")
+
+Query = Mapping[str, Any]
 
 
 def pattern(path: str) -> str:
     """Give what is the same in two spellings of one route."""
     return re.sub(r"\{[^{}/]*\}", "{}", path).rstrip("/")
+
+
+def from_tables(documents: Sequence[Mapping[str, Any]], url: str) -> Api | None:
+    """Join the tables that the service's probes gave. The source of the result names the frameworks."""
+    tables = [api for each in documents if (api := api_of(each, each["x-framework"]))]
+    mounted = urlsplit(url).path.rstrip("/")
+    operations: dict[tuple[str, str], Operation] = {}
+    for each in (each for table in tables for each in table.operations if each.path.startswith(f"{mounted}/")):
+        path = each.path.removeprefix(mounted)
+        operations.setdefault((each.method, pattern(path)), replace(each, path=path))
+    schemes = tuple(scheme for table in tables for scheme in table.schemes)
+    frameworks = " and ".join(dict.fromkeys(table.source for table in tables))
+    return Api(frameworks, tuple(operations.values()), schemes) if operations else None
+
+
+def joined(table: Api | None, document: Api | None) -> Api | None:
+    """Give the routes of both, each as the document describes it, with what only the table knows."""
+    if not (table and document):
+        return table or document
+    operations = {(each.method, pattern(each.path)): each for each in table.operations}
+    for each in document.operations:
+        key = (each.method, pattern(each.path))
+        own = operations.get(key, each)
+        body, media_type = (each.body, each.media_type) if each.body and not own.model else (own.body, own.media_type)
+        operations[key] = replace(
+            each, model=own.model, body=body or each.body, media_type=media_type or each.media_type
+        )
+    return Api(document.source, tuple(operations.values()), (*document.schemes, *table.schemes))
+
+
+def absent(document: Api, table: Api | None, caller: Caller) -> Iterator[Operation]:
+    """Give the document's routes that the table lacks, and that answer as a route which nobody wrote."""
+    lacking = [each for each in document.operations if not (table and table.match(each.method, each.path))]
+    # A table with few of them may be of a service that does its own routing, under one route of the framework's.
+    is_table_whole = table is not None and len(lacking) <= len(document.operations) / 2
+    for each in lacking:
+        if (is_table_whole or (each.method == "GET" and "{" not in each.path)) and caller.may_call(each):
+            bare, path = Operation(each.method, ""), nowhere(each)
+            if (reply := caller.send(bare, path)).status not in (404, 405):
+                continue
+            unknown = caller.send(bare, NO_SUCH_ROUTE)
+            is_alike = unknown.body.replace(NO_SUCH_ROUTE[1:].encode(), path[1:].encode()) == reply.body
+            if reply.status == 405 or is_alike or (is_table_whole and unknown is NOT_SENT):
+                yield each
 
 
 def from_traffic(calls: Sequence[Call], url: str) -> Iterator[Operation]:
@@ -46,45 +92,35 @@ def from_traffic(calls: Sequence[Call], url: str) -> Iterator[Operation]:
         yield Operation(method, template, parameters=tuple(asked), body=body, media_type=FORM if is_form else "")
 
 
-def from_source(texts: Mapping[str, str], caller: Caller) -> Iterator[Operation]:
-    """Give the routes that the source names, each file's under the prefix at which most of them answer."""
-    mounts = list(dict.fromkeys(each for text in texts.values() for each in mounted_prefixes(text)))[:MAX_PREFIXES]
-    prefixes = ["", *mounts, *(outer + inner for outer in mounts[:3] for inner in mounts if inner != outer)]
-    for file, text in texts.items():
-        routes = list(dict.fromkeys((each.method, each.path) for each in declared_routes(text)))
-        plain = [path for method, path in routes if method == "GET" and "{" not in path][:3]
-        stem = snake_case(file.rpartition("/")[2]).partition("_")[0].removesuffix("s")
-
-        def fit(prefix: str, plain: Sequence[str] = plain, stem: str = stem) -> tuple[int, bool]:
-            paths = [_joined(prefix, path) for path in plain]
-            return sum(caller.get(path).status not in (0, 404) for path in paths), bool(stem) and stem in prefix
-
-        prefix = max(prefixes, key=fit) if routes and mounts else ""
-        for method, path in routes:
-            whole = _numbered(_joined(prefix, path))
-            if not whole.startswith("/{") and (whole != "/" or method == "GET"):  # else its prefix is not known
-                yield Operation(method, whole)
-
-
 def from_links(caller: Caller, log: str, known: Iterable[str]) -> Iterator[Operation]:
-    """Follow the links to the service in its log and its replies, and give the routes that may answer with JSON."""
+    """Follow the links to the service in its log, its pages and its replies, and give the routes that answer."""
     port = urlsplit(caller.url).port
     printed = re.findall(rf"https?://[\w.\[\]:-]+:{port}(/[\w./-]*)", log)
     guessed = ("/", "/api/", "/api")
-    pending = list(dict.fromkeys(["/", *printed, *known, *guessed]))
-    for number, path in enumerate(pending):
-        if number >= MAX_PAGES or any(map(is_id, path.split("/"))):
-            continue
-        response = caller.get(path)
+    pending: dict[str, Query] = {path: {} for path in ("/", *printed, *known, *guessed)}
+    for number in range(MAX_PAGES):
+        if number == len(pending):
+            return
+        path, query = list(pending.items())[number]
+        response = caller.get(path, query)
         is_only_listed = response is NOT_SENT and path not in guessed
-        if (response.ok and response.json is not None) or response.status == 401 or is_only_listed:
-            yield Operation("GET", path)
-        in_json = [value for _, value in leaves(response.json) if isinstance(value, str) and "://" in value]
-        in_page = re.findall(r"""href=["'](/[\w/-]*)["']""", response.body[:100_000].decode(errors="replace"))
-        for link in (response.header("location"), *in_json[:50], *in_page[:20]):
-            found = unquote(caller.own_path(link) or "").partition("?")[0]
-            if found and "{" not in found and found not in pending:
-                pending.append(found)
+        is_data = response.ok and (response.json is not None or response.page.login_form is not None)
+        is_closed = caller.is_refusal(response) and path not in guessed  # a guard may stand before any path
+        if is_data or is_only_listed or is_closed or f"GET {path}" in caller.avoided:
+            asked = (Parameter(name, "query", True, Schema(schema_of([each]))) for name, each in query.items())
+            yield Operation("GET", path, parameters=tuple(asked))
+        actions = _own(caller, path, (form.action or path for form in response.page.forms))
+        yield from (Operation("POST", each.partition("?")[0], media_type=FORM) for each in actions if each)
+        in_json = [value for _, value in leaves(response.json) if isinstance(value, str) and _LINK.match(value)]
+        for link in _own(caller, path, [response.header("location"), *in_json[:50], *response.page.links]):
+            found, _, text = link.partition("?")
+            is_row = any(map(is_id, found.split("/")))  # rows are reached through their lists
+            if found and "{" not in (found := unquote(found)) and not is_row and not _ASSET.search(found):
+                pending.setdefault(found, _typed(text))
+
+
+def _own(caller: Caller, page: str, links: Iterable[str]) -> Iterator[str]:
+    return (caller.own_path(link, page) or "" for link in links if link)
 
 
 def by_convention(listing: Operation, rows: Sequence[Mapping[str, Any]]) -> Iterator[Operation]:
@@ -95,10 +131,6 @@ def by_convention(listing: Operation, rows: Sequence[Mapping[str, Any]]) -> Iter
     yield Operation("POST", listing.path, GUESSED, body=Schema(fields) if rows else None)
     for method in ("GET", "PUT", "PATCH", "DELETE"):
         yield Operation(method, item, GUESSED)
-
-
-def _joined(prefix: str, path: str) -> str:
-    return prefix if prefix and path == "/" else prefix + path
 
 
 def _numbered(path: str) -> str:

@@ -1,17 +1,17 @@
 """Draft routes that do not list, create or change rows, such as a report, a calculation, an action or a setting."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from loopd.drafts.call_plans import CallPlan, SentPlan, learn
-from loopd.drafts.caller import Answer, Caller, at
+from loopd.drafts.caller import FORM, Answer, Caller, Identity, at
 from loopd.drafts.findings import Findings
-from loopd.drafts.inputs import SHOWN, InputMaker, made, written
-from loopd.drafts.openapi import Operation
+from loopd.drafts.inputs import SHOWN, Input, InputMaker, made, written
+from loopd.drafts.openapi import GUESSED, Operation
 from loopd.drafts.relations import relations
-from loopd.drafts.resources import Resource, RowMaker, last_word
-from loopd.drafts.source import literal, names_in, snake_case
+from loopd.drafts.resources import Resource, RowMaker, last_word, singular
+from loopd.drafts.source import literal, names_in, renamed, snake_case, subscripts
 
 # Changing one of these fields of a setting or a profile cannot lock anyone out.
 _LABEL = re.compile(r"(?:(?:full|first|display)_)?name|title|description|bio|note|label|motto")
@@ -23,9 +23,9 @@ class CallDrafter:
     findings: Findings
     known: Mapping[str, Resource]
     maker: InputMaker
-    done: dict[str, list[CallPlan]] = field(
-        default_factory=dict
-    )  # the actions that worked on each path's thing, in order
+    new_user: Callable[[], Identity] | None = None
+    # The actions that worked on each path's thing, in order.
+    done: dict[str, list[CallPlan]] = field(default_factory=dict)
 
     def draft(self, start: CallPlan, things: RowMaker) -> None:
         """Draft a call by itself, or else after the actions that came before it, as a delivery follows an order."""
@@ -40,9 +40,29 @@ class CallDrafter:
             self.findings.add_obstacle(operation, f"It answers {learned}")
             return
         plan, tries = learned
-        if operation.method != "GET":
-            earlier.append(plan)
-        self._draft_call(plan, tries, steps)
+        if str(operation) in self.caller.ends_login:
+            self.draft_for_newcomer(start, things, "Calling it ends the login.")
+        elif operation.media_type == FORM and tries[0].response.page.forms:
+            self.findings.add_obstacle(operation, "It answers with a form, so it may not have taken what was sent.")
+        else:
+            earlier += [plan] if operation.method != "GET" else []
+            self._draft_call(plan, tries, steps)
+
+    def draft_for_newcomer(self, start: CallPlan, things: RowMaker, harm: str) -> None:
+        """Draft a call that may harm its caller's account, with an account that is made just for it."""
+        if not (new_user := self.new_user):
+            self.findings.add_obstacle(start.operation, harm)
+            return
+
+        def attempt(plan: CallPlan, variant: int) -> SentPlan:
+            sent = made(plan.fields, variant, things)
+            with self.caller.acting_as(new_user()):
+                return SentPlan(things, sent, plan.send(self.caller, things, sent))
+
+        if isinstance(learned := learn(start, self.maker, attempt, variants=1), Answer):
+            self.findings.add_obstacle(start.operation, f"It answers {learned}")
+        else:
+            self._draft_call(*learned, [], "newcomer")
 
     def draft_once(self, plan: CallPlan) -> None:
         """Draft a call with the fields that it has, and try no others."""
@@ -64,10 +84,12 @@ class CallDrafter:
 
         return learn(start, self.maker, attempt)
 
-    def _draft_call(self, plan: CallPlan, tries: Sequence[SentPlan], steps: Sequence[CallPlan]) -> None:
+    def _draft_call(
+        self, plan: CallPlan, tries: Sequence[SentPlan], steps: Sequence[CallPlan], client: str = "api"
+    ) -> None:
         operation, first = plan.operation, tries[0].response
         lines = [f"assert {step.call_source(written(step.fields, variant=0))}.status_code < 300" for step in steps]
-        lines += [f"sent = {written(plan.fields)}"] if plan.fields else []
+        lines += [f"sent = {written(plan.fields, variant=None if tries[1:] else 0)}"] if plan.fields else []
         call = plan.call_source("sent" if plan.fields else "{}")
         replies = [each.response.json for each in tries]
         words = [snake_case(each) for each in operation.path.split("/") if each and "{" not in each]
@@ -93,39 +115,49 @@ class CallDrafter:
         varies = "variant" in names_in("\n".join(lines))
         decorator = f'@pytest.mark.parametrize("variant", range({SHOWN}))' if varies else ""
         fault = f"{operation.method} types" if shape not in ("", "dict", "list") else "status"
-        self.findings.add_test(self._topic(plan), f"{name}_answers_as_before", lines, [operation], fault, decorator)
-
-    def draft_setting(self, operation: Operation) -> None:
-        """Draft a change to a single thing that is always there, and put it back afterwards."""
-        plan, before = CallPlan(operation), self.caller.get(operation.path).json
-        labels = (
-            [name for name, value in before.items() if isinstance(value, str) and _LABEL.fullmatch(snake_case(name))]
-            if isinstance(before, dict)
-            else []
+        self.findings.add_test(
+            self._topic(plan), f"{name}_answers_as_before", renamed(lines, "api", client), [operation], fault, decorator
         )
+
+    def draft_setting(self, operation: Operation, arguments: Mapping[str, Input], things: RowMaker) -> None:
+        """Draft a change to a single thing that is always there, and put it back afterwards."""
+        plan = CallPlan(operation, arguments)
+        reader = Operation("GET", operation.path, GUESSED)
+        whole = self.caller.send(reader, plan.path(things)).json
+        place = tuple(whole) if isinstance(whole, dict) and [type(each) for each in whole.values()] == [dict] else ()
+        plan, before = replace(plan, wrapper="".join(place)), at(whole, place)
+        described = operation.body.properties if operation.body and not place else {}
+        labels = [
+            name
+            for name, value in (before.items() if isinstance(before, dict) else ())
+            if isinstance(value, str | None)
+            and _LABEL.fullmatch(snake_case(name))
+            and (name in described or not described)
+        ]
         if not labels:
             self.findings.add_obstacle(operation, "It would change something that the draft did not create.")
             return
         name, is_whole = labels[0], operation.method == "PUT"
         rest = before if is_whole else {}
-        response = plan.send(self.caller, {}, {**rest, name: "Changed"})
-        after = self.caller.get(operation.path).json
+        response = plan.send(self.caller, things, {**rest, name: "Changed"})
+        after = at(self.caller.send(reader, plan.path(things)).json, place)
         if response.ok:
-            plan.send(self.caller, {}, {**rest, name: before[name]})
+            plan.send(self.caller, things, {**rest, name: before[name]})
         if not response.ok or at(after, [name]) != "Changed":
             self.findings.add_obstacle(operation, f"Changing {name} answers {response}")
             return
-        key, method = literal(name), operation.method.lower()
+        key, read = literal(name), f"expect(api.get(path), 200){subscripts(place)}"
         lines = [
             f"path = {plan.path_source()}",
-            "before = expect(api.get(path), 200)",
-            f"loopd_cleanup(api.{method}, path, json={'before' if is_whole else f'{{{key}: before[{key}]}}'})",
+            f"before = {read}",
+            f"loopd_cleanup(lambda: {plan.call_source('before' if is_whole else f'{{{key}: before[{key}]}}', 'path')})",
             f'change = {{{"**before, " if is_whole else ""}{key}: unique("Birch")}}',
-            f"assert api.{method}(path, json=change).status_code == {response.status}",
-            f"assert expect(api.get(path), 200)[{key}] == change[{key}]",
+            f"expect_status({plan.call_source('change', 'path')}, {response.status})",
+            f"assert {read}[{key}] == change[{key}]",
         ]
-        title = f"a_{method}_changes_the_{last_word(operation.path) or 'root'}"
-        self.findings.add_test("routes", title, lines, [operation], "writes")
+        word = last_word(operation.path) or "root"
+        title = f"a_{operation.method.lower()}_changes_the_{singular(word) if arguments else word}"
+        self.findings.add_test(self._topic(plan), title, lines, [operation], "writes")
 
     def _topic(self, plan: CallPlan) -> str:
         owners = [name for each in plan.arguments.values() for name in names_in(each.source) if name in self.known]

@@ -3,8 +3,10 @@
 import builtins
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from textwrap import indent
 from urllib.parse import quote
@@ -14,15 +16,17 @@ from loopd.languages.sites import words_in
 
 WIDTH = 88
 _LIVE_ONLY = 'pytest.mark.skipif("TARGET_URL" not in os.environ, reason="needs the live service")'
+HELPERS_FILE = "draft_helpers.py"
 MARK = "Drafted by `loopd draft`"
 STRING = re.compile(r'""".*?"""|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _TOKEN = re.compile(rf"{STRING.pattern}|#.*?$|\.?\w+|\S", re.DOTALL | re.MULTILINE)
-_MODULES = ("base64", "copy", "json", "operator", "os", "re", "urllib.parse", "uuid")
+_MODULES = ("base64", "html.parser", "json", "operator", "os", "re", "subprocess", "sys", "urllib.parse", "uuid")
 # The names that drafts use for themselves, and pytest's own fixtures.
 _TAKEN = """
     after api at before body cache capsys change client contains created expect field found header keeps line link login
     loopd_cleanup loopd_http monkeypatch other page parameter params password path pytest read reply request row rows
-    descending each end pair start token wanted cookies sign_up log_in assert_shape
+    descending each end pair start token wanted cookies sign_up log_in assert_shape admin me newcomer visitor basic
+    expect_status headers_in hidden_fields own_account run_login_command send_login session_headers
     sent shape size stranger tmpdir total unique urllib username value values variant
 """
 
@@ -31,10 +35,16 @@ HELPERS = {
 def unique(word):
     """Make a value that no earlier run has left behind."""
     return word + uuid.uuid4().hex[:8]''',
+    "ANY_PASSWORD": 'ANY_PASSWORD = unique("Any-1-")',
+    "NEW_PASSWORD": 'NEW_PASSWORD = unique("New-2-")',
+    "expect_status": """\
+def expect_status(reply, status):
+    got = reply.status_code
+    assert got == status, f"{got}, not {status}: {reply.text}\"""",
     "expect": '''\
 def expect(reply, status):
     """Check the status, and give the JSON."""
-    assert reply.status_code == status, reply.text
+    expect_status(reply, status)
     return reply.json()''',
     "assert_shape": '''\
 def assert_shape(value, shape, at="reply"):
@@ -58,6 +68,47 @@ def assert_shape(value, shape, at="reply"):
     "contains": """\
 def contains(text, part):
     return part.lower() in text.lower()""",
+    "ACCOUNT": "ACCOUNT = []",
+    "own_account": '''\
+def own_account(client):
+    """Sign up once for all the tests."""
+    ACCOUNT[:] = ACCOUNT or sign_up(client)
+    return ACCOUNT''',
+    "basic": """\
+def basic(username, password):
+    pair = base64.b64encode(f"{username}:{password}".encode()).decode()
+    return {"Authorization": "Basic " + pair}""",
+    "hidden_fields": '''\
+def hidden_fields(page):
+    """Give the hidden inputs of a page, such as a CSRF token."""
+    tags, parser = [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda _, attributes: tags.append(dict(attributes))
+    parser.feed(page.text.replace("<![", "<!"))
+    hidden = [tag for tag in tags if tag.get("type") == "hidden" and "name" in tag]
+    return {tag["name"]: tag.get("value") or "" for tag in hidden}''',
+    "session_headers": '''\
+def session_headers(*replies):
+    """Send back the cookies that were set, and a CSRF cookie as a header too."""
+    cookies, headers = {}, {"Referer": replies[0].url}
+    for reply in replies:
+        for line in reply.headers.get_all("Set-Cookie", []):
+            name, _, value = line.split(";")[0].partition("=")
+            cookies[name] = f"{name}={value}"
+            if re.search("(?i)[cx]srf", name):
+                for header in ("X-CSRFToken", "X-CSRF-Token", "X-XSRF-Token"):
+                    headers[header] = urllib.parse.unquote(value)
+    return {**headers, "Cookie": "; ".join(cookies.values())}''',
+    "headers_in": '''\
+def headers_in(text):
+    """Read a JSON object, or one header from each line."""
+    if text.lstrip().startswith("{"):
+        return json.loads(text)
+    pairs = (line.split(":", 1) for line in text.strip().split("\\n"))
+    return {name.strip(): value.strip() for name, value in pairs}''',
+    "run_login_command": """\
+def run_login_command():
+    command = os.environ["LOOPD_LOGIN_COMMAND"]
+    return headers_in(subprocess.check_output(command, shell=True, text=True))""",
 }
 
 
@@ -116,10 +167,15 @@ def is_free_name(name: str) -> bool:
     return name.isidentifier() and not is_pythons and name not in _TAKEN.split() and not name.startswith("test")
 
 
-def names_in(source: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def names_in(source: str) -> tuple[str, ...]:
     """List the names that code uses, with those inside its f-strings."""
     inside = re.findall(r"\{(\w+)\[", " ".join(re.findall(rf"\bf(?:{STRING.pattern})", source)))
-    return list(dict.fromkeys([*inside, *(token for token in _TOKEN.findall(source) if token.isidentifier())]))
+    return tuple(dict.fromkeys([*inside, *(token for token in _TOKEN.findall(source) if token.isidentifier())]))
+
+
+def renamed(lines: Iterable[str], old: str, new: str) -> list[str]:
+    return [_TOKEN.sub(lambda token: new if token[0] == old else token[0], line) for line in lines]
 
 
 def function(name: str, arguments: Iterable[str], lines: Iterable[str], decorator: str = "") -> str:
@@ -127,8 +183,8 @@ def function(name: str, arguments: Iterable[str], lines: Iterable[str], decorato
     return f"{decorator}\ndef {name}({', '.join(dict.fromkeys(arguments))}):\n{body}".lstrip()
 
 
-def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
-    """Write a file that stands alone: the drafts, and just the definitions that they need."""
+def render(drafts: Sequence[Draft], definitions: Mapping[str, str], shared: Collection[str] = ()) -> str:
+    """Write a file of drafts, with the definitions that they need. It stands alone, unless some are `shared`."""
     known = {**HELPERS, **definitions}
     needs = [_requirements(draft, known) for draft in drafts]
     tests = [draft.source for draft in drafts]
@@ -138,21 +194,67 @@ def render(drafts: Sequence[Draft], definitions: Mapping[str, str]) -> str:
     else:
         tests = [f"@{_marker(need)}\n{test}" if need else test for need, test in zip(needs, tests, strict=True)]
     used = _used("\n".join(tests), known)
-    blocks = [source for name, source in known.items() if name in used]
-    # A constant goes to the top, unless it names a helper, which has to be defined first.
-    constants = [*marks, *(block for block in blocks if re.match(r"\w+ = ", block) and not _used(block, HELPERS))]
-    code = "\n\n\n".join([*(block for block in blocks if block not in constants), *tests])
-    code = "\n\n".join(constants) + "\n\n\n" + code
+    code = _code({name for name in used if name not in shared}, known, marks, tests)
     if "api" not in known:
-        code = _TOKEN.sub(lambda token: "loopd_http" if token[0] == "api" else token[0], code)
-    names = names_in(code)
-    imports = [f"import {module}" for module in _MODULES if module.partition(".")[0] in names and f"{module}." in code]
+        (code,) = renamed([code], "api", "loopd_http")
     about = f"{MARK} from what the service answered. It is yours to edit."
     if any(DISPOSABLE in need for need in needs):
         about += f"\n\nTests that write need {DISPOSABLE}, which loopd sets for a disposable target.\n"
-    head = [f'"""{about}"""', "\n".join(imports), "import pytest" if "pytest" in names else ""]
-    lines = "\n\n".join([*filter(None, head), code]).split("\n")
-    return "\n".join(piece for line in lines for piece in _wrapped(line)) + "\n"
+    head, direct = f'"""{about}"""', set(names_in(code))
+    # pytest finds a fixture only if the file has it, even one that only other fixtures use.
+    if imported := sorted(n for n in used if n in shared and (n in direct or known[n].startswith("@pytest.fixture"))):
+        head += "\n\n# ruff: noqa: F401, F811 (fixtures are imported)"
+        path = "sys.path.insert(0, os.path.dirname(__file__))"  # pytest's import modes differ
+        names = f"({', '.join(imported)})" if len(", ".join(imported)) > WIDTH - 26 else ", ".join(imported)
+        code = f"{path}\nfrom {HELPERS_FILE.removesuffix('.py')} import {names}\n\n{code}"
+    return _file(head, code)
+
+
+def render_files(
+    topics: Mapping[str, Sequence[Draft]], definitions: Mapping[str, str], helpers: str | None = None
+) -> dict[str, str]:
+    """Write a file for each topic, and one for what they share. `helpers` is that file's text, if it exists already."""
+    known, files = {**HELPERS, **definitions}, {}
+    uses = Counter(name for each in topics.values() for name in _used("\n".join(d.source for d in each), known))
+    if helpers is None:
+        shared = {name for name, number in uses.items() if number > 1}
+        if shared:
+            head = '"""What the drafted invariants share. It is yours to edit."""'
+            files[HELPERS_FILE] = _file(head, _code(shared, known))
+    else:
+        theirs = _statements(helpers)
+        same = {name for name in uses if _statements(known[name]) <= theirs}
+        shared = {name for name in same if _used(known[name], known) <= same}
+    return files | {f"test_{topic}.py": render(each, definitions, shared) for topic, each in topics.items()}
+
+
+def module(names: str, definitions: Mapping[str, str]) -> str:
+    """Write a module that defines these names."""
+    known = {**HELPERS, **definitions}
+    return _file("", _code(_used(names, known), known))
+
+
+def _code(
+    names: Collection[str], known: Mapping[str, str], marks: Sequence[str] = (), tests: Sequence[str] = ()
+) -> str:
+    blocks = [source for name, source in known.items() if name in names]
+    # A constant goes to the top, unless it names a helper, which has to be defined first.
+    early = [each for each in blocks if re.match(r"\w+ = ", each) and not _used(each.partition("=")[2], HELPERS)]
+    late = [block for block in blocks if block not in early]
+    return "\n\n\n".join(filter(None, ["\n\n".join([*marks, *early]), *late, *tests]))
+
+
+def _file(head: str, code: str) -> str:
+    names = names_in(code)
+    imports = [f"import {each}" for each in _MODULES if each.partition(".")[0] in names and f"{each}." in code]
+    parts = [head, "\n".join(imports), "import pytest" if "pytest" in names else "", code]
+    return "\n".join(piece for line in "\n\n".join(filter(None, parts)).split("\n") for piece in _wrapped(line)) + "\n"
+
+
+def _statements(source: str) -> set[tuple[str, ...]]:
+    """Give the tokens of each statement at the top of a module, less those that a formatter adds."""
+    statements = (_TOKEN.findall(each) for each in re.split(r"\n(?=[@\w])", source))
+    return {tuple(token for token in each if token not in "(),") for each in statements}
 
 
 def _used(source: str, known: Mapping[str, str]) -> set[str]:
@@ -168,7 +270,7 @@ def _used(source: str, known: Mapping[str, str]) -> set[str]:
 def _requirements(draft: Draft, known: Mapping[str, str]) -> tuple[str, ...]:
     """Name the variables that a test needs. Whether it writes is read off its code, so that none can be missed."""
     used = _used(draft.source, known)
-    code = "\n".join([draft.source, *(known[name] for name in sorted(used - {"log_in"}))])
+    code = "\n".join([draft.source, *(known[name] for name in sorted(used - {"send_login"}))])
     writes = {".post", ".put", ".patch", ".delete", ".request"}.intersection(_TOKEN.findall(code))
     variables = re.findall(r'os\.environ\["(\w+)"\]', code)
     return tuple(dict.fromkeys([*([DISPOSABLE] if writes and not draft.is_vouched_for else []), *variables]))

@@ -16,7 +16,6 @@ _DECLARED = (
     re.compile(rf"(?:(?i:path|url)\w*\s*[!=]==?|\bcase)\s*(?=.{{1,3}}/){_PATH}{_VERBS_AFTER}"),
     re.compile(r"""\b(?:re_)?path\(\s*r?["']\^?(?P<path>[^"'\s]*?)\$?["']\s*,(?!\s*include)(?P<verbs>)"""),
 )
-_MOUNT = re.compile(r"""(?:\.use\(|\.Group\(|prefix\s*[=:]|\bpath\((?=.*include))\s*["'`]/?([\w/.-]+?)/?["'`]""")
 _PARAMETER = re.compile(r":(\w+)|<(?:\w+:)?(\w+)>|\{(\w+)[^}]*\}|\(.*\)")
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)
 
@@ -34,11 +33,6 @@ def declared_routes(text: str) -> Iterator[Route]:
         if re.fullmatch(r"[\w/{}.-]*", path):
             verbs = re.findall(rf"(?i)(?:^|[.\"'])({_VERB})\b", found["verbs"]) or ["GET"]
             yield from (Route(verb.upper(), path, found.groupdict().get("owner") or "") for verb in verbs)
-
-
-def mounted_prefixes(text: str) -> list[str]:
-    """List the prefixes under which the text mounts routers."""
-    return [f"/{each}" for each in _MOUNT.findall(text)]
 
 
 def _segment(text: str) -> str:

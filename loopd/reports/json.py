@@ -130,7 +130,9 @@ def _drafts(drafts: values.DraftReport) -> dict[str, Any]:
     return {
         "command": "draft",
         "document": drafts.document or None,
+        "framework": drafts.framework or None,
         "login": drafts.login or None,
+        "login_problem": drafts.login_problem or None,
         "writes": drafts.may_write,
         "files": [{"file": file, "invariants": names} for file, names in drafts.files.items()],
         "already_there": drafts.already_there,

@@ -252,10 +252,14 @@ def _strength(report: values.StrengthReport) -> Iterator[Line]:
 
 def _drafts(report: values.DraftReport) -> Iterator[Line]:
     yield f"Read the OpenAPI document {report.document}." if report.document else "Found no OpenAPI document.", ""
+    if report.framework:
+        yield f"Read the routes from {report.framework}.", ""
     if report.login:
         yield f"Logged in by {report.login}.", ""
+    if report.login_problem:
+        yield f"{'' if report.login else 'Not logged in. '}{report.login_problem}", "yellow"
     for file, names in report.files.items():
-        yield f"Wrote {file}: {count(len(names), 'invariant')}", "green"
+        yield f"Wrote {file}: {count(len(names), 'invariant') if names else 'what they share'}", "green"
     yield from _section("The service already gets this wrong:", report.problems)
     yield from _section("Not covered:", [row for row in report.uncovered.items() if row[0] not in report.uncalled])
     yield from _section("Dropped:", list(report.dropped.items()))
@@ -269,6 +273,8 @@ def _drafts(report: values.DraftReport) -> Iterator[Line]:
 
 def _drafts_conclusion(report: values.DraftReport) -> str:
     routes = f"{len(report.covered)} of {count(len({*report.covered, *report.uncovered}), 'route')}"
+    if not report.framework:
+        routes += " found. The total is unknown, since no framework gave its table of routes"
     if total := sum(map(len, report.files.values())):
         proof = "Each held in two passes, and failed on spoiled replies."
         then = "Read them, commit them, and run `loopd check`."
@@ -277,7 +283,7 @@ def _drafts_conclusion(report: values.DraftReport) -> str:
         return f"Nothing new: the suite has all {count(report.already_there, 'draft')} already."
     if report.uncovered:
         return "Nothing could be drafted."
-    return "Found no routes. Give --route, or add an OpenAPI document or a test that calls the service."
+    return "Found no routes, and the total is unknown. Give --route, or add an OpenAPI document or a live test."
 
 
 def _sentence(report: values.SentenceReport) -> Iterator[Line]:

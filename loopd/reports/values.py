@@ -96,6 +96,8 @@ class DraftReport(NamedTuple):
     covered: Sequence[str]
     uncovered: Mapping[str, str]  # each route, with the reason
     uncalled: Collection[str]  # the uncovered routes that only a disposable target would allow
+    framework: str = ""  # whose table of routes was read; without one, the number of routes is unknown
+    login_problem: str = ""
 
 
 class SentenceReport(NamedTuple):

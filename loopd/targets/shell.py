@@ -37,7 +37,9 @@ def child_environment(settings: Settings, withheld: Collection[str]) -> dict[str
 
 def _for_drafts(settings: Settings) -> dict[str, str]:
     """Give what drafted invariants read, so that their files hold no credential and no leave to write."""
-    variables = {name: settings.variable(name) for name in ("LOOPD_USERNAME", "LOOPD_PASSWORD", "LOOPD_TOKEN")}
+    names = [f"LOOPD_{who}{what}" for who in ("", "ADMIN_") for what in ("USERNAME", "PASSWORD", "TOKEN")]
+    variables = {name: settings.variable(name) for name in names}
+    variables["LOOPD_LOGIN_COMMAND"] = settings.config.target.login_command
     variables[DISPOSABLE] = "1" if settings.takes_writes else None
     if headers := settings.config.target.headers:
         with suppress(UserError):  # making the target reports it

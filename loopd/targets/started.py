@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from loopd.targets.target import Code, Live
 from loopd.text import last_lines, no_break_warning
 
 if TYPE_CHECKING:
+    from loopd.trace.route_tables import RouteTables
     from loopd.trace.tracer import Tracer
 
 
@@ -37,6 +38,7 @@ class Started(IsolatedTarget):
             address.release()
             with_port = environment.with_variables(PORT=port, PYTHONUNBUFFERED="1")
             tracer = stack.enter_context(self._tracer(environment)) if code.traced else None
+            tables = stack.enter_context(self._route_tables()) if code.lists_routes else None
             database = self.isolation.database_use(code, environment)
             with uninterrupted():
                 note = {
@@ -47,7 +49,7 @@ class Started(IsolatedTarget):
                     "sandboxed": environment.limits is not None,
                 }
                 self.ledger.put("service", note)
-                service = self._start(with_port, tracer)
+                service = self._start(with_port, tracer, tables)
                 running = stack.enter_context(ExitStack())
                 running.callback(self._stop, service, with_port)
                 self.ledger.put("service", {**note, **orphans.identity(service.pid)})
@@ -77,6 +79,7 @@ class Started(IsolatedTarget):
                 death=lambda: self._death(service, address),
                 flush_log=service.flush,
                 tracer=tracer,
+                route_tables=tables.read if tables else list,
                 stop=stop,
             )
             if database:
@@ -91,14 +94,21 @@ class Started(IsolatedTarget):
 
         return Tracer(self.repo.root, environment.tree)
 
-    def _start(self, environment: Environment, tracer: "Tracer | None") -> Service:
+    def _route_tables(self) -> AbstractContextManager["RouteTables"]:
+        from loopd.trace.route_tables import listening  # noqa: PLC0415
+
+        return listening()
+
+    def _start(self, environment: Environment, tracer: "Tracer | None", tables: "RouteTables | None") -> Service:
+        if tables:  # naming the user's tree loads the probe for Python, even in that tree
+            environment = replace(environment, users_tree=self.repo.root).also_writing(tables.folder)
         command, variables = environment.invocation(self.config.start or "", environment.variables)
         variables[orphans.RUN_TAG] = self.shell.run_id
         if environment.tree == self.repo.root:
             variables["PYTHONDONTWRITEBYTECODE"] = "1"
         if tracer:
             variables, environment = tracer.env(variables), environment.also_writing(tracer.folder)
-        return Service(command, environment.folder, variables, environment.limits)
+        return Service(command, environment.folder, tables.env(variables) if tables else variables, environment.limits)
 
     def _stop(self, service: Service, environment: Environment) -> None:
         with uninterrupted():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from loopd.results import LogLines
 from loopd.targets.environment import Environment
@@ -20,6 +20,7 @@ class Code:
     overlay: Mapping[str, bytes] = field(default_factory=dict)
     traced: bool = False
     passing: frozenset[str] = frozenset()  # a traced pass records only the lines of these, since values cost more
+    lists_routes: bool = False  # True lets `Live.route_tables` ask the service's framework
     recorded: bool = True  # False keeps the recording proxy out of the pass
     logged: bool = False  # True gives the invariants that pass the service's log too
     reads_history: bool = True  # False withholds git's objects, in which hidden invariants can be found
@@ -38,6 +39,7 @@ class Live:
     death: Callable[[], str | None] = lambda: None
     flush_log: Callable[[], None] = lambda: None
     tracer: "Tracer | None" = None
+    route_tables: Callable[[], list[dict[str, Any]]] = list  # as OpenAPI documents; call it once, after `wait`
     stop: Callable[[], None] = lambda: None  # ends a started service early, and leaves its environment
     # Raises if the service has not used the pass's database. It is told whether the whole suite ran and passed.
     insist_on_database: Callable[[bool], None] = lambda _: None

@@ -95,7 +95,7 @@ def test_only_the_ready_path_the_suites_requests_and_given_routes_are_sent(proje
     assert sent == {"GET /health", "GET /quote?n=2", "GET /quote?n=42", "GET /report", "POST /quote"}
     assert set(report["covered"]) == {"GET /health", "GET /quote", "GET /report", "POST /quote"}
     listed = {each["route"] for each in report["uncovered"] if "not called" in each["reason"]}
-    assert listed == {"GET /cron/charge-subscriptions", "GET /linked", "GET /leave", "GET /halt"}
+    assert listed == {"GET /linked"}
     assert not any(word in project.read("invariants/test_routes.py") for word in ("cron", "42"))
 
 
@@ -113,7 +113,8 @@ def test_plain_init_and_draft_leave_a_database_in_home_alone(project):
 
 def test_a_route_that_ends_the_service_or_the_login_is_left_out(project):
     add_app(project, {"LOGIN": "1"}, disposable=True)
-    report = project.loopd("draft", "--json", env={"LOOPD_TOKEN": "given-token"}).json
+    given = [part for path in ("/halt", "/leave", "/quote", "/report") for part in ("--route", path)]
+    report = project.loopd("draft", *given, "--json", env={"LOOPD_TOKEN": "given-token"}).json
     reasons = {each["route"]: each["reason"] for each in report["uncovered"]}
     assert "stopped answering" in reasons["GET /halt"] and "ends the login" in reasons["GET /leave"]
     assert {"GET /quote", "GET /report"} <= set(report["covered"])

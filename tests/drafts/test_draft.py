@@ -23,7 +23,9 @@ def test_drafts_are_written_once_and_write_only_to_the_projects_own_target(proje
     add_store(project)
     report = project.loopd("draft", "--json").json
     files = sorted(each["file"] for each in report["files"])
-    assert files == [f"invariants/test_{name}.py" for name in ("login", "orders", "products", "routes")]
+    assert files[0] == "invariants/draft_helpers.py"
+    assert files[1:] == [f"invariants/test_{name}.py" for name in ("login", "orders", "products", "routes")]
+    assert "".join(map(project.read, files)).count("def log_in(") == 1
     assert (report["dropped"], [each["route"] for each in report["uncovered"]]) == ([], [])
     assert project.git("status", "--porcelain", "-uall").splitlines() == [f"?? {file}" for file in files]
     assert "Nothing new" in project.loopd("draft").stdout

@@ -15,7 +15,7 @@ from loopd.drafts.caller import Caller
 from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import NOT_DISPOSABLE, Explorer
 from loopd.drafts.maps import FieldNames
-from loopd.drafts.openapi import Operation, served_api
+from loopd.drafts.openapi import Operation, api_of
 from loopd.drafts.relations import relations
 from loopd.drafts.source import render
 from loopd.probes.suite._loopd_suite.client import Client
@@ -36,7 +36,7 @@ def serving(store):
 
 def explored(store, may_write=True, variables=None, headers=None, others=None, given=()):
     with serving(store) as url:
-        api = None if others else served_api(url, {})
+        api = None if others else api_of(store.document(), "/openapi.json")
         consent = None if may_write else Consent([given_route(each) for each in given], api.operations)
         caller = Caller(url, headers or {}, consent, math.inf, FieldNames([inspect.getsource(Store)]))
         return Explorer(caller, api, others(caller) if others else [], Redactor()).explore(variables or {})
@@ -143,7 +143,7 @@ def test_given_credentials_are_used_but_not_written_and_nothing_is_changed(login
 def test_a_password_is_posted_only_to_a_route_that_was_given():
     found = explored(store := Store("bearer"), False, {"LOOPD_USERNAME": "ada", "LOOPD_PASSWORD": "given-Secret-1"})
     assert {each.split()[0] for each in store.requests} == {"GET"}
-    assert '--route "POST /login"' in found.obstacles["GET /products"]
+    assert '--route "POST /login"' in found.login_problem
 
 
 def test_a_row_is_found_in_the_list_if_creating_it_answers_nothing():
@@ -154,7 +154,7 @@ def test_a_row_is_found_in_the_list_if_creating_it_answers_nothing():
 
 def test_an_open_route_and_a_missing_login_are_reported():
     assert "GET /products" in dict(explored(Store("key", fault="open"), False).problems)
-    assert "LOOPD_TOKEN" in explored(Store("key"), False).obstacles["GET /products"]
+    assert "LOOPD_TOKEN" in explored(Store("key"), False).login_problem
 
 
 def test_a_filter_by_part_of_a_text_is_drafted():
@@ -176,12 +176,11 @@ def test_foreign_text_stays_text():
     assert failing(found, Store(odd_field=odd)) == set()
 
 
-def test_with_no_document_the_source_and_a_suites_traffic_give_the_routes():
-    source = {"app.js": "app.use('/products', router)", "products.js": "router.get('/', all)\nrouter.get('/:id', one)"}
+def test_with_no_document_a_suites_traffic_gives_the_routes():
     request = HttpRequest("POST", "/products", body=b'{"name": "bell", "price": 3, "api_key": "k3y-0f-th3-su1te"}')
 
     def others(caller):
-        return [*routes.from_traffic([Call(request, HttpReply(201))], caller.url), *routes.from_source(source, caller)]
+        return [*routes.from_traffic([Call(request, HttpReply(201))], caller.url), Operation("GET", "/products")]
 
     found = explored(Store(), others=others)
     assert failing(found, Store()) == set()

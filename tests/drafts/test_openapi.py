@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from loopd.drafts.openapi import SecurityScheme, find_api, parse_api, stored_api
+from loopd.drafts.openapi import SecurityScheme, api_of, parse_api, served_api, stored_api
 
 VERSION_3 = """
 openapi: 3.1.0
@@ -131,9 +131,24 @@ def test_a_reference_never_leaves_the_repo_or_the_service(tmp_path):
         {"/api-docs/swagger-ui-init.js": f'var options = {{"swaggerDoc": {json.dumps(VERSION_2)}, "x": 1}};'},
     ],
 )
-def test_the_document_is_found_at_the_service(pages, tmp_path):
-    with serving(pages) as (url, _):
-        assert len(find_api(url, {}, tmp_path, []).operations) == 3
+def test_the_document_is_found_at_the_service(pages):
+    assert len(served_api(lambda path: pages.get(path, "").encode(), "", follows_pages=True).operations) == 3
+
+
+def test_yaml_is_read_as_version_1_2():
+    enum = "[on, off, NO, 12:30, =, <, 2024-01-02]"
+    text = f"openapi: 3.0.0\npaths: {{/a: {{get: {{parameters: [{{name: x, in: query, schema: {{enum: {enum}}}}}]}}}}}}"
+    (operation,) = parse_api(text.encode(), "openapi.yaml").operations
+    assert operation.parameters[0].schema.enum == ("on", "off", "NO", "12:30", "=", "<", "2024-01-02")
+
+
+def test_a_path_has_its_own_server_any_type_may_be_json_and_the_parts_of_all_of_intersect():
+    parts = [{"properties": {"n": {"type": "integer", "maximum": 5}}}, {"properties": {"n": {"maximum": 9}}}]
+    get = {"responses": {"200": {"content": {"*/*": {"schema": {"allOf": parts}}}}}}
+    paths = {"/a": {"servers": [{"url": "/v2"}], "get": get}, "/b": {"get": {}}}
+    own, plain = api_of({"openapi": "3.0.0", "servers": [{"url": "/v1"}], "paths": paths}, "").operations
+    number = own.reply_schema(200).properties["n"]
+    assert (own.path, plain.path, number.types, number.number("maximum")) == ("/v2/a", "/v1/b", {"integer"}, 5)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from loopd.languages.routes import declared_routes, mounted_prefixes
+from loopd.languages.routes import declared_routes
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,3 @@ from loopd.languages.routes import declared_routes, mounted_prefixes
 )
 def test_declared_routes(text, routes):
     assert [" ".join(each) for each in declared_routes(text)] == routes
-
-
-def test_mounted_prefixes():
-    assert mounted_prefixes("app.use('/api/', router)\nAPIRouter(prefix='/v1')") == ["/api", "/v1"]

@@ -83,6 +83,8 @@ def start() -> None:
             __import__("_loopd_lines").start(os.environ["LOOPD_TRACE"], (worktree, tree))
         except Exception:
             pass  # the service runs untraced, and loopd says so
+    if os.environ.get("LOOPD_ROUTES"):
+        __import__("_loopd_routes").start(os.environ["LOOPD_ROUTES"])
 
 
 def run_shadowed() -> None:
