@@ -6,7 +6,8 @@ from typing import Any, Literal
 from loopd import hidden
 from loopd.daemon.attempts import patched_files
 from loopd.daemon.triggers import WHOLE_SUITE
-from loopd.reports import view, words
+from loopd.reports import words
+from loopd.reports.next_steps import Steps
 from loopd.results import START
 from loopd.state.record import Record, timestamp
 from loopd.text import one_line
@@ -79,7 +80,7 @@ def advance(
     return kind, {"failing": failing, "troubled": sorted(unjudged)}
 
 
-def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, Any]:
+def as_json(kind: Kind, record: Record, project: str, tier: str, steps: Steps) -> dict[str, Any]:
     start, end = record.start, record.end
     bad = [finding for finding in end.findings if finding.verdict not in ("passed", "skipped")]
     kept = [patch for patch in record.patches if patch.settled.status != "reverted"]
@@ -97,7 +98,7 @@ def as_json(kind: Kind, record: Record, project: str, tier: str) -> dict[str, An
         "summary": one_line(end.message) or words.totals(record),
         "proposal": end.branch
         or next((each.branch for each in record.earlier_proposals if each.state == "waiting"), None),
-        "next": [step._asdict() for step in view.of_run(record).next],
+        "next": [step._asdict() for step in steps],
         "invariants": [
             {"id": each.id, "verdict": each.verdict, "message": one_line(hidden.for_loop_md(each).message)}
             for each in bad[:MOST_LISTED]
@@ -122,7 +123,8 @@ def as_slack(notice: dict[str, Any]) -> dict[str, Any]:
     lines = [
         f"{notice['project']} {HEADLINES[notice['event']]} ({notice['outcome']}: {notice['summary']})",
         *details[:MOST_LINES_IN_SLACK],
-        *(steps or [f"loopd show {notice['run_id']}"]),
+        f"loopd show {notice['run_id']}",
+        *steps[:MOST_LINES_IN_SLACK],
     ]
     text = "\n".join(one_line(line, 500) for line in lines)
     # Mentions and labelled links need angle brackets. The flags turn off the rest of Slack's markup.

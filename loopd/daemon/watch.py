@@ -24,6 +24,7 @@ from loopd.repo.git import Repo
 from loopd.reports import log
 from loopd.results import Selection
 from loopd.run.request import Request
+from loopd.run.status import status_of
 from loopd.state.events import Event
 from loopd.state.record import Record
 
@@ -207,7 +208,9 @@ class Daemon:
         kind, state = notices.advance(configuration.recall("notices"), record, trigger.tier, given_up)
         configuration.remember("notices", state)
         if kind and configuration.webhook:
-            body = notices.as_json(kind, record, configuration.redactor.text(settings.project.name), trigger.tier)
+            steps = status_of(self.repo, settings).next if kind in ("proposed", "gave_up") else ()
+            project = configuration.redactor.text(settings.project.name)
+            body = notices.as_json(kind, record, project, trigger.tier, steps)
             slack = self.config.watch.webhook_format == "slack"
             self.webhook.send(configuration.webhook, notices.as_slack(body) if slack else body)
         if kind == "gave_up":

@@ -138,13 +138,14 @@ def _answers(calls: Sequence[ProviderCallView]) -> Iterator[str]:
 
 def _patch(patch: PatchView, run: view.RunView) -> Iterator[str]:
     attempt, judgement, settlement = patch.attempt, patch.judgement, patch.settlement
-    yield f"- Patch {attempt.number}: {sentence(attempt.message)}. **{fate(settlement)}**"
+    is_left = run.start.command == "apply" and settlement.status == "proposed"
+    yield f"- Patch {attempt.number}: {_short(attempt.message)}. **{'Not landed' if is_left else fate(settlement)}**"
     if run.start.command == "run":  # `apply` and `revert` repeat the patch of an earlier entry
         yield from _reasons(patch, run)
     if judgement:
         yield from _evidence(judgement)
     if settlement.status != "landed" and settlement.reason:
-        label = "Why it waits:" if settlement.status == "proposed" else "Why:"
+        label = "Why it waits:" if patch.state == "waiting" else "Why:"
         yield f"  - {label} {sentence(settlement.reason.replace(WHAT_TO_DO, ''))}"
     if run.start.command != "revert":
         withheld = "  - It changes lines that are not committed, so only `loopd show` gives its diff."

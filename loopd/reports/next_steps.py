@@ -80,6 +80,8 @@ def after_run(record: Record) -> Steps:
         steps += for_proposal(each.proposed_by, each.may_be_meant) if each.state == "waiting" else ()
     left = {each.id for each in end.findings if each.verdict == "failed" and (each.blocking or each.id == START)}
     left -= record.awaiting_review
+    if start.command == "check":  # it has not looked for earlier decisions, as the status does
+        return tuple(steps)
     if record.proposal_state in ("dismissed", "reverted"):
         steps += for_failures(Hindrance(kind="meant"), was_tried=True)
     elif record.proposal_state == "inapplicable":

@@ -173,7 +173,7 @@ def _conclusion(run: view.RunView) -> Iterator[Line]:
     yield from _invariants(run.notable, suspects=1)
     for text in run.afterwards:
         yield text, "bold"
-    steps = run.next if run.start.command != "check" or run.earlier_proposals else ()
+    steps = run.next
     if run.proposal_waits and steps:
         yield f"The proposal waits on {run.proposal_branch}. Land it with: {steps[0].command}", "yellow"
         yield from ((text, "yellow") for text in _next(steps[1:])[1:])

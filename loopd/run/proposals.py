@@ -156,7 +156,9 @@ def _ending(patch: PatchStory, proposal: Record, run: Record, by_files: e.Propos
     if by_files and by_files.how == "merged":
         return "merged" if is_committed else None
     if proposal.start.judges_like(run.start) and all(holds(each, run) for each in patch.mends):
-        return "unneeded"
+        # While such a try holds, the status leaves the proposal out.
+        is_a_try = not is_committed and not proposal.all(e.UncommittedSeen) and run.start.head == proposal.start.head
+        return None if is_a_try and run.end.outcome == "green" and not run.start.selection else "unneeded"
     if patch.mends <= {each for newer in run.waiting for each in newer.invariants}:
         return "inapplicable"
     return by_files.how if by_files and is_committed else None

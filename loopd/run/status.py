@@ -53,7 +53,7 @@ def present_view(record: Record, repo: Repo, settings: Settings, status: Callabl
     """Give the view of a past run, with its proposal as it stands now, and the steps that help now."""
     record = Proposals(repo, Store.of(repo.home, settings), settings).as_it_stands(record)
     run = view.of_run(record)
-    if not run.next or not run.has_ended:
+    if run.outcome in ("green", "fixed") or not run.has_ended:
         return run
     now = status()
     if record.waiting and now.state == "holding":
@@ -260,7 +260,7 @@ def _rejected(repo: Repo, store: Store, project: str, failing: set[str]) -> froz
     last_green, head = Memory(repo, store, project, Redactor(())).last_green, repo.head()
     return frozenset(
         invariant
-        for each in (rejections(repo, store, head) if head else ())
+        for each in (rejections(repo, store, project, head) if head else ())
         for invariant in each.invariants & failing
         if each.stands_for([invariant], repo, last_green)
     )

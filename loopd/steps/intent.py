@@ -121,4 +121,4 @@ class Intent:
 
     @cached_property
     def _rejections(self) -> list[Rejection]:
-        return rejections(self.repo, self.store, self.workspace.base.head or "HEAD")
+        return rejections(self.repo, self.store, self.journal.record.start.project, self.workspace.base.head or "HEAD")

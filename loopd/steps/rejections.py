@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from loopd.languages.language import lines_of, text_of
@@ -21,6 +21,7 @@ LineEdit = tuple[str, tuple[str, ...], tuple[str, ...]]  # a file, the lines tha
 class Rejection:
     how: Literal["reverted", "dismissed"]
     name: str  # of the commit or the run
+    run_id: str  # empty if that is not known
     made_on: str  # a commit
     edits: set[LineEdit]  # what the patch did
     invariants: frozenset[str]  # those that it was for
@@ -31,8 +32,15 @@ class Rejection:
         return not all(green and green != self.made_on and repo.is_ancestor(self.made_on, green) for green in greens)
 
 
-def rejections(repo: Repo, store: Store, head: str) -> list[Rejection]:
-    return [*_reverted_by_commits(repo, head), *_reverted_in_the_files(repo, store), *_dismissed(repo, store)]
+def rejections(repo: Repo, store: Store, project: str, head: str) -> list[Rejection]:
+    """List them all. Another project's patch stays rejected here too, but its invariants are not this project's."""
+
+    def is_ours(run_id: str) -> bool:
+        record = store.read_if_intact(run_id) if re.fullmatch("[0-9a-z-]+", run_id) else None
+        return not record or record.start.project == project
+
+    found = (*_reverted_by_commits(repo, head), *_reverted_in_the_files(repo, store), *_dismissed(repo, store))
+    return [each if is_ours(each.run_id) else replace(each, invariants=frozenset()) for each in found]
 
 
 def edits_of(change: Change) -> set[LineEdit]:
@@ -65,7 +73,8 @@ def _reverted_by_commits(repo: Repo, head: str) -> Iterator[Rejection]:
         if ("\nLoopd-Reverts:" in message or "\nLoopd-Run:" in original) and (parent := repo.resolve(f"{commit}^")):
             invariants = frozenset(history.trailers(original, "Loopd-Invariant"))
             edits = edits_of(repo.change(commit, parent))
-            yield Rejection("reverted", f"commit {commit[:12]}", parent, edits, invariants)
+            run_id = "".join(history.trailers(original, "Loopd-Run")[:1])
+            yield Rejection("reverted", f"commit {commit[:12]}", run_id, parent, edits, invariants)
 
 
 def _reverted_in_the_files(repo: Repo, store: Store) -> Iterator[Rejection]:
@@ -74,13 +83,13 @@ def _reverted_in_the_files(repo: Repo, store: Store) -> Iterator[Rejection]:
         record = store.read_if_intact(row["run_id"]) if row["outcome"] == "reverted" else None
         for patch in record.patches if record else ():
             if record and record.start.head and not patch.settled.commit:
-                edits = edits_in(repo, [patch.tried.commit])
-                yield Rejection("reverted", f"run {row['run_id']}", record.start.head, edits, patch.invariants)
+                run_id, edits = row["run_id"], edits_in(repo, [patch.tried.commit])
+                yield Rejection("reverted", f"run {run_id}", run_id, record.start.head, edits, patch.invariants)
 
 
 def _dismissed(repo: Repo, store: Store) -> Iterator[Rejection]:
     for record in store.proposals(has_dismissed_proposal):
         for patch in record.proposed:
             if record.state_of(patch) == "dismissed" and record.start.head:
-                name, edits = f"run {record.start.run_id}", edits_in(repo, patch.commits)
-                yield Rejection("dismissed", name, record.start.head, edits, patch.invariants)
+                run_id, edits = record.start.run_id, edits_in(repo, patch.commits)
+                yield Rejection("dismissed", f"run {run_id}", run_id, record.start.head, edits, patch.invariants)

@@ -23,10 +23,12 @@ from loopd.daemon.webhook import _post, deliver
 from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.results import START, Selection
+from loopd.run.proposals import seen
 from loopd.state.events import BundleBuilt, Counts, Finding, ProviderTried, RunEnded
 from loopd.state.fingerprint import common_digest, fingerprint
 from loopd.state.notes import NoteFolder
 from loopd.state.record import Record
+from tests.run.test_proposals import proposing
 from tests.support.project import Project
 
 
@@ -224,6 +226,13 @@ def test_notices_follow_changes_of_state_across_tiers_and_outages():
         findings = tuple(Finding(id=name, verdict=verdict) for name, verdict in verdicts.items())
         kind, state = advance(state, Record([RunEnded(outcome=outcome, findings=findings)]), tier, given_up)
         assert kind == expected, (tier, outcome, verdicts)
+
+
+def test_a_broken_start_with_a_proposal_is_told_once_and_not_as_given_up():
+    run, failed = proposing(START), RunEnded(outcome="error", findings=(Finding(id=START, verdict="failed"),))
+    kind, state = advance({}, run, "all", {START})
+    later = Record([seen(run, [START]), failed])
+    assert (kind, advance(state, later, "all", {START})[0]) == ("proposed", None)
 
 
 def test_the_next_tick_is_in_the_future_when_clocks_go_back(monkeypatch):

@@ -74,9 +74,13 @@ class Week:
     def try_by_hand(self):
         """An edit that is thrown away again decides nothing."""
         for name, _, rule in sorted(self.failing())[:1]:
-            self.rules.set_value(name, rule)
+            if self.dice.random() < 0.5 or len(self.failing()) > 1:
+                self.rules.set_value(name, rule)
+            else:
+                self.project.write("extra.py", f"{name} = {rule}\n")
             self.rules.check()
             self.project.git("checkout", "values.py")
+            self.project.git("clean", "-f", "extra.py")
             self.check()
 
     def readme(self):
