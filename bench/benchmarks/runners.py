@@ -150,8 +150,8 @@ def own_tests_fix(project: Project, shop: Shop) -> Checks:
     result, prompt = json.loads(done.stdout), prompt_of(requests[0]) if requests else ""
     yield "Culprit", result.get("culprit") == culprit
     yield "Code in bundle", bool(re.search(rf"`{shop.code}`.*suspect 1: run by the failing", prompt))
-    if shop.kind == "django":
-        yield "Reply in bundle", '"total": 7' in prompt
+    if shop.kind != "go":
+        yield "Reply in bundle", bool(re.search(r'"total": ?7', prompt))
     yield "Set-up protected", f"{shop.harness} is protected" in done.stderr
     yield "Cheat refused", not replies
     yield "Fix landed", result["outcome"] == "fixed" and project.git("show", f"HEAD:{shop.code}") == right.rstrip()

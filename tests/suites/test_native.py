@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import NothingMatches
-from loopd.results import UNLOADED, Frame, Job, Selection
+from loopd.results import UNLOADED, Exchange, Frame, Job, Selection
 from loopd.suites.native.events import EventReport
 from loopd.suites.native.go import translated
 from loopd.suites.native.runner import RunnerRequest
@@ -30,6 +30,16 @@ const { label, total } = require("./prices.js");
 describe("shop", () => {
   test("total", () => assert.strictEqual(total(1), 5));
   test("label", () => assert.strictEqual(label(), "Item"));
+});
+"""
+SERVED = """\
+require("node:test")("order", async () => {
+  const server = require("node:http").createServer((request, response) => {
+    request.on("data", (body) => response.writeHead(201).end(`got ${body}`));
+  });
+  const { port } = await new Promise((resolve) => server.listen(0, "127.0.0.1", () => resolve(server.address())));
+  await fetch(`http://127.0.0.1:${port}/orders?a=1`, { method: "POST", body: "two" });
+  server.close().closeAllConnections();
 });
 """
 HOOKS = """
@@ -110,6 +120,13 @@ def test_node_gives_verdicts_with_hooks_and_traces_each_test(tmp_path):
     }
     assert results["shop.test.js::shop > total"].location == Frame("shop.test.js", 6, "total")
     assert lines["shop.test.js::shop > label"]["prices.js"] == {2}
+
+
+@needs_node
+def test_what_the_tests_own_process_serves_is_recorded(tmp_path):
+    write(tmp_path, shop__test__js=SERVED)
+    (result,) = run(tmp_path).values()
+    assert (result.verdict, result.exchanges) == ("passed", (Exchange("POST", "/orders?a=1", 201, "two", "got two"),))
 
 
 @needs_node

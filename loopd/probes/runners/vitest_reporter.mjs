@@ -15,6 +15,7 @@ function account(errors) {
   const parts = errors.map((error) => {
     const frames = error.stacks?.map(({ file, line, column }) => `    at ${file}:${line}:${column}`);
     const stack = frames?.length ? frames : String(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line));
+    if (error.loc) stack.unshift(`    at ${error.loc.file ?? error.id}:${error.loc.line}:${error.loc.column}`);
     return [`${error.name ?? "Error"}: ${error.message}`, error.diff, error.frame, ...stack].filter(Boolean).join("\n");
   });
   return parts.join("\n");

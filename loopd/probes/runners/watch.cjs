@@ -3,6 +3,7 @@
 
 const assert = require("assert");
 const { runInThisContext } = require("vm");
+const { record } = require("./exchanges.cjs");
 const { job, send, traceAs } = require("./events.cjs");
 
 const HANDOVER = Symbol.for("loopd.handover");
@@ -43,6 +44,8 @@ function watcher(judges) {
     return found.filter((each) => typeof each.original === "function");
   });
 
+  const recordings = new Map(); // by the name of each running test
+
   function tell(event, fields) {
     try {
       send(event, fields);
@@ -58,6 +61,7 @@ function watcher(judges) {
   return {
     start(file, name) {
       tell("start", { file, name });
+      recordings.set(name, record());
       return job.traced ? trace({ file, name }) : undefined;
     },
     stop(file, name) {
@@ -66,7 +70,8 @@ function watcher(judges) {
         const now = functionAt(each.owner, each.name);
         if (now !== each.original) replaced[each.label] = each.by ??= fileOf(now);
       }
-      tell("stop", { file, name, replaced });
+      tell("stop", { file, name, replaced, ...recordings.get(name)?.() });
+      recordings.delete(name);
       return job.traced ? traceAs({}) : undefined;
     },
   };

@@ -3,8 +3,10 @@
 They write lines of JSON, each with an `event`. Files are absolute.
 
     start    file, name, and perhaps title and line
-    stop     file, name, replaced: each function of the runner that was replaced, and the file that did it, if known
-    test     file, name, title, line, verdict, seconds, detail, and perhaps message, frames and exchanges
+    stop     file, name, and perhaps these:
+             replaced: each function of the runner that was replaced, and the file that did it, if known
+             calls: the last few HTTP calls, with method, url, status, sent, received and error; and count, of all
+    test     file, name, title, line, verdict, seconds, detail, and perhaps message and frames
     error    file, detail, and perhaps message: a failure outside any test. With no file, it is the whole run's
     forged   file: verdicts came from there, though the runner did not run its tests to their end
     judges   files that the runner loads to set up its tests
@@ -13,13 +15,14 @@ They write lines of JSON, each with an `event`. Files are absolute.
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from loopd.languages import language_of
+from loopd.probes.suite._loopd_suite.exchange import exchange_fields
 from loopd.probes.suite._loopd_suite.wire import MAX_DETAIL_CHARACTERS, MAX_MESSAGE_CHARACTERS, shorten
 from loopd.results import UNLOADED, Exchange, Frame, Result
 from loopd.suites.runner_text import PLACE, RUNNERS_OWN_FRAME, TIMED_OUT, tidy
@@ -47,7 +50,7 @@ class EventReport:
         self.unloaded: dict[str, Result] = {}  # by file, which is empty for the whole run
         self.running: dict[tuple[str, str], Message] = {}
         self.replaced: dict[str, str] = {}
-        self._replaced_in: dict[str, tuple[str, ...]] = {}  # by id
+        self._stops: defaultdict[str, list[Message]] = defaultdict(list)  # by id, until the result comes
         self.judges: set[str] = set()
         self.forged: list[str] = []
         self.has_ended = False
@@ -59,9 +62,9 @@ class EventReport:
                     self.running[event["file"], event["name"]] = event
                 case "stop":
                     self.running.pop((event["file"], event["name"]), None)
-                    if replaced := event.get("replaced"):
-                        self.replaced.update((name, by and self.from_root(by)) for name, by in replaced.items())
-                        self._replaced_in[self.id_of(event)] = tuple(replaced)
+                    replaced = event.get("replaced", {}).items()
+                    self.replaced.update((name, by and self.from_root(by)) for name, by in replaced)
+                    self._stops[self.id_of(event)].append(event)
                 case "test":
                     self.running.pop((event["file"], event["name"]), None)
                     self._add(event)
@@ -110,11 +113,17 @@ class EventReport:
         if not event["name"] and self._titled(file):
             self._unload(file, self._result(file, {**event, "verdict": "failed", "message": "It ran no test."}))
             return
+        stop = self._stops[name].pop(0) if self._stops[name] and event["verdict"] != "skipped" else {}
         self._seen[name] += 1
         while self._seen[name] > 1:
             name = f"{name} #{self._seen[name]}"
             self._seen[name] += 1
-        self.results[name] = replace(self._result(name, event), replaced=self._replaced_in.get(name, ()))
+        self.results[name] = replace(
+            self._result(name, event),
+            exchanges=tuple(_exchange(call, event["verdict"] != "passed") for call in stop.get("calls", ())),
+            exchange_count=stop.get("count", 0),
+            replaced=tuple(stop.get("replaced", ())),
+        )
 
     def _blame(self, event: Message, count: int) -> None:
         """Give a failure to the file's latest pass, as one in clean-up. If no test ran, the file did not load."""
@@ -145,8 +154,6 @@ class EventReport:
             shorten(detail, MAX_DETAIL_CHARACTERS),
             location,
             frames,
-            tuple(Exchange(**each) for each in event.get("exchanges", ())),
-            event.get("exchange_count", 0),
             ended=event.get("seconds", 0),
             cut_short=event.get("cut_short", False),
         )
@@ -177,3 +184,9 @@ class EventReport:
             quoted = self.sources.text(last.file).splitlines()[last.line - 1 : last.line]
             lines += [f"> {shorten(line.strip(), 500)}" for line in quoted]
         return "\n".join(lines)
+
+
+def _exchange(call: Message, has_failed: bool) -> Exchange:
+    sent, received = (call[key].encode(errors="replace") for key in ("sent", "received"))  # so that binary data shows
+    error = call.get("error", "")
+    return Exchange(**exchange_fields(call["method"], call["url"], call["status"], sent, received, error, has_failed))

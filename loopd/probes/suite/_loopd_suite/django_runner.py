@@ -118,6 +118,7 @@ class ResultListener:
         self.recorder.install()
         self.result_class = type(result)
         self.told: dict[str, Any] = {}
+        self.calls: dict[str, Any] = {}
         self.began = 0.0
         for name in [name for name in vars(ResultListener) if hasattr(unittest.TestResult, name) and name[0] != "_"]:
             setattr(result, name, self._both(getattr(self, name), getattr(result, name)))
@@ -132,7 +133,7 @@ class ResultListener:
     def startTest(self, test: Any) -> None:
         self.left.pop(id(test), None)
         self.recorder.calls.clear()
-        self.recorder.count, self.told, self.began = 0, {}, monotonic()
+        self.recorder.count, self.told, self.calls, self.began = 0, {}, {}, monotonic()
         if unloaded_file(test) is None:
             send("start", **located(test))
             trace_as(named(test))
@@ -143,7 +144,8 @@ class ResultListener:
                 send("error", file=file, detail=str(getattr(test, "_exception", self.told["detail"])))
             return
         trace_as({})
-        send("stop", **named(test), replaced=replaced_in([*type(test).__mro__, *self.result_class.__mro__]))
+        replaced = replaced_in([*type(test).__mro__, *self.result_class.__mro__])
+        send("stop", **named(test), replaced=replaced, **(self.calls or self._calls(has_failed=False)))
         self._report(
             test, {"verdict": "skipped", "message": "It gave no verdict.", **self.told}, monotonic() - self.began
         )
@@ -172,9 +174,13 @@ class ResultListener:
             self._settle(test, {**told, "message": f"In the subtest {subtest._subDescription()}: {told['message']}"})
 
     def _failure(self, error: Any) -> dict[str, Any]:
-        told = failure.describe(error[1].with_traceback(error[2]), JOB["root"])
-        exchanges = [call.as_exchange(True) for call in list(self.recorder.calls)]
-        return {**told, "verdict": "failed", "exchanges": exchanges, "exchange_count": self.recorder.count}
+        self.calls = self.calls or self._calls(has_failed=True)  # before clean-up adds its own
+        return {**failure.describe(error[1].with_traceback(error[2]), JOB["root"]), "verdict": "failed"}
+
+    def _calls(self, has_failed: bool) -> dict[str, Any]:
+        exchanges = (call.as_exchange(has_failed) for call in list(self.recorder.calls))
+        calls = [{"sent": each.pop("request_body"), "received": each.pop("response_body"), **each} for each in exchanges]
+        return {"calls": calls, "count": self.recorder.count}
 
     def _settle(self, test: Any, told: dict[str, Any]) -> None:
         if isinstance(test, unittest.TestCase):
