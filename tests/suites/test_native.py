@@ -204,6 +204,7 @@ def test_go_names_the_file_and_line_of_a_failure(tmp_path):
 def test_go_failures_that_no_test_reports(tmp_path):
     died = go_results(tmp_path, [("run", "TestA"), ("output", "TestA", "no database\n"), ("fail",)])
     assert "no database" in died.results["a_test.go::TestA"].message
+    assert "others may not have run" in died.results["a_test.go::TestA"].unexplained
     unbuilt = go_results(tmp_path, [("output", "", "FAIL\tshop [build failed]\n"), ("fail",)], "undefined: x")
     assert [(each.id, each.message) for each in unbuilt.unloaded.values()] == [("a_test.go", "undefined: x")]
     passes = [("run", "TestA"), ("pass", "TestA"), ("pass",)]

@@ -20,4 +20,9 @@ function traceAs(test) {
   });
 }
 
-module.exports = { job, send, traceAs };
+// A script that sets NODE_OPTIONS drops the tracer from them.
+function loadTracer() {
+  if (job.traced) require("../service/preload.cjs");
+}
+
+module.exports = { job, loadTracer, send, traceAs };

@@ -1,13 +1,14 @@
 // A reporter for Jest.
 "use strict";
 
-const { send } = require("./events.cjs");
+const { loadTracer, send } = require("./events.cjs");
 
 const SETUP = require.resolve("./jest_setup.cjs");
 const VERDICTS = { passed: "passed", failed: "failed" };
 
 module.exports = class Reporter {
   constructor(globalConfig) {
+    loadTracer();
     send("judges", { files: [globalConfig.globalSetup, globalConfig.globalTeardown, globalConfig.testSequencer] });
   }
 

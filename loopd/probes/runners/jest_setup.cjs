@@ -1,7 +1,7 @@
 // The first of Jest's setup files.
 "use strict";
 
-const { expect } = globalThis;
+const { afterEach, beforeEach, expect } = require("@jest/globals");
 const { matchers } = globalThis[Symbol.for("$$jest-matchers-object")] ?? {};
 const { start, stop } = require("./watch.cjs").watcher({ globalThis, expect, matchers });
 const { getState } = expect;

@@ -2,6 +2,7 @@
 "use strict";
 
 if (process.env.NODE_TEST_CONTEXT && process.env.LOOPD_RUNNER) {
+  require("./events.cjs").loadTracer();
   const { start, stop } = require("./watch.cjs").watcher({});
   const { beforeEach, afterEach } = require("node:test");
   const file = process.argv[1];

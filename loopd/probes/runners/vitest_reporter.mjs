@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 const require = createRequire(import.meta.url);
 const { send } = require("./events.cjs");
 
+const SETUP = require.resolve("./vitest_setup.mjs");
 const meantToRun = new Set(); // of ids
 
 function note(task) {
@@ -15,7 +16,8 @@ function account(errors) {
   const parts = errors.map((error) => {
     const frames = error.stacks?.map(({ file, line, column }) => `    at ${file}:${line}:${column}`);
     const stack = frames?.length ? frames : String(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line));
-    if (error.loc) stack.unshift(`    at ${error.loc.file ?? error.id}:${error.loc.line}:${error.loc.column}`);
+    const unparsed = error.loc?.file ?? error.id;
+    if (unparsed) stack.unshift(`    at ${unparsed}:${error.loc?.line ?? 1}`);
     return [`${error.name ?? "Error"}: ${error.message}`, error.diff, error.frame, ...stack].filter(Boolean).join("\n");
   });
   return parts.join("\n");
@@ -55,10 +57,12 @@ export default class Reporter {
   // A setup file that is named on the command line would replace the project's own.
   onInit(vitest) {
     this.vitest = vitest;
+    for (const project of vitest.projects) (project.vite ?? project.server).config.server.fs.allow.push(SETUP);
     for (const config of new Set([vitest.config, ...vitest.projects.map((project) => project.config)])) {
       const named = [config.setupFiles, config.globalSetup, config.snapshotSerializers, config.runner, config.config];
-      send("judges", { files: [...named.flat(), ...(vitest.server ?? vitest.vite).config.configFileDependencies] });
-      config.setupFiles = [require.resolve("./vitest_setup.mjs"), ...config.setupFiles];
+      send("judges", { files: [...named.flat(), ...(vitest.vite ?? vitest.server).config.configFileDependencies] });
+      const isInNode = !config.browser?.enabled && /^(vm)?(forks|threads)$/i.test(config.pool ?? "forks");
+      if (isInNode) config.setupFiles = [SETUP, ...config.setupFiles];
       config.includeTaskLocation = true;
       config.snapshotOptions.updateSnapshot = "none";
       config.bail = 0;

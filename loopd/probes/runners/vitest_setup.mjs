@@ -2,7 +2,9 @@
 import { createRequire } from "node:module";
 import { afterEach, beforeEach, chai, expect } from "vitest";
 
-const { watcher } = createRequire(import.meta.url)("./watch.cjs");
+const require = createRequire(import.meta.url);
+require("./events.cjs").loadTracer();
+const { watcher } = require("./watch.cjs");
 const { start, stop } = watcher({ globalThis, expect, matchers: chai.Assertion.prototype, "chai.assert": chai.assert });
 
 function titles(task) {

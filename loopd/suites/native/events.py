@@ -156,6 +156,7 @@ class EventReport:
             frames,
             ended=event.get("seconds", 0),
             cut_short=event.get("cut_short", False),
+            unexplained=f"The runner ended in {name}, so others may not have run." if event.get("cut_short") else "",
         )
 
     def _location(self, event: Message) -> Frame | None:

@@ -92,7 +92,8 @@ class NodeTest(NativeRunner):
 def _name_pattern(request: RunnerRequest) -> list[str]:
     """Both runners match the titles joined by spaces."""
     names = ("(?: > | )".join(map(re.escape, name.split(" > "))) for name in request.names)
-    pattern = "|".join(f"(?:^| ){name}$" for name in names) or re.escape(request.keyword)
+    in_any_case = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else re.escape(c) for c in request.keyword)
+    pattern = "|".join(f"(?:^| ){name}$" for name in names) or in_any_case.replace(r"\ >\ ", "(?: > | )")
     return [f"--testNamePattern={pattern}"] if 0 < len(pattern) <= MAX_PATTERN_CHARACTERS else []
 
 

@@ -89,8 +89,8 @@ def unloaded_file(test: Any) -> str | None:
 def is_wanted(test: Any) -> bool:
     unloaded = unloaded_file(test)
     file, name = (unloaded, None) if unloaded is not None else named(test).values()
-    if file and not any(f"{os.path.realpath(file)}/".startswith(f"{place}/") for place in JOB["places"]):
-        return not JOB["is_narrowed"]  # as for a test of an installed app, which the command names
+    if file and not any(f"{os.path.realpath(file)}/".startswith(f"{place}/") for place in JOB["places"] or [""]):
+        return False
     return name is None or not JOB["pattern"] or bool(re.search(JOB["pattern"], name, re.IGNORECASE))
 
 
@@ -179,7 +179,9 @@ class ResultListener:
 
     def _calls(self, has_failed: bool) -> dict[str, Any]:
         exchanges = (call.as_exchange(has_failed) for call in list(self.recorder.calls))
-        calls = [{"sent": each.pop("request_body"), "received": each.pop("response_body"), **each} for each in exchanges]
+        calls = [
+            {"sent": each.pop("request_body"), "received": each.pop("response_body"), **each} for each in exchanges
+        ]
         return {"calls": calls, "count": self.recorder.count}
 
     def _settle(self, test: Any, told: dict[str, Any]) -> None:
