@@ -21,6 +21,7 @@ ROUNDS = 2
 TESTS_IN_A_FILE = 20
 LOOK_SECONDS = 0.2
 LATER_COMMITS = 3  # on each side of the fault
+COMPILE = "python -m pytest -q --collect-only tests"  # so that no timed run has to
 
 APP = """\
 import importlib
@@ -84,7 +85,7 @@ def green_and_fix(project: Project) -> Row:
     _write_shop(project, 2000, THROUGH_A_CLIENT)
     with scripted(project, lambda _: patch({"shop/line_7.py": (FAULTY, LINE)})):
         project.commit("Open the shop")
-        _by_hand(project)  # it compiles the tests
+        project.shell(COMPILE)
         by_hand, green = zip(
             *((_by_hand(project), _loopd(project, "green", "check")) for _ in range(ROUNDS)), strict=True
         )
@@ -110,7 +111,7 @@ def ten_times(project: Project) -> Row:
     for tests in (1000, 10_000):
         _write_shop(project, tests, DIRECTLY)
         project.commit("Add tests")
-        _by_hand(project)
+        project.shell(COMPILE)
         costs.append({"pytest": _by_hand(project), "loopd": _loopd(project, "green", "check")})
     small, big = costs
     return {

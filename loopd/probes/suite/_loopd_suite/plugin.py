@@ -34,7 +34,7 @@ CODE = pytest.StashKey["tuple[object, object]"]()  # the test's function, and it
 REPORTER = pytest.StashKey["Reporter"]()
 CLEAN_UP_SECONDS = 10
 MAX_LOG_CHARACTERS = 20_000
-CHECK_SECONDS = 0.05  # between two looks at the runner's parts, each of which takes half a millisecond
+CHECK_SECONDS = 0.5  # between two looks at the runner's parts, each of which takes a millisecond
 LOG_PAUSE_SECONDS = 0.05
 # The user's addopts may deselect, stop early, wait for a person, hide values or write reports into the tree.
 FORCED_OPTIONS: dict[str, object] = {
