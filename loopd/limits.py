@@ -24,6 +24,7 @@ class SeenAccess:
 
     sockets: set[int | str] = field(default_factory=set)  # that they bound, by inode or path
     addresses: set[str] = field(default_factory=set)  # outside the limits, as are the following
+    databases: set[str] = field(default_factory=set)
     read: set[Path] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)
     removed: set[Path] = field(default_factory=set)

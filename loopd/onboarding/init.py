@@ -116,9 +116,9 @@ def _with_a_folder(
     return [replace(first, paths=(*first.paths, "invariants")), *rest], not has_invariants
 
 
-def _state_of_tests(chosen: plan.InitPlan, has_live: bool, has_run: bool, is_blocked: bool) -> TestsState:
+def _state_of_tests(chosen: plan.InitPlan, has_live: bool, has_run: bool, is_blocked: bool) -> TestsState | None:
     if not has_live and not chosen.own:
-        return "none"
+        return None if chosen.held_back else "none"
     if has_run:
         return "failing" if any(run.failures for run in chosen.runs) else "passing"
     return "may-write" if not chosen.setup.disposable else "blocked" if is_blocked else "ready"

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from loopd.onboarding import templates
 from loopd.onboarding.adoption import AdoptedSuite
@@ -47,7 +48,7 @@ def make(
         _add_service(plan, finder.service(setup, live), live)
     works = bool(plan.service and plan.service.works)
     bare = TargetSetup(build=setup.build if works else None, prepare=setup.prepare, copied=setup.copied)
-    tested = bare
+    tested: list[TargetSetup] = []
     for ways in own:
         if isinstance(finder, str):
             _hold_back(plan, ways[0], f"They were not run, since {finder}.", setup.disposable)
@@ -56,17 +57,31 @@ def make(
         if tried.seen.works:
             plan.own.append(suite)
             _add_run(plan, suite.found, tried)
-            tested = _joined(tested if plan.own[:-1] else replace(bare, prepare=None), tried.setup)
+            tested.append(tried.setup)
         else:
             why = "\n".join(_why_not("They", tried))
             _hold_back(plan, suite, why, setup.disposable and tried.seen.reached_out)
             if not works and not plan.setup.database:
                 plan.setup = replace(plan.setup, database=tried.setup.database)
-    if tested is not bare:
-        plan.serves = works or service_is_needed
-        alone = replace(setup, build=None, prepare=None, env={}, steps=())
-        plan.setup = _joined(plan.setup if plan.serves else alone, tested)
+    if tested:
+        _fit_to_the_tests(plan, setup, tested, works or service_is_needed, service_is_needed)
     return plan
+
+
+def _fit_to_the_tests(
+    plan: InitPlan, found: TargetSetup, tested: list[TargetSetup], serves: bool, service_is_needed: bool
+) -> None:
+    """Add what the project's own tests need, and leave the service out if it would keep them from running."""
+    database = plan.setup.database
+    if serves and database and not service_is_needed and not any(each.database for each in tested):
+        # A pass that never connects to its database is an error.
+        serves, why = False, "loopd.toml leaves out the service, which uses PostgreSQL while these tests do not."
+        lines = [*templates.env(plan.setup), *templates.data(plan.setup)]
+        ask = "When you add live invariants, set target.start and add:"
+        plan.warnings.append("\n".join([why, ask, *(line.strip() for line in lines if not line.startswith("#"))]))
+    plan.serves = serves
+    start = plan.setup if serves else replace(found, build=None, prepare=None, env={}, steps=())
+    plan.setup = reduce(_joined, tested, start)
 
 
 def _add_service(plan: InitPlan, tried: TriedSetup, live: Sequence[AdoptedSuite]) -> None:
@@ -132,6 +147,10 @@ def _why_not(subject: str, tried: TriedSetup) -> Iterator[str]:
             yield f'postgres = "postgresql://USER@localhost:{port[0] if port else 5432}/postgres"'
         yield "If what is there is throwaway, put this in [target] instead:"
         yield f"connect = {json.dumps(seen.addresses)}"
+    elif seen.databases:
+        yield f"{subject} tried to use the database {', '.join(seen.databases)}, which may hold your own data."
+        yield "Have the code take that name from a variable, such as TEST_DB_NAME, and write in [target.env]:"
+        yield 'TEST_DB_NAME = "{database}"'
     elif seen.files_outside:
         yield f"{subject} tried to write to {', '.join(seen.files_outside)}, which may hold your own data."
         yield "Have a variable name that file, and set it in [target.env] to a path inside the project, as in:"

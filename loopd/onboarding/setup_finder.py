@@ -10,6 +10,10 @@ from loopd.onboarding.adoption import AdoptedSuite
 from loopd.onboarding.project import Database, ProjectFiles, TargetSetup
 from loopd.onboarding.trial import Seen
 
+MOST_WATCHED = 5
+
+_Attempt = Callable[[TargetSetup, frozenset[str] | None], Seen]
+
 
 class TriedSetup(NamedTuple):
     """The settings that worked or, if none did, the safest ones with the first failure."""
@@ -27,7 +31,7 @@ class SetupFinder:
 
     def service(self, setup: TargetSetup, live: Sequence[AdoptedSuite]) -> TriedSetup:
         self.announce(f"Trying the service{' and its tests' * bool(live)} in the sandbox.")
-        attempt = partial(trial.run_tests, self.project, suites=live) if live else partial(trial.start, self.project)
+        attempt = partial(trial.run_tests, self.project, live) if live else partial(trial.start, self.project)
         tried = self._settle(setup, attempt)
         if tried.seen.works and not tried.setup.database and not tried.seen.files_made and not live:
             # It may connect only when a request needs data.
@@ -40,13 +44,13 @@ class SetupFinder:
         failures = []
         for suite in ways:
             self.announce(f"Running {suite.found} in the sandbox.")
-            tried = self._settle(setup, partial(trial.run_tests, self.project, suites=[suite]))
+            tried = self._settle(setup, partial(trial.run_tests, self.project, [suite]))
             if tried.seen.works:
                 return suite, tried
             failures.append((suite, tried))
         return failures[0]
 
-    def _settle(self, setup: TargetSetup, attempt: Callable[[TargetSetup], Seen]) -> TriedSetup:
+    def _settle(self, setup: TargetSetup, attempt: _Attempt) -> TriedSetup:
         """Run the code as it is first, so that it shows which database it wants, if any."""
         database, first = self._database if setup.prepare else None, None
         for variant in self._variants(setup):
@@ -55,14 +59,15 @@ class SetupFinder:
                 continue
             # It may be that only the migrations wanted the database.
             tried = replace(variant, database=None if lost_prepare else database)
-            seen = attempt(tried)
+            seen = attempt(tried, None)
             if seen.addresses and not tried.database and (database := self._database_for(variant, seen)):
-                seen = attempt(tried := replace(variant, database=database))
-            if seen.works:
+                seen = attempt(tried := replace(variant, database=database), None)
+            if seen.works and (seen := _explained(attempt, tried, seen)).works:
                 return TriedSetup(tried.copying(seen.files_made), seen, first.seen if first and lost_prepare else None)
-            first = first or TriedSetup(setup, seen)
+            first = first or TriedSetup(tried, seen)
         assert first
-        return first._replace(setup=untried(self.project, replace(setup, database=database)))
+        seen = _explained(attempt, first.setup, first.seen)
+        return TriedSetup(untried(self.project, replace(setup, database=database or first.setup.database)), seen)
 
     def _variants(self, setup: TargetSetup) -> Iterator[TargetSetup]:
         yield setup
@@ -77,6 +82,14 @@ class SetupFinder:
             django = trial.django_database(self.project, setup, manage) if manage else {}
             self._database = databases.on_reached_server(self.project, seen.addresses, django)
         return self._database
+
+
+def _explained(attempt: _Attempt, setup: TargetSetup, seen: Seen) -> Seen:
+    """See whether a SQLite file outside the project is behind a failure. Watching files is too slow for every trial."""
+    if seen.reached_out or not (seen.error or seen.failures):
+        return seen
+    watched = attempt(setup, frozenset(sorted(seen.failures)[:MOST_WATCHED]))
+    return replace(seen, files_outside=watched.files_outside)
 
 
 def untried(project: ProjectFiles, setup: TargetSetup) -> TargetSetup:

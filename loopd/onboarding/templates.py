@@ -66,7 +66,7 @@ def config(
         tables += ["", *own_suite(suite, python)]
     for suite in held_back:
         tables += ["", "# Not seen to work without reaching your data:", *(f"# {x}" for x in own_suite(suite, python))]
-    return "\n".join([*opening, *target, *_env(setup), *_data(setup), *tables, _FIXER])
+    return "\n".join([*opening, *target, *env(setup), *data(setup), *tables, _FIXER])
 
 
 def own_suite(suite: AdoptedSuite, python: str | None) -> list[str]:
@@ -119,15 +119,15 @@ def _passes(setup: TargetSetup) -> Iterator[str]:
         yield f"copy = [{', '.join(map(_quoted, setup.copied))}]"
 
 
-def _env(setup: TargetSetup) -> Iterator[str]:
-    if env := {**setup.env, **(setup.database.env if setup.database else {})}:
+def env(setup: TargetSetup) -> Iterator[str]:
+    if lines := {**setup.env, **(setup.database.env if setup.database else {})}:
         yield "\n[target.env]"
-        if any("${" in value for value in env.values()):
+        if any("${" in value for value in lines.values()):
             yield "# ${NAME} is filled in from the environment or .env."
-        yield from (f"{name} = {_quoted(value)}" for name, value in env.items())
+        yield from (f"{name} = {_quoted(value)}" for name, value in lines.items())
 
 
-def _data(setup: TargetSetup) -> Iterator[str]:
+def data(setup: TargetSetup) -> Iterator[str]:
     if setup.database:
         yield "\n[data]"
         yield "# On this server, loopd makes a database for each pass, named in {database} and {database_url}, and"

@@ -35,8 +35,8 @@ from loopd.targets.target import Code
 
 POLL_SECONDS = 0.2
 PAGE_SECONDS = 20
-MOST_WATCHED = 5
 _NAME_SERVICE = re.compile(r":53$|/nscd/|/systemd/|/dbus/|/sss/|^/dev/log$")
+_SERVER_SOCKET = re.compile(r"/[\w./-]{1,100}/\.s\.PGSQL\.\d+")
 _PRINT_DATABASE = (
     "import json; from django.conf import settings; "
     "print('\\nDATABASE', json.dumps(settings.DATABASES['default'], default=str))"
@@ -50,6 +50,7 @@ class Seen:
     pages: tuple[str, ...] = ()  # that the service answered without a server error
     left_its_database_alone: bool = False
     addresses: tuple[str, ...] = ()  # to which the sandbox refused a connection
+    databases: tuple[str, ...] = ()  # which the relay refused
     looked_up_a_host: bool = False
     files_outside: tuple[str, ...] = ()  # SQLite files that the sandbox refused
     files_made: tuple[str, ...] = ()  # SQLite files in the worktree, from the project's folder
@@ -61,7 +62,8 @@ class Seen:
     @property
     def reached_out(self) -> bool:
         """Tell whether it tried to use a store that is not the pass's. A failed look-up counts if it did harm."""
-        return bool(self.addresses or self.files_outside or (self.looked_up_a_host and (self.error or self.failures)))
+        has_lost_a_host = self.looked_up_a_host and (self.error or self.failures)
+        return bool(self.addresses or self.databases or self.files_outside or has_lost_a_host)
 
     @property
     def works(self) -> bool:
@@ -77,7 +79,7 @@ def why_no_trials() -> str | None:
     return None if sandbox.can_limit_the_network() else "the sandbox cannot limit the network here"
 
 
-def start(project: ProjectFiles, setup: TargetSetup) -> Seen:
+def start(project: ProjectFiles, setup: TargetSetup, watched: frozenset[str] | None) -> Seen:
     """Start the service, and ask for the pages that a first invariant would."""
 
     def action(context: Context, code: Code, _: frozenset[str] | None) -> Seen:
@@ -90,15 +92,17 @@ def start(project: ProjectFiles, setup: TargetSetup) -> Seen:
                 return Seen(pages=pages, left_its_database_alone=True)
         return Seen(pages=pages)
 
-    return _tried(project, setup, [AdoptedSuite("", ("invariants",))], action)
+    return _tried(project, setup, [AdoptedSuite("", ("invariants",))], action, watched)
 
 
-def run_tests(project: ProjectFiles, setup: TargetSetup, suites: Sequence[AdoptedSuite]) -> Seen:
+def run_tests(
+    project: ProjectFiles, suites: Sequence[AdoptedSuite], setup: TargetSetup, watched: frozenset[str] | None
+) -> Seen:
     def action(context: Context, code: Code, only: frozenset[str] | None) -> Seen:
         with context.runner(Selection()) as runner:
             return Seen(verdicts=runner.run(code, only))
 
-    return _tried(project, setup, suites, action)
+    return _tried(project, setup, suites, action, watched)
 
 
 def django_database(project: ProjectFiles, setup: TargetSetup, manage: Path) -> Parts:
@@ -141,16 +145,7 @@ def _confined(
         yield context, Code(context.workspace.base.commit), accesses
 
 
-def _tried(project: ProjectFiles, setup: TargetSetup, suites: Sequence[AdoptedSuite], action: _Action) -> Seen:
-    seen = _once(project, setup, suites, action, None)
-    if seen.reached_out or not (seen.error or seen.failures):
-        return seen
-    # Watching files is slow, so it is done only to explain a failure.
-    again = _once(project, setup, suites, action, frozenset(sorted(seen.failures)[:MOST_WATCHED]))
-    return replace(seen, files_outside=again.files_outside)
-
-
-def _once(
+def _tried(
     project: ProjectFiles,
     setup: TargetSetup,
     suites: Sequence[AdoptedSuite],
@@ -172,9 +167,12 @@ def _once(
         seen = Seen(error)
     except (OverBudget, OSError) as error:
         seen = Seen(UserError(f"Stopped early: {error}.", "Check the disk space and permissions."))
+    # While the server is down, its socket is missing, so the sandbox has nothing to refuse.
+    said = [str(seen.error), *(result.message for result in (seen.verdicts.results if seen.verdicts else ()))]
     return replace(
         seen,
-        addresses=_stores(accesses),
+        addresses=_stores(accesses) or tuple(_SERVER_SOCKET.findall("\n".join(said))[:1]),
+        databases=tuple(sorted(accesses.databases)),
         looked_up_a_host=any(each.endswith(":53") for each in accesses.addresses),
         files_outside=tuple(sorted(str(path) for path in accesses.written if _is_sqlite(path))),
     )
@@ -191,7 +189,7 @@ def _stopped_at_a_refusal(accesses: SeenAccess) -> Iterator[None]:
 
     def watch() -> None:
         while not ended.wait(POLL_SECONDS):
-            if _stores(accesses):
+            if _stores(accesses) or accesses.databases:
                 was_refused.set()
                 signal.pthread_kill(main, signal.SIGTERM)
                 return

@@ -36,9 +36,12 @@ class ServerAddress(NamedTuple):
 
 
 class DatabaseRelay:
-    def __init__(self, server: ServerAddress, database: str, makes_its_own: bool = False) -> None:
+    def __init__(
+        self, server: ServerAddress, database: str, makes_its_own: bool = False, refused: set[str] | None = None
+    ) -> None:
         """With `makes_its_own`, the client is a test runner, which may make further databases named after this one."""
         self.server, self.database, self.makes_its_own = server, database, makes_its_own
+        self.refused = set() if refused is None else refused  # the other databases that were asked for
         listener = socket.create_server((HOST, 0), backlog=socket.SOMAXCONN)
         self.port: int = listener.getsockname()[1]
         self._loop, self._stopped = asyncio.new_event_loop(), asyncio.Event()
@@ -86,6 +89,7 @@ class DatabaseRelay:
             if self.makes_its_own and code != CANCEL:
                 startup, database = _for_a_runner(startup, database)
             if code != CANCEL and not names_only(startup[8:], database):
+                self.refused.add(_database_in(startup))
                 writer.write(_refusal(f'loopd lets this pass connect only to its own database, "{self.database}"'))
                 return
             from_server, to_server = await self._connect()
@@ -120,9 +124,13 @@ def _for_a_runner(startup: bytes, database: str) -> tuple[bytes, str]:
     A runner connects to `postgres` to create its database. That may hold data, and the pass's own serves as well.
     """
     body = startup[4:].replace(b"\0database\0postgres\0", b"\0database\0%s\0" % database.encode())
-    named = re.search(rb"\0database\0([^\0]*)", body)
-    asked = named[1].decode(errors="replace") if named else ""
+    asked = _database_in(body)
     return struct.pack("!I", len(body) + 4) + body, asked if is_named_after(asked, database) else database
+
+
+def _database_in(startup: bytes) -> str:
+    named = re.search(rb"\0database\0([^\0]*)", startup)
+    return named[1].decode(errors="replace") if named else ""
 
 
 def names_only(parameters: bytes, database: str) -> bool:

@@ -251,7 +251,8 @@ class Isolation:
         from loopd.targets.database_relay import DatabaseRelay  # noqa: PLC0415
 
         name, makes_its_own = environment.placeholders["database"], not environment.url
-        relay = stack.enter_context(closing(DatabaseRelay(self._databases.address(), name, makes_its_own)))
+        relay = DatabaseRelay(self._databases.address(), name, makes_its_own, environment.limits.accesses.databases)
+        stack.callback(relay.close)
         return relay.lead(environment, self._databases.url, {**self.settings.dotenv, **environment.variables})
 
     def _build(self, command: str, version: str, environment: Environment) -> None:

@@ -6,9 +6,13 @@ from contextlib import closing
 from urllib.parse import quote
 
 import pytest
+from dotenv import dotenv_values
 
 from loopd.onboarding.trial import why_no_trials
+from tests.onboarding.test_adoption import UNIT
+from tests.onboarding.test_init import FLASK
 from tests.support.postgres import PASSWORD, postgres, programs
+from tests.support.project import free_port
 
 __all__ = ["postgres"]
 
@@ -19,7 +23,7 @@ import os, subprocess
 
 def query(statement):
     env = os.environ.get
-    flags = ["-h", env("DEV_DB_HOSTNAME"), "-p", {port}, "-U", env("DEV_DB_USERNAME"), env("DEV_DB_NAME")]
+    flags = ["-h", env("DEV_DB_HOSTNAME"), "-p", {port}, "-U", env("DEV_DB_USERNAME"), {name}]
     login = {{"PGPASSWORD": env("DEV_DB_PASSWORD")}}
     return subprocess.check_output([{psql!r}, "-XqAtc", statement, *flags], env=login)
 """
@@ -35,7 +39,7 @@ def test_broken_already():
 """
 
 
-def develop(project, server, port):
+def develop(project, server, port='env("DEV_DB_PORT")', name='env("DEV_DB_NAME")'):
     """Gives a back end whose tests empty a table, and a database with a row in it, whose name is returned."""
     role = server.new_role()
     server.create(role, role)
@@ -44,14 +48,14 @@ def develop(project, server, port):
     project.write(".env", "".join(f"DEV_DB_{name}='{value}'\n" for name, value in settings.items()))
     project.write(".gitignore", ".env\n__pycache__/\n")
     project.write("backend/pyproject.toml", '[tool.pytest.ini_options]\npythonpath = ["."]\n')
-    project.write("backend/store.py", STORE.format(psql=str(programs() / "psql"), port=port))
+    project.write("backend/store.py", STORE.format(psql=str(programs() / "psql"), port=port, name=name))
     project.write("backend/tests/test_store.py", TESTS)
     project.commit()
     return role
 
 
 def test_tests_in_a_subfolder_get_a_database_of_their_own_and_a_baseline(project, postgres):
-    role = develop(project, postgres, 'env("DEV_DB_PORT")')
+    role = develop(project, postgres)
     # These work only with .env exported.
     told = project.loopd("init").stdout
     assert "1 passed, 1 failed" in told and "`loopd baseline`" in told and "Warning" not in told
@@ -65,16 +69,23 @@ def test_tests_in_a_subfolder_get_a_database_of_their_own_and_a_baseline(project
     assert "already holds" in project.loopd("init").stdout
 
 
-def test_a_database_that_cannot_be_isolated_is_named_and_left_alone(project, postgres):
-    role = develop(project, postgres, f'"{postgres.port}"')
-    told = project.loopd(
-        "init",
-        env={"DEV_DB_HOSTNAME": "127.0.0.1", "DEV_DB_USERNAME": role, "DEV_DB_NAME": role, "DEV_DB_PASSWORD": PASSWORD},
-    ).stdout
-    assert f"tried to reach localhost:{postgres.port}" in told
-    assert f'connect = ["localhost:{postgres.port}"]' in told and "[suites.pytest]" in told
+@pytest.mark.parametrize("fixed", ["port", "name"])
+def test_a_database_that_cannot_be_isolated_is_named_and_left_alone(project, postgres, fixed):
+    in_the_code = {"port": f'"{postgres.port}"', "name": 'env("DEV_DB_NAME") and env("DEV_DB_USERNAME")'}
+    role = develop(project, postgres, **{fixed: in_the_code[fixed]})
+    told = project.loopd("init", env=dotenv_values(project.root / ".env")).stdout
+    what_to_write = {"port": f'connect = ["localhost:{postgres.port}"]', "name": f"tried to use the database {role}"}
+    assert what_to_write[fixed] in told and "[suites.pytest]" in told
     assert "suites" not in tomllib.loads(project.read("backend/loopd.toml"))
     assert postgres.query("select id from orders", role) == [1]
+
+
+def test_a_service_on_postgres_does_not_keep_tests_without_it_from_running(project):
+    project.write("app.py", FLASK + "import os\nURL = os.environ.get('DATABASE_URL')\n")
+    project.write(".env", f"DATABASE_URL=postgresql://me@localhost:{free_port()}/shop\n")
+    project.write("test_sum.py", UNIT)
+    assert 'postgres = "${DATABASE_URL}"' in project.loopd("init").stdout
+    assert project.loopd("check", "--json").outcome == "green"
 
 
 @pytest.mark.parametrize("path", ["data/shop", "~/shop.db"])
