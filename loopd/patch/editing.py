@@ -167,7 +167,7 @@ def _edits(file: str, before: str | None, after: str) -> list[AnyEdit]:
         return [] if before == after else [WholeFile(file, after)]
     old, new = lines_of(before), lines_of(after)
     blocks: list[Difference] = []
-    for block in differences(old, new):
+    for block in differences(old, new, thorough=True):
         # Changes whose anchors would overlap become one edit.
         while blocks and _widen(block, old, before)[0] < _widen(blocks[-1], old, before)[1]:
             a, _, c, _ = blocks.pop()

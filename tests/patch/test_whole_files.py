@@ -120,3 +120,9 @@ def test_no_file_is_created_over_another_or_deleted_after_an_edit():
     for sides in [(None, b"a\n", b""), (None, b"a\n", b"a\n"), (b"a\n", None, b"a\nb\n"), (b"a\n", b"b\n", None)]:
         with pytest.raises(Conflict):
             transfer_file(*sides)
+
+
+def test_changes_far_apart_in_a_long_file_stay_small_edits():
+    before = "".join(f"line_{number} = compute_something({number})\n" for number in range(3000))
+    after = before.replace("something(5)", "other(5)").replace("something(2900)", "other(2900)")
+    assert [edit.old_string.count("\n") for edit in edits_for({"f": before}, {"f": after})] == [3, 3]

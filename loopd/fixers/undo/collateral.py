@@ -24,7 +24,7 @@ def takes_out_more(contents: Mapping[str, bytes], sources: Sources, culprit: Cul
     older = set(_TOKEN.findall("\n".join(row[1:] for row in rows if row.startswith(("-", " ")))))
     for file, content in contents.items():
         now, undone = lines_of(sources.text(file) or ""), lines_of(text_of(content))
-        layout, blocks = Layout(now, role_of(file)), differences(now, undone)
+        layout, blocks = Layout(now, role_of(file)), differences(now, undone, thorough=True)
         touched = {line for a, b, _, _ in blocks for line in range(a + 1, b + 1)}
         kept = {line: row for line, row in layout.code.items() if line not in touched and row.strip() in added}
         brought = {token for row in kept.values() for token in _TOKEN.findall(row) if token.isidentifier()} - older

@@ -33,7 +33,8 @@ def find_hunks(file: str, parent: str, commit: str, today: str) -> list[Hunk]:
     """Find the hunks that can be undone. Parts that are gone from today's file are left out."""
     old, new = lines_of(parent), lines_of(commit)
     finder = _PartFinder(file, old, new, lines_of(today))
-    hunks = [frozenset(filter(None, map(finder.part, _split(block, old, new)))) for block in differences(old, new)]
+    blocks = differences(old, new, thorough=True)
+    hunks = [frozenset(filter(None, map(finder.part, _split(block, old, new)))) for block in blocks]
     return [hunk for hunk in hunks if hunk]
 
 
@@ -93,7 +94,7 @@ class _PartFinder:
 
     def __init__(self, file: str, old: list[str], new: list[str], today: list[str]) -> None:
         self.file, self.old, self.new, self.today = file, old, new, today
-        self.kept = kept_lines(new, today)
+        self.kept = kept_lines(new, today, thorough=True)
         self.fresh: dict[str, list[int]] = defaultdict(list)  # today's lines that the commit did not have there
         for n in sorted(set(range(len(today))) - set(self.kept.values())):
             self.fresh[today[n].strip()].append(n)
