@@ -143,7 +143,9 @@ class Confirmation:
             for group in self.groups():
                 runs = self._runs_needed(group, noisy)
                 for step in (each for each in group if each is group[0] or not self._is_slow(each)):
-                    if (needed := self._side_needed(step, runs)) is not None:
+                    # A run that reaches a whole group may have to replay the whole suite, and only its leader is shown.
+                    only_follows = step is not group[0] and self._least == THOROUGH_RUNS and not self._saw_chance
+                    if (needed := self._side_needed(step, QUICK_RUNS if only_follows else runs)) is not None:
                         wanted[needed].add(step)
                         unsure.add(step)
         if not any(wanted):

@@ -19,7 +19,7 @@ OTHERS = "others"  # the label of all steps that are not traced by themselves
 TRACED_ALIKE = 3  # calls with one route and the same parameters
 NEIGHBOUR_SECONDS = 1.0  # beyond a few times what its call took
 MAX_HANGS = 4  # on one route
-MAX_SECONDS = 20  # for all neighbours
+MAX_SECONDS = 40  # for all neighbours
 MAX_BYTES = 12_000_000  # of their bodies, which every run's replies keep in memory
 MAX_TRACED_EXTRAS = 200
 
