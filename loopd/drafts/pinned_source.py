@@ -63,7 +63,7 @@ class RequestWriter:
         page = "" if body else reply.body[:SEARCHED_CHARS].decode(errors="replace")
         for word in filter(is_opaque, words(page)):
             if lead := page.partition(word)[0][-LEAD_CHARS:].rpartition("\n")[2]:
-                self._long.setdefault(word, f"{name}.text.partition({literal(lead)})[2][: {len(word)}]")
+                self._long.setdefault(word, f"{name}.text.partition({literal(lead)})[2][:{len(word)}]")
 
     def _call(self, request: HttpRequest) -> str:
         parts = re.split("([/?=&])", request.path)

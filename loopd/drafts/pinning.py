@@ -1,7 +1,9 @@
 """`loopd diff --keep`: draft an invariant for a changed reply. It must pass on one version, and fail on the other."""
 
+import base64
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from loopd import hidden
 from loopd.config.load import Settings
@@ -10,12 +12,13 @@ from loopd.drafts.source import Draft, function, literal, render, snake_case
 from loopd.drafts.suite_files import suite_folder, write_new
 from loopd.drafts.trial import trial_runner
 from loopd.errors import SuiteBroken
-from loopd.redaction import Redactor
+from loopd.redaction import Redactor, secret_values
 from loopd.reports import words
 from loopd.run.context import Context
 from loopd.run.diff import USERS_REQUEST
 from loopd.state.events import Progress
 from loopd.steps.comparison import ChangedRequest, Comparison, grouped
+from loopd.steps.exchanges import secrets_in
 from loopd.text import count, one_line
 from loopd.traffic.compare import Sample
 from loopd.traffic.confirming import NEW, OLD
@@ -67,20 +70,16 @@ class Pinner:
             if any(len(each.request.body) > MAX_BODY_BYTES or b"\0" in each.request.body for each in samples):
                 return "it needs an upload that is too large, or not text"
             draft = self._draft(context, changed, samples, kept)
-            # A redactor that knows no values leaves a test's made-up passwords as the run's own does.
-            if context.journal.redactor.text(draft.source) != Redactor().text(draft.source):
+            if _holds_a_secret(context, found, draft.source, samples):
                 return "the file would hold a secret"
             if not (why := self._fault_of(context, found, draft)):
                 return draft
         return why
 
     def _draft(self, context: Context, changed: ChangedRequest, samples: list[Sample], kept: Sequence[Draft]) -> Draft:
-        settings, clean = context.settings, context.journal.redactor.text
-        given = {
-            value: f"os.environ[{literal(name)}]"
-            for name, value in {**settings.dotenv, **settings.environ}.items()
-            if clean(value) != Redactor().text(value)
-        }
+        settings = context.settings
+        secrets, variables = secret_values(settings.environ, settings.dotenv), {**settings.dotenv, **settings.environ}
+        given = {value: f"os.environ[{literal(name)}]" for name, value in variables.items() if value in secrets}
         writer = RequestWriter(given)
         for number, sample in enumerate(samples, 1):
             writer.send(sample, "reply" if number == len(samples) else f"reply{number}")
@@ -102,6 +101,21 @@ class Pinner:
         except SuiteBroken as error:
             return one_line(error.problem).rstrip(".")
         return ""
+
+
+def _holds_a_secret(context: Context, found: Comparison, source: str, samples: Sequence[Sample]) -> bool:
+    """A test's own password is no secret, so a credential may be written out if the repo has it already."""
+    if context.journal.redactor.text(source) != Redactor().text(source):
+        return True
+    headers = [value for each in samples for _, value in each.request.headers]
+    for secret in (secret for each in samples for secret in secrets_in(each.request, each.reply) if secret in source):
+        spelt = secret.encode(errors="replace")
+        if f"Basic {secret}" in headers:
+            with suppress(ValueError):
+                spelt = base64.b64decode(spelt).partition(b":")[2]
+        if not context.repo.attempt("grep", "-qF", "-f", "-", found.codes[NEW].commit or "", stdin=spelt).ok:
+            return True
+    return False
 
 
 def _sequences(found: Comparison, step: Step) -> Iterator[tuple[Step, ...]]:

@@ -12,13 +12,14 @@ from loopd.extra_requests import BadRequest, ExtraRequest
 from loopd.languages import role_of
 from loopd.languages.language import text_of
 from loopd.languages.routes import declared_routes
-from loopd.redaction import Redactor, is_secret_file, secrets_in_traffic
+from loopd.redaction import Redactor, is_secret_file
 from loopd.reports import request_prompt, words
 from loopd.reports.quoting import Quote, QuotedCode
 from loopd.run.context import Context
 from loopd.run.questions import Questions
 from loopd.state.events import FileLines, Progress
 from loopd.steps.comparison import Comparison
+from loopd.steps.exchanges import secrets_in
 from loopd.steps.unreached import united
 from loopd.text import one_line
 from loopd.traffic.calls import Headers
@@ -57,7 +58,7 @@ class Asker:
         if not found.files or (self._turns and not self._missed(found)) or len(self._turns) >= 2 * MAX_QUESTIONS:
             return (), ""
         samples = [*found.script.recorded, *found.first_replies.values()]
-        self._redactor = self._redactor.also(set().union(*map(_secrets_in, samples)))
+        self._redactor = self._redactor.also({each for it in samples for each in secrets_in(it.request, it.reply)})
         question = self._again(found) if self._turns else self._first(found)
         self._told = len(found.extras.steps)
         answer = self._answer(question)
@@ -171,9 +172,3 @@ class Asker:
             return f"({len(body):,} bytes that are not text)"
         text = self._redactor.body(body[:BODY_BYTES].decode(errors="replace"))
         return text if len(text) <= most else f"{text[:most]} ... ({len(body):,} bytes in all)"
-
-
-def _secrets_in(sample: Sample) -> set[str]:
-    request, reply = sample.request, sample.reply
-    bodies = (body[:BODY_BYTES].decode(errors="replace") for body in (request.body, reply.body if reply else b""))
-    return secrets_in_traffic((*request.headers, *(reply.headers if reply else ())), [request.path, *bodies])

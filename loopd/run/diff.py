@@ -147,6 +147,7 @@ class _Diff:
             if calls := self._calls(first):
                 self._add(self._compare_passes(runner, calls))
                 self._report = self._report._replace(requests=len(calls))
+                self._note(*gaps.not_recorded(calls))
         if first.coverage:
             _, views = self._behaviour.changed_code(self._old, self._new)
             unreached, untraced = find_unreached(views, {NEW: first.coverage})
@@ -208,7 +209,7 @@ class _Diff:
             requests=report.requests + found.confirmation.compared,
         )
         self._add(found.changed)
-        self._note(*gaps.left_out(found, calls))
+        self._note(*gaps.not_recorded(calls), *gaps.left_out(found))
         if found.stopped_by:
             self._stopped(found.stopped_by)
         else:

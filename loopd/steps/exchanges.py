@@ -14,7 +14,7 @@ from loopd import hidden
 from loopd.probes.suite._loopd_suite.exchange import KEPT_EXCHANGES, body_text, exchange_fields
 from loopd.redaction import Redactor, secrets_in_traffic
 from loopd.results import Exchange, Result, Results
-from loopd.traffic.calls import Call, HttpReply
+from loopd.traffic.calls import Call, HttpReply, HttpRequest
 
 LONG_EXCHANGES = 3  # the last few keep their long replies
 SEARCHED_CALLS = 100  # for each failure
@@ -66,11 +66,15 @@ def without_secrets(results: Results, calls: Sequence[Call], credentials: set[st
     failures = [result for result in results if result.verdict not in ("passed", "skipped")]
     for started, ended in {(result.started, result.ended) for result in failures}:
         for call in [call for call in calls if started <= call.at <= ended][-SEARCHED_CALLS:]:
-            request, reply = call.request, call.reply or HttpReply(0)
-            bodies = [body[:SEARCHED_BYTES].decode(errors="replace") for body in (request.body, reply.body)]
-            credentials |= secrets_in_traffic(request.headers + reply.headers, [request.path, *bodies])
+            credentials |= secrets_in(call.request, call.reply)
     cleaned = {result.id: _redacted(result, credentials, redactor) for result in failures}
     return tuple(cleaned.get(result.id, result) for result in results)
+
+
+def secrets_in(request: HttpRequest, reply: HttpReply | None) -> set[str]:
+    reply = reply or HttpReply(0)
+    bodies = [body[:SEARCHED_BYTES].decode(errors="replace") for body in (request.body, reply.body)]
+    return secrets_in_traffic(request.headers + reply.headers, [request.path, *bodies])
 
 
 def _redacted(result: Result, credentials: set[str], redactor: Redactor) -> Result:

@@ -6,7 +6,7 @@ from loopd.steps.comparison import Comparison
 from loopd.text import count, one_line
 from loopd.traffic.calls import Call, HttpRequest
 from loopd.traffic.compare import Sample
-from loopd.traffic.proxy import MAX_MESSAGE_BYTES
+from loopd.traffic.proxy import MAX_MESSAGE_BYTES, MAX_PASS_BYTES
 from loopd.traffic.replay import ENDLESS, STREAM_EVENTS, TOO_LARGE, Step
 
 NAMED = 3
@@ -35,7 +35,13 @@ def doubts(found: Comparison) -> Iterator[str]:
             yield f"Both versions turned the login away with 401, for {_listed(own)}. Set one in target.headers."
 
 
-def left_out(found: Comparison, calls: Sequence[Call]) -> Iterator[str]:
+def not_recorded(calls: Iterable[Call]) -> Iterator[str]:
+    if skipped := [call for call in calls if not call.replayable]:
+        limits = f"past the limit of {LIMIT} for a message or {MAX_PASS_BYTES // 1_000_000} MB for the suite"
+        yield f"Not compared, as a WebSocket or as {limits}: {_listed(skipped)}."
+
+
+def left_out(found: Comparison) -> Iterator[str]:
     """Name the requests that were not compared, or only in part."""
     confirmation = found.confirmation
     replies = {
@@ -47,8 +53,6 @@ def left_out(found: Comparison, calls: Sequence[Call]) -> Iterator[str]:
     def where(body: bytes) -> list[Step]:
         return [step for step, own in replies.items() if all(each.reply and each.reply.body == body for each in own)]
 
-    if skipped := [call for call in calls if not call.replayable]:
-        yield f"Not compared, as a WebSocket or for a body over {LIMIT}: {_listed(skipped)}."
     if large := where(TOO_LARGE):
         yield f"Only the status and headers were compared, since the reply is over {LIMIT}: {_listed(large)}."
     if endless := where(ENDLESS):

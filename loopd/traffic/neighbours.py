@@ -9,7 +9,7 @@ from loopd.languages.sites import words_in
 from loopd.traffic.calls import HttpRequest
 from loopd.traffic.changed_code import Literals
 from loopd.traffic.operations import ENVELOPE
-from loopd.traffic.slots import DROP, Slot, SlotPlace, as_text, body_place, slots, with_added, with_value
+from loopd.traffic.slots import DROP, FIXED_HEADERS, Slot, SlotPlace, as_text, body_place, slots, with_added, with_value
 
 T = TypeVar("T")
 
@@ -38,6 +38,7 @@ def neighbours(request: HttpRequest, route: str, literals: Literals) -> Iterator
         body = body_place(request)
         place: SlotPlace = body if body in ("json", "form") else "query"
         names = [each for each in strings if re.fullmatch(r"[A-Za-z_][\w-]*", each) and not _names_an_address(each)]
+        names = [each for each in names if each.lower() not in FIXED_HEADERS]
         for value in (1, *strings):
             for name in (each for each in names if each != value and all(each != slot.name for slot in own)):
                 yield with_added(request, "header" if "-" in name else place, name, value)

@@ -10,6 +10,8 @@ from loopd.system.relay import Relay, Tap
 LOOPBACK = "127.0.0.1"
 MAX_MESSAGE_BYTES = 10_000_000
 MAX_PASS_BYTES = 64_000_000
+HEAD_BYTES = 2000  # of each message past that, so that a report can name what it leaves out
+MAX_HEADS_BYTES = 4_000_000
 TURN_BYTES = 500  # about what an empty turn takes in memory
 _INTERIM = re.compile(rb"(?:HTTP/1\.1 10[023][^\r]*\r\n(?:[^\r]+\r\n)*\r\n)*")
 
@@ -83,14 +85,14 @@ class Proxy:
         return keep
 
     def _new_turn(self, connection: int) -> Turn | None:
-        if self._room <= TURN_BYTES:
+        if self._room <= -MAX_HEADS_BYTES:
             return None
         self._room -= TURN_BYTES
         self.turns.append(Turn(time.time(), connection))
         return self.turns[-1]
 
     def _add(self, turn: Turn, copy: bytearray, data: bytes) -> None:
-        kept = data[: min(MAX_MESSAGE_BYTES - len(copy), self._room)]
+        kept = data[: min(MAX_MESSAGE_BYTES - len(copy), max(self._room, HEAD_BYTES - len(copy), 0))]
         copy += kept
         self._room -= len(kept)
         turn.is_cut |= len(kept) < len(data)

@@ -95,6 +95,7 @@ def test_with_no_live_suite_a_sequence_of_requests_is_compared_and_its_old_reply
     shop.replace("shop.py", "quantity >= 10", "quantity > 12")
     shop.replace("shop.py", ", 'note': None", "")
     requests = ["--request", "GET /order", "--request", "GET /total?price=1&quantity={{1.value.id}}"]
+    requests += ["--request", '{"path": "/order", "headers": ["Authorization: Bearer h7Kq2mZx9Lw4Tn8vB3"]}']
 
     ran = shop.loopd("diff", "HEAD", *requests, "--keep", "old", "--json")
 
@@ -103,6 +104,8 @@ def test_with_no_live_suite_a_sequence_of_requests_is_compared_and_its_old_reply
     assert order["fields"] == [{"at": "/body/value/note", "before": None, "after": None, "absent": "after"}]
     assert (total["path"], total["setup"]) == ("/total?price=1&quantity=12", [order["curl"]])
     kept = shop.read("invariants/test_pinned.py")
+    assert "h7Kq" not in kept
+    assert any(note.endswith("would hold a secret.") for note in ran.json["notes"])
     assert kept.startswith('"""Drafted by')
     assert 'reply.json()["value"]["note"] is None' in kept
     assert 'reply.json()["value"] == 12' in kept
