@@ -111,7 +111,9 @@ def test_a_body_past_the_limit_is_cut_and_the_next_call_is_whole(monkeypatch):
 
 def test_a_pass_keeps_a_bounded_amount_and_still_passes_the_rest_on(monkeypatch):
     monkeypatch.setattr(proxy_module, "MAX_PASS_BYTES", 3000)
-    assert 0 < len(summary([get(), reply(b"ok")] * 20)) < 6
+    monkeypatch.setattr(proxy_module, "MAX_HEADS_BYTES", 6000)
+    kept = summary([get(), reply(b"d" * 2200)] * 20)
+    assert [is_whole for *_, is_whole in kept] == [True, False, False, False]
 
 
 def test_a_small_reply_that_inflates_is_cut():
