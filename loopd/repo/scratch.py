@@ -152,7 +152,15 @@ class Scratch:
         if (self.git_dir / "HEAD").read_bytes() != os.fsencode(f"{commit}\n"):
             self.git.output("update-ref", "--no-deref", "HEAD", commit)
 
+    def _link_filter_key(self) -> None:
+        """git-crypt looks for its key here. A link to nothing would stop `node --test`, which walks .git too."""
+        link, keys = self.git_dir / "git-crypt", self.repo.git_dir / "git-crypt"
+        link.unlink(missing_ok=True)
+        if keys.exists():
+            link.symlink_to(keys)
+
     def _open(self, commit: str) -> None:
+        self._link_filter_key()
         # Without this file git would look further up, and might find and reset somebody's real repo.
         if (self.root / ".git").read_bytes() != self._pointer():
             raise FileNotFoundError
@@ -181,7 +189,6 @@ class Scratch:
         # Moved out of git's list, it stays out of the user's way. The depth is the same, so its links hold.
         Path(self.git.line("rev-parse", "--absolute-git-dir")).rename(self.git_dir)
         (self.root / ".git").write_bytes(self._pointer())
-        (self.git_dir / "git-crypt").symlink_to(self.repo.git_dir / "git-crypt")  # where that filter looks for its key
         with suppress(OSError):
             (self.repo.home.parent / "worktrees").rmdir()
 

@@ -86,6 +86,7 @@ def test_a_service_on_postgres_does_not_keep_tests_without_it_from_running(proje
     project.write("test_sum.py", UNIT)
     assert 'postgres = "${DATABASE_URL}"' in project.loopd("init").stdout
     assert project.loopd("check", "--json").outcome == "green"
+    assert all(path.exists() for path in project.root.glob(".git/loopd/*/*")), "a dead link stops `node --test`"
 
 
 @pytest.mark.parametrize("path", ["data/shop", "~/shop.db"])
