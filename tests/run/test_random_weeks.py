@@ -22,7 +22,7 @@ class Week:
     def __init__(self, rules, provider, dice):
         self.rules, self.project, self.dice = rules, rules.project, dice
         self.model, self.asked = provider(self.answer), []
-        self.project.replace("loopd.toml", "reload = true", "reload = true\nreload_wait = 0.001")
+        self.project.replace("loopd.toml", "reload = true", 'reload = true\nreload_wait = 0.001\nsandbox = "off"')
         self.project.replace("loopd.toml", "order = []", 'order = ["p"]')
         self.project.append("loopd.toml", toml({"providers.p": self.model.table()}))
         self.project.write("values.py", "".join(f"{name} = 1\n" for name in NAMES))
@@ -102,9 +102,9 @@ class Week:
             self.rules.check(stumbles=NAMES[0])
             self.is_doubted = True
 
-    def run(self):
+    def run(self, propose=None):
         before, head, self.asked = self.failing(), self.project.git("rev-parse", "HEAD"), []
-        propose = self.dice.random() < 0.6
+        propose = self.dice.random() < 0.6 if propose is None else propose
         record = self.rules.check("run", request={"propose": propose})
         self.is_doubted = False
         assert record.end.outcome in ("green", "red", "fixed", "proposed"), record.end.message
@@ -115,6 +115,7 @@ class Week:
         assert not landed & (self.dismissed | self.turned_down)
         assert not (propose and landed)
         self.waiting = {key: run for key, run in self.waiting.items() if key not in landed}
+        self.seen["landed"] += bool(landed)
         if landed:
             self.landed.append((record.start.run_id, landed))
         for key in (key for each in record.waiting for key in before if key[0] in each.mends):
@@ -168,6 +169,14 @@ class Week:
             self.last_red = None
             self.seen["reverted"] += 1
 
+    def begin(self):
+        """Open each week with a proposal that waits for a night, and is then dismissed."""
+        self.fault()
+        self.run(propose=True)
+        self.run(propose=True)
+        self.dismiss()
+        self.run(propose=False)
+
     def next_action(self):
         """Choose among the actions that would do something."""
         failing = bool(self.failing())
@@ -190,17 +199,16 @@ class Week:
 
 
 @pytest.mark.parametrize(
-    ("seed", "steps"), [(0, 25), *(pytest.param(seed, 80, marks=pytest.mark.slow) for seed in range(1, 7))]
+    ("seed", "steps"), [(0, 15), *(pytest.param(seed, 60, marks=pytest.mark.slow) for seed in range(1, 7))]
 )
 def test_the_status_is_true_no_patch_is_proposed_twice_and_no_dismissed_patch_lands(project, provider, seed, steps):
     dice = random.Random(seed)
     with closing(Rules(project, rerun=True)) as rules:
         week = Week(rules, provider, dice)
-        week.check()
+        week.begin()
         for _ in range(steps):
             action = week.next_action()
             print(action, sorted(week.failing()), week.waiting)
             getattr(week, action)()
             week.compare()
-    print(week.seen)
-    assert seed or all(week.seen[each] for each in ("waits", "refused", "applied"))
+    assert all(week.seen[each] for each in ("waits", "refused", "landed"))
