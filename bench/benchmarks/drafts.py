@@ -1,8 +1,11 @@
 """How many silent faults do the invariants of `loopd draft` catch, and do they fail when nothing is wrong?"""
 
 import hashlib
+import json
 import os
 import random
+import re
+import shlex
 import shutil
 import tomllib
 from collections.abc import Iterator
@@ -10,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from bench.case import SETS, Case, Row
+from bench.case import SETS, Case, Row, checked
 from bench.faults import harmless
 from bench.faults.planted import spliced
 from bench.faults.services import SERVICES
@@ -20,6 +23,7 @@ from bench.support.project import Project
 
 HERE = DATA / "drafts"
 RUNS, COMMITS = 20, 10
+TIMES = re.compile(r"(\d+)m([\d.]+)s")
 STARTS = {
     "kinto": "PYTHONPATH=. .venv/bin/kinto start --ini kinto.ini --port {port}",
     "ara": "cp .data/empty.sqlite .data/ansible.sqlite && "
@@ -43,6 +47,25 @@ def cases() -> Iterator[Case]:
         for part, own in zip(SETS, (names[third:], names[:third]), strict=True):
             yield Case(f"{service}/{part}", partial(catch, service, {n: faults[n] for n in own}), part, "faults")
         yield Case(service, partial(steadiness, service, faults), group="steadiness")
+    yield Case("operations", scale, group="scale")
+
+
+def scale(project: Project) -> Row:
+    """Draft from documents of 100 and of 1,000 operations, and take the CPU time of loopd and all that it starts."""
+    project.write("app.py", (HERE / "many.py").read_bytes())
+    row: Row = {}
+    for size in (100, 1000):
+        variables = {"RESOURCES": str(size // 5)}
+        project.configure(target={"start": "python -S app.py", "disposable": True, "env": variables})
+        project.git("clean", "--force", "-d", "--quiet", "invariants")
+        project.commit("Resize the service")
+        # The shell's `times` counts only its own children, so other cases may run beside this one.
+        said = project.shell(f"{shlex.join(project.loopd_words('draft', '--json'))} > ../report.json 2> ../log; times")
+        row[f"CPU seconds, {size:,}"] = round(sum(60 * int(m) + float(s) for m, s in TIMES.findall(said)), 1)
+        row[f"Covered, {size:,}"] = len(json.loads((project.home / "report.json").read_text("utf-8"))["covered"])
+    row["Ratio"] = round(row["CPU seconds, 1,000"] / row["CPU seconds, 100"], 1)
+    holds = [("All are covered", row["Covered, 1,000"] == 1000), ("At most ten times", row["Ratio"] <= 10)]
+    return row | checked(holds)
 
 
 def catch(service: str, faults: Faults, project: Project) -> Row:

@@ -89,8 +89,9 @@ def learn(
     variants: int = VARIANTS,
 ) -> tuple[CallPlan, Sequence[SentPlan]] | Answer:
     """Give a plan with a successful try of each variant, or else the refusal that came last."""
-    if maker.asks_fields and start.operation.method not in ("GET", "DELETE") and not start.operation.body:
-        start = replace(start, operation=replace(start.operation, body=_fields_read(start, attempt)))
+    body = start.operation.body
+    if maker.asks_fields and start.operation.method != "GET" and (not body or "x-guessed" in body.keywords):
+        start = replace(start, operation=replace(start.operation, body=_fields_read(start, attempt) or body))
     schemas, required, wrapper = _fields_of(start.operation, noun)
     wrapper, maker = wrapper or start.wrapper, _within_size(maker, schemas, required)
     query = {
@@ -131,7 +132,7 @@ def learn(
     return refusal
 
 
-def _fields_read(start: CallPlan, attempt: Callable[[CallPlan, int], SentPlan]) -> Schema:
+def _fields_read(start: CallPlan, attempt: Callable[[CallPlan, int], SentPlan]) -> Schema | None:
     """Ask the service's probe which fields the handler reads. Each is sent as an object, to see what is read of it."""
     plan = replace(start, operation=replace(start.operation, summary=GUESSED), wrapper="")
     read: dict[str, list[str]] = {}
@@ -149,7 +150,10 @@ def _fields_read(start: CallPlan, attempt: Callable[[CallPlan, int], SentPlan]) 
         names = [name for name in inner if name not in _NO_FIELDS and name[:1].isalpha()]
         return {"properties": {name: {} for name in names}} if names else {}
 
-    return Schema({"properties": {name: schema(read[name]) for name in schema(list(read)).get("properties", ())}})
+    seen = start.operation.body.properties if start.operation.body else {}  # in rows, which show the types
+    names = schema(list(read)).get("properties", ())
+    fields = {name: schema(read[name]) or dict(seen.get(name, Schema()).keywords) for name in names}
+    return Schema({"properties": fields}) if fields else None
 
 
 def _within_size(maker: InputMaker, schemas: Mapping[str, Schema], required: Collection[str]) -> InputMaker:

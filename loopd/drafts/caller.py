@@ -26,7 +26,7 @@ MAX_REQUESTS = 100_000
 SECONDS = 10
 SECOND_LOOK_SECONDS = 0.5  # a write may take a moment to show
 FORM = "application/x-www-form-urlencoded"
-FIELDS_HEADER = "x-loopd-fields"  # asks the probe in an Express service which fields of the body were read
+FIELDS_HEADER = "x-loopd-fields"  # asks the service's probe which fields of the body were read
 REFUSALS = (401, 403)
 _NO_SUCH_ID = {True: "00000000-0000-4000-8000-000000000000", False: "987654321"}
 
@@ -95,7 +95,7 @@ class Caller:
         self.user, self.admin = Identity(), Identity()
         self.admin_routes: set[str] = set()  # those that the administrator calls
         self.login_pages: set[str] = set()
-        self.ends_login: set[str] = set()
+        self.ends_login: dict[str, bool] = {}  # routes after which it ended, with whether it did so again
         self.samples: dict[str, Call] = {}  # the first success of each operation
         self.server_errors: dict[str, str] = {}
         self._address, self._sent = Address(self.url), 0
@@ -211,9 +211,8 @@ class Caller:
                 return
             if not self._renewed(who):
                 raise Disrupted(route, "Calling it ends the login.")
-            if is_second_look:
-                self.ends_login.add(route)
-            else:
+            self.ends_login[route] = is_second_look
+            if not is_second_look:
                 call()
 
     def _has_ended(self, who: Identity) -> bool:

@@ -103,7 +103,7 @@ def _service(
     caller.progress = lambda text: context.journal.emit(Progress(text=text))
     caller.progress("Reading the service's routes")
     table = routes.from_tables(live.route_tables(), caller.url)
-    caller.asks_fields = bool(table and "Express" in table.source)
+    caller.asks_fields = bool(table and re.search("Express|Flask|Django", table.source))
 
     def read(path: str) -> bytes | None:
         reply = caller.fetch("GET", path)

@@ -16,7 +16,7 @@ from loopd.drafts.inputs import PASSWORD, Input, InputMaker, field_of, is_unique
 from loopd.drafts.items import ItemDrafter
 from loopd.drafts.lists import ListDrafter, draft_narrowed_list
 from loopd.drafts.login import Login, OwnLogin
-from loopd.drafts.openapi import GUESSED, Api, Operation, Parameter, Schema
+from loopd.drafts.openapi import GUESSED, METHODS, Api, Operation, Parameter, Schema
 from loopd.drafts.resources import (
     Resource,
     Row,
@@ -108,13 +108,16 @@ class Explorer:
 
     def _follow_links(self) -> None:
         if self._log is not None:
-            plain = [op.path for op in self.findings.operations if op.method == "GET" and "{" not in op.path]
-            self._add_seen(routes.from_links(self.caller, self._log, [] if self.table else plain))
+            plain = [op.path for op in self.findings.operations if op.method == "GET" and op.summary != GUESSED]
+            plain = [] if self.table else [path for path in plain if "{" not in path]
+            self._add_seen(routes.from_links(self.caller, self._log, plain))
 
     def _add_seen(self, operations: Iterable[Operation]) -> None:
         """Add routes that were seen in use. Where one is a known route, its values are examples for that."""
         for seen in operations:
             known = self.api.match(seen.method, seen.path) if self.api else None
+            if not known and self.table and any(self.table.match(each, seen.path) for each in METHODS):
+                continue  # a link does not say which method it is for
             if not known or (self.caller.may_call(seen) and not self.caller.may_call(known)):
                 self._add_operation(seen)
             elif not known.is_built_in and known.path != self.findings.document:
@@ -130,6 +133,7 @@ class Explorer:
             operations.append(operation)
             return operation
         known = operations[place]
+        known = replace(known, summary=operation.summary) if known.summary == GUESSED else known
         if not known.body and operation.body:
             known = replace(known, body=operation.body, media_type=operation.media_type)
         named = {each.name for each in known.parameters if each.place == "query" or each.schema.examples}
@@ -188,7 +192,7 @@ class Explorer:
         for on_list, on_item in collections(list(filter(self._is_allowed, self.findings.operations))):
             path = next(iter(on_list.values())).path
             word = last_word(path) or "thing"
-            noun = singular(word)
+            noun = singular(word).rstrip("_") or word
             above = singular(last_word(path.rstrip("/").rpartition("/")[0]))
             names = (noun, f"{above}_{noun}" if noun in taken else f"{noun}_item", f"thing_{len(taken)}")
             for name in names:
@@ -280,7 +284,7 @@ class Explorer:
             resource.rows_at = find_rows(listed.json, resource.on_list["GET"], self.caller.names)
             rows = at(listed.json, resource.rows_at) if resource.rows_at is not None else []
             resource.key = find_key(rows[0], resource) if rows else ""
-        if resource.rows_at is not None and not self.document and not self.caller.asks_fields:
+        if resource.rows_at is not None and not self.document:
             guesses = list(routes.by_convention(resource.on_list["GET"], self.caller.names.without_maps(rows)))
             if self.table:  # it has all the routes, so only the fields of a new row are a guess
                 guesses = guesses[:1] if "POST" in resource.on_list else []
@@ -345,7 +349,7 @@ class Explorer:
             return SentPlan(family[variant], sent, response)
 
         learned = learn(resource.whole(method), self.maker, attempt, resource.noun)
-        if isinstance(learned, Answer) and not operation.body and not self.caller.asks_fields:
+        if isinstance(learned, Answer) and not operation.body:
             wrapped = replace(
                 resource.whole(method), operation=replace(operation, summary=GUESSED), wrapper=resource.noun
             )

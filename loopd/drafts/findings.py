@@ -8,7 +8,7 @@ from typing import Any
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.openapi import GUESSED, Operation
 from loopd.drafts.shapes import breaches, shape_source
-from loopd.drafts.source import Draft, function, names_in, renamed
+from loopd.drafts.source import Draft, function, names_in, renamed, snake_case
 from loopd.traffic.calls import Call
 
 
@@ -42,9 +42,11 @@ class Findings:
         decorator: str = "",
         needs: Sequence[str] = (),
     ) -> None:
+        routes = tuple(map(str, checks))
+        if routes and f"test_{name}" in self._test_names:
+            name += "_at_" + snake_case(routes[-1].partition(" ")[2].replace("{", "by_"))
         names = (f"test_{name}" + (f"_{number}" if number > 1 else "") for number in count(1))
         self._test_names.add(free := next(each for each in names if each not in self._test_names))
-        routes = tuple(map(str, checks))
         lines = renamed(lines, "api", "admin") if self.admin_routes.intersection(routes) else lines
         parameters = decorator.split('"')[1].split(", ") if decorator else []
         source = function(free, [*self._fixtures_in([*lines, *needs]), *parameters], lines, decorator)

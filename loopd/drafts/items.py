@@ -206,7 +206,8 @@ class ItemDrafter:
             for count in _counts(before, after, self.resource.noun):
                 lines = [f"path = {parent.item('GET').path_source()}", f"for total in range({SHOWN}):"]
                 lines += [f"    assert {count} == total", f"    {create_source(self.resource, self._body('total'))}"]
-                self._add(f"the_{parent.name}_counts_its_{self.resource.plural}", lines, [], "GET values")
+                fault = "GET rows" if count.startswith("len(") else "GET values"
+                self._add(f"the_{parent.name}_counts_its_{self.resource.plural}", lines, [], fault)
             if "DELETE" in parent.on_item and parent.name not in self.resource.owners:
                 response = parent.call(self.caller, "DELETE", things, things[parent.name])
                 if response.ok and (gone := self.resource.call(self.caller, "GET", things, row).status) in GONE:

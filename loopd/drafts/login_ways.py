@@ -90,7 +90,7 @@ class LoginTry:
         if got.ok and got.json:
             keys = dict.fromkeys(".".join(map(str, place)) for place, _ in leaves(got.json))
             return f"Sent {self.sent}. It answers {got.status}, with {one_line(', '.join(keys), 150)}."
-        text = f"{got}" if got.json or not got.body or got.ok else f"{got} {one_line(got.page.text, 1000)}"
+        text = f"{got}{got.page.text}" if not got.ok or got.page.login_form else f"{got}"
         for secret in filter(None, self.credentials):
             text = text.replace(secret, "[redacted]").replace(literal(secret)[1:-1], "[redacted]")
         return f"Sent {self.sent}. It answers {one_line(text, 200).rstrip('.')}."

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 from typing import Any
 
 from loopd.drafts.inputs import PASSWORD, TIME, is_id_name
@@ -39,7 +39,12 @@ class Term:
     @property
     def is_amount(self) -> bool:
         is_number = all(type(value) in (int, float) and abs(value) < 1e9 for value in self.values)
-        return is_number and not (self.path and is_id_name(self.path[-1]))
+        return is_number and not (self.path and (is_id_name(self.path[-1]) or self._is_counter))
+
+    @property
+    def _is_counter(self) -> bool:
+        """Two counters that began together agree in every sample."""
+        return len(self.values) >= MIN_SAMPLES and all(b - a == 1 for a, b in pairwise(self.values))
 
 
 def echoed(scenes: Sequence[Scene], reply: str, sent: str) -> list[str]:

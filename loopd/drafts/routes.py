@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from loopd.drafts.caller import FORM, NOT_SENT, Caller, nowhere, parsed_json
+from loopd.drafts.caller import FORM, NOT_SENT, REFUSALS, Caller, nowhere, parsed_json
 from loopd.drafts.inputs import is_id_name, schema_of
 from loopd.drafts.openapi import GUESSED, METHODS, Api, Operation, Parameter, Schema, api_of
 from loopd.traffic.calls import Call, header
@@ -92,23 +92,26 @@ def from_traffic(calls: Sequence[Call], url: str) -> Iterator[Operation]:
         yield Operation(method, template, parameters=tuple(asked), body=body, media_type=FORM if is_form else "")
 
 
-def from_links(caller: Caller, log: str, known: Iterable[str]) -> Iterator[Operation]:
+def from_links(caller: Caller, log: str, known: Sequence[str]) -> Iterator[Operation]:
     """Follow the links to the service in its log, its pages and its replies, and give the routes that answer."""
     port = urlsplit(caller.url).port
     printed = re.findall(rf"https?://[\w.\[\]:-]+:{port}(/[\w./-]*)", log)
-    guessed = ("/", "/api/", "/api")
-    pending: dict[str, Query] = {path: {} for path in ("/", *printed, *known, *guessed)}
+    guessed = {"/", "/api/", "/api"}.difference(printed, known)
+    pending: dict[str, Query] = {path: {} for path in ("/", *printed, *known, "/api/", "/api")}
     for number in range(MAX_PAGES):
         if number == len(pending):
             return
         path, query = list(pending.items())[number]
         response = caller.get(path, query)
-        is_only_listed = response is NOT_SENT and path not in guessed
-        is_data = response.ok and (response.json is not None or response.page.login_form is not None)
-        is_closed = caller.is_refusal(response) and path not in guessed  # a guard may stand before any path
-        if is_data or is_only_listed or is_closed or f"GET {path}" in caller.avoided:
+        # A guard, or one page for all paths, may answer where there is no route.
+        is_there = response.ok and (path == "/" or response.json is not None)
+        is_closed = response.status in REFUSALS or caller.redirect(response) not in ("", f"{path}/")
+        is_linked = path not in guessed and (response.ok or response.status in REFUSALS or response is NOT_SENT)
+        if is_there or is_linked or f"GET {path}" in caller.avoided:
             asked = (Parameter(name, "query", True, Schema(schema_of([each]))) for name, each in query.items())
             yield Operation("GET", path, parameters=tuple(asked))
+        elif is_closed:
+            yield Operation("GET", path, GUESSED)
         actions = _own(caller, path, (form.action or path for form in response.page.forms))
         yield from (Operation("POST", each.partition("?")[0], media_type=FORM) for each in actions if each)
         in_json = [value for _, value in leaves(response.json) if isinstance(value, str) and _LINK.match(value)]
@@ -116,7 +119,7 @@ def from_links(caller: Caller, log: str, known: Iterable[str]) -> Iterator[Opera
             found, _, text = link.partition("?")
             is_row = any(map(is_id, found.split("/")))  # rows are reached through their lists
             if found and "{" not in (found := unquote(found)) and not is_row and not _ASSET.search(found):
-                pending.setdefault(found, _typed(text))
+                pending.setdefault(found, _typed(text) if not is_closed else {})
 
 
 def _own(caller: Caller, page: str, links: Iterable[str]) -> Iterator[str]:
@@ -127,6 +130,7 @@ def by_convention(listing: Operation, rows: Sequence[Mapping[str, Any]]) -> Iter
     """Guess the routes that usually go with a list, and the fields of a new row from the rows that it has."""
     fields = schema_of([{name: value for name, value in row.items() if name not in ("id", "_id")} for row in rows])
     fields["required"] = [name for name in fields.get("required", ()) if not is_id_name(name)]
+    fields["x-guessed"] = True
     item = _numbered(listing.path.rstrip("/") + "/{id}" + ("/" if listing.path.endswith("/") else ""))
     yield Operation("POST", listing.path, GUESSED, body=Schema(fields) if rows else None)
     for method in ("GET", "PUT", "PATCH", "DELETE"):

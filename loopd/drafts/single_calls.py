@@ -40,7 +40,8 @@ class CallDrafter:
             self.findings.add_obstacle(operation, f"It answers {learned}")
             return
         plan, tries = learned
-        if str(operation) in self.caller.ends_login:
+        is_certain = self.caller.ends_login.get(str(operation))
+        if is_certain or (is_certain is not None and self.new_user and not start.arguments):
             self.draft_for_newcomer(start, things, "Calling it ends the login.")
         elif operation.media_type == FORM and tries[0].response.page.forms:
             self.findings.add_obstacle(operation, "It answers with a form, so it may not have taken what was sent.")
@@ -50,13 +51,14 @@ class CallDrafter:
 
     def draft_for_newcomer(self, start: CallPlan, things: RowMaker, harm: str) -> None:
         """Draft a call that may harm its caller's account, with an account that is made just for it."""
-        if not (new_user := self.new_user):
+        if not self.new_user:
             self.findings.add_obstacle(start.operation, harm)
             return
+        newcomer = self.new_user()
 
         def attempt(plan: CallPlan, variant: int) -> SentPlan:
             sent = made(plan.fields, variant, things)
-            with self.caller.acting_as(new_user()):
+            with self.caller.acting_as(newcomer):
                 return SentPlan(things, sent, plan.send(self.caller, things, sent))
 
         if isinstance(learned := learn(start, self.maker, attempt, variants=1), Answer):

@@ -247,6 +247,7 @@ def _code(
 def _file(head: str, code: str) -> str:
     names = names_in(code)
     imports = [f"import {each}" for each in _MODULES if each.partition(".")[0] in names and f"{each}." in code]
+    code = f"\n{code}" if code.startswith(("def ", "@")) else code
     parts = [head, "\n".join(imports), "import pytest" if "pytest" in names else "", code]
     return "\n".join(piece for line in "\n\n".join(filter(None, parts)).split("\n") for piece in _wrapped(line)) + "\n"
 

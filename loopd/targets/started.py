@@ -121,7 +121,7 @@ class Started(IsolatedTarget):
 
     def _wait(self, service: Service, address: ServiceAddress, deadline: float, log: Callable[[], LogLines]) -> None:
         def complain(problem: str, remedy: str) -> WillNotStart:
-            printed = last_lines("".join(text for _, text in log()))
+            printed = _log_with_cause("".join(text for _, text in log()))
             if re.search("(?i)address already in use|EADDRINUSE|port .* in use", printed):
                 remedy = (
                     "Another process holds its port, and loopd leaves that alone. Let it listen on {port} or $PORT."
@@ -156,6 +156,12 @@ class Started(IsolatedTarget):
         if status := service.status():
             return f"the service died with status {status}"
         return None if address.is_served() else "the service died"
+
+
+def _log_with_cause(log: str) -> str:
+    """Give the end of a log, after its last exception if what followed has pushed that out."""
+    printed, errors = last_lines(log), re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", log)
+    return f"{errors[-1]}\n...\n{printed}" if errors and errors[-1].strip() not in printed else printed
 
 
 def _listening_ports(service: Service) -> set[int]:

@@ -3,6 +3,9 @@
 The probe in each process connects to a socket. Sent a byte, it answers with one line: a JSON list of OpenAPI documents.
 These add `x-framework`; on an operation, `x-built-in` for the framework's own pages; and `x-model` on an operation, or
 on a field that refers to a row, with `x-key` if it does not do so by id.
+
+Flask, Express and some of Django's views describe no body. So to a request with the header `x-loopd-fields`, the reply
+has the same header, with the fields that the handler looked for: `user user/email`.
 """
 
 import json

@@ -68,3 +68,10 @@ def test_a_suite_of_another_kind_is_told_what_to_do(project):
     project.configure(target={"start": "true"}, suite={"kind": "command", "command": "true"})
     ran = project.loopd("draft")
     assert ran.code == 2 and "[suites.drafts]" in ran.stderr
+
+
+def test_a_failed_start_shows_its_cause(project):
+    project.write("app.py", "import atexit\natexit.register(print, 'closing\\n' * 30)\nimport no_such_module\n")
+    project.configure(target={"start": "python -S app.py"})
+    ran = project.loopd("draft")
+    assert ran.code == 2 and "No module named 'no_such_module'" in ran.stderr

@@ -34,12 +34,12 @@ def serving(store):
             server.shutdown()
 
 
-def explored(store, may_write=True, variables=None, headers=None, others=None, given=()):
+def explored(store, may_write=True, variables=None, headers=None, others=None, given=(), log=None):
     with serving(store) as url:
         api = None if others else api_of(store.document(), "/openapi.json")
         consent = None if may_write else Consent([given_route(each) for each in given], api.operations)
         caller = Caller(url, headers or {}, consent, math.inf, FieldNames([inspect.getsource(Store)]))
-        return Explorer(caller, api, others(caller) if others else [], Redactor()).explore(variables or {})
+        return Explorer(caller, api, others(caller) if others else [], Redactor(), log=log).explore(variables or {})
 
 
 def failing(findings, store):

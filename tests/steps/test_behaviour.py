@@ -275,9 +275,7 @@ def test_extra_requests_have_the_suites_login_and_use_each_starts_own_replies(be
         ("POST /orders/ID/pay", {"/body/state": ("paid", "big")}),
     ]
     assert [found.confirmation.replayed(step)[0].status for step in found.extras.steps] == [201, 200, 200, 401, None]
-    assert list(gaps.left_out(found)) == [
-        "Not sent, since no reply had {{made.number}}: GET /orders/{{made.number}}."
-    ]
+    assert list(gaps.left_out(found)) == ["Not sent, since no reply had {{made.number}}: GET /orders/{{made.number}}."]
     assert list(gaps.doubts(found)) == []
 
 

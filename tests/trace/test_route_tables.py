@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from loopd.drafts.routes import from_tables
 from loopd.trace.redirect import redirect
 from loopd.trace.route_tables import listening
@@ -126,3 +128,39 @@ def test_node_frameworks(tmp_path):
     express = {route.replace(" ", f" /{name}") for name in ("four", "five") for route in [*each, "DELETE /admin/all"]}
     assert (table.source, routes.keys()) == ("Express and Fastify", {*express, "PUT /pets/{id}"})
     assert routes["PUT /pets/{id}"].body.required == {"name"}
+
+
+EXPRESS = """\
+const app = require("express")().use(require("express").json());
+app.post("/notes", ({ body: { note } }, reply) => reply.json({ said: note.text.trim(), tags: note.tags }));
+app.listen(process.env.PORT);
+"""
+FLASK = """\
+import flask
+
+app = flask.Flask(__name__)
+
+
+@app.post("/notes")
+def add():
+    note = flask.request.json["note"]
+    return {"said": note["text"].strip(), "tags": note.get("tags")}
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "start"),
+    [
+        ("app.cjs", EXPRESS, "node app.cjs"),
+        pytest.param("app.py", FLASK, "flask run -p {port}", marks=pytest.mark.slow),
+    ],
+    ids=["express", "flask"],
+)
+def test_the_fields_that_a_handler_reads_are_drafted(project, file, text, start):
+    (project.root / "node_modules").symlink_to(node_modules(NODE))
+    project.write(file, text)
+    project.configure(target={"start": start, "disposable": True})
+    project.commit()
+    report = project.loopd("draft", "--json").json
+    assert (report["covered"], report["uncovered"], report["problems"]) == (["POST /notes"], [], [])
+    assert 'assert reply["said"] == sent["text"]' in project.read("invariants/test_routes.py")

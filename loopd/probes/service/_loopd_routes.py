@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     Route = tuple[str, str, dict[str, Any]]  # a method, a path, and an OpenAPI operation
 
+FIELDS_HEADER = "x-loopd-fields"
 BUILT_IN = {"x-built-in": True}
 _TYPES = {"int": {"type": "integer"}, "float": {"type": "number"}, "uuid": {"type": "string", "format": "uuid"}}
 
@@ -61,6 +62,8 @@ def documents() -> list[dict[str, Any]]:
         )
         spec.loader.exec_module(django := module_from_spec(spec))
         found.append(_document("Django", django.routes(path_parameters)))
+        if "rest_framework.views" in sys.modules:
+            _report_rest_framework_fields(sys.modules["rest_framework.views"].APIView)
     return found
 
 
@@ -88,6 +91,70 @@ def _instances(module: str, name: str) -> list[Any]:
     return [each for each in gc.get_objects() if issubclass(type(each), kind)] if kind else []
 
 
+class _Watched(dict):  # type: ignore[type-arg]
+    """This JSON object notes which of its fields are looked for. A body becomes one only if its request asks."""
+
+    def __init__(self, fields: dict[str, Any], read: list[str], above: str = "") -> None:
+        from urllib.parse import quote
+
+        self.note: Any = lambda key: read.append(above + quote(str(key), safe=""))
+        for key, value in fields.items():
+            self[key] = _Watched(value, read, quote(key, safe="") + "/") if type(value) is dict and not above else value
+
+    def __getitem__(self, key: Any) -> Any:
+        self.note(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self.note(key)
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self.note(key)
+        return super().get(key, default)
+
+    def __bool__(self) -> bool:
+        return True  # or `request.json or {}` would put it aside
+
+
+def _watched(body: Any, request: Any) -> Any:
+    if type(body) is not dict or FIELDS_HEADER not in request.headers:
+        return body
+    return _Watched(body, vars(request).setdefault("_loopd_read", []))
+
+
+def _with_fields(response: Any, request: Any) -> Any:
+    if read := vars(request).get("_loopd_read"):
+        headers = getattr(response, "headers", response)  # Django's had none before 3.2
+        headers[FIELDS_HEADER] = " ".join(list(dict.fromkeys(read))[:100])
+    return response
+
+
+def _report_flask_fields(app: Any, current: Any) -> None:
+    class Request(app.request_class):  # type: ignore[misc]
+        def get_json(self, *given: Any, **named: Any) -> Any:
+            return _watched(super().get_json(*given, **named), self)
+
+    app.request_class = Request
+    app.after_request_funcs.setdefault(None, []).append(
+        lambda reply: _with_fields(reply, current._get_current_object())
+    )
+
+
+def _report_rest_framework_fields(view: Any) -> None:
+    initial, finalize = view.initial, view.finalize_response
+
+    def watching(self: Any, request: Any, *given: Any, **named: Any) -> None:
+        initial(self, request, *given, **named)
+        if FIELDS_HEADER in request.headers:
+            request._full_data = _watched(request.data, request)
+
+    view.initial = watching
+    view.finalize_response = lambda self, request, *given, **named: _with_fields(
+        finalize(self, request, *given, **named), request
+    )
+
+
 def _flask() -> Iterator[dict[str, Any]]:
     import re
 
@@ -104,6 +171,7 @@ def _flask() -> Iterator[dict[str, Any]]:
     served = [app for app in apps if getattr(app, "_got_first_request", True)] or apps
     for app in apps:
         if app in served or dispatchers:
+            _report_flask_fields(app, sys.modules["flask"].request)
             yield _document("Flask", routes(app, prefixes.get(id(app), "")))
 
 

@@ -17,9 +17,9 @@ import unittest
 from collections.abc import Iterator
 from typing import Any
 
-from django.conf import settings  # type: ignore[import-not-found,unused-ignore]
-from django.core.management.utils import get_command_line_option  # type: ignore[import-not-found,unused-ignore]
-from django.test.utils import get_runner  # type: ignore[import-not-found,unused-ignore]
+from django.conf import settings  # type: ignore[import-not-found,import-untyped,unused-ignore]
+from django.core.management.utils import get_command_line_option  # type: ignore[import-not-found,import-untyped,unused-ignore]
+from django.test.utils import get_runner  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
 from . import failure
 from .clock import monotonic
