@@ -58,6 +58,7 @@ class Result:
     ended: float = 0
     blocking: bool = True
     hidden: bool = False
+    drafted: bool = False  # it has the mark of a draft, so it states no rule
     source_hash: str = ""  # changes when the invariant or a helper that it calls is edited
     pass_rate: tuple[int, int] | None = None  # passes and runs of a repeated invariant
     counts: tuple[int, int] | None = None  # its failures and passes on one version of the code, if it gave both

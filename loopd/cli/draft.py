@@ -9,8 +9,10 @@ from loopd.cli.running import showing_progress
 from loopd.drafts.consent import given_route
 from loopd.drafts.drafting import draft
 from loopd.drafts.sentence import draft_from
+from loopd.drafts.updating import update_drafts
 from loopd.errors import OverBudget, UserError
 from loopd.reports import log
+from loopd.reports.values import CommandResult
 from loopd.run.context import open_context
 
 
@@ -19,17 +21,29 @@ from loopd.run.context import open_context
 @click.option(
     "--route", "routes", multiple=True, metavar="ROUTE", help='A route that is safe to call, such as "GET /orders".'
 )
+@click.option("--update", is_flag=True, help="Rewrite the drafts that fail now, for a change that was meant.")
 @options.target_url
 @options.config
 @options.as_json
 def command(
-    sentence: str | None, routes: tuple[str, ...], target_url: str | None, config: Path | None, as_json: bool
+    sentence: str | None,
+    routes: tuple[str, ...],
+    update: bool,
+    target_url: str | None,
+    config: Path | None,
+    as_json: bool,
 ) -> None:
+    if update and sentence is not None:
+        raise click.UsageError("Give only one of SENTENCE and --update.")
     given = [given_route(each) for each in routes]
     repo, settings = options.open_project(config, target_url)
     try:
         with showing_progress(settings), open_context(repo, settings, [log.event]) as context:
-            report = draft(context, given) if sentence is None else draft_from(sentence, context, given)
+            report: CommandResult
+            if sentence is not None:
+                report = draft_from(sentence, context, given)
+            else:
+                report = update_drafts(context, given) if update else draft(context, given)
     except OverBudget as limit:
         raise UserError(
             f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."

@@ -23,6 +23,7 @@ from loopd.drafts.suite_files import suite_folder, suite_texts
 from loopd.errors import CannotJudge, SuiteBroken
 from loopd.languages import role_of
 from loopd.results import BEFORE, Selection
+from loopd.run import known_routes
 from loopd.run.context import Context
 from loopd.state.events import Noted, Progress
 from loopd.suites.layout import is_named_as_test, is_test_folder
@@ -62,6 +63,8 @@ def explore(context: Context, given: Sequence[DraftRequest] = ()) -> Findings:
                 ]
                 if death := service.live.death():
                     findings.problems.append(("The service", f"While it was explored, {death}."))
+                routes_found = map(str, findings.operations)
+                known_routes.remember(context, routes_found, bool(findings.framework), service.live.environment.url)
                 return findings
         except Disrupted as disruption:
             route, what = disruption.args

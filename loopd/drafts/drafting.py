@@ -28,10 +28,14 @@ PASSES: tuple[tuple[TrialRound, ...], ...] = (("forward", "backward"), ("backwar
 
 
 def draft(context: Context, given: Sequence[DraftRequest] = ()) -> DraftReport:
+    suite_folder(context.settings)  # a suite with no place for drafts is told so before anything starts
+    return draft_found(context, explore(context, given))
+
+
+def draft_found(context: Context, findings: Findings) -> DraftReport:
     settings, redactor = context.settings, context.journal.redactor
     folder = suite_folder(settings)
     texts = [text for _, text in suite_texts(folder)]
-    findings = explore(context, given)
     present = {name for text in texts for name in re.findall(r"(?m)^def (test_\w+)\(", text)}
     new = [each for each in findings.drafts if each.name not in present]
     dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}

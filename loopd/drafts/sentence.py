@@ -15,11 +15,13 @@ from loopd.drafts.proving import MAX_SOURCE_CHARS, prove
 from loopd.drafts.source import render
 from loopd.drafts.suite_files import suite_folder, write_new
 from loopd.errors import UserError
+from loopd.languages.python_module import Module
 from loopd.redaction import Redactor
 from loopd.reports.quoting import Quote
 from loopd.reports.values import SentenceReport
 from loopd.run.context import Context
 from loopd.run.questions import Questions
+from loopd.suites.draft_mark import MARK_LINE
 from loopd.text import one_line
 from loopd.traffic.calls import Call
 
@@ -52,10 +54,11 @@ def draft_from(sentence: str, context: Context, given: Sequence[DraftRequest] = 
     folder = suite_folder(settings)
     insist_on_planting(settings)
     written = _ask(context, sentence, given)
-    source = written.source.rstrip() + "\n"
+    source = re.sub(r"\r\n?", "\n", written.source).rstrip() + "\n"
     proof = prove(context, source, sentence)
     file = None
     if proof.verdict == "proved":
+        source = Module(source).with_comment_above_tests(MARK_LINE).text
         file = os.path.relpath(write_new(folder, file_name(written.name), source), settings.project)
     return SentenceReport(file, journal.redactor.text(source), proof.verdict, proof.message, proof.fault)
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from loopd.config.load import DISPOSABLE
 from loopd.languages.sites import words_in
+from loopd.suites.draft_mark import MARK_LINE
 
 WIDTH = 88
 _LIVE_ONLY = 'pytest.mark.skipif("TARGET_URL" not in os.environ, reason="needs the live service")'
@@ -193,11 +194,12 @@ def render(drafts: Sequence[Draft], definitions: Mapping[str, str], shared: Coll
         marks = [f"pytestmark = [{_LIVE_ONLY}, {_marker(needs[0])}]"] if needs[0] else marks
     else:
         tests = [f"@{_marker(need)}\n{test}" if need else test for need, test in zip(needs, tests, strict=True)]
+    tests = [f"{MARK_LINE}\n{test}" for test in tests]
     used = _used("\n".join(tests), known)
     code = _code({name for name in used if name not in shared}, known, marks, tests)
     if "api" not in known:
         (code,) = renamed([code], "api", "loopd_http")
-    about = f"{MARK} from what the service answered. It is yours to edit."
+    about = f"{MARK}. To make a test a rule, delete the mark above it."
     if any(DISPOSABLE in need for need in needs):
         about += f"\n\nTests that write need {DISPOSABLE}, which loopd sets for a disposable target.\n"
     head, direct = f'"""{about}"""', set(names_in(code))

@@ -3,11 +3,11 @@
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files as package_files
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from loopd.config.schema import SuiteConfig
 from loopd.drafts.suite_files import drafts_suite
@@ -18,8 +18,23 @@ from loopd.suites.pytest_suite import PytestSuite
 from loopd.suites.several import Suites
 from loopd.system.orphans import RUN_TAG
 
-TrialRound = Literal["forward", "backward", "spoiled"]
+# "spoiled" gives each test the fault that is named for it. "replies" needs none, and must come after "forward".
+TrialRound = Literal["forward", "backward", "spoiled", "replies"]
+# By a test's id: "statuses" of its replies and, if it failed, its "frames" and the two values that it "compared".
+Notes = dict[str, dict[str, Any]]
+MAX_SPOILED_REPLIES = 6  # of one test, in turn from its last
+UNSPOILED = "It still passed when the replies were spoiled."
 _NOT_AN_ASSERTION = ("In setup", "In teardown", "conftest.Crash", "pytest itself")
+
+
+class TestName(NamedTuple):
+    """A test function, with all its parameters."""
+
+    file: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.file}::{self.name}"
 
 
 @dataclass
@@ -30,6 +45,7 @@ class TrialSuite:
     files: Mapping[str, str]
     rounds: Sequence[TrialRound] = ("forward",)
     faults: Mapping[str, str] = field(default_factory=dict)  # by a test's name: what it must notice when spoiled
+    notes: Notes = field(default_factory=dict)  # filled by the round "forward"
     selection: Selection = field(default_factory=Selection)
 
     def run(self, job: Job) -> Results:
@@ -40,10 +56,12 @@ class TrialSuite:
             beside = {"conftest.py": conftest, "pytest.ini": "[pytest]\n", "faults.json": json.dumps(self.faults)}
             for file, text in {**beside, **self.files}.items():
                 (folder / file).write_text(text, "utf-8")
+            (notes := folder / "notes").mkdir()
+            job = replace(job, root=folder, folder=folder, limits=job.limits and job.limits.also_writing(notes))
             for each in self.rounds:
-                results = self.pytest.run(
-                    replace(job, root=folder, folder=folder, env={**job.env, "LOOPD_TRIAL": each})
-                )
+                results = self._spoil_replies(job, worst) if each == "replies" else self._round(job, each)
+                if each == "forward":
+                    self._read_notes(notes / each)
                 for result in map(_reversed_verdict, results) if each == "spoiled" else results:
                     if worst.get(result.id, result) is result or worst[result.id].verdict == "passed":
                         worst[result.id] = result
@@ -53,6 +71,23 @@ class TrialSuite:
     def close(self) -> None:
         self.pytest.close()
 
+    def _round(self, job: Job, name: str) -> Results:
+        return self.pytest.run(replace(job, env={**job.env, "LOOPD_TRIAL": name}))
+
+    def _read_notes(self, file: Path) -> None:
+        self.notes.clear()
+        with suppress(OSError, ValueError, TypeError):  # a test may have ended pytest
+            self.notes.update(map(json.loads, file.read_text("utf-8").splitlines()))
+
+    def _spoil_replies(self, job: Job, so_far: Mapping[str, Result]) -> Results:
+        """Fail the passing tests in which no assertion notices a spoiled reply. Each is run until one does."""
+        left = {name for name, result in so_far.items() if result.verdict == "passed"}
+        for after in range(MAX_SPOILED_REPLIES):
+            if only := frozenset(name for name in left if len(self.notes.get(name, {}).get("statuses", ())) > after):
+                results = self._round(replace(job, only=only), f"reply-{after}")
+                left -= {result.id for result in results if failed_an_assertion(result)}
+        return tuple(replace(so_far[name], verdict="failed", message=UNSPOILED) for name in left)
+
 
 @contextmanager
 def trial_runner(
@@ -60,6 +95,7 @@ def trial_runner(
     files: Mapping[str, str],
     rounds: Sequence[TrialRound] = ("forward",),
     faults: Mapping[str, str] | None = None,
+    notes: Notes | None = None,
 ) -> Iterator[Runner]:
     """Give a runner whose suite is these files, by their plain names."""
     config, own = context.settings.config, drafts_suite(context.settings.config) or context.settings.config.suite
@@ -68,7 +104,7 @@ def trial_runner(
     settings = replace(context.settings, config=config.model_copy(update={"suite": suite, "suites": {}, "loop": loop}))
     env = {**context.shell.env, RUN_TAG: context.shell.run_id}
     pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env)
-    with closing(TrialSuite(pytest, files, rounds, faults or {})) as trial:
+    with closing(TrialSuite(pytest, files, rounds, faults or {}, {} if notes is None else notes)) as trial:
         yield Runner(
             context.target,
             Suites({"": trial}),
@@ -85,9 +121,14 @@ def failed_an_assertion(result: Result) -> bool:
     return result.verdict == "failed" and not result.message.startswith(_NOT_AN_ASSERTION)
 
 
+def test_of(result: Result) -> TestName:
+    file, _, name = result.id.partition("::")
+    return TestName(file, name.partition("[")[0])
+
+
 def _reversed_verdict(result: Result) -> Result:
     if failed_an_assertion(result):
         return replace(result, verdict="passed", message="")
     if result.verdict == "passed":
-        return replace(result, verdict="failed", message="It still passed when the replies were spoiled.")
+        return replace(result, verdict="failed", message=UNSPOILED)
     return result

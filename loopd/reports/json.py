@@ -42,6 +42,10 @@ def _body(result: values.CommandResult) -> dict[str, Any]:
             return {"command": "strength", "planted": result.planted, **result._asdict(), "survivors": survivors}
         case values.DraftReport():
             return _drafts(result)
+        case values.UpdateReport():
+            left = [{"invariant": name, "reason": why} for name, why in result.left.items()]
+            diffs = [{"file": file, "diff": diff} for file, diff in result.diffs.items()]
+            return {"command": "draft", "updated": result.updated, "files": diffs, "left": left}
         case values.SentenceReport():
             return {"command": "draft", **result._asdict()}
         case values.DoctorReport():
@@ -68,6 +72,7 @@ def _run(run: view.RunView) -> dict[str, Any]:
             {"run_id": each.proposed_by, **_fields(each, "branch", "state")} for each in run.earlier_proposals
         ],
         "next": [step._asdict() for step in run.next],
+        "routes": run.routes and run.routes.model_dump(),
         "selection": run.start.selection,
         "uncommitted": run.uncommitted,
         "usage": run.usage,
@@ -114,10 +119,11 @@ def _provider_call(call: ProviderCallView) -> dict[str, Any]:
 
 def _status(status: Status) -> dict[str, Any]:
     check = status.check
+    routes = check and check.routes and check.routes.model_dump()
     return {
         **status._asdict(),
         "details": list(status.details),
-        "check": check and {**check._asdict(), "at": timestamp(check.at)},
+        "check": check and {**check._asdict(), "at": timestamp(check.at), "routes": routes},
         **{name: [row._asdict() for row in getattr(status, name)] for name in ("next", "proposals", "loosened")},
         **{
             name: [row.model_dump() for row in getattr(status, name)]
@@ -133,6 +139,7 @@ def _drafts(drafts: values.DraftReport) -> dict[str, Any]:
         "framework": drafts.framework or None,
         "login": drafts.login or None,
         "login_problem": drafts.login_problem or None,
+        "asked": drafts.asked and drafts.asked._asdict(),
         "writes": drafts.may_write,
         "files": [{"file": file, "invariants": names} for file, names in drafts.files.items()],
         "already_there": drafts.already_there,

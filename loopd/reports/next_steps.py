@@ -20,6 +20,7 @@ Steps = tuple[NextStep, ...]
 
 CHECK = NextStep("loopd check", "Check the code as it is now")
 RUN_AGAIN = NextStep("loopd run", "Have loopd look for a patch for the code as it is now")
+UPDATE_DRAFTS = NextStep("loopd draft --update", "Only drafts fail, so if the change was meant, rewrite them")
 _BY_HAND = "get the evidence, mend it yourself, and check again"
 _UPDATE = "update the invariant, and accept it"
 _MARK = "or mark that commit with the trailer Loopd-Intended"
@@ -49,6 +50,18 @@ def for_failures(hindrance: Hindrance | None, was_tried: bool, takes_patches: bo
         return NextStep("loopd run", "Have loopd try again"), by_hand
     mend = "Have loopd find the fault and " + ("mend it" if takes_patches else "propose a patch")
     return NextStep("loopd run", mend), NextStep("loopd check", "Or mend it yourself, and check again")
+
+
+def only_drafts_fail(record: Record) -> bool:
+    failed = [each for each in record.end.findings if each.verdict == "failed" and (each.blocking or each.id == START)]
+    return bool(failed) and all(each.drafted for each in hidden.visible(failed)) and not hidden.only(failed)
+
+
+def for_drafts(steps: Iterable[NextStep]) -> Steps:
+    """Offer to rewrite the failing drafts, in place of an update by hand. A proposal's own steps stay first."""
+    kept = [step for step in steps if step.command != "loopd check --accept"]
+    at = sum(step.command.startswith(("loopd apply", "loopd dismiss")) for step in kept)
+    return *kept[:at], UPDATE_DRAFTS, *kept[at:]
 
 
 def for_no_verdict(outcome: str) -> Steps:
@@ -92,7 +105,7 @@ def after_run(record: Record) -> Steps:
         steps.append(CHECK)
     elif end.outcome == "inconclusive":
         steps += for_no_verdict(end.outcome)
-    return tuple(steps)
+    return for_drafts(steps) if only_drafts_fail(record) else tuple(steps)
 
 
 def with_flags(steps: Iterable[NextStep], flags: str) -> Steps:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from loopd.reports import words
 from loopd.reports.next_steps import NextStep
 from loopd.state.check_log import BreakingCommit, Broken, FailedTry
+from loopd.state.events import RouteCount
 
 State = Literal["holding", "failing", "attention", "unknown"]
 
@@ -16,6 +17,7 @@ class LastCheck(NamedTuple):
     at: float
     outcome: str
     tally: str
+    routes: RouteCount | None = None
 
 
 class WaitingProposal(NamedTuple):
@@ -69,6 +71,8 @@ class Status(NamedTuple):
             proof = "verified" if each.verified else "not verified"
             facts.append(("Proposed", f"{each.message} ({proof}). Not landed: {each.reason}"))
         facts += [("Loosened", f"{each.id} {words.RATCHET[each.change]}") for each in self.loosened[:MOST_LOOSENED]]
+        if self.check and self.check.routes:
+            facts.append(("Routes", words.routes(self.check.routes)))
         return facts
 
 

@@ -54,6 +54,8 @@ def lines(result: values.CommandResult) -> Iterable[Line]:
             return _strength(result)
         case values.DraftReport():
             return _drafts(result)
+        case values.UpdateReport():
+            return _update(result)
         case values.SentenceReport():
             return _sentence(result)
         case values.DoctorReport():  # its checks were shown as they were made
@@ -171,6 +173,8 @@ def _event(event: EventView | None, whole: bool) -> Iterator[Line]:
 
 def _conclusion(run: view.RunView) -> Iterator[Line]:
     yield from _invariants(run.notable, suspects=1)
+    if run.routes:
+        yield f"Routes: {words.routes(run.routes)}.", "dim"
     for text in run.afterwards:
         yield text, "bold"
     steps = run.next
@@ -268,6 +272,8 @@ def _drafts(report: values.DraftReport) -> Iterator[Line]:
         yield from _section("Not called, since the target is not disposable:", uncalled)
         text = 'Name each route that is safe to call, as in --route "GET /orders". If the service\'s data is'
         yield f"{text} throwaway, set disposable = true in loopd.toml instead: that gives far more.", "yellow"
+    if report.asked:
+        yield one_line(str(report.asked), 1000), "yellow" if report.asked.stopped else ""
     yield _drafts_conclusion(report), "bold"
 
 
@@ -284,6 +290,19 @@ def _drafts_conclusion(report: values.DraftReport) -> str:
     if report.uncovered:
         return "Nothing could be drafted."
     return "Found no routes, and the total is unknown. Give --route, or add an OpenAPI document or a live test."
+
+
+def _update(report: values.UpdateReport) -> Iterator[Line]:
+    for file, diff in report.diffs.items():
+        yield one_line(file), "bold"
+        for line in printable(diff).rstrip("\n").split("\n"):
+            yield f"  | {line}", {"+": "green", "-": "red"}.get(line[:1], "")
+    yield from _section("Still failing, and left alone:", list(report.left.items()))
+    if report.updated:
+        then = "If each change was meant, run `loopd check --accept`, and commit them."
+        yield f"Updated {count(len(report.updated), 'draft')}. {then}", "bold"
+    else:
+        yield "No draft could be updated." if report.left else "No draft fails, so nothing was changed.", "bold"
 
 
 def _sentence(report: values.SentenceReport) -> Iterator[Line]:

@@ -85,6 +85,24 @@ class StrengthReport(NamedTuple):
         return self.caught + len(self.survivors)
 
 
+class Asked(NamedTuple):
+    provider: str
+    turns: int
+    invariants: int
+    faults_missed: int  # planted, and missed by the suite when the provider was told of them
+    faults_caught: int  # of those, by what it then wrote
+    stopped: str = ""  # why it ended before the provider had done
+
+    def __str__(self) -> str:
+        text = f"{self.provider} wrote {count(self.invariants, 'invariant')} in {count(self.turns, 'turn')}."
+        if self.faults_missed:
+            missed = count(self.faults_missed, "planted fault")
+            text += f" They catch {self.faults_caught} of {missed} that the suite had missed."
+        if self.invariants:
+            text += " Read them with care: once kept, they run outside the sandbox."
+        return f"{text} It stopped early: {self.stopped}" if self.stopped else text
+
+
 class DraftReport(NamedTuple):
     document: str
     login: str
@@ -98,6 +116,17 @@ class DraftReport(NamedTuple):
     uncalled: Collection[str]  # the uncovered routes that only a disposable target would allow
     framework: str = ""  # whose table of routes was read; without one, the number of routes is unknown
     login_problem: str = ""
+    asked: Asked | None = None  # with --ask, what the provider added to the above
+
+
+class UpdateReport(NamedTuple):
+    updated: Sequence[str]  # the drafts that were rewritten
+    diffs: Mapping[str, str]  # by file
+    left: Mapping[str, str]  # each draft that still fails, with the reason
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.left else 0
 
 
 class SentenceReport(NamedTuple):
@@ -151,6 +180,7 @@ CommandResult = (
     | DiffReport
     | StrengthReport
     | DraftReport
+    | UpdateReport
     | SentenceReport
     | DoctorReport
 )

@@ -78,6 +78,7 @@ class RunView(NamedTuple):
     proposal_state: e.ProposalState | None  # None if it proposed nothing
     earlier_proposals: tuple[e.ProposalSeen, ...]
     next: next_steps.Steps
+    routes: e.RouteCount | None
 
     def all(self, kind: type[V]) -> list[V]:
         return [step.event for step in self.steps if isinstance(step.event, kind)]
@@ -228,6 +229,7 @@ def of_run(record: Record, withhold: FindingFilter = unfiltered) -> RunView:
         proposal_state=record.proposal_state,
         earlier_proposals=tuple(record.earlier_proposals),
         next=next_steps.with_flags(next_steps.after_run(record), start.config_flag),
+        routes=end.routes,
     )
 
 

@@ -76,6 +76,15 @@ class _HasVerdict(Protocol):
     def verdict(self) -> Verdict: ...
 
 
+def routes(found: e.RouteCount) -> str:
+    if not found.known:
+        return "the total is unknown. `loopd draft` looks for them"
+    known = f"{found.known} that `loopd draft` last found" + "; the total is unknown" * (not found.is_total)
+    if found.reached is None:
+        return f"no request was recorded, so it is unknown which are reached of the {known}"
+    return f"the live invariants reach {found.reached} of the {known}"
+
+
 def tally(findings: Iterable[_HasVerdict]) -> str:
     counts = Counter(finding.verdict for finding in findings)
     return ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each]) or "no invariant ran"

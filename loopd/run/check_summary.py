@@ -75,6 +75,8 @@ def result_of(record: Record, settings: Settings) -> CheckResult:
         message=_without_its_log(end.message),
         log=last_lines(words.quoted_log(end.message))[-MAX_LOG_CHARS:],
         hindrance=None if held else next_steps.hindrance_of(shown),
+        only_drafts_fail=next_steps.only_drafts_fail(shown),
+        routes=end.routes,
         total=len(end.findings),
         failing=len(broken),
         excused=sum(not each.blocking and each.verdict in ("failed", "infra", "timeout") for each in end.findings),

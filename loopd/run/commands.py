@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from loopd import hidden
 from loopd.config.schema import Config
 from loopd.errors import WillNotStart
-from loopd.results import START
+from loopd.results import START, Selection
 from loopd.run import waiting
 from loopd.run.baseline import Baseline
 from loopd.run.check_summary import NOT_STARTED
 from loopd.run.context import Context
+from loopd.run.known_routes import route_count
 from loopd.run.request import Request
 from loopd.state.events import Outcome, Ratcheted, RunEnded
 from loopd.state.record import Record
@@ -72,6 +73,8 @@ def verify_and_mend(
         text = f"Intermittent, on the same code: {hidden.names(intermittent)}."
         journal.note("intermittent", f"{text} A few passes prove no patch for such a failure, so none lands for it.")
     end = ending(final, journal.record, config, fixing)
+    if config.has_live_suite and request.selection == Selection() and final.passing - {START}:
+        end = end.model_copy(update={"routes": route_count(context, final)})
     if is_barred and not request.accept and end.outcome != "proposed":
         message = "The suite asks less than it did. If that is meant, run `loopd check --accept`."
         end = end.model_copy(update={"outcome": "red", "message": message})

@@ -60,6 +60,7 @@ def present_view(record: Record, repo: Repo, settings: Settings, status: Callabl
         return view.of_run(Record([*record.events, record.closing("unneeded")]))._replace(next=())
     if record.waiting:
         steps = next_steps.for_proposal(run.start.run_id, record.may_undo_what_was_meant)
+        steps = next_steps.for_drafts(steps) if next_steps.only_drafts_fail(record) else steps
         return run._replace(next=next_steps.with_flags(steps, config_flag(settings)))
     return run._replace(next=now.next)
 
@@ -87,7 +88,8 @@ def decide(facts: StatusFacts) -> Status:
     if facts.proposals and status.check and status.check.outcome == "inconclusive":
         steps += status.next  # `apply` would meet the same outage
     for proposal in facts.proposals:
-        steps += next_steps.for_proposal(proposal.run_id, proposal.may_be_meant)
+        by_hand = proposal.may_be_meant and next_steps.UPDATE_DRAFTS not in status.next
+        steps += next_steps.for_proposal(proposal.run_id, by_hand)
     if facts.loosened:
         concerns.append(f"The suite asks less than it did of {count(len(facts.loosened), 'invariant')}")
         steps.append(NextStep("loopd check --accept", "If that is meant. If not, put it back and run loopd check"))
@@ -146,7 +148,7 @@ def _failing(check: LastCheck, found: CheckResult, facts: StatusFacts) -> Status
     return Status(
         "failing",
         f"{found.failing} of {count(found.total, 'invariant')} {'is' if found.failing == 1 else 'are'} failing",
-        next=steps,
+        next=next_steps.for_drafts(steps) if found.only_drafts_fail else steps,
         check=check,
         failing=found.broken,
         last_green=found.last_green,
@@ -166,7 +168,7 @@ def _unknown(headline: str, detail: str = "") -> Status:
 
 
 def _last(check: StoredCheck, found: CheckResult) -> LastCheck:
-    return LastCheck(check.run_id, found.at, found.outcome, found.tally)
+    return LastCheck(check.run_id, found.at, found.outcome, found.tally, found.routes)
 
 
 def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:

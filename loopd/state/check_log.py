@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from loopd.state.events import Value
+from loopd.state.events import RouteCount, Value
 from loopd.state.notes import NoteFolder, project_note
 
 CHECKS_KEPT = 40
@@ -56,6 +56,8 @@ class CheckResult(Value):
     culprits: tuple[BreakingCommit, ...] = ()
     tried: tuple[FailedTry, ...] = ()
     hindrance: Hindrance | None = None
+    only_drafts_fail: bool = False
+    routes: RouteCount | None = None
     log: str = ""  # the last lines that were printed by a service or a suite that did not start
 
 

@@ -93,6 +93,15 @@ class Finding(Value):
     suspects: tuple[Place, ...] = ()
     intermittent: Counts | None = None
     known: bool = False
+    drafted: bool = False
+
+
+class RouteCount(Value):
+    """How many of the routes that `loopd draft` last found gave a live invariant a reply that was no error."""
+
+    reached: int | None = None  # None if no route is known, or no request was recorded
+    known: int = 0
+    is_total: bool = False  # a framework listed them, so the service has no others
 
 
 class Event(Value):
@@ -243,6 +252,7 @@ class RunEnded(Event):
     branch: str | None = None
     branch_commit: str | None = None
     signal: int | None = None
+    routes: RouteCount | None = None  # None unless a live suite ran whole
 
 
 KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}

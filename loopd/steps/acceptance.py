@@ -135,6 +135,8 @@ class Acceptance:
         review = self.replies.review(proved)
         hold = unproved or self._goes_against_intent(proved) or review.hold
         advice = review.advice if hold == review.hold else ""
+        if not hold and all(proved.after.by_id[each].drafted for each in proved.mended):
+            hold = f"it mends only drafts, which pin what the service did and state no rule. {WHAT_TO_DO}"
         if not hold and claim.attempts[0].strategy == "undo" and self.config.fixer.undo == "propose":
             hold = f'it undoes part of a change, and fixer.undo is "propose". {WHAT_TO_DO}'
         hold = f"{upgrade.account}\n{hold}".strip()

@@ -139,6 +139,7 @@ def finding(result: Result, suspects: "Sequence[Suspect]" = (), exchanges: bool 
         pass_rate=result.pass_rate,
         intermittent=result.counts and Counts(failed=result.counts[0], passed=result.counts[1]),
         known=result.known,
+        drafted=result.drafted,
         exchanges=tuple(map(_for_the_record, result.exchanges)) if exchanges and result.verdict != "passed" else (),
         suspects=tuple(Place(file=s.file, start_line=s.start_line, end_line=s.end_line, why=s.why) for s in suspects),
     )

@@ -12,6 +12,7 @@ from loopd.limits import variables_within
 from loopd.results import UNLOADED, Exchange, Frame, Job, Result, Results, Selection, Verdict, is_among
 from loopd.suites.boot import SERVICE_PROBES, suite_env
 from loopd.suites.common import out_of_time
+from loopd.suites.draft_mark import is_drafted
 from loopd.suites.interpreter import Interpreter, find_python, split_python_path
 from loopd.suites.pytest_process import PytestProcess, pytest_process
 from loopd.suites.selecting import files_of, is_affected, is_within, nothing_selected, outermost, pytest_paths
@@ -293,6 +294,8 @@ class PytestPass:
     def _finish(self, result: Result) -> None:
         if result.id in self.results and self.results[result.id].verdict != "passed":
             return  # a test that runs twice must pass twice
-        result = self.results[result.id] = replace(result, source_hash=self.sources.hash_of(result.location))
+        place = result.location
+        drafted = bool(place and is_drafted(self.sources.text(place.file), place.line))
+        result = self.results[result.id] = replace(result, source_hash=self.sources.hash_of(place), drafted=drafted)
         if self.job.report:
             self.job.report(result)

@@ -28,7 +28,7 @@ def test_a_draft_that_catches_a_planted_fault_is_kept_and_not_committed(shop, dr
     assert (ran.code, ran.json["verdict"], ran.json["file"]) == (0, "proved", "invariants/test_total_covers.py")
     assert ran.json["fault"].startswith("shop.py:")
     assert shop.git("status", "--porcelain") == "?? invariants/test_total_covers.py"
-    assert shop.read(ran.json["file"]) == TOTAL
+    assert shop.read(ran.json["file"]) == f"# loopd: draft\n{TOTAL}"
     assert "the total covers the goods" in model.requests[0].prompt and "GET /total?price=" in model.requests[0].prompt
 
 
