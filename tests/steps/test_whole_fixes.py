@@ -188,6 +188,6 @@ def test_loop_md_shows_none_of_the_users_uncommitted_lines(shop, provider):
 
     assert shop.loopd("run", "--json").statuses == ["reverted", "reverted", "landed"]
     log = shop.git("show", "HEAD:LOOP.md")
-    assert f"+{BAD_TOTAL}  # try 1" in log
+    assert "was reverted: nothing new passes" in log
     assert f"+{GOOD_TOTAL}" in log
     assert "private thought" not in log
