@@ -56,7 +56,8 @@ class Runs:
         # After a stop signal we listen on, since the worker has things to put back and spending to tell of.
         self.stop.forward = worker.send_signal
         try:
-            worker.send(TypeAdapter(MendOrder).dump_python(order, by_alias=True))
+            # Which keys the user set is part of the config's meaning, so the defaults stay out.
+            worker.send(TypeAdapter(MendOrder).dump_python(order, by_alias=True, exclude_unset=True))
             with suppress(EOFError):
                 while message := worker.receive():
                     event = KINDS[message["event"]].model_validate(message)
