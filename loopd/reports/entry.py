@@ -99,7 +99,7 @@ def _what_broke(run: view.RunView) -> Iterator[str]:
 
 def _invariant(invariant: InvariantView, is_mended: bool, is_first: bool) -> Iterator[str]:
     """Give a failure in one line. The first also gets the end of any log that it quotes."""
-    verdict = f"**{invariant.verdict}**" + " until patched" * is_mended
+    verdict = "**mended**" if is_mended else f"**{invariant.verdict}**"
     log = words.quoted_log(invariant.message) if is_first else ""
     said = invariant.message.strip().partition("\n")[0] if log else words.gist(invariant.message)
     yield f"- {verdict} {code(invariant.id)}{invariant.qualifiers}" + f": {code(said)}" * bool(said)

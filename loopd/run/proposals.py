@@ -47,7 +47,7 @@ class Proposals:
             closed = [
                 e.ProposalClosed(how=how, numbers=(patch.tried.number,))
                 for patch in record.waiting
-                if (how := _ending(patch, record, run, by_files.get(patch.tried.number)))
+                if (how := self._ending(patch, record, run, by_files.get(patch.tried.number)))
             ]
             if closed and not (after := self.store.add_to(record, closed)).waiting:
                 yield seen(after)
@@ -59,6 +59,26 @@ class Proposals:
             raise UserError(f"Run {run_id} has no proposal that waits.", "`loopd status` lists those that do.")
         review_refs.keep_dismissal(self.repo, record)
         return self.store.add_to(record, [record.closing("dismissed")])
+
+    def _ending(
+        self, patch: PatchStory, proposal: Record, run: Record, by_files: e.ProposalClosed | None
+    ) -> e.Closing | None:
+        """Say how this run ends the wait of a patch, if it does. An edit that is not committed may only be a try."""
+        is_committed = not run.all(e.UncommittedSeen)
+        if by_files and by_files.how == "merged":
+            return "merged" if is_committed else None
+        if proposal.start.judges_like(run.start) and all(holds(each, run) for each in patch.mends):
+            return "unneeded" if is_committed or not self._is_a_try(proposal, run) else None
+        if patch.mends <= {each for newer in run.waiting for each in newer.invariants}:
+            return "inapplicable"
+        return by_files.how if by_files and is_committed else None
+
+    def _is_a_try(self, proposal: Record, run: Record) -> bool:
+        """Tell whether only uncommitted edits make the suite hold. The status leaves the proposal out meanwhile."""
+        then, now = proposal.start.head, run.start.head
+        if run.end.outcome != "green" or run.start.selection or proposal.all(e.UncommittedSeen):
+            return False
+        return bool(then and now and self.repo.resolve(then) and self.repo.same_code(then, now))
 
     def _open(self) -> Iterator[Record]:
         repo, project = self.repo, self.settings.from_root()
@@ -148,20 +168,6 @@ def holds(invariant: str, run: Record) -> bool:
         return True
     is_whole_and_good = end.outcome in ("green", "fixed") and not run.start.selection
     return is_whole_and_good or any(each.id == invariant for each in run.all(e.Ratcheted))
-
-
-def _ending(patch: PatchStory, proposal: Record, run: Record, by_files: e.ProposalClosed | None) -> e.Closing | None:
-    """Say how this run ends the wait of a patch, if it does. An edit that is not committed may only be a try."""
-    is_committed = not run.all(e.UncommittedSeen)
-    if by_files and by_files.how == "merged":
-        return "merged" if is_committed else None
-    if proposal.start.judges_like(run.start) and all(holds(each, run) for each in patch.mends):
-        # While such a try holds, the status leaves the proposal out.
-        is_a_try = not is_committed and not proposal.all(e.UncommittedSeen) and run.start.head == proposal.start.head
-        return None if is_a_try and run.end.outcome == "green" and not run.start.selection else "unneeded"
-    if patch.mends <= {each for newer in run.waiting for each in newer.invariants}:
-        return "inapplicable"
-    return by_files.how if by_files and is_committed else None
 
 
 def own_run(store: Store, name: str | None, settings: Settings, command: str) -> Record:

@@ -342,6 +342,16 @@ def test_a_proposal_outlives_pruning_until_it_is_dismissed_or_merged_by_hand(red
     assert red.status().proposals == ()
 
 
+def test_a_mend_that_is_thrown_away_leaves_the_proposal_waiting(red, project):
+    propose(red, "mine")
+    red.check("run")  # which commits an entry
+    project.write("extra.py", "a = 1\n")
+    red.check()
+    assert red.state == "holding"
+    project.git("clean", "-f", "extra.py")
+    assert [each.run_id for each in red.status().proposals] == ["mine"]
+
+
 def test_a_mend_on_another_branch_spares_the_proposal_only_there(red, project):
     propose(red, "mine")
     project.git("switch", "-qc", "topic")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.patches import FIX, useless
 from tests.support.postgres import postgres, programs
-from tests.support.project import BAD_TOTAL, GOOD_TOTAL
+from tests.support.project import GOOD_TOTAL
 from tests.support.servers import reloading
 
 __all__ = ["postgres"]
