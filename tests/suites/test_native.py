@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from loopd.config.schema import SuiteConfig
 from loopd.errors import NothingMatches
-from loopd.results import UNLOADED, Exchange, Frame, Job, Selection
+from loopd.results import UNLOADED, Frame, Job, Selection
 from loopd.suites.native.events import EventReport
 from loopd.suites.native.go import translated
 from loopd.suites.native.runner import RunnerRequest
@@ -19,6 +19,7 @@ from loopd.suites.native.suite import RUNNERS, NativeSuite
 from loopd.suites.source import SuiteSources
 from loopd.suites.triage import classify_in_process
 from loopd.trace.tracer import Tracer
+from tests.support.provider import patch
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 PRICES = "exports.total = (quantity) => 3 * quantity + 2;\nexports.label = () => 'Item';\n"
@@ -35,11 +36,12 @@ describe("shop", () => {
 SERVED = """\
 require("node:test")("order", async () => {
   const server = require("node:http").createServer((request, response) => {
-    request.on("data", (body) => response.writeHead(201).end(`got ${body}`));
+    request.on("data", (body) => response.writeHead(201).end(`costs ${require("./prices.js").total(body)}`));
   });
   const { port } = await new Promise((resolve) => server.listen(0, "127.0.0.1", () => resolve(server.address())));
-  await fetch(`http://127.0.0.1:${port}/orders?a=1`, { method: "POST", body: "two" });
+  const text = await (await fetch(`http://127.0.0.1:${port}/orders?a=1`, { method: "POST", body: "2" })).text();
   server.close().closeAllConnections();
+  require("node:assert").ok(text.endsWith(" 8"));
 });
 """
 HOOKS = """
@@ -123,10 +125,15 @@ def test_node_gives_verdicts_with_hooks_and_traces_each_test(tmp_path):
 
 
 @needs_node
-def test_what_the_tests_own_process_serves_is_recorded(tmp_path):
-    write(tmp_path, shop__test__js=SERVED)
-    (result,) = run(tmp_path).values()
-    assert (result.verdict, result.exchanges) == ("passed", (Exchange("POST", "/orders?a=1", 201, "two", "got two"),))
+def test_a_fix_is_proved_in_the_sandbox_by_a_test_that_serves_its_own_port(project, provider):
+    wrong = PRICES.replace("+ 2", "+ 4")
+    write(project.root, prices__js=wrong, shop__test__js=SERVED)
+    model = provider(patch("prices.js", wrong, PRICES))
+    project.configure(suite={"kind": "node", "rerun": False})
+    project.use(model)
+    project.commit()
+    assert project.loopd("run", "--json").outcome == "fixed"
+    assert all(text in model.requests[0].prompt for text in ("POST /orders?a=1", "costs 10"))
 
 
 @needs_node
@@ -170,7 +177,7 @@ def test_a_test_that_never_yields_is_ended(tmp_path):
 
 
 def test_a_runner_that_does_not_start_is_the_codes_fault_only_if_it_points_there(tmp_path):
-    write(tmp_path, models__py="x = (\n")
+    write(tmp_path, models__py="x = (\n", manage__py="")
 
     def verdict(printed):
         results = run(tmp_path, config={"kind": "jest", "command": f"echo {shlex.quote(printed)}; false"})
@@ -178,6 +185,7 @@ def test_a_runner_that_does_not_start_is_the_codes_fault_only_if_it_points_there
         return classify_in_process(tuple(results.values()), ())[0].verdict
 
     assert verdict('  File "models.py", line 1') == "failed"
+    assert verdict('  File "manage.py", line 7\nOperationalError: no such socket') == "infra"
     assert verdict("npm error: no such script") == "infra"
 
 

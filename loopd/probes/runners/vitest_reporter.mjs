@@ -16,9 +16,9 @@ function account(errors) {
   const parts = errors.map((error) => {
     const frames = error.stacks?.map(({ file, line, column }) => `    at ${file}:${line}:${column}`);
     const stack = frames?.length ? frames : String(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line));
-    const unparsed = error.loc?.file ?? error.id;
-    if (unparsed) stack.unshift(`    at ${unparsed}:${error.loc?.line ?? 1}`);
-    return [`${error.name ?? "Error"}: ${error.message}`, error.diff, error.frame, ...stack].filter(Boolean).join("\n");
+    const { id, loc, frame } = error.__vitest_rollup_error__ ?? error; // of a file that cannot be parsed
+    if (loc) stack.unshift(`    at ${loc.file ?? id}:${loc.line}`);
+    return [`${error.name ?? "Error"}: ${error.message}`, error.diff, frame, ...stack].filter(Boolean).join("\n");
   });
   return parts.join("\n");
 }

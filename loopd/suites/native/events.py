@@ -33,7 +33,11 @@ from loopd.system.children import Message
 WHOLE_FILE = "(file)"  # the name of a script that asserts with no `test`
 MAX_MESSAGE_LINES = 12
 _JESTS_ADVICE = re.compile(r"^● Test suite failed to run(?:\s+Jest encountered an unexpected token.*?Details:)?", re.S)
-_INSTALLED_FRAME = re.compile(r'^ *File "(?:<|.*(?:/(?:site|dist)-packages|/lib/python[\d.]+)/).*\n(?:    .*\n)*', re.M)
+# Any failure to start passes through these, so they do not point at the code.
+_STARTING_FRAME = re.compile(
+    r'^ *File "(?:<|.*(?:/(?:site|dist)-packages/|/lib/python[\d.]+/|\bmanage\.py"|/_loopd_suite/)).*\n(?:    .*\n)*',
+    re.M,
+)
 _MISSING_PACKAGE = re.compile(r"ModuleNotFoundError|Cannot find (?:module|package) '[^./]|missing go\.sum entry")
 _AFTER_THE_MESSAGE = re.compile(r"\n\s*(?:>? *\d+ ?\||at |goroutine \d)")
 
@@ -97,7 +101,7 @@ class EventReport:
 
     def fail_to_start(self, printed: str) -> None:
         """Make the message of what the runner printed last, without the way through libraries that led there."""
-        detail = _INSTALLED_FRAME.sub("", printed)
+        detail = _STARTING_FRAME.sub("", printed)
         message = "\n".join(detail.splitlines()[-MAX_MESSAGE_LINES:]) or "It ran no test."
         self._unload("", self._result("", {"verdict": "failed", "message": message, "detail": detail}))
 
