@@ -17,7 +17,7 @@ from loopd.locate.bundle import Bundle
 from loopd.repo import history
 from loopd.repo.git import Repo
 from loopd.reports import words
-from loopd.results import STAND_INS, START
+from loopd.results import STAND_INS, START, containers_of
 from loopd.run.memory import Memory
 from loopd.run.request import Request
 from loopd.run.secrets import redactor_for
@@ -184,7 +184,8 @@ class RegressionCheck:
             slips = {name: each for name, each in slips.items() if (name, each.change) in new}
         else:
             slips = {name: each for name, each in slips.items() if each.change != "edited" and self._held_before(name)}
-        for name in dict(self.session.owed).keys() - {START, SUITE}:
+        loaded = {container for name in findings for container in containers_of(name) if container != name}
+        for name in dict(self.session.owed).keys() - {START, SUITE} - loaded:
             if name not in findings or findings[name].verdict == "skipped":
                 slips[name] = e.Ratcheted(id=name, change="skipped" if name in findings else "missing")
         return list(slips.values())

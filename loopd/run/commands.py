@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from loopd import hidden
 from loopd.config.schema import Config
 from loopd.errors import WillNotStart
-from loopd.results import START, Selection
+from loopd.results import START, Result, Selection
 from loopd.run import waiting
 from loopd.run.baseline import Baseline
 from loopd.run.check_summary import NOT_STARTED
@@ -66,7 +66,8 @@ def verify_and_mend(
     head = journal.record.start.head if final.commit == first.commit else repo.head()
     judged(final)
     memory.learn(final, head, context.abilities.names_its_code and not final.untested, changes, accepted)
-    if baseline and (mended := baseline.learn(final.results, head)):
+    loaded = tuple(Result(each, "passed") for each in final.loaded)
+    if baseline and (mended := baseline.learn(final.results + loaded, head)):
         text = f"{count(mended, 'known failure')} passed, and will block from now on."
         journal.note("baseline", f"{text} Run `loopd baseline` and commit its file, so that other clones know.")
     if intermittent := hidden.visible(final.by_id[each] for each in sorted(final.intermittent)):

@@ -59,7 +59,8 @@ def follow(
             kept.setdefault(place, entry)
 
     for key, result in seen.results.items():
-        if seen.target and result.verdict == "failed" and result.blocking and key not in STAND_INS:
+        is_invariant = key not in STAND_INS and not result.unloaded
+        if seen.target and result.verdict == "failed" and result.blocking and is_invariant:
             kept.setdefault((key, seen.branch), watch(key, "failed", result.source_hash, seen.head))
     return list(kept.values()), loosened
 

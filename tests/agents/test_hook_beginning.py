@@ -229,6 +229,8 @@ def test_tests_that_import_the_code_are_run_as_they_were_on_the_code_as_it_is(sh
 
     assert "assert 9 == 19" in agent.stop()["reason"]
     (shop.root / "conftest.py").unlink()
-    shop.replace("shop.py", BAD_TOTAL, f"{GOOD_TOTAL}  # mended")
+    shop.replace("shop.py", BAD_TOTAL, f"{GOOD_TOTAL})")
+    assert "SyntaxError" in agent.stop()["reason"]
+    shop.replace("shop.py", f"{GOOD_TOTAL})", f"{GOOD_TOTAL}  # mended")
     assert "reason" not in (agent.stop() or {})
     assert state(shop) == "holding"

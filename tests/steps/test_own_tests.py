@@ -178,3 +178,14 @@ def test_workers_of_xdist_import_the_patch_too(library, provider):
 
     assert library.loopd("run", "--json").outcome == "fixed"
     assert "31337" not in model.requests[0].prompt
+
+
+@pytest.mark.no_reruns
+def test_a_known_failure_to_load_blocks_again_once_it_has_loaded(library):
+    library.configure(suite={"rerun": False})
+    library.write("tests/test_extra.py", "from store.shop import EXTRA\n\n\ndef test_it():\n    pass\n")
+    library.loopd("baseline")
+    library.append(FILE, "EXTRA = 1\n")
+    assert "1 known failure passed" in library.loopd("check").stderr
+    library.write(FILE, SHOP)
+    assert library.loopd("check").code == 1
