@@ -18,6 +18,10 @@ def decode(data: bytes) -> tuple[str, str]:
     return str(found), "utf_8_sig" if found.bom and found.encoding == "utf_8" else found.encoding
 
 
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def printable(text: str) -> str:
     # A CI runner obeys "##[" wherever it stands in a line.
     return _UNPRINTABLE.sub("", text).replace("##[", "## [")

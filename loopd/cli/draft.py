@@ -6,6 +6,7 @@ import click
 
 from loopd.cli import options, output
 from loopd.cli.running import showing_progress
+from loopd.drafts.asking import draft_and_ask
 from loopd.drafts.consent import given_route
 from loopd.drafts.drafting import draft
 from loopd.drafts.sentence import draft_from
@@ -21,6 +22,7 @@ from loopd.run.context import open_context
 @click.option(
     "--route", "routes", multiple=True, metavar="ROUTE", help='A route that is safe to call, such as "GET /orders".'
 )
+@click.option("--ask", is_flag=True, help="Then have a provider explore the service, and write the rest.")
 @click.option("--update", is_flag=True, help="Rewrite the drafts that fail now, for a change that was meant.")
 @options.target_url
 @options.config
@@ -28,13 +30,14 @@ from loopd.run.context import open_context
 def command(
     sentence: str | None,
     routes: tuple[str, ...],
+    ask: bool,
     update: bool,
     target_url: str | None,
     config: Path | None,
     as_json: bool,
 ) -> None:
-    if update and sentence is not None:
-        raise click.UsageError("Give only one of SENTENCE and --update.")
+    if ask + update + (sentence is not None) > 1:
+        raise click.UsageError("Give only one of SENTENCE, --ask and --update.")
     given = [given_route(each) for each in routes]
     repo, settings = options.open_project(config, target_url)
     try:
@@ -43,9 +46,7 @@ def command(
             if sentence is not None:
                 report = draft_from(sentence, context, given)
             else:
-                report = update_drafts(context, given) if update else draft(context, given)
+                report = (update_drafts if update else draft_and_ask if ask else draft)(context, given)
     except OverBudget as limit:
-        raise UserError(
-            f"Drafting ran out of its budget: {limit}", "Raise it in [budget]. Nothing was written."
-        ) from None
+        raise UserError(f"Drafting ran out of its budget: {limit}", "Raise it in [budget].") from None
     output.finish(report, as_json)

@@ -90,7 +90,8 @@ class Explorer:
         findings.operations = [
             op for op in findings.operations if op.summary != GUESSED or str(op) in self.caller.samples
         ]
-        findings.obstacles |= self.caller.avoided
+        findings.avoided = self.caller.avoided
+        findings.obstacles |= findings.avoided
         findings.calls = list(self.caller.samples.values())
         findings.problems += self.caller.server_errors.items()
         return findings

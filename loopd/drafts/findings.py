@@ -24,6 +24,7 @@ class Findings:
     definitions: dict[str, str] = field(default_factory=dict)  # by name; a file gets those that it uses
     problems: list[tuple[str, str]] = field(default_factory=list)  # a route, and what it gets wrong
     obstacles: dict[str, str] = field(default_factory=dict)  # by route: why it could not be drafted
+    avoided: dict[str, str] = field(default_factory=dict)  # those of them that must not be called again
     empty_lists: list[str] = field(default_factory=list)  # routes whose rows were never seen
     names: FieldNames = field(default_factory=FieldNames)
     admin_routes: set[str] = field(default_factory=set)  # those that drafts call as the administrator

@@ -105,22 +105,24 @@ class Planter:
 
     def code_with(self, fault: Fault) -> Code:
         text, encoding = self._files[fault.file]
-        return replace(self.clean, overlay={fault.file: fault.edit.apply(text).encode(encoding)})
+        return replace(self.clean, overlay={**self.clean.overlay, fault.file: fault.edit.apply(text).encode(encoding)})
 
-    def run_with(self, fault: Fault) -> Verdicts | None:
+    def run_with(
+        self, fault: Fault, only: frozenset[str] | None = None, runner: Runner | None = None
+    ) -> Verdicts | None:
         """Make a pass with this fault. Give None if the service does not start, or the pass hangs."""
         try:
-            return self._runner.run(self.code_with(fault), seconds=self._seconds)
+            return (runner or self._runner).run(self.code_with(fault), only, seconds=self._seconds)
         except (WillNotStart, SuiteBroken, OverBudget):
             self._context.budget.seconds_left()  # the pass's own time running out ends nothing
             return None
 
 
-def insist_on_planting(settings: Settings) -> None:
+def insist_on_planting(settings: Settings, what: str = "Planted faults") -> None:
     target = settings.config.target
     if not abilities(target).runs_many_versions or settings.other_url:
         raise UserError(
-            "Planted faults run against the service's data, so they need a start target that is disposable.",
+            f"{what} run against the service's data, so they need a start target that is disposable.",
             "Set target.start. If its data is throwaway and its calls cost nothing, set target.disposable = true.",
         )
 

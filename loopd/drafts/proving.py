@@ -1,14 +1,15 @@
-"""Decide whether an invariant that a model wrote is worth keeping: it must pass now, and fail under a planted fault."""
+"""Decide whether an invariant that a model wrote is worth keeping: it must pass now, and fail under a fault."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from loopd.drafts.caller import parsed_json
 from loopd.drafts.planting import Fault, Planter
-from loopd.drafts.trial import failed_an_assertion, trial_runner
+from loopd.drafts.source import HELPERS_FILE
+from loopd.drafts.trial import UNSPOILED, Notes, TestName, failed_an_assertion, test_of, trial_runner
 from loopd.errors import SuiteBroken, WillNotStart
 from loopd.patch.change import read_change
 from loopd.patch.protected import Protection
@@ -45,7 +46,7 @@ def prove(context: Context, source: str, about: str = "") -> InvariantProof:
     clean = context.journal.redactor.text
     if problem := problem_with(source, context.settings.config.gate.allow):
         return InvariantProof(verdict="unusable", message=clean(problem))
-    _admit_unreviewed_code(context)
+    admit_unreviewed_code(context)
     with trial_runner(context, {FILE: source}) as runner:
         try:
             proof = _prove(context, runner, f"{about} {source}")
@@ -54,6 +55,44 @@ def prove(context: Context, source: str, about: str = "") -> InvariantProof:
     return InvariantProof(
         verdict=proof.verdict, message=clip(clean(proof.message), MESSAGE_CHARS), fault=clean(proof.fault)
     )
+
+
+def prove_each(
+    context: Context, files: Mapping[str, str], planter: Planter, faults: Sequence[Fault]
+) -> tuple[dict[TestName, str], dict[Fault, set[TestName]]]:
+    """Try many tests on one start, and on one more for each fault. A spoiled reply will do in place of a fault.
+
+    Give why each test that is not proved failed, or its file under an empty name, and the tests that catch each fault.
+    """
+    files, failures, results = dict(files), {}, Verdicts(())
+    notes: Notes = {}
+    while tests := [name for name in files if name != HELPERS_FILE]:
+        context.journal.emit(Progress(text="Trying the provider's tests"))
+        try:
+            with trial_runner(context, files, ("forward", "backward", "replies"), notes=notes) as runner:
+                results = runner.run(planter.clean)
+            break
+        except SuiteBroken as error:
+            for name in [each for each in tests if each in error.problem] or tests:
+                failures[TestName(name, "")] = error.problem
+                del files[name]
+    calls, caught = results.calls(), {fault: set[TestName]() for fault in faults}
+    sound = frozenset(each.id for each in results.results if each.verdict == "passed" or each.message == UNSPOILED)
+    noticed: set[str] = set()
+    with trial_runner(context, files) as runner:
+        for number, fault in enumerate(faults if sound else (), 1):
+            context.journal.emit(Progress(text=f"Trying them on planted fault {number} of {len(faults)}"))
+            found = list(_noticing(planter.run_with(fault, sound, runner), calls))
+            caught[fault].update(map(test_of, found))
+            noticed.update(each.id for each in found)
+    for result in results.results:
+        if result.verdict != "passed" and result.id not in noticed:
+            last = "".join(f"\n{e.method} {e.url} -> {e.status} {e.response_body}" for e in result.exchanges[-1:])
+            why = f"{result.verdict}: {result.message}{last}"
+            failures[test_of(result)] = UNSPOILED if result.id in sound else why
+        elif max(notes.get(result.id, {}).get("statuses") or [0]) >= 500:
+            failures[test_of(result)] = "It passes on a 5xx, which is never meant."
+    return failures, caught
 
 
 def problem_with(source: str, allowed: tuple[str, ...]) -> str:
@@ -67,7 +106,7 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
     return next((reason for rule, reason in broken if rule in _BARRED and rule not in allowed), "")
 
 
-def _admit_unreviewed_code(context: Context) -> None:
+def admit_unreviewed_code(context: Context) -> None:
     """Treat the draft as a patch: it runs in the sandbox or not at all. Learn first what the service needs."""
 
     def starts() -> bool:
@@ -116,15 +155,17 @@ def _unless_it_passes(verdicts: Verdicts, is_rerun: bool = False) -> InvariantPr
 
 
 def _catches(planter: Planter, fault: Fault, clean: Sequence[Call]) -> Result | None:
-    """Give the failure, if an assertion noticed the fault. A crash, a lost route or a broken reply fails any test."""
-    if not (verdicts := planter.run_with(fault)):
-        return None
-    for result in filter(failed_an_assertion, verdicts.results):
+    return next(_noticing(planter.run_with(fault), clean), None)
+
+
+def _noticing(verdicts: Verdicts | None, clean: Sequence[Call]) -> Iterator[Result]:
+    """Give the tests whose assertions noticed a fault. A crash, a lost route or a broken reply fails any test."""
+    for result in filter(failed_an_assertion, verdicts.results if verdicts else ()):
+        assert verdicts
         statuses = [500 if each.error else each.status or 500 for each in result.exchanges] or [200]
         calls = [call for call in verdicts.calls() if call.invariant in ("", result.id)]
         if max(statuses) < 500 and statuses[-1] not in (404, 405) and all(is_well_formed(c, clean) for c in calls):
-            return result
-    return None
+            yield result
 
 
 def is_well_formed(call: Call, clean: Sequence[Call]) -> bool:

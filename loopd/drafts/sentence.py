@@ -10,10 +10,11 @@ from loopd import hidden
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
+from loopd.drafts.model_requests import exchange
 from loopd.drafts.planting import insist_on_planting
 from loopd.drafts.proving import MAX_SOURCE_CHARS, prove
 from loopd.drafts.source import render
-from loopd.drafts.suite_files import suite_folder, write_new
+from loopd.drafts.suite_files import file_name, suite_folder, write_new
 from loopd.errors import UserError
 from loopd.languages.python_module import Module
 from loopd.redaction import Redactor
@@ -22,8 +23,7 @@ from loopd.reports.values import SentenceReport
 from loopd.run.context import Context
 from loopd.run.questions import Questions
 from loopd.suites.draft_mark import MARK_LINE
-from loopd.text import one_line
-from loopd.traffic.calls import Call
+from loopd.text import one_line, with_lf
 
 MAX_SENTENCE_CHARS = 2000
 SAMPLES = 15
@@ -54,18 +54,13 @@ def draft_from(sentence: str, context: Context, given: Sequence[DraftRequest] = 
     folder = suite_folder(settings)
     insist_on_planting(settings)
     written = _ask(context, sentence, given)
-    source = re.sub(r"\r\n?", "\n", written.source).rstrip() + "\n"
+    source = with_lf(written.source).rstrip() + "\n"
     proof = prove(context, source, sentence)
     file = None
     if proof.verdict == "proved":
         source = Module(source).with_comment_above_tests(MARK_LINE).text
         file = os.path.relpath(write_new(folder, file_name(written.name), source), settings.project)
     return SentenceReport(file, journal.redactor.text(source), proof.verdict, proof.message, proof.fault)
-
-
-def file_name(name: str) -> str:
-    words = re.findall(r"[a-z0-9]+", name.lower().removesuffix(".py"))
-    return f"test_{'_'.join(words[words[:1] == ['test'] :])[:60].strip('_') or 'draft'}.py"
 
 
 def _ask(context: Context, sentence: str, given: Sequence[DraftRequest]) -> WrittenInvariant:
@@ -78,7 +73,7 @@ def _ask(context: Context, sentence: str, given: Sequence[DraftRequest]) -> Writ
 
 def _question(sentence: str, findings: Findings, redactor: Redactor) -> str:
     words = set(re.findall(r"[a-z]{3,}", sentence.lower()))
-    samples = [_sample(call, redactor) for call in hidden.visible(findings.calls)]
+    samples = [exchange(call, redactor) for call in hidden.visible(findings.calls)]
     samples.sort(key=lambda text: -sum(word.removesuffix("s") in text.lower() for word in words))
     routes = "\n".join(f"{each} {one_line(each.summary, 100)}" for each in findings.operations)
     quotes = [Quote("Routes", redactor.text(routes)).within(5000)]
@@ -87,9 +82,3 @@ def _question(sentence: str, findings: Findings, redactor: Redactor) -> str:
         example = redactor.text(render(findings.drafts[-1:], findings.definitions))
         quotes.append(Quote("A test that logs in. Copy what you need of it", example).within(6000))
     return "\n\n".join([*filter(None, quotes), f"Write an invariant for this sentence: {sentence.strip()}"])
-
-
-def _sample(call: Call, redactor: Redactor) -> str:
-    request, reply = call.request, call.reply
-    sent, got = (redactor.body(body.decode(errors="replace")) for body in (request.body, reply.body if reply else b""))
-    return f"{request.method} {redactor.text(request.path)} {sent}\n{reply.status if reply else 'No reply'} {got}"

@@ -1,7 +1,7 @@
 """`loopd strength`: plant faults, count those that the suite catches, and show what the others did to the replies."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal
 
@@ -14,6 +14,7 @@ from loopd.results import Selection
 from loopd.run.context import Context, open_context
 from loopd.state.events import ChangedReply, Emit, Progress
 from loopd.steps.runner import Runner
+from loopd.steps.verdicts import Verdicts
 
 NEIGHBOURS = 40
 
@@ -24,6 +25,20 @@ def strength(
     insist_on_planting(settings)
     with open_context(repo, settings, views) as context, context.runner(selection) as runner:
         return _measure(context, runner, time.monotonic() + seconds)
+
+
+def uncaught(context: Context, planter: Planter, traced: Verdicts, deadline: float) -> Iterator[Fault]:
+    """Give the faults that the suite misses, one for each line. For speed, only the invariants that ran it are run."""
+    lines, tried = traced.coverage.lines if traced.coverage else {}, set()
+    for fault in planter.faults(traced):
+        if time.monotonic() >= deadline:
+            return
+        if (fault.file, fault.line) not in tried:
+            tried.add((fault.file, fault.line))
+            context.journal.emit(Progress(text=f"Planting fault {len(tried)}, in {fault.file}"))
+            only = frozenset(each for each in traced.passing if fault.line in lines.get(each, {}).get(fault.file, ()))
+            if (verdicts := planter.run_with(fault, only or None)) and (only or traced.passing) <= verdicts.passing:
+                yield fault
 
 
 def _measure(context: Context, runner: Runner, deadline: float) -> StrengthReport:

@@ -44,6 +44,11 @@ def suite_texts(folder: Path) -> Iterator[tuple[Path, str]]:
             yield file, decode(file.read_bytes() or b"\n")[0]
 
 
+def file_name(name: str) -> str:
+    words = re.findall(r"[a-z0-9]+", name.lower().removesuffix(".py"))
+    return f"test_{'_'.join(words[words[:1] == ['test'] :])[:60].strip('_') or 'draft'}.py"
+
+
 def write_new(folder: Path, name: str, text: str) -> Path:
     """Write `name`, such as test_orders.py, or if that is taken test_orders_2.py and so on."""
     taken = {file.name for file in folder.rglob("*.py")}  # pytest refuses two files of one name, even in subfolders

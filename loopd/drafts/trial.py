@@ -28,13 +28,13 @@ _NOT_AN_ASSERTION = ("In setup", "In teardown", "conftest.Crash", "pytest itself
 
 
 class TestName(NamedTuple):
-    """A test function, with all its parameters."""
+    """A test function, with all its parameters. The file is named without its folder."""
 
     file: str
     name: str
 
     def __str__(self) -> str:
-        return f"{self.file}::{self.name}"
+        return f"{self.file}::{self.name}".removesuffix("::")
 
 
 @dataclass
@@ -98,22 +98,31 @@ def trial_runner(
     notes: Notes | None = None,
 ) -> Iterator[Runner]:
     """Give a runner whose suite is these files, by their plain names."""
-    config, own = context.settings.config, drafts_suite(context.settings.config) or context.settings.config.suite
-    suite = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
-    loop = config.loop.model_copy(update={"record": True})  # a proof rests on the replies
-    settings = replace(context.settings, config=config.model_copy(update={"suite": suite, "suites": {}, "loop": loop}))
+    own = drafts_suite(context.settings.config) or context.settings.config.suite
+    config = SuiteConfig(paths=(".",), python=own.python, timeout=own.timeout, capabilities=own.capabilities)
+    trial = TrialSuite(_pytest(context, config), files, rounds, faults or {}, {} if notes is None else notes)
+    with closing(trial):
+        yield _runner(context, config, trial)
+
+
+@contextmanager
+def suite_runner(context: Context) -> Iterator[Runner]:
+    """Give a runner for the drafts' own suite alone, whose folder may be newer than the settings."""
+    config = drafts_suite(context.settings.config) or context.settings.config.suite
+    with closing(_pytest(context, config)) as suite:
+        yield _runner(context, config, suite)
+
+
+def _pytest(context: Context, config: SuiteConfig) -> PytestSuite:
     env = {**context.shell.env, RUN_TAG: context.shell.run_id}
-    pytest = PytestSuite(suite, Selection(), settings.project, settings.root, env)
-    with closing(TrialSuite(pytest, files, rounds, faults or {}, {} if notes is None else notes)) as trial:
-        yield Runner(
-            context.target,
-            Suites({"": trial}),
-            context.shell,
-            settings,
-            context.budget,
-            context.journal.emit,
-            blames_code=True,
-        )
+    return PytestSuite(config, Selection(), context.settings.project, context.settings.root, env)
+
+
+def _runner(context: Context, config: SuiteConfig, suite: Suite) -> Runner:
+    loop = context.config.loop.model_copy(update={"record": True})  # a proof rests on the replies
+    alone = context.config.model_copy(update={"suite": config, "suites": {}, "loop": loop})
+    settings, emit = replace(context.settings, config=alone), context.journal.emit
+    return Runner(context.target, Suites({"": suite}), context.shell, settings, context.budget, emit, blames_code=True)
 
 
 def failed_an_assertion(result: Result) -> bool:
@@ -123,7 +132,7 @@ def failed_an_assertion(result: Result) -> bool:
 
 def test_of(result: Result) -> TestName:
     file, _, name = result.id.partition("::")
-    return TestName(file, name.partition("[")[0])
+    return TestName(file.rpartition("/")[2], name.partition("[")[0])
 
 
 def _reversed_verdict(result: Result) -> Result:

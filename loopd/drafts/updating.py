@@ -29,7 +29,7 @@ from loopd.run.context import Context
 from loopd.state.events import Progress
 from loopd.system.files import write_whole
 from loopd.targets.target import Code
-from loopd.text import decode, one_line
+from loopd.text import decode, one_line, with_lf
 
 MAX_VALUES = 8  # of one draft; each takes a pass
 NO_WAY = "Exploring gives no such draft now, and no value that it expects can be replaced. Edit or delete it."
@@ -199,7 +199,7 @@ def _texts_in(folder: Path) -> Iterator[tuple[str, bytes]]:
 def _parsed(texts: Mapping[str, bytes]) -> Iterator[tuple[str, Module]]:
     for name, data in texts.items():
         with suppress(SyntaxError, ValueError):
-            yield name, Module(decode(data or b"\n")[0].replace("\r\n", "\n"))
+            yield name, Module(with_lf(decode(data or b"\n")[0]))
 
 
 def _write(file: Path, original: bytes, text: str) -> None:

@@ -34,7 +34,7 @@ class Extras:
     def add(self, requests: Iterable[ExtraRequest], source: str) -> list[Step]:
         first = len(self.steps)
         for asked in requests:
-            bare = HttpRequest(asked.method, asked.path, _with_content_type(asked), asked.body.encode(errors="replace"))
+            bare = HttpRequest(asked.method, asked.path, with_content_type(asked), asked.body.encode(errors="replace"))
             route = self._script.routes.of(replace(bare, path=REFERENCE.sub("1", asked.path)))
             login = self._login_for(asked, route)
             request = bare if asked.login == ANONYMOUS else self._logged_in(bare, login)
@@ -114,7 +114,7 @@ def _login_of(request: HttpRequest) -> Login:
     return frozenset((slot.place, slot.name, slot.value) for slot in found)
 
 
-def _with_content_type(asked: ExtraRequest) -> Headers:
+def with_content_type(asked: ExtraRequest) -> Headers:
     if not asked.body or header(asked.headers, "content-type"):
         return asked.headers
     if parsed_json(REFERENCE.sub("1", asked.body).encode(errors="replace")) is not None:

@@ -1,7 +1,7 @@
 import pytest
 
 from loopd.drafts.proving import is_well_formed, problem_with
-from loopd.drafts.sentence import file_name
+from loopd.drafts.suite_files import file_name
 from loopd.system import sandbox
 from loopd.traffic.calls import Call, HttpReply, HttpRequest
 

@@ -98,8 +98,9 @@ class Conversation:
         self._add(said, why.within, "Send a corrected JSON object.")
 
     def show(self, said: str, names: Sequence[str]) -> None:
-        self._reader = self._reader or reading.Reader(self.case, self._redactor)
-        self._add(said, partial(_share_out, self._reader.look_up(names)), "Now reply.")
+        suspected = list(dict.fromkeys(each.file for each in self.case.bundle.code))
+        self._reader = self._reader or reading.Reader(self.case.readable, self.case.tests, suspected, self._redactor)
+        self._add(said, partial(share_out, self._reader.look_up(names)), "Now reply.")
 
     def report(self, said: str, trial: TrialReport) -> None:
         advice = ' If it fixes the cause and its siblings, reply {"submit": true}.' if trial.passed else ""
@@ -114,7 +115,7 @@ class Conversation:
     def go_on(self, said: str, case: Case) -> None:
         """Tell the model what became of the patch that it gave."""
         told = Page(case.bundle, self._redactor).tried[len(self.case.bundle.tried) :]
-        self._add(said, partial(_share_out, told), "Already tried, and taken out again. Send a better patch.")
+        self._add(said, partial(share_out, told), "Already tried, and taken out again. Send a better patch.")
         self.case = case
 
     def urge(self, why: str) -> None:
@@ -175,7 +176,7 @@ class Conversation:
         self._first = stable, changing + self._first_request
 
 
-def _share_out(parts: Sequence[Part], chars: int) -> str:
+def share_out(parts: Sequence[Part], chars: int) -> str:
     """Give each part an equal share, and name those that are cut."""
     reserved = min(chars // 3, 450) if sum(len(whole(part)) for part in parts) > chars else 0
     left = chars - reserved

@@ -3,16 +3,16 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import groupby, islice
 
 from loopd.fixers.llm.members import Members
-from loopd.fixers.provider import Case
 from loopd.languages import role_of
 from loopd.locate.bundle import Passage
 from loopd.locate.scope import is_vendored
+from loopd.locate.sources import Sources
 from loopd.locate.symbols import Symbols
 from loopd.redaction import Redactor
 from loopd.reports.prompt import Part
@@ -50,16 +50,15 @@ Place = tuple[str, int]
 class Reader:
     """It reads the patchable files and the visible tests. Any other file looks like one that does not exist."""
 
-    def __init__(self, case: Case, redactor: Redactor) -> None:
+    def __init__(self, readable: Sources, tests: Collection[str], suspected: Sequence[str], redactor: Redactor) -> None:
         self._redactor = redactor
-        self._symbols = Symbols(case.readable, redactor)
-        suspected = list(dict.fromkeys(each.file for each in case.bundle.code))
+        self._symbols = Symbols(readable, redactor)
         top = suspected[0].split("/")[:-1] if suspected else []
 
         def order(file: str) -> tuple[object, ...]:
             """Put the service's code first, and of that what lies nearest to the top suspect."""
             shared = len(posixpath.commonprefix([top, file.split("/")]))
-            return file not in suspected, is_vendored(file), role_of(file) != "code", file in case.tests, -shared, file
+            return file not in suspected, is_vendored(file), role_of(file) != "code", file in tests, -shared, file
 
         self._files = sorted(self._symbols.files, key=order)
         self._left_out: list[str] = []
