@@ -267,7 +267,7 @@ class FixerConfig(Section):
     search: Annotated[Literal["off", "propose"], BeforeValidator(_never_lands)] = "off"
     """Whether the built-in fixer searches for small edits."""
     builtin_seconds: Seconds = 120
-    """The time limit for each undo or search, and for proving a drafted sentence."""
+    """The time limit for each undo or search, and for the faults that `draft` plants."""
     hint: str | None = None
     """Where to look. It steers the ranking of suspects, and providers see it.
 

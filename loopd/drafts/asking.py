@@ -21,7 +21,7 @@ from loopd.drafts.proving import MAX_SOURCE_CHARS, admit_unreviewed_code
 from loopd.drafts.source import module
 from loopd.drafts.suite_files import suite_folder
 from loopd.drafts.trial import suite_runner, test_of
-from loopd.errors import CannotJudge, OverBudget
+from loopd.errors import CannotJudge, OverBudget, UserError
 from loopd.fixers.llm import reading
 from loopd.fixers.llm.conversation import share_out
 from loopd.fixers.llm.reply import strict_object
@@ -29,6 +29,7 @@ from loopd.locate.scope import is_vendored
 from loopd.locate.sources import Sources
 from loopd.reports.quoting import Quote, clip
 from loopd.reports.values import Asked, DraftReport
+from loopd.reports.words import gist
 from loopd.results import Selection
 from loopd.run import known_routes
 from loopd.run.context import Context
@@ -145,11 +146,13 @@ class _Conversation:
                     stopped = ""
                     break
                 turns.append(f"{answer}You have {count(MAX_TURNS - number, 'more turn')}.")
-        except OverBudget as limit:
-            stopped = str(limit)
+        except (OverBudget, UserError) as problem:  # what has been kept is still to be reported
+            stopped = gist(str(problem))
         provider = questions.last_try.provider if questions.last_try else "The provider"
         missed, kept = self._missed or 0, sum(map(len, self._drafts.kept.values()))
-        return Asked(provider, len(turns) // 2, kept, missed, missed - len(self._drafts.missed), stopped)
+        return Asked(
+            provider, len(turns) // 2, kept, missed, missed - len(self._drafts.missed), self._redactor.text(stopped)
+        )
 
     def reached(self) -> set[str]:
         verdicts = self._drafts.verdicts

@@ -41,6 +41,8 @@ class ModelDrafts:
         self._new = {self._from_root(file.name): file.read_bytes() for file in new}
         self._names: dict[str, str] = {}  # of the files, by the provider's name for each
         self._files: dict[str, ModelFile] = {}  # each with only the tests that held
+        self._sent: dict[str, ModelFile] = {}  # and with all that the provider has sent
+        self._waiting: set[TestName] = set()  # dropped for what another test, or their file, did
         self._written: set[str] = set()
         self.dropped: dict[TestName, str] = {}  # and not mended since
         self.missed: list[Fault] = []  # planted faults that the suite does not catch
@@ -56,16 +58,20 @@ class ModelDrafts:
 
     def add(self, sources: Sequence[tuple[str, str]]) -> tuple[list[TestName], dict[TestName, str]]:
         """Take names and sources. Give the tests that are kept, and the others with the reason."""
-        files, dropped = dict(self._files), {}
+        files, dropped, tests = dict(self._sent), {}, set(self._waiting)
         for name, source in sources:
             file = self._name_for(name)
             if problem := self._problem_with(source := with_lf(source)):
                 dropped[TestName(file, WHOLE_FILE)] = problem
             else:
-                files[file] = files.get(file, ModelFile()).with_module(Module(source))
-        tests = set(self._changed(files))
+                files[file] = files.get(file, ModelFile()).with_module(module := Module(source))
+                tests.update(TestName(file, each) for each in module.tests)
+        tests.update(self._changed(files))
+        self._sent = files
+        files = self._without(files, self.dropped.keys() - tests)
         failures, caught = prove_each(self._context, self._for_trial(files, tests), self._planter, self.missed)
         dropped |= {test: why for test in tests if (why := failures.get(test) or failures.get(_file_of(test)))}
+        self._waiting = {test for test in tests if _file_of(test) in failures}
         dropped |= self._with_the_suite(self._without(files, dropped), tests - dropped.keys())
         self._write(self._without(files, dropped))
         kept = tests - dropped.keys()
@@ -105,7 +111,7 @@ class ModelDrafts:
             return {name: each.text for name, each in file.used_by([test]).items()} if test in file.tests else {}
 
         for name, file in files.items():
-            before = self._files.get(name, ModelFile())
+            before = self._sent.get(name, ModelFile())
             yield from (TestName(name, test) for test in file.tests if code(file, test) != code(before, test))
 
     def _for_trial(self, files: Mapping[str, ModelFile], tests: Collection[TestName]) -> dict[str, str]:
@@ -130,7 +136,8 @@ class ModelDrafts:
         if lost := [each for each in self._lost(after) if test_of(each) not in tests]:
             said = "".join(f"\n{each.message}" for each in hidden.visible(lost)[:1])
             told = f"One of these new tests changes data that others rely on. With them, {hidden.names(lost)} fails."
-            return dict.fromkeys(tests, told + said)
+            self._waiting.update(tests)
+            return dict.fromkeys(tests, f"{told} Mend that one, and all are tried again.{said}")
         own = {
             test: f"It passes alone, but not in the suite.\n{failed[test].message}" for test in tests if test in failed
         }

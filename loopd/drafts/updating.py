@@ -17,7 +17,6 @@ from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
 from loopd.drafts.own_login import for_trial
 from loopd.drafts.rewriting import CRASHES, CannotRewrite, DraftFiles, Rewrite, redrafted, with_the_new_value
-from loopd.drafts.source import HELPERS_FILE
 from loopd.drafts.suite_files import suite_folder
 from loopd.drafts.trial import Notes, TestName, TrialRound, test_of, trial_runner
 from loopd.errors import SuiteBroken, UserError
@@ -27,6 +26,7 @@ from loopd.reports.values import UpdateReport
 from loopd.results import Result, Selection, split_id
 from loopd.run.context import Context
 from loopd.state.events import Progress
+from loopd.suites.layout import is_run_as_test
 from loopd.system.files import write_whole
 from loopd.targets.target import Code
 from loopd.text import decode, one_line, with_lf
@@ -139,7 +139,8 @@ class _Updater:
                 try:
                     more = with_the_new_value(files, notes.get(result.id, {}), self._context.settings.takes_writes)
                 except CannotRewrite as why:
-                    self.reasons[test], more = str(why) or f"{NO_WAY} {result.message}", None
+                    cause = NO_WAY if result.verdict == "failed" else "It cannot be run apart from its suite."
+                    self.reasons[test], more = str(why) or f"{cause} {result.message}", None
                 if more and self._holds_no_secret(test, more):
                     rewrites[test] = Rewrite({**rewrites[test].definitions, **more.definitions})
                 else:
@@ -165,7 +166,9 @@ class _Updater:
             return {}
         self._context.journal.emit(Progress(text="Trying the rewritten drafts"))
         modules = self.files.rewritten(rewrites.values()).modules
-        files = {HELPERS_FILE: modules[HELPERS_FILE].text} if HELPERS_FILE in modules else {}
+        files = {
+            name: each.text for name, each in modules.items() if not is_run_as_test(name) and name != "conftest.py"
+        }
         for file in {test.file for test in tests}:
             text = _with_only(modules[file].text, {test.name for test in tests if test.file == file})
             files[file] = for_trial(text, self._context.settings)
@@ -173,7 +176,7 @@ class _Updater:
             with trial_runner(self._context, files, rounds, self._faults, notes) as runner:
                 results = runner.run(Code(recorded=False)).results
         except SuiteBroken as error:
-            results = tuple(Result(str(test), "failed", error.problem) for test in tests)
+            results = tuple(Result(str(test), "infra", error.problem) for test in tests)
         failures = {test: Result(str(test), "failed", "It was not run.") for test in tests}
         for result in sorted(results, key=lambda each: each.verdict != "passed"):
             if result.verdict == "passed":

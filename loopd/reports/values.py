@@ -118,6 +118,10 @@ class DraftReport(NamedTuple):
     login_problem: str = ""
     asked: Asked | None = None  # with --ask, what the provider added to the above
 
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.asked and self.asked.stopped and not self.asked.invariants else 0
+
 
 class UpdateReport(NamedTuple):
     updated: Sequence[str]  # the drafts that were rewritten

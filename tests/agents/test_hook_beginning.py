@@ -234,3 +234,15 @@ def test_tests_that_import_the_code_are_run_as_they_were_on_the_code_as_it_is(sh
     shop.replace("shop.py", f"{GOOD_TOTAL})", f"{GOOD_TOTAL}  # mended")
     assert "reason" not in (agent.stop() or {})
     assert state(shop) == "holding"
+
+
+@pytest.mark.slow
+def test_updating_the_drafts_clears_no_block(shop, agent):
+    shop.replace(TESTS, "def test_total", "# loopd: draft\ndef test_total")
+    shop.commit()
+    agent.check()
+    shop.replace("shop.py", GOOD_TOTAL, BAD_TOTAL)
+    assert TOTAL in agent.stop()["reason"]
+    assert shop.loopd("draft", "--update", "--json").json["updated"] == [TOTAL]
+    assert shop.loopd("check", "--accept").code == 0
+    assert TOTAL in agent.stop()["reason"]

@@ -12,6 +12,8 @@ from tests.drafts.test_draft import add_store
 RULES = """\
 import pytest
 
+ONE = 99
+
 
 def total(api, quantity):
     return expect(api.get("/total", params={"price": 7, "quantity": quantity}), 200)["value"]
@@ -22,7 +24,7 @@ def test_a_total_has_shipping(api):
 
 
 def test_wrong(api):
-    assert total(api, 1) == 99
+    assert total(api, 1) == ONE
 
 
 def test_vacuous(api):
@@ -38,7 +40,6 @@ def test_leaves_a_file(api):
     open(HOME + "/left", "w").close()
     assert total(api, 2) == 19
 """
-MENDED = "def test_wrong(api):\n    assert total(api, 1) == 12\n"
 
 
 @pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
@@ -55,7 +56,7 @@ def test_a_provider_explores_reads_writes_and_mends(shop, provider):
             "requests": ["GET /total?price=2&quantity=3", f"GET {elsewhere.url}/"],
         },
         {"files": files, "done": True},
-        {"files": [{"name": "test_rules.py", "source": MENDED}], "done": True},
+        {"files": [{"name": "test_rules.py", "source": "ONE = 12"}], "done": True},
     )
     shop.use(model)
     shop.commit()
