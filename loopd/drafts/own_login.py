@@ -28,7 +28,7 @@ def test_login({fixture}):
 def own_login(context: Context, environment: Environment) -> OwnLogin | None:
     target = context.settings.config.target
     if target.login_command:
-        lines = ['return visitor.session(log_in=lambda: run_login_command(), shared_as="api")']
+        lines = ['return visitor.session(log_in=run_login_command, shared_as="api")']
         return OwnLogin("target.login_command", lambda: _from_command(context, environment), lines)
     if target.login_fixture:
         name = target.login_fixture.rpartition("::")[2]

@@ -61,14 +61,16 @@ def absent(document: Api, table: Api | None, caller: Caller) -> Iterator[Operati
     # A table with few of them may be of a service that does its own routing, under one route of the framework's.
     is_table_whole = table is not None and len(lacking) <= len(document.operations) / 2
     for each in lacking:
-        if (is_table_whole or (each.method == "GET" and "{" not in each.path)) and caller.may_call(each):
-            bare, path = Operation(each.method, ""), nowhere(each)
-            if (reply := caller.send(bare, path)).status not in (404, 405):
-                continue
-            unknown = caller.send(bare, NO_SUCH_ROUTE)
+        is_telling = is_table_whole or (each.method == "GET" and "{" not in each.path)
+        if not (is_telling and caller.may_call(each)) or (each.method == "DELETE" and "{" not in each.path):
+            continue
+        bare, path = Operation(each.method, ""), nowhere(each)
+        reply = caller.send(bare, path)
+        if reply.status == 404 and (unknown := caller.send(bare, NO_SUCH_ROUTE)) is not NOT_SENT:
             is_alike = unknown.body.replace(NO_SUCH_ROUTE[1:].encode(), path[1:].encode()) == reply.body
-            if reply.status == 405 or is_alike or (is_table_whole and unknown is NOT_SENT):
-                yield each
+            yield from [each] if is_alike and (is_table_whole or reply.body) else []
+        elif reply.status == 405 or (reply.status == 404 and is_table_whole):
+            yield each
 
 
 def from_traffic(calls: Sequence[Call], url: str) -> Iterator[Operation]:
@@ -118,6 +120,8 @@ def from_links(caller: Caller, log: str, known: Sequence[str]) -> Iterator[Opera
         for link in _own(caller, path, [response.header("location"), *in_json[:50], *response.page.links]):
             found, _, text = link.partition("?")
             is_row = any(map(is_id, found.split("/")))  # rows are reached through their lists
+            # Where the data is real, a link that fills in a given route would put some of it into a draft.
+            is_row |= bool(caller.consent) and caller.may_call(Operation("GET", found))
             if found and "{" not in (found := unquote(found)) and not is_row and not _ASSET.search(found):
                 pending.setdefault(found, _typed(text) if not is_closed else {})
 

@@ -7,6 +7,7 @@ import pytest
 
 from loopd.drafts import caller as calling
 from loopd.drafts.caller import Caller
+from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.openapi import Operation, api_of
 from loopd.drafts.source import HELPERS_FILE, render, render_files
@@ -130,3 +131,16 @@ def test_a_later_run_shares_only_what_the_helpers_file_still_has():
     later = render_files(topics, found.definitions, edited)
     assert HELPERS_FILE not in later and "def expect(" not in later["test_orders.py"]
     assert "def unique(" in later["test_orders.py"] and "def product_body(" in later["test_orders.py"]
+
+
+def test_a_link_to_real_data_stays_out_of_the_drafts():
+    class People(Store):
+        def answer(self, method, path, *_):
+            return 200, {"items": [{"name": "alice", "link": "/people/alice"}]} if path == "/people" else {"age": 3}
+
+    with serving(People()) as url:
+        given = [given_route("/people"), given_route("/people/{name}")]
+        caller = Caller(url, {}, Consent(given), math.inf)
+        found = Explorer(caller, None, [each.operation for each in given], Redactor(), log="").explore({})
+    assert covered(found) == {"GET /people", "GET /people/{name}"}
+    assert "alice" not in render(found.drafts, found.definitions)
