@@ -132,7 +132,7 @@ STACKS = {
         install_fastapi,
         developing_fastapi,
         ".venv",
-        "SHELF_DB_PASS=shelf\n",
+        "LOOPD_POSTGRES_PASSWORD=shelf\n",
         FASTAPI_INVARIANT,
         {"shelf/db/migrations/versions/add_note.py": FASTAPI_MIGRATION},
         ("shelf/db/dao/dummy_dao.py", ".offset(offset)", ".offset(offset * limit)"),
@@ -175,7 +175,7 @@ def _files(folder: Path) -> dict[Path, object]:
 
 def follow_the_readme(project: Project, stack: Stack) -> Iterator[tuple[str, bool]]:
     """Yield each thing that should be true on the way, and whether it is."""
-    yield "init warns of nothing", "Warning" not in project.loopd_text("init", "--disposable").stdout
+    yield "init sees the service start", "The service starts." in project.loopd_text("init", "--disposable").stdout
     if stack.asked_for:
         project.append(".env", stack.asked_for)
     project.write("invariants/test_service.py", stack.invariant)

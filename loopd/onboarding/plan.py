@@ -60,7 +60,8 @@ def make(
             tested.append(tried.setup)
         else:
             why = "\n".join(_why_not("They", tried))
-            _hold_back(plan, suite, why, setup.disposable and tried.seen.reached_out)
+            # Even on a disposable target, a pass is stopped if it turns to another database than its own.
+            _hold_back(plan, suite, why, setup.disposable and tried.seen.reached_out and not tried.seen.databases)
             if not works and not plan.setup.database:
                 plan.setup = replace(plan.setup, database=tried.setup.database)
     if tested:
