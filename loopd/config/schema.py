@@ -196,6 +196,8 @@ class SuiteConfig(Section):
     """The files and folders that hold the invariants."""
     live: bool = True
     """Set it to false for tests that import the code, and need no URL."""
+    needs_build: bool = True
+    """Set it to false if such tests load the source, so that their passes skip `target.build`."""
     hidden: tuple[str, ...] = ()
     """Files, folders or globs of invariants that run but are never shown to a provider."""
     python: str | None = None

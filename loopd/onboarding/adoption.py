@@ -69,6 +69,7 @@ class AdoptedSuite:
     install: str = ""  # a command that has to be run first
     kind: str = "pytest"
     live: bool = True
+    needs_build: bool = True
 
 
 class LiveTests(NamedTuple):

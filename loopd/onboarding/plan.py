@@ -47,7 +47,7 @@ def make(
     else:
         _add_service(plan, finder.service(setup, live), live)
     works = bool(plan.service and plan.service.works)
-    bare = TargetSetup(build=setup.build if works else None, prepare=setup.prepare, copied=setup.copied)
+    bare = TargetSetup(build=setup.build, prepare=setup.prepare, copied=setup.copied)
     tested: list[TargetSetup] = []
     for ways in own:
         if isinstance(finder, str):

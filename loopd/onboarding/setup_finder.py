@@ -41,13 +41,16 @@ class SetupFinder:
 
     def tests(self, setup: TargetSetup, ways: Sequence[AdoptedSuite]) -> tuple[AdoptedSuite, TriedSetup]:
         """Give the first way of running them that works, or else the first."""
+        # Code that a build generates among the dependencies may be there already, but stale on another commit.
+        builds = [setup.build] if "generate" in (setup.build or "") else dict.fromkeys((None, setup.build))
         failures = []
         for suite in ways:
             self.announce(f"Running {suite.found} in the sandbox.")
-            tried = self._settle(setup, partial(trial.run_tests, self.project, [suite]))
-            if tried.seen.works:
-                return suite, tried
-            failures.append((suite, tried))
+            for build in builds:
+                tried = self._settle(replace(setup, build=build), partial(trial.run_tests, self.project, [suite]))
+                if tried.seen.works:
+                    return replace(suite, needs_build=build == setup.build), tried
+                failures.append((suite, tried))
         return failures[0]
 
     def _settle(self, setup: TargetSetup, attempt: _Attempt) -> TriedSetup:

@@ -83,6 +83,8 @@ def _suite(suite: AdoptedSuite, python: str | None) -> Iterator[str]:
         yield "# {only} lets loopd run one test alone. Take it out if your tests depend on those before them."
     if suite.command:
         yield f"command = {_quoted(suite.command)}"
+    if not suite.needs_build:
+        yield "needs_build = false"
     if python and suite.kind in ("pytest", "django"):
         yield f"python = {_quoted(python)}"
 

@@ -150,7 +150,9 @@ class Isolation:
         kept = KeptData(Path(stack.enter_context(TemporaryDirectory(prefix="loopd-data-"))))
         try:
             with ExitStack() as earlier:
-                environment, _ = self._built(earlier, Code(code.migrated_from), url, placeholders, confined=True)
+                environment, _ = self._built(
+                    earlier, Code(code.migrated_from, built=code.built), url, placeholders, confined=True
+                )
                 with kept.saving([environment.tree, private_temp(environment.tree)]):
                     self.reset_data(environment)
                     self._run_step("target.prepare", prepare, environment)
@@ -196,7 +198,7 @@ class Isolation:
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
         environment = self._go.set_up(environment, code.traced and bool(url))  # `go test` counts lines itself
-        if self.target.build:
+        if self.target.build and code.built:
             self._build(self.target.build, version, environment)
         return environment, version
 
@@ -307,6 +309,7 @@ class IsolatedTarget:
     def without_service(self, code: Code, suite: str, todays_tests: bool) -> Iterator[Live]:
         if todays_tests and code.commit and not code.tests_of:
             code = replace(code, tests_of=self.isolation.workspace.base.commit)
+        code = replace(code, built=self.isolation.settings.config.all_suites[suite].needs_build)
         with closing(ServiceAddress(None)) as address:  # target.env may hold {port}, for the sake of a live suite
             port = str(address.port)
         with self.isolation.open(code, port=port) as environment:

@@ -25,6 +25,7 @@ class Code:
     logged: bool = False  # True gives the invariants that pass the service's log too
     reads_history: bool = True  # False withholds git's objects, in which hidden invariants can be found
     tests_of: str | None = None  # for a suite that is not live: a commit whose tests and runner's config judge it
+    built: bool = True  # False skips target.build
     migrated_from: str | None = None  # a commit whose `prepare` has run on the database before this code's does
     starts_empty: bool = False  # without data.template, and without the SQLite files of target.copy
 

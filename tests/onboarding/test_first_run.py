@@ -1,5 +1,6 @@
 """init runs a project's own tests once, and none of the user's data is within their reach."""
 
+import json
 import sqlite3
 import tomllib
 from contextlib import closing
@@ -10,7 +11,7 @@ from dotenv import dotenv_values
 
 from loopd.onboarding.trial import why_no_trials
 from tests.onboarding.test_adoption import UNIT
-from tests.onboarding.test_init import FLASK
+from tests.onboarding.test_init import FLASK, NODE
 from tests.support.postgres import PASSWORD, postgres, programs
 from tests.support.project import free_port
 
@@ -113,3 +114,13 @@ def test_a_sqlite_file_is_copied_or_else_named(project, path):
         assert f"tried to write to {mine}" in told and "suites" not in config
     else:
         assert (config["target"]["copy"], list(config["suites"])) == ([path], ["pytest"])
+
+
+def test_tests_that_load_the_source_do_not_wait_for_the_services_build(project):
+    scripts = {"build": "mkdir dist && cp server.js dist", "start": "node dist/server.js"}
+    project.write("package.json", json.dumps({"scripts": scripts}))
+    project.write("server.js", NODE)
+    project.write("test_sum.py", "import os\ndef test_unbuilt():\n    assert not os.path.exists('dist')\n")
+    assert "The service starts." in project.loopd("init").stdout
+    assert tomllib.loads(project.read("loopd.toml"))["target"]["build"] == "npm run build"
+    assert project.loopd("check", "--json").outcome == "green"
