@@ -19,7 +19,9 @@ def total(api, quantity):
     return expect(api.get("/total", params={"price": 7, "quantity": quantity}), 200)["value"]
 
 
-def test_a_total_has_shipping(api):
+def test_a_total_has_shipping(api, loopd_cleanup):
+    for _ in range(9):
+        loopd_cleanup(api.get, "/greeting?name=ada")
     assert total(api, 2) == 19
 
 

@@ -77,6 +77,7 @@ def pytest_runtest_call(item: pytest.Function) -> Generator[None, Any, None]:
             for method in METHODS:
                 patch.setattr(client, method.lower(), service.sender(method))
         yield
+        notes["statuses"] = list(notes.get("statuses", ()))  # a clean-up's requests are not the test's
 
 
 class Crash(Exception):
