@@ -15,7 +15,7 @@ from loopd.repo.git import Repo
 from loopd.reports.values import Check, DoctorReport
 from loopd.run.providers import why_unreachable
 from loopd.run.secrets import redactor_for
-from loopd.targets.abilities import abilities
+from loopd.targets.abilities import pass_abilities
 
 
 def examine(open_project: Callable[[], tuple[Repo, Settings]], show: Callable[[Check], None]) -> DoctorReport:
@@ -96,7 +96,6 @@ def _providers(repo: Repo, settings: Settings) -> Iterator[Check]:
     except UserError as error:
         yield Check.failed("providers", error)
         return
-    target = settings.config.target
     for each in chain:
         if not isinstance(each, str):
             name, who = f"provider.{each.name}", each.model if isinstance(each, presets.Endpoint) else "The command"
@@ -104,7 +103,7 @@ def _providers(repo: Repo, settings: Settings) -> Iterator[Check]:
                 yield Check(name, "problem", f"{who or 'It'} cannot be asked.", problem)
             else:
                 yield Check(name, "ok", f"{who} answers.")
-        elif abilities(target).runs_many_versions:
+        elif pass_abilities(settings.config).runs_many_versions:
             yield Check("provider.builtin", "ok", "It needs no key.")
         else:
             message = "It is passed over: it runs many versions of the service, so it needs a disposable start target."

@@ -71,7 +71,8 @@ class Bisector:
             return None
         if not self.may_bisect:
             if not self.config.target.disposable:
-                text = "With a start target and disposable = true, loopd would bisect to find what broke it."
+                needs = "a start target and " if self.config.has_live_suite and not self.config.target.start else ""
+                text = f"With {needs}disposable = true, loopd would bisect to find what broke it."
                 self.journal.note("disposable", f"It last held at {good[:12]}. {text}")
             return None
         began, steps = time.monotonic(), len(self._seen)

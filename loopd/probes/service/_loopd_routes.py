@@ -131,11 +131,11 @@ def _with_fields(response: Any, request: Any) -> Any:
 
 
 def _report_flask_fields(app: Any, current: Any) -> None:
-    class Request(app.request_class):  # type: ignore[misc]
+    class WatchedRequest(app.request_class):  # type: ignore[misc]
         def get_json(self, *given: Any, **named: Any) -> Any:
             return _watched(super().get_json(*given, **named), self)
 
-    app.request_class = Request
+    app.request_class = WatchedRequest
     app.after_request_funcs.setdefault(None, []).append(
         lambda reply: _with_fields(reply, current._get_current_object())
     )
