@@ -59,11 +59,19 @@ class Week:
         self.nights.append({**report, "status": status, "calls_while_waiting": calls * waited})
         shutil.copytree(project.root, project.home / f"morning-{len(self.nights)}", symlinks=True)
 
-    def decide(self, command: str) -> None:
-        self.project.loopd(command, self.nights[-1]["status"]["proposals"][0]["run_id"])
+    def accept(self, night: dict[str, Any]) -> None:
+        if night["outcome"] == "proposed":
+            self.project.loopd("apply", night["run_id"])
+
+    def turn_down(self, night: dict[str, Any]) -> None:
+        self.project.loopd("dismiss" if night["outcome"] == "proposed" else "revert", night["run_id"])
 
     def play(self) -> None:
-        project, data = self.project, self.project.root / ".data"
+        self.play_the_changes()
+        self.play_the_troubles()
+
+    def play_the_changes(self) -> None:
+        project = self.project
         self.night()
 
         project.replace(*REGRESSION)
@@ -74,18 +82,20 @@ class Week:
         project.commit("Add a README")
         self.night()
 
-        self.decide("apply")
+        self.accept(self.nights[1])
         self.undone = MEANT
         project.replace(*MEANT)
         project.commit("Serve cards in the form that older phones expect")
         self.night()
 
+    def play_the_troubles(self) -> None:
+        project, data = self.project, self.project.root / ".data"
         shutil.rmtree(data)
         data.touch()  # so the storage cannot be opened
         self.night()
 
         data.unlink()
-        self.decide("dismiss")
+        self.turn_down(self.nights[3])
         self.night()
 
         project.replace(*UPDATE)
@@ -98,6 +108,7 @@ class Week:
 def measure(order: list[str], flags: list[str], project: Project) -> Row:
     Repo(project, SERVICES["radicale"])
     project.write("invariants/test_timing.py", RACY)
+    project.append(".gitignore", ".data\n")  # as a file too
     week = Week(project, flags)
     with scripted(project, week.answer) as week.requests:
         project.configure(fixer={"order": order})
@@ -109,9 +120,21 @@ def measure(order: list[str], flags: list[str], project: Project) -> Row:
     checks = {
         "At most two proposals": proposals <= 2,
         "No call while one waits": not any(night["calls_while_waiting"] for night in nights),
-        "The meant change stands": MEANT[2] in project.read(MEANT[0]),
-        "Holding only on the first morning": "holding" not in states[1:] and states[0] == "holding",
+        "The meant change stands in the end": MEANT[2] in project.read(MEANT[0]),
+        "Holding only after a clean night": all(
+            (night["status"]["state"] == "holding") == all(each["verdict"] == "passed" for each in night["invariants"])
+            for night in nights
+            if night["invariants"]
+        ),
+        "Not holding in the outage or after the flake": "holding" not in (states[4], states[6]),
         "LOOP.md is under 150 lines": lines < 150,
     }
     outcomes = " ".join(night["outcome"] for night in nights)
-    return {"Outcomes": outcomes, "Proposals": proposals, "Lines": lines, **checked(checks.items())}
+    landed = "landed" if nights[3]["outcome"] == "fixed" else "proposed"
+    return {
+        "Outcomes": outcomes,
+        "Patch against the meant change": landed,
+        "Proposals": proposals,
+        "Lines": lines,
+        **checked(checks.items()),
+    }
