@@ -32,6 +32,7 @@ def entry(record: Record) -> str:
     start, flag = run.start, _config_flag(run.start)
     where = code(start.branch or "a detached HEAD") + (f" at {code(start.head[:12])}" if start.head else "")
     steps = next_steps.with_flags(next_steps.after_run(record), flag)
+    key = "" if run.outcome in ("green", "fixed") else f" Findings: `{findings_key(record)}`"
     return "\n".join(
         [
             f"<!-- loopd format={FORMAT} run={start.run_id} outcome={run.outcome} -->",
@@ -42,10 +43,14 @@ def entry(record: Record) -> str:
             *scope(run),
             *_what_broke(run),
             *_iterations(run),
-            *(line for patch in run.for_review for line in _patch(patch, run)),
+            *(
+                line
+                for patch in (run.patches if start.command == "revert" else run.for_review)
+                for line in _patch(patch, run)
+            ),
             *_remarks(run),
             *_next(steps),
-            f"- {code(f'loopd show {start.run_id}{flag}')} has the rest. Findings: `{findings_key(record)}`",
+            f"- {code(f'loopd show {start.run_id}{flag}')} has the rest.{key}",
             "",
             f"<!-- /loopd run={start.run_id} outcome={run.outcome} -->",
             "",
@@ -98,12 +103,13 @@ def _what_broke(run: view.RunView) -> Iterator[str]:
 
 
 def _invariant(invariant: InvariantView, is_mended: bool, is_first: bool) -> Iterator[str]:
-    """Give a failure in one line. The first also gets the end of any log that it quotes."""
+    """Give a failure in one line. The first also gets the end of its message, or of the log that it quotes."""
     verdict = "**mended**" if is_mended else f"**{invariant.verdict}**"
     log = words.quoted_log(invariant.message) if is_first else ""
     said = invariant.message.strip().partition("\n")[0] if log else words.gist(invariant.message)
     yield f"- {verdict} {code(invariant.id)}{invariant.qualifiers}" + f": {code(said)}" * bool(said)
-    yield from _quoted(log.split("\n")[-MOST_QUOTED_LINES:], "  ")
+    details = invariant.message.strip().split("\n")[1:][-2:] if is_first else []
+    yield from _quoted(log.split("\n")[-MOST_QUOTED_LINES:] if log else details, "  ")
 
 
 def _iterations(run: view.RunView) -> Iterator[str]:
@@ -116,13 +122,14 @@ def _work(events: Sequence[EventView], run: view.RunView) -> Iterator[str]:
     """Tell an iteration in a sentence for each answer that counted, and one for the fate of its patch."""
     calls = [each for each in events if isinstance(each, ProviderCallView)]
     for (provider, model), own in groupby(calls, lambda call: (call.provider, call.model)):
-        yield f"{prose(provider)}{f' ({code(model)})' * bool(model)} {', then '.join(_answers(list(own)))}."
+        who = prose(provider) + f" ({code(model)})" * bool(model)
+        yield f"{who} {', then '.join(dict.fromkeys(_answers(list(own))))}."
     standing = {patch.attempt.number for patch in run.for_review}
     for event in events:
         if isinstance(event, e.GuardRan):
             yield f"The config allows what the guard {code(event.guard)} found: {_short(event.reason)}."
         elif isinstance(event, e.PatchTried) and event.number in standing:
-            yield f"Kept as patch {event.number}."
+            yield f"Patch {event.number}, by {prose(event.provider)}, was kept."
         elif isinstance(event, e.PatchTried):
             reason = run.patch(event.number).settlement.reason
             yield f'"{_short(event.message)}" was reverted: {_short(words.gist(reason))}.'
@@ -144,16 +151,15 @@ def _patch(patch: PatchView, run: view.RunView) -> Iterator[str]:
         yield from _reasons(patch, run)
     if judgement:
         yield from _evidence(judgement)
-    if settlement.status != "landed" and settlement.reason:
+    if settlement.status != "landed" and settlement.reason and run.start.command != "revert":
         label = "Why it waits:" if patch.state == "waiting" else "Why:"
         yield f"  - {label} {sentence(settlement.reason.replace(WHAT_TO_DO, ''))}"
-    if run.start.command != "revert":
-        withheld = "  - It changes lines that are not committed, so only `loopd show` gives its diff."
-        yield (
-            block("\n".join(_changed_lines(patch.shared_diff)), "diff", MOST_DIFF_LINES)
-            if patch.shared_diff
-            else withheld
-        )
+    if run.start.command == "revert":
+        return
+    if lines := list(_changed_lines(patch.shared_diff)):
+        yield block("\n".join(lines), "diff", MOST_DIFF_LINES)
+    else:
+        yield "  - It changes lines that are not committed, so only `loopd show` gives its diff."
 
 
 def _reasons(patch: PatchView, run: view.RunView) -> Iterator[str]:
@@ -211,8 +217,10 @@ def _remarks(run: view.RunView) -> Iterator[str]:
     if ratcheted[MOST_RATCHETED:]:
         yield f"- **Ratchet:** and {len(ratcheted) - MOST_RATCHETED} more."
     yield from (f"- {words.earlier_proposal(each)}" for each in run.earlier_proposals)
-    for note in run.all(e.Noted):
-        if note.topic not in _ADVICE:
+    notes = run.all(e.Noted)
+    rejections = [note for note in notes if note.topic == "rejected"]  # the last says the most
+    for note in notes:
+        if note.topic not in _ADVICE and note not in rejections[:-1]:
             yield f"- Note: {sentence(note.text)}"
 
 

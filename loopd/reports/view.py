@@ -10,7 +10,6 @@ from loopd.reports.event_view import (
     EventView,
     FindingFilter,
     InvariantView,
-    JudgementView,
     PassView,
     PatchView,
     ProviderCallView,
@@ -44,13 +43,9 @@ class SectionView(NamedTuple):
 class IterationView(NamedTuple):
     """The work on one bundle. An iteration has one bundle for each group of failures."""
 
-    at: float
     bundle: BundleView
     group: int
-    culprits: tuple[e.CulpritFound, ...]
     work: tuple[EventView, ...]
-    seconds: float
-    tokens: int
 
     @property
     def title(self) -> str:
@@ -174,27 +169,11 @@ class RunView(NamedTuple):
         return [SectionView(title, tuple(steps)) for title, steps in sections if steps]
 
     @property
-    def work_without_bundle(self) -> list[EventView]:
-        """List the work on patches that no bundle led to, as when `loopd apply` tries an earlier run's."""
-        return [step.event for step in _split_at_bundles(self.steps)[0] if _is_work(step.event)]
-
-    @property
     def iterations(self) -> list[IterationView]:
-        parts = _split_at_bundles(self.steps)
         found: list[IterationView] = []
-        for bundle, before, (opening, *rest) in zip(self.all(BundleView), parts, parts[1:], strict=False):
-            work = [step for step in rest if _is_work(step.event)]
-            found.append(
-                IterationView(
-                    at=opening.at,
-                    bundle=bundle,
-                    group=found[-1].group + 1 if found and found[-1].bundle.iteration == bundle.iteration else 1,
-                    culprits=tuple(step.event for step in before if isinstance(step.event, e.CulpritFound)),
-                    work=tuple(step.event for step in work),
-                    seconds=[opening, *work][-1].at - opening.at + bundle.seconds,
-                    tokens=sum(step.event.tokens for step in work if isinstance(step.event, ProviderCallView)),
-                )
-            )
+        for bundle, steps in zip(self.all(BundleView), _split_at_bundles(self.steps)[1:], strict=True):
+            group = found[-1].group + 1 if found and found[-1].bundle.iteration == bundle.iteration else 1
+            found.append(IterationView(bundle, group, tuple(step.event for step in steps if _is_work(step.event))))
         return found
 
 
@@ -245,7 +224,5 @@ def _split_at_bundles(steps: Iterable[StepView]) -> list[list[StepView]]:
 
 def _is_work(event: EventView) -> bool:
     """Decide whether this is a part of finding and judging a patch that a reviewer should see."""
-    match event:
-        case e.GuardRan(action="allowed") | PassView(stage="patch"):
-            return True
-    return isinstance(event, ProviderCallView | e.PatchTried | JudgementView)
+    is_allowed = isinstance(event, e.GuardRan) and event.action == "allowed"
+    return is_allowed or isinstance(event, ProviderCallView | e.PatchTried)

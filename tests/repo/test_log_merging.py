@@ -97,7 +97,7 @@ LINES = st.lists(st.sampled_from(["+a", "-b", "+", " c", "+```", "+@@ x", "@@ -1
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(LINES, st.integers(0, 4))
 def test_no_four_lines_in_a_row_lack_the_runs_id_and_none_ends_in_whitespace(diff, notes):
-    change = {"diff": "\n".join(["--- a/x", "+++ b/x", "@@ -1 +1 @@", *diff]), "diff_on_head": None}
+    change = {"diff": "\n".join(["--- a/x", "+++ b/x", "@@ -1 +1 @@", "+first", *diff]), "diff_on_head": None}
     events = [
         each.model_copy(update=change) if isinstance(each, PatchTried | PatchSettled) else each for each in FIXED.events
     ]

@@ -58,12 +58,6 @@ def test_a_culprit_belongs_to_the_bundle_that_follows_it():
         "Landing",
     ]
     assert isinstance(run.sections[1].steps[0].event, e.CulpritFound)
-    assert [len(each.culprits) for each in run.iterations] == [1, 0, 0]
-
-
-def test_each_group_of_an_iteration_has_its_own_time_and_tokens():
-    spent = [(each.group, each.seconds, each.tokens) for each in view.of_run(FIXED).iterations]
-    assert spent == [(1, 1.5, 120), (2, 0.5, 0), (1, 3.5, 120)]
 
 
 def test_a_patch_is_shown_as_it_landed():
