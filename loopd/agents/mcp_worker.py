@@ -4,8 +4,9 @@ It sends any number of messages with `progress`, and then one with a `report` or
 """
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -23,7 +24,7 @@ from loopd.patch.values import Patch
 from loopd.redaction import Redactor, secret_values
 from loopd.repo.git import Repo
 from loopd.reports.quoting import clip
-from loopd.results import Selection, Verdict
+from loopd.results import Selection
 from loopd.run.context import open_context
 from loopd.run.diff import DiffOptions, diff
 from loopd.run.request import Request
@@ -31,7 +32,7 @@ from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
 from loopd.state import events as e
 from loopd.system.children import Message, Send, serve_parent
-from loopd.text import count, one_line
+from loopd.text import one_line
 
 TRIGGER = "mcp"
 UNTRIED = "The patch was not tried: loopd takes one only for a visible, blocking failure that it can prove mended."
@@ -52,7 +53,7 @@ def _answer(order: Message, send: Send) -> None:
     config = Path(order["config"]) if order["config"] else None
     try:
         os.chdir(order["folder"])
-        send(_perform(ToolCall.model_validate(order["call"]), config, _ProgressView(send)))
+        send(_perform(ToolCall.model_validate(order["call"]), config, partial(_send_progress, send)))
     except (UserError, FileNotFoundError) as error:  # the worktree may be gone, or lack the project
         send({"error": Redactor(secret_values(os.environ, {})).text(str(error))})
 
@@ -98,18 +99,9 @@ def _run(call: ToolCall, repo: Repo, settings: Settings, view: e.Emit) -> Messag
     return {"report": made.model_dump(mode="json")}
 
 
-class _ProgressView:
-    def __init__(self, send: Send) -> None:
-        self.send = send
-        self.judged = 0
-
-    def __call__(self, event: e.Event) -> None:
-        if not isinstance(event, e.Progress):
-            return
-        # A verdict comes with its invariant's id, and nothing says yet whether that one is hidden.
-        is_verdict = event.text.partition(" ")[0] in get_args(Verdict)
-        self.judged = self.judged + 1 if is_verdict else 0
-        self.send({"progress": f"Ran {count(self.judged, 'invariant')}" if is_verdict else one_line(event.text)})
+def _send_progress(send: Send, event: e.Event) -> None:
+    if isinstance(event, e.Progress):
+        send({"progress": one_line(event.text)})
 
 
 if __name__ == "__main__":

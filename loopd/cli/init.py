@@ -10,11 +10,11 @@ from loopd.cli.running import perform
 from loopd.errors import Interrupted, OverBudget, UserError
 from loopd.onboarding.init import initialise
 from loopd.onboarding.service_checks import sandbox_advice
-from loopd.reports import terminal
-from loopd.reports.console import print_lines
+from loopd.reports import progress, terminal
+from loopd.reports.console import is_terminal, print_lines
 from loopd.reports.init import next_steps, summary
 from loopd.run.request import Request
-from loopd.state.events import Outcome
+from loopd.state.events import Outcome, Progress
 from loopd.system.process import stoppable
 from loopd.text import one_line
 
@@ -29,10 +29,12 @@ def command(start: str | None, target_url: str | None, disposable: bool, agents:
         raise click.UsageError("Give --start or --target-url, not both.")
 
     def announce(text: str) -> None:
-        print_lines([(one_line(text, 1000), "dim")])
+        progress.follow(Progress(text=text.removesuffix(".")))
+        if not is_terminal(sys.stderr):
+            print_lines([(one_line(text, 1000), "dim")])
 
     try:
-        with stoppable():
+        with stoppable(), progress.shown():
             done = initialise(Path.cwd().resolve(), start, target_url, agents, disposable, announce)
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)
@@ -46,7 +48,8 @@ def command(start: str | None, target_url: str | None, disposable: bool, agents:
 
 def _try_the_sandbox(config: Path | None, with_suite: bool) -> None:
     try:
-        with stoppable():
+        with stoppable(), progress.shown():
+            progress.follow(Progress(text="Trying the service in the sandbox"))
             advice = sandbox_advice(*options.open_project(config), with_suite)
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)

@@ -12,18 +12,17 @@ from loopd.cli import options, output
 from loopd.config.load import Settings
 from loopd.errors import Interrupted
 from loopd.repo.git import Repo
-from loopd.reports import log
+from loopd.reports import log, progress
 from loopd.run.request import Request
 from loopd.run.secrets import redactor_for
 from loopd.run.session import execute
-from loopd.state.events import Progress
 from loopd.state.record import Record
 from loopd.system.process import stoppable
 
 
 def perform(request: Request, repo: Repo, settings: Settings, log_format: str) -> Record:
     log.configure(log_format, redactor_for(settings))
-    with stoppable():
+    with stoppable(), progress.shown():
         return execute(request, repo, settings, [log.event])
 
 
@@ -32,12 +31,10 @@ def showing_progress(settings: Settings) -> Iterator[None]:
     """Set the log up for a command that makes no run, and let a stop signal end it cleanly."""
     log.configure("text", redactor_for(settings))
     try:
-        with stoppable():
+        with stoppable(), progress.shown(in_a_pipe_too=True):
             yield
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)
-    finally:
-        log.event(Progress(text=""))  # on a terminal, this clears the line
 
 
 def about_a_run(name: Literal["apply", "revert"]) -> click.Command:

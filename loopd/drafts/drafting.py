@@ -40,7 +40,8 @@ def draft_found(context: Context, findings: Findings) -> DraftReport:
     new = [each for each in findings.drafts if each.name not in present]
     dropped = {each.name: "It would hold a secret." for each in new if _holds_secret(each, findings, redactor)}
     for number, rounds in enumerate(PASSES, 1):
-        context.journal.emit(Progress(text=f"Trying the drafts: pass {number} of {len(PASSES)}"))
+        text = f"Trying the drafts, pass {number} of {len(PASSES)}"
+        context.journal.emit(Progress(text=text, done=number - 1, total=len(PASSES)))
         dropped |= failures_of(context, [each for each in new if each.name not in dropped], findings, rounds)
 
     def told(text: str) -> str:

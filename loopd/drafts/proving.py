@@ -81,7 +81,8 @@ def prove_each(
     noticed: set[str] = set()
     with trial_runner(context, files) as runner:
         for number, fault in enumerate(faults if sound else (), 1):
-            context.journal.emit(Progress(text=f"Trying them on planted fault {number} of {len(faults)}"))
+            text = f"Trying them on planted fault {number} of {len(faults)}"
+            context.journal.emit(Progress(text=text, done=number - 1, total=len(faults)))
             found = list(_noticing(planter.run_with(fault, sound, runner), calls))
             caught[fault].update(map(test_of, found))
             noticed.update(each.id for each in found)

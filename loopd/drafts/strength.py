@@ -67,7 +67,8 @@ def _measure(context: Context, runner: Runner, deadline: float) -> StrengthRepor
 
     with suppress(OverBudget):
         for number, fault in enumerate(faults, 1):
-            journal.emit(Progress(text=f"Fault {number} of {len(faults)}; {outcomes.count('caught')} caught"))
+            text = f"Fault {number} of {len(faults)}, {outcomes.count('caught')} caught"
+            journal.emit(Progress(text=text, done=number - 1, total=len(faults)))
             outcomes.append(judge(fault))
             if time.monotonic() >= deadline:
                 break

@@ -1,22 +1,19 @@
 """The log on stderr: lines for people, or JSON. Each entry carries its run, iteration and invariant."""
 
-import shutil
 import sys
 import time
 from typing import Any
 
-import click
 import structlog
 from structlog.contextvars import bind_contextvars, clear_contextvars, merge_contextvars, unbind_contextvars
 from structlog.typing import EventDict, Processor
 
 from loopd.redaction import Redactor
-from loopd.reports import terminal
-from loopd.reports.console import is_terminal, styled, write
+from loopd.reports import progress, terminal
+from loopd.reports.console import styled, write
 from loopd.state import events as e
 from loopd.text import one_line
 
-_CLEAR_LINE = "\r\x1b[K"
 _log = structlog.get_logger()
 
 
@@ -68,14 +65,8 @@ def _for_people(_logger: object, _level: str, entry: EventDict) -> str:
     if "said" in entry:
         return styled([(f"{time.strftime('%F %T')} {one_line(entry['said'], 2000)}", "cyan")], sys.stderr)
     happened = entry["happened"]
-    lines = styled(terminal.describe(happened), sys.stderr)
-    if not is_terminal(sys.stderr):
-        return lines
-    if not isinstance(happened, e.Progress):
-        return _CLEAR_LINE + lines
-    context = f"Iteration {entry['iteration']}: " if entry.get("iteration") else ""
-    width = max(shutil.get_terminal_size().columns - 4, 20)
-    return _CLEAR_LINE + click.style(one_line(context + happened.text, width), dim=True)
+    progress.follow(happened)
+    return styled(terminal.describe(happened), sys.stderr)
 
 
 class _Stderr:

@@ -83,10 +83,10 @@ def trace(run: view.RunView) -> Iterator[Line]:
 
 
 def doctor_check(check: values.Check) -> Iterator[Line]:
-    first, *rest = printable(check.message).strip().split("\n")
+    first, _, rest = printable(check.message).strip().partition("\n")
     style = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": "dim"}[check.status]
     yield f"{check.status:<8}{one_line(check.name)}: {one_line(first, 1000)}", style
-    yield from ((f"        | {line[:500]}", "") for line in rest[:30])
+    yield from ((f"    {text}", style) for text, style in _quoted(rest, 30))
     if check.remedy:
         yield f"        To mend: {one_line(check.remedy, 1000)}", "cyan"
 
@@ -344,7 +344,6 @@ def _message(opening: str, text: str, style: str) -> Iterator[Line]:
 def _quoted(text: str, most: int) -> Iterator[Line]:
     """Put text behind a bar, so that no line of it can pass for ours, or for a command to a CI runner."""
     lines = printable(text).strip("\n").split("\n") if text.strip() else []
-    for line in lines[:most]:
-        yield f"    | {line[:500]}", ""
-    if len(lines) > most:
-        yield f"    | ... {len(lines) - most} more lines", "dim"
+    if len(lines) > most:  # a traceback has its cause at the end
+        lines[most // 2 : -(most // 2)] = [f"... {count(len(lines) - most, 'more line')}"]
+    return ((f"    | {line[:500]}", "") for line in lines)

@@ -21,6 +21,7 @@ from loopd.run.memory import Memory
 from loopd.run.proposals import Proposals
 from loopd.run.recovery import forget_run, has_a_patch_in_the_files, recover
 from loopd.run.secrets import redactor_for, withheld
+from loopd.state.check_log import CheckLog
 from loopd.state.events import Emit, Progress
 from loopd.state.notes import open_ledger
 from loopd.state.store import Journal, Store
@@ -116,11 +117,16 @@ class Context:
     ) -> Iterator[Runner]:
         target = self.target
         with nullcontext(warm) if warm else closing(self.open_suite(selection)) as suites:
-            yield Runner(target, suites, self.shell, self.settings, self.budget, self.journal.emit, is_known)
+            size = self._size_of_the_last_check() if selection == Selection() else 0
+            yield Runner(target, suites, self.shell, self.settings, self.budget, self.journal.emit, is_known, size)
+
+    def _size_of_the_last_check(self) -> int:
+        checks = CheckLog(self.store.notes, self.settings.from_root()).read().checks
+        return next((each.found.total for each in reversed(checks) if each.whole and each.found), 0)
 
     def _set_up(self, worktree: Path) -> None:
         if command := self.config.target.setup:
-            self.journal.emit(Progress(text="Running target.setup"))
+            self.journal.emit(Progress(text="Running target.setup", within=True))
             environment = replace(self.shell.plain_environment(worktree), users_tree=self.repo.root)
             if not (done := self.shell.run(command, self.shell.sandbox.around_install(environment))).ok:
                 raise WillNotStart(self.shell.failure("target.setup", done), "Try it by hand in a fresh clone.")

@@ -136,9 +136,12 @@ class UncommittedSeen(Event):
 
 
 class Progress(Event):
-    """What is happening now. Shown, never stored."""
+    """What is happening now. Shown, never stored. Agents see it too, so it names no invariant."""
 
     text: str
+    done: int = 0
+    total: int = 0  # 0 if it is not known
+    within: bool = False  # it is a part of the step that was announced last
 
 
 class Noted(Event):

@@ -251,7 +251,7 @@ class Behaviour:
         def start(stack: ExitStack) -> tuple[Live, Replay]:
             self._budget.seconds_left()
             self.starts += 1
-            self._journal.emit(Progress(text=f"Starting the {SIDES[side]} version"))
+            self._journal.emit(Progress(text=f"Starting the {SIDES[side]} version", within=True))
             try:
                 live = stack.enter_context(self._target.serve(served))
                 live.wait(self._budget.deadline)
@@ -264,7 +264,7 @@ class Behaviour:
             return live, Replay(script, Address(live.environment.url, self.folders()))
 
         def report(what: str) -> None:
-            self._journal.emit(Progress(text=f"Sending the {SIDES[side]} version {what}"))
+            self._journal.emit(Progress(text=f"Sending the {SIDES[side]} version {what}", within=True))
 
         return ServedCode(start, script, self._budget, self._config.target.ready, report)
 

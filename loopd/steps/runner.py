@@ -26,7 +26,7 @@ from loopd.targets.abilities import abilities
 from loopd.targets.address import address_of
 from loopd.targets.shell import Shell
 from loopd.targets.target import Code, Live, Target
-from loopd.text import last_lines
+from loopd.text import count, last_lines
 from loopd.trace.coverage import EVERY_INVARIANT, Coverage
 from loopd.trace.redirect import redirect
 from loopd.traffic.calls import Call
@@ -69,6 +69,23 @@ class _Order:
 
 
 @dataclass
+class _Count:
+    """How far a pass has come."""
+
+    expected: int = 0  # 0 if it is not known
+    seen: set[str] = field(default_factory=set)
+    failed: int = 0
+
+    def after(self, result: Result) -> Progress:
+        self.failed += result.verdict in FAILURES and result.id not in self.seen
+        self.seen.add(result.id)
+        done = len(self.seen)
+        ran = f"{done} of {self.expected} invariants" if done < self.expected else count(done, "invariant")
+        text = f"Ran {ran}" + f", {self.failed} failed" * bool(self.failed)
+        return Progress(text=text, done=done, total=self.expected, within=True)
+
+
+@dataclass
 class Runner:
     target: Target
     suites: Suites
@@ -77,9 +94,11 @@ class Runner:
     budget: Budget
     emit: Emit
     is_known: Callable[[Result], bool] = lambda _: False  # whether the baseline lists it
+    usual_size: int = 0  # how many invariants the last whole pass had, if that is known
     judges_start: bool = False  # the code broke the start, so every pass has a result for the start too
     blames_code: bool = False  # the last green commit passed, so no failure is infrastructure
     judges: set[str] = field(default_factory=set)  # files that the runners have named as their own
+    _count: _Count = field(default_factory=_Count)
     _passed: dict[str, Results] = field(default_factory=dict)  # in each suite's last whole pass
     _passes_unserved: dict[str, bool] = field(default_factory=dict)  # whether it passed with the service stopped
 
@@ -117,7 +136,8 @@ class Runner:
         live = {name: suite for name, suite in self.suites.members.items() if self.config.all_suites[name].live}
         if not live:
             return Verdicts((), code.commit)
-        recording = replace(self, suites=replace(self.suites, members=live))
+        size = self.usual_size if len(live) == len(self.suites.members) else 0
+        recording = replace(self, suites=replace(self.suites, members=live), usual_size=size)
         recording.is_recording = True
         return recording.run(code, only, todays_suite=todays_suite)
 
@@ -130,6 +150,7 @@ class Runner:
     def _run_all(self, code: Code, only: frozenset[str] | None, deadline: float, todays_suite: bool) -> Verdicts:
         """Run the suites in turn. Each gets a service and data of its own, so that none can spoil another's."""
         parts, unmatched = [], None
+        self._count = _Count(len(only) if only else self.usual_size)
         for name in self.suites.members:
             own = only and frozenset(each for each in only if self.config.suite_name(each) == name)
             if own or not only:
@@ -139,6 +160,8 @@ class Runner:
                     unmatched = error
         if unmatched and not parts:
             raise unmatched
+        if not only:
+            self.usual_size = len(self._count.seen)
         return joined(parts, code.commit)
 
     def _run(self, order: _Order) -> Verdicts:
@@ -310,7 +333,7 @@ class Runner:
 
         def report(result: Result) -> None:
             live.raise_if_stopped()
-            self.emit(Progress(text=f"{result.verdict} {result.id}"))
+            self.emit(self._count.after(result))
 
         env = {**environment.client_variables, RUN_TAG: self.shell.run_id}
         if not suite.live:  # the runner stands where the service would

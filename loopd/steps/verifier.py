@@ -249,7 +249,7 @@ class Verifier:
     def observe(self, code: Code, only: frozenset[str] | None = None, todays_suite: bool = False) -> Verdicts:
         """Make one pass, and neither keep it nor store it."""
         self.budget.spend_suite_run()
-        self.journal.emit(Progress(text="Running the invariants"))
+        self.journal.emit(Progress(text="Running the invariants", within=True))
         verdicts = self.runner.run(code, only, todays_suite=todays_suite)
         results = self._without_secrets(verdicts)
         return replace(
