@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from loopd.config.load import Settings, load
+from loopd.errors import UserError
 from loopd.repo.git import Repo
 from loopd.reports import view, words
 from loopd.reports.status import Status
@@ -59,8 +60,11 @@ class History:
     def status(self) -> Status:
         """Give the status under the config as it is now, which may have been edited since the server began."""
         settings = self.settings
-        if not settings.other_target:
-            settings = load(settings.project, settings.root, settings.file)
+        try:
+            if not settings.other_target:
+                settings = load(settings.project, settings.root, settings.file)
+        except UserError as error:  # past runs can be read meanwhile
+            return Status("unknown", "The config cannot be read", details=(str(error),))
         return status_of(self.repo, settings)
 
     def rows(self) -> list[dict[str, Any]]:

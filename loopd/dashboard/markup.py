@@ -6,16 +6,25 @@ from typing import NamedTuple
 
 import jinja2
 
-from loopd.reports import terminal, words
+from loopd.reports import terminal, view, words
 from loopd.state.record import timestamp
 from loopd.text import count, printable
 
 MOST_LINES = 400
+FAILURES_IN_A_HEADLINE = 3
+_PROPOSAL_TITLES = {
+    "waiting": "A proposal waits for review",
+    "applied": "Proposed, and applied",
+    "reverted": "Applied, and then reverted",
+    "dismissed": "Proposed, and dismissed",
+    "unneeded": "Proposed, and no longer needed",
+    "inapplicable": "Proposed, and no longer applicable",
+}
 _TONES = {
     **dict.fromkeys(("passed", "mended", "green", "fixed", "landed", "applied", "patch", "kept", "holding"), "good"),
     **dict.fromkeys(("failed", "red", "error", "refused", "failing"), "bad"),
     **dict.fromkeys(("flaky", "infra", "timeout", "missing", "inconclusive", "proposed", "allowed", "retry"), "warn"),
-    "attention": "warn",
+    **dict.fromkeys(("attention", "waiting"), "warn"),
     "running": "live",
 }
 
@@ -37,6 +46,7 @@ def templates() -> jinja2.Environment:
         auto_reload=False,
     )
     pages.globals |= {"words": words, "count": count, "changed_replies": terminal.changed_replies}
+    pages.globals |= {"headline": _headline, "FAILURES_IN_A_HEADLINE": FAILURES_IN_A_HEADLINE}
     pages.filters |= {
         "tone": lambda state: _TONES.get(state, "unknown"),
         "kind": lambda event: type(event).__name__,
@@ -48,6 +58,15 @@ def templates() -> jinja2.Environment:
     return pages
 
 
+def _headline(run: view.RunView) -> tuple[str, str]:
+    """Give the state and the title of a run that has ended, after whatever has become of its patches."""
+    if run.outcome == "proposed" and run.proposal_state:
+        return run.proposal_state, _PROPOSAL_TITLES[run.proposal_state]
+    if run.outcome == "fixed" and any(each.settlement.status == "reverted" for each in run.for_review):
+        return "reverted", "Fixed, and then reverted"
+    return run.outcome, run.outcome.capitalize()
+
+
 def _printable(value: object) -> object:
     # Escaping leaves direction overrides in, and they can make a diff read as something else.
     return printable(value) if type(value) is str else value
@@ -57,7 +76,7 @@ def _duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s"
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def _diff_lines(diff: str) -> Iterator[DiffLine]:

@@ -22,7 +22,7 @@ class InvariantRow:
     last: Cell
     seen: Column  # the run that gave `last`
     strip: list[tuple[Column, Cell | None]]
-    stale: bool  # it held, but that is not known of the present code
+    stale: bool  # its verdict is not known of the present code
     loosened: str | None  # how, if that has not been accepted
 
     @property
@@ -54,7 +54,7 @@ class Overview:
             if (last.state == "missing" and name not in loosened) or (name in STAND_INS and column is not since[-1]):
                 continue
             cells = [(each, each.cells.get(name)) for each in strip]
-            stale = last.state in HOLDING and column.run_id != self.checked
+            stale = column.run_id != self.checked and (last.state in HOLDING or status.check is None)
             self.invariants.append(InvariantRow(name, last, column, cells, stale, loosened.get(name)))
         self.invariants.sort(key=lambda each: (*_ORDER, each.last.state).index(each.last.state))
         self.newest = strip[-1] if strip else None

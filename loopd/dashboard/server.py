@@ -48,6 +48,8 @@ RUNS_ON_A_PAGE = 100
 
 def _make_app(repo: Repo, settings: Settings) -> Starlette:
     history, pages = History(repo, settings), templates()
+    # The commands on a page are right for the folder that the server began in.
+    pages.globals["folder"] = "" if history.project == "." else str(Path.cwd())
 
     def page(name: str, status: int = 200, **values: Any) -> Response:
         html = pages.get_template(f"{name}.html").render(project=settings.project.name, **values)
@@ -63,7 +65,7 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
         if not re.fullmatch("[1-9][0-9]{0,8}", number) or int(number) > last:
             raise HTTPException(404, "There is no such page of runs.")
         shown = rows[(int(number) - 1) * RUNS_ON_A_PAGE :][:RUNS_ON_A_PAGE]
-        return page("runs", rows=shown, total=len(rows), number=int(number), last=last)
+        return page("runs", rows=shown, total=len(rows), number=int(number), last=last, now=history.status())
 
     def run(request: Request) -> Response:
         run_id, unfinished = request.path_params["run_id"], history.unfinished()
@@ -74,8 +76,9 @@ def _make_app(repo: Repo, settings: Settings) -> Starlette:
                 404, f"That run is of the project in {record.start.project}, which has its own dashboard."
             )
         running = bool(unfinished and unfinished.running and unfinished.run_id == run_id)
-        shown = present_view(as_the_ledger_has_it(record, unfinished), repo, settings, history.status)
-        return page("run", run=shown, running=running, lanes=lanes(shown))
+        now = history.status()
+        shown = present_view(as_the_ledger_has_it(record, unfinished), repo, settings, lambda: now)
+        return page("run", run=shown, running=running, lanes=lanes(shown), now=now)
 
     def problem(request: Request, error: Exception) -> Response:
         status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))

@@ -45,6 +45,7 @@ class Status(NamedTuple):
     check: LastCheck | None = None  # the check of the present code that the state rests on
     running: str | None = None  # the run that is under way
     failing: tuple[Broken, ...] = ()
+    failing_count: int = 0  # `failing` lists only the first few
     flaky: tuple[Broken, ...] = ()
     last_green: str | None = None
     culprits: tuple[BreakingCommit, ...] = ()
@@ -64,7 +65,7 @@ class Status(NamedTuple):
             facts.append(("Since", since))
         if self.last_green and not self.culprits:
             facts.append(("Last held", f"at {self.last_green[:12]}"))
-        for tried in self.tried:
+        for tried in dict.fromkeys(self.tried):
             who = f'{tried.provider}\'s patch "{tried.patch}"' if tried.patch else tried.provider
             facts.append(("Tried", f"{who} {tried.reason}"))
         for each in self.proposals:

@@ -151,6 +151,7 @@ def _failing(check: LastCheck, found: CheckResult, facts: StatusFacts) -> Status
         next=next_steps.for_drafts(steps) if found.only_drafts_fail else steps,
         check=check,
         failing=found.broken,
+        failing_count=found.failing,
         last_green=found.last_green,
         culprits=found.culprits,
         tried=found.tried,
@@ -175,9 +176,9 @@ def _gather(repo: Repo, settings: Settings, branch: str | None) -> StatusFacts:
     store, project, can = Store.of(repo.home, settings), settings.from_root(), pass_abilities(settings.config)
     note = CheckLog(store.notes, project).read()
     unfinished = unfinished_run(repo.home, store)
-    live = unfinished.run_id if unfinished and unfinished.running else None
     if unfinished and unfinished.record and unfinished.record.start.project != project:
         unfinished = None
+    live = unfinished.run_id if unfinished and unfinished.running else None
 
     checks, why = [], "The first check is under way" if live else "Nothing has been checked yet"
     if settings.other_target:

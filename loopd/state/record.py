@@ -58,7 +58,8 @@ class Record:
         """Give the ending, or the little that is known of a run that was killed or is still going."""
         if ends := self.all(e.RunEnded):
             return ends[-1]
-        first = [event.findings for event in self.all(e.Verified) if event.stage != "last-green"][:1]
+        # After a start that failed, a re-run in the scratch worktree comes first. It is no verdict on the user's tree.
+        first = [event.findings for event in self.all(e.Verified) if event.stage not in ("last-green", "re-run")][:1]
         findings = first[0] if first else ()
         return e.RunEnded(at=self.events[-1].at, outcome="interrupted", findings=findings, message=self.left_behind)
 

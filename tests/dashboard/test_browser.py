@@ -114,6 +114,7 @@ def test_foreign_text_stays_text_in_both_themes_and_a_narrow_window(site, page):
     assert page.locator(".diff .removed").count() == page.locator(".diff .file").count() == 2
 
 
+@pytest.mark.slow
 def test_a_proposal_stays_in_the_headline_and_every_page_says_when_it_is_applied(site, shop, provider, page):
     shop.configure(suite={"rerun": False}, loop={"compare": "off", "keep_runs": 1})
     shop.use(provider(FIX))
@@ -126,11 +127,12 @@ def test_a_proposal_stays_in_the_headline_and_every_page_says_when_it_is_applied
     command = page.inner_text("#next code >> nth=0")
     assert command.startswith(status["next"][0]["command"]) and status["next"][0]["command"] == f"loopd apply {run_id}"
 
-    page.click(f"text=Review {run_id}")
+    page.click("text=Review the proposal")
     assert page.locator("#review .added").is_visible() and not page.locator("#time").is_visible()
+    assert "test_" in page.inner_text(".mends") and "assert 9 == 19" in page.inner_text(".mends")
     shop.configure(loop={"keep_runs": 9})
     assert shop.loopd(*shlex.split(command)[1:]).code == 0
-    page.reload()
+    page.locator("h1", has_text="Proposed, and applied").wait_for()
     assert "has since been applied" in page.inner_text(".hero") and "loopd apply" not in page.inner_text(".hero")
     assert "has since been applied" in (shown := shop.loopd("show", run_id).stdout) and "waits" not in shown
     page.click("text=Overview")
@@ -142,7 +144,46 @@ def test_a_proposal_stays_in_the_headline_and_every_page_says_when_it_is_applied
     assert shop.loopd("status", "--json").json["state"] != "holding"
     for each in (run_id, applied):
         page.goto(f"{site.url}/runs/{each}")
-        assert "has since been reverted" in page.inner_text(".hero")
+        assert "has since been reverted" in page.inner_text(".hero") and "then reverted" in page.inner_text("h1")
+
+
+@pytest.mark.slow
+@pytest.mark.no_reruns
+def test_a_proposals_page_follows_a_fix_by_hand_a_dismissal_and_a_broken_start(site, shop, provider, page):
+    shop.use(provider(FIX))
+    shop.break_total()
+    run_id = shop.loopd("run", "--propose", "--json").json["run_id"]
+    page.goto(f"{site.url}/runs/{run_id}")
+    shop.replace("shop.py", BAD_TOTAL, "    return shipping_fee(quantity) + price * quantity")
+    page.locator("h1", has_text="no longer").wait_for()
+    assert "loopd apply" not in page.inner_text("main")
+
+    shop.git("checkout", "shop.py")
+    page.locator("h1", has_text="waits").wait_for()
+    shop.loopd("dismiss", run_id)
+    page.locator("h1", has_text="dismissed").wait_for()
+    assert page.inner_text("#next code >> nth=0") == "loopd check --accept"
+
+    page.click("text=Overview")
+    shop.write("app.py", "raise KeyError('no such port')")
+    shop.loopd("check")
+    page.locator("#log", has_text="no such port").wait_for()
+
+
+def test_on_a_phone_twelve_failures_leave_room_for_the_command_and_an_open_page_follows(rules, rules_site, page):
+    names = [f"test_a_rather_long_name_for_an_invariant_{number}" for number in range(12)]
+    rules.write_rules(**dict.fromkeys(names, 1))
+    run_id = rules.check().start.run_id
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in ("/", f"/runs/{run_id}"):
+        page.goto(rules_site.url + path)
+        assert page.locator(".hero .failures li").all_inner_texts()[3:] == ["and 9 more"]
+        assert page.locator("#next code").first.bounding_box()["y"] < 650
+
+    rules.project.write("extra.py", "".join(f"{name} = 1\n" for name in names))
+    rules.check()
+    page.locator("#status", has_text="Everything is holding").wait_for()
+    assert not page.locator("#next").count()
 
 
 @pytest.mark.slow
@@ -170,6 +211,7 @@ def test_a_run_that_was_killed_with_its_patch_in_the_file_is_told_truly(site, sh
     assert shop.loopd("status", "--json").json["state"] == "failing"
 
 
+@pytest.mark.slow
 def test_other_branches_and_runs_that_checked_nothing_do_not_count(rules, rules_site, page):
     rules.check()
     rules.project.git("switch", "-q", "-c", "topic")
@@ -187,6 +229,7 @@ def test_other_branches_and_runs_that_checked_nothing_do_not_count(rules, rules_
     assert "2 of 2" not in page.inner_text("main")
 
 
+@pytest.mark.slow
 def test_on_a_phone_each_cell_of_150_invariants_can_be_tapped(site, page):
     findings = tuple(e.Finding(id=f"invariants/test_a.py::test_{n}", verdict="passed") for n in range(150))
     for _ in range(9):

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import socket
+from contextlib import closing
 
 import httpx
 import pytest
@@ -15,6 +16,8 @@ from loopd.errors import UserError
 from loopd.reports import view
 from loopd.state import events as e
 from loopd.state.record import Record
+from tests.dashboard.conftest import Site
+from tests.run.rules import Rules, is_down
 
 
 def headline(site):
@@ -45,6 +48,23 @@ def test_the_invariants_are_shown_as_the_check_of_the_present_code_found_them(ru
     rules.set_value("a", 1)
     assert headline(rules_site)[0] == "good"
     assert 'pill bad">failed' not in rules_site.get().text
+
+
+def test_no_page_says_holding_over_a_flake_an_outage_or_a_broken_config(project):
+    def told():
+        pages = [site.get(path).text for path in ("/", "/runs", f"/runs/{green}")]
+        assert not any("is holding" in each for each in pages)
+        return " ".join(re.sub("<[^>]*>", " ", pages[0]).split())
+
+    with closing(Rules(project, rerun=True)) as rules, serving(*rules.open(), 0) as url:
+        site, green = Site(*rules.open(), url), rules.check().start.run_id
+        assert "is holding" in site.get(f"/runs/{green}").text
+        rules.check(stumbles="a")
+        assert "Passed 1 of 2" in told()
+        rules.check(keyword="a", meanwhile=is_down)
+        assert "not known of the present code" in told()
+        project.append("loopd.toml", "[")
+        assert "The config cannot be read" in told()
 
 
 def test_an_invariant_that_has_not_run_for_longer_than_the_strip_still_counts(rules, rules_site):
@@ -136,3 +156,9 @@ def test_time_is_counted_once():
         ]
     )
     assert [lane.seconds for lane in lanes(view.of_run(record))] == [2, 5, 1, 2]
+
+
+def test_a_start_that_works_only_in_the_scratch_worktree_is_not_counted_as_a_pass():
+    started = (e.Finding(id="(service start)", verdict="passed"),)
+    controls = [e.Verified(seconds=1, stage=stage, findings=started) for stage in ("last-green", "re-run")]
+    assert not Record([e.RunStarted(run_id="r", command="run"), *controls]).end.findings

@@ -20,16 +20,17 @@ function show(html) {
   const [old, fresh] = [document, page].map((each) => each.querySelector("main"));
   if (fresh.outerHTML === shown) return;
   shown = fresh.outerHTML;
-  // The trace only grows at its end, so what the reader has opened keeps its place.
-  const selector = "#trace, #trace details";
-  const folds = fresh.querySelectorAll(selector);
-  old.querySelectorAll(selector).forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
+  // Each part only grows at its end, so what the reader has opened keeps its place.
+  for (const selector of ["#review details", "#end details", "#trace, #trace details"]) {
+    const folds = fresh.querySelectorAll(selector);
+    old.querySelectorAll(selector).forEach((fold, index) => folds[index]?.toggleAttribute("open", fold.open));
+  }
   old.replaceWith(fresh);
   document.title = page.title;
 }
 
 async function refresh() {
-  if (!document.hidden && document.querySelector("main[data-live]")) {
+  if (!document.hidden) {
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(10000) });
       show(await response.text());
