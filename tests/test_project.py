@@ -74,6 +74,7 @@ def test_no_import_is_part_of_a_cycle():
         ("tree_sitter", "languages"),
         ("charset_normalizer", "text"),
         ("structlog", "reports"),
+        ("rich", "reports"),
     ],
 )
 def test_one_place_uses_each_library(library, home):
