@@ -12,7 +12,7 @@ from loopd.repo.git import Repo
 from loopd.repo.plan import Plan
 from loopd.repo.publish import publish
 from loopd.repo.workspace import run_branch, run_ref
-from loopd.results import START
+from loopd.results import START, Selection
 from loopd.run import commands, proposals, review_refs
 from loopd.run.context import Context
 from loopd.state.events import Event, PatchSettled, ProposalClosed, RunEnded
@@ -63,6 +63,10 @@ def apply(
         _leave_with_its_run(context, source.start.run_id)
     if can_verify:
         judged(final)
+    if can_verify and len(landed) == len(patches):
+        # Otherwise `diff`, bisect and the Stop hook would take the commit that was mended for the last green one.
+        is_proven, memory = context.abilities.names_its_code and not final.untested, context.memory
+        memory.learn(final, repo.head(), is_proven, memory.ratchet(final, Selection()), accept=False)
     end = commands.ending(final, journal.record, config, lambda: fixing)
     if not can_verify and end.outcome != "proposed":
         end = RunEnded(

@@ -2,9 +2,12 @@
 
 import pytest
 
+from loopd.config.load import load
+from loopd.repo.git import Repo
 from loopd.reports import next_steps, view
 from loopd.reports.entry import entry, findings_key
 from loopd.results import START
+from loopd.run.context import Context
 from loopd.state import events as e
 from loopd.state.record import Record
 from tests.reports.test_view import CHANGE, CULPRIT, bundle, finding, record, tried, verified
@@ -43,6 +46,14 @@ def test_one_proposal_waits_and_its_dismissal_sticks(broken, provider):
 
     model.replies[:] = [patch("shop.py", BAD_TOTAL, "    return shipping_fee(quantity) + price * quantity")]
     assert "a person dismissed another patch" in broken.loopd("run", "--json").json["patches"][0]["reason"]
+
+
+def test_the_last_green_commit_after_apply_is_the_one_that_landed(broken, provider):
+    broken.use(provider(FIX))
+    run_id = broken.loopd("run", "--propose", "--json").json["run_id"]
+    [landed] = broken.loopd("apply", run_id, "--json").json["patches"]
+    context = Context(Repo.around(broken.root), load(broken.root, broken.root))
+    assert context.memory.last_green(START) == landed["commit"]
 
 
 @pytest.mark.slow
