@@ -87,6 +87,7 @@ class Asker:
         except OverBudget as spent:
             self._context.budget.seconds_left()  # without tokens the comparison can go on, but not without time
             answer, why = None, str(spent)
+        self._context.journal.emit(Progress(text="Comparing the replies"))
         if answer is None:
             told = f"No provider answered about {about}: {one_line(why, 1000).rstrip('.')}."
             (self.notes if self._turns else self.doubts).append(told)

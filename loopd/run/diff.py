@@ -124,6 +124,7 @@ class _Diff:
             if verdicts.having("failed", "timeout", "infra"):
                 with suppress(WillNotStart):  # the comparison says so, with the version's name
                     calls = max(calls, self._calls(self._record(runner, self._old)), key=len)
+            self._context.journal.emit(Progress(text="Comparing the replies"))
             found = self._behaviour.compare(self._old, self._new, calls, NEIGHBOURS, wanted, thorough=True)
             self._take(found, calls)
             # Only the suite itself can send what the replay could not, such as a request that it signs.
@@ -153,6 +154,7 @@ class _Diff:
             unreached, untraced = find_unreached(views, {NEW: first.coverage})
             self._report = self._report._replace(unreached=unreached, untraced=untraced)
         if self._wanted.requests:
+            context.journal.emit(Progress(text="Comparing the replies"))
             self._take(self._behaviour.compare_reads(self._old, self._new, calls, self._wanted), ())
 
     def _compare_passes(self, runner: Runner, first: tuple[Call, ...]) -> list[ChangedRequest]:
