@@ -40,22 +40,32 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: python
-      uses: actions/setup-python@v6
+    # setup-python's build does not start in a container job unless LD_LIBRARY_PATH is set, which the project's own
+    # Python would inherit. uv's needs no such variable, and runs on older images too.
+    - id: uv
+      uses: astral-sh/setup-uv@v7
       with:
-        python-version: "3.12"
-        update-environment: false # the project's own Python stays first on PATH
+        version: "0.13.15"
+        enable-cache: false
+      env:
+        UV_NO_MODIFY_PATH: "1" # the project's own tools stay first on PATH
 
     - name: Install loopd from this action's checkout
       id: install
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        UV: ${{ steps.uv.outputs.uv-path }}
       run: |
         venv=$(mktemp -d "$RUNNER_TEMP/loopd-venv.XXXXXX")
-        "$PYTHON" -m venv "$venv"
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        "$UV" venv --quiet --no-config --no-project --managed-python --python 3.12 "$venv"
+        "$UV" pip install --quiet --no-config --compile-bytecode --python "$venv" "$GITHUB_ACTION_PATH"
         echo "bin=$venv/bin" >> "$GITHUB_OUTPUT"
+
+    - name: Let git read a checkout that belongs to another user, as in a container job
+      id: trust
+      shell: bash
+      run: |
+        [ -O "$GITHUB_WORKSPACE" ] || git config --global --add safe.directory "$GITHUB_WORKSPACE"
 
     - name: Run loopd
       id: loopd

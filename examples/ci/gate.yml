@@ -1,4 +1,5 @@
 # Copy to .github/workflows/. It fails a pull request that breaks an invariant, and needs no secret.
+# It checks nightly.yml's pull requests too, once you add the secret LOOPD_PULL_REQUEST_TOKEN that is described there.
 name: Invariants
 
 on: pull_request

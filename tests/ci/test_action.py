@@ -26,7 +26,7 @@ def steps_of(workflow):
 
 def run_step(project, step, context, env=()):
     """Gives the finished process, and the step's outputs."""
-    given = {name: context[re.fullmatch(r"\$\{\{ (.*) }}", text)[1]] for name, text in step["env"].items()}
+    given = {name: context[re.fullmatch(r"\$\{\{ (.*) }}", text)[1]] for name, text in step.get("env", {}).items()}
     outputs = project.home / "outputs"
     outputs.write_text("")
     runner = {"GITHUB_OUTPUT": outputs, "GITHUB_STEP_SUMMARY": project.home / "summary", "RUNNER_TEMP": project.home}
@@ -72,6 +72,15 @@ def test_diff_writes_the_summary_fails_no_job_and_leaves_the_services_environmen
 def test_bad_inputs_are_errors(shop, inputs):
     done, outputs = act(shop, **inputs)
     assert (done.returncode, outputs["outcome"]) == (2, "error")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, as a container job has")
+def test_git_reads_the_checkout_in_a_container_job(shop):
+    os.chown(shop.root, 1001, 1001)
+    env = {"GITHUB_WORKSPACE": str(shop.root), "GIT_CONFIG_GLOBAL": str(shop.home / "job.gitconfig")}
+    assert "dubious ownership" in run(["git", "status"], shop.root, shop.env | env).stderr
+    run_step(shop, next(step for step in ACTION["runs"]["steps"] if step["id"] == "trust"), {}, env)
+    assert shop.loopd("status", "--json", env=env).json["state"] == "unknown"
 
 
 def night(shop, hub, cache=None):
