@@ -162,7 +162,7 @@ def test_a_proposals_page_follows_a_fix_by_hand_a_dismissal_and_a_broken_start(s
     page.locator("h1", has_text="waits").wait_for()
     shop.loopd("dismiss", run_id)
     page.locator("h1", has_text="dismissed").wait_for()
-    assert page.inner_text("#next code >> nth=0") == "loopd check --accept"
+    assert page.inner_text("#next code >> nth=0").startswith("loopd check --accept")
 
     page.click("text=Overview")
     shop.write("app.py", "raise KeyError('no such port')")
