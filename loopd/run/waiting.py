@@ -10,6 +10,7 @@ from loopd.state.events import Progress
 from loopd.state.record import PatchStory, Record
 from loopd.steps.verdicts import Verdicts
 from loopd.steps.verifier import Verifier
+from loopd.targets.sandboxing import was_barred
 from loopd.targets.target import Code
 
 MOST_TRIED = 10
@@ -22,12 +23,13 @@ def unanswered(context: Context, first: Verdicts) -> set[str]:
 
 def for_review(context: Context, request: Request) -> list[Record]:
     """List the proposals that this run leaves waiting."""
-    return [proposal for proposal in context.proposals.waiting() if not _may_land(proposal, request)]
+    return [proposal for proposal in context.proposals.waiting() if not _may_land(proposal, context, request)]
 
 
 def to_land(context: Context, request: Request) -> list[PatchStory]:
     """List the waiting patches that this run tries before it asks a provider."""
-    return [patch for each in context.proposals.waiting() if _may_land(each, request) for patch in each.waiting]
+    landing = (each for each in context.proposals.waiting() if _may_land(each, context, request))
+    return [patch for each in landing for patch in each.waiting]
 
 
 def tell_of_those_that_fail_alike(context: Context, request: Request) -> None:
@@ -52,15 +54,20 @@ def try_on_the_rest(
                 journal.emit(proposals.seen(context.store.add_to(proposal, [proposal.closing("inapplicable")])))
                 continue
         else:
-            mended = set() if proposal.failures else own & rest  # a branch does not say how they failed
+            # A branch does not say how they failed.
+            mended = rest & set(proposals.answered_by(proposal, journal.record) if proposal.failures else own)
         if mended:
             journal.emit(proposals.seen(proposal, sorted(mended)))
 
 
-def _may_land(proposal: Record, request: Request) -> bool:
-    """Tell whether nothing but --propose held it back, and a person has now asked for a run without that."""
+def _may_land(proposal: Record, context: Context, request: Request) -> bool:
+    """Tell whether only --propose or the sandbox held it back, and neither would in this run by hand."""
+
+    def is_free(reason: str) -> bool:
+        return reason == ONLY_PROPOSING or (was_barred(reason) and context.shell.sandbox.serves_patches)
+
     is_asked = (request.command, request.trigger, request.propose) == ("run", "manual", False)
-    return is_asked and all(patch.settled.reason == ONLY_PROPOSING for patch in proposal.waiting)
+    return is_asked and all(is_free(patch.settled.reason) for patch in proposal.waiting)
 
 
 def _with_its_patches(proposal: Record, context: Context, verifier: Verifier) -> Verdicts | None:

@@ -197,7 +197,7 @@ class Isolation:
         environment = self._with_its_database_only(stack, environment)
         if not environment.folder.is_dir():
             raise WillNotStart("The project's folder is not in that commit.", "Commit it, or stop ignoring it.")
-        environment = self._go.set_up(environment, code.traced and bool(url))  # `go test` counts lines itself
+        environment = self._go.set_up(environment, code.traced)
         if self.target.build and code.built:
             self._build(self.target.build, version, environment)
         return environment, version
@@ -312,7 +312,8 @@ class IsolatedTarget:
         code = replace(code, built=self.isolation.settings.config.all_suites[suite].needs_build)
         with closing(ServiceAddress(None)) as address:  # target.env may hold {port}, for the sake of a live suite
             port = str(address.port)
-        with self.isolation.open(code, port=port) as environment:
+        # The runner is traced, and not the build: `go test` counts lines itself.
+        with self.isolation.open(replace(code, traced=False), port=port) as environment:
             database = self.isolation.database_use(code, environment, suite)
             with in_process(environment, self.repo.root, code.traced, database) as live:
                 yield live

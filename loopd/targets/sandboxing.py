@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from loopd.repo.scratch import Scratch
 
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".pip", ".config/pip", ".config/uv", ".config/pypoetry")
+_NO_SANDBOX, _NO_NETWORK_LIMIT = "there is no sandbox here", "the sandbox cannot limit the network here"
+_UNFIT, _DEV_SERVER = "your own code does not work in the sandbox", "your dev server would run it"
 
 
 class Untried(CannotJudge):
@@ -55,12 +57,17 @@ class Sandbox:
     def bars_patches(self) -> bool:
         return self._fails_inside is not None or (self.target.sandbox == "require" and bool(self.lack()))
 
+    @property
+    def serves_patches(self) -> bool:
+        """Tell whether the service may run a patch, as far as the passes so far have shown."""
+        return not self.bars_patches and not self.why_unserved()
+
     def lack(self) -> str | None:
         """Say what this system cannot enforce."""
         if why := sandbox.why_unavailable():
-            return f"there is no sandbox here, since {why}"
+            return f"{_NO_SANDBOX}, since {why}"
         if self._entries("connect") is not None and not self.target.disposable and not sandbox.can_limit_the_network():
-            return "the sandbox cannot limit the network here, since seccomp takes no listener"
+            return f"{_NO_NETWORK_LIMIT}, since seccomp takes no listener"
         return None
 
     def why_untried(self) -> Untried | None:
@@ -72,7 +79,7 @@ class Sandbox:
             if not self._needs:  # it had failed by chance
                 self._fails_inside = self._needs = None
         if self._needs:
-            return Untried("your own code does not work in the sandbox", self._needs)
+            return Untried(_UNFIT, self._needs)
         if not self.bars_patches:
             return None
         line = 'sandbox = "auto"' if sandbox.why_unavailable() else 'connect = ["*"]'
@@ -82,7 +89,7 @@ class Sandbox:
         """Say why the service may run no patch, though a command might."""
         if self.target.reload and self.target.sandbox != "off":
             remedy = 'To try patches there with no limits, put this in [target]: sandbox = "off"'
-            return Untried("your dev server would run it, and loopd cannot confine that", remedy)
+            return Untried(f"{_DEV_SERVER}, and loopd cannot confine that", remedy)
         return self.why_untried()
 
     def admit_patch(self) -> None:
@@ -191,6 +198,11 @@ class Sandbox:
 
     def _address(self, entry: str) -> str:
         return str(self.settings.project / os.path.expanduser(entry)) if "/" in entry and entry[0] != "@" else entry
+
+
+def was_barred(reason: str) -> bool:
+    """Tell whether a proposal gives the sandbox as the reason why it is untried."""
+    return any(f"since {cause}" in reason for cause in (_NO_SANDBOX, _NO_NETWORK_LIMIT, _UNFIT, _DEV_SERVER))
 
 
 def with_dependencies(environment: Environment, scratch: "Scratch", history: bool = True) -> Environment:

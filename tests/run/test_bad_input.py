@@ -1,5 +1,6 @@
 """Bad input gets one clear message, and changes nothing."""
 
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -79,11 +80,9 @@ def test_files_as_people_save_them_read_as_clean_ones(tmp_path, monkeypatch, enc
 def test_the_example_config_is_valid_and_shows_every_key(tmp_path):
     example = Path(__file__).parents[2] / "config.example.toml"
     assert load(tmp_path, tmp_path, example).config.target.start
-    lines = [
-        line[2:] if line.startswith("# ") and " = " in line[:24] else line for line in example.read_text().splitlines()
-    ]
+    lines = [re.sub(r"^# (?=\w+ = |\[[\w.]+\]$)", "", line) for line in example.read_text().splitlines()]
     shown = tomllib.loads("\n".join(lines))
-    for key in keys():
+    for key in (key for key in keys() if not key.startswith("suites.")):  # those are the keys of [suite]
         table = shown
         for part in key.split("."):
             table = next(iter(table.values())) if part == "*" else table[part]
