@@ -41,4 +41,4 @@ docs: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m bench --set all --jobs 2 --again \
-		speed locate undo waiting deliberate diff diff_cost drafts runners stacks package_managers kills
+		speed big_suites locate undo waiting deliberate week diff diff_cost drafts runners stacks package_managers kills

@@ -13,7 +13,7 @@ from bench.__main__ import NAMES
 from bench.case import share
 from bench.faults import harmless, locating, mutations, planted, real_bugs
 from bench.faults.planted import Edit, spliced
-from bench.faults.services import REAL_BUGS, SERVICES
+from bench.faults.services import SERVICES
 from bench.support.commands import ROOT, NoResult
 
 FAULTS = planted.load()
@@ -124,8 +124,9 @@ def test_real_bugs_come_from_tuning_and_held_out_projects():
     assert len({bug.id for bug in bugs}) == len(bugs) >= 20
     assert {bug.release.name for bug in bugs if bug.release.set == "held-out"} == {"xandikos", "s3rver"}
     for bug, file in itertools.product(bugs, ("reported.py", "judge.py")):
-        source = real_bugs.keeping((REAL_BUGS / bug.release.name / file).read_text(), bug.invariant.__eq__)
-        assert [node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)] == [bug.invariant]
+        kept = [node.name for node in ast.parse(bug._from(file)).body if isinstance(node, ast.FunctionDef)]
+        tests = [name for name in kept if name.startswith("test_")]
+        assert tests and all(name.startswith(bug.invariant) for name in tests)
 
 
 @pytest.mark.parametrize(

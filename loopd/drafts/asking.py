@@ -84,7 +84,7 @@ class WrittenFile(BaseModel):
     source: str
 
 
-class Turn(BaseModel):
+class ExploringTurn(BaseModel):
     read: list[str] = []
     requests: Annotated[list[Any], WithJsonSchema(dict(extra_requests.SCHEMA))] = []
     files: Annotated[list[WrittenFile], WithJsonSchema({"type": "array", "items": _FILE})] = Field(
@@ -138,7 +138,7 @@ class _Conversation:
         try:
             for number in range(1, MAX_TURNS + 1):
                 self._context.journal.emit(Progress(text=f"Asking the provider: turn {number}"))
-                if not (turn := questions.ask(Turn, SYSTEM, *turns)):
+                if not (turn := questions.ask(ExploringTurn, SYSTEM, *turns)):
                     stopped = questions.why_unanswered() or "no provider answered"
                     break
                 turns.append(turn.model_dump_json(exclude_defaults=True))
@@ -160,7 +160,7 @@ class _Conversation:
         routes = [str(each) for each in self._findings.operations]
         return known_routes.reached(routes, calls, urlsplit(self._context.config.target.url or "").path.rstrip("/"))
 
-    def _answer(self, turn: Turn) -> str:
+    def _answer(self, turn: ExploringTurn) -> str:
         """Do what a turn asks, and give what to say next, or nothing once the work is over."""
         told = ""
         if turn.read:

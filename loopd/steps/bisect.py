@@ -17,6 +17,7 @@ from loopd.state.store import Journal
 from loopd.steps.focus import Focus
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
+from loopd.targets.abilities import pass_abilities
 from loopd.targets.target import Code
 
 
@@ -71,7 +72,7 @@ class Bisector:
             return None
         if not self.may_bisect:
             if not self.config.target.disposable:
-                needs = "a start target and " if self.config.has_live_suite and not self.config.target.start else ""
+                needs = "" if pass_abilities(self.config).starts_each_pass else "a start target and "
                 text = f"With {needs}disposable = true, loopd would bisect to find what broke it."
                 self.journal.note("disposable", f"It last held at {good[:12]}. {text}")
             return None
