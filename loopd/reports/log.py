@@ -4,15 +4,21 @@ import sys
 import time
 from typing import Any
 
-import structlog
-from structlog.contextvars import bind_contextvars, clear_contextvars, merge_contextvars, unbind_contextvars
-from structlog.typing import EventDict, Processor
-
 from loopd.redaction import Redactor
 from loopd.reports import progress, terminal
 from loopd.reports.console import styled, write
 from loopd.state import events as e
 from loopd.text import one_line
+
+# structlog imports rich if it can, for tracebacks that loopd never renders. Every green run would pay for that.
+sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+try:
+    import structlog
+    from structlog.contextvars import bind_contextvars, clear_contextvars, merge_contextvars, unbind_contextvars
+    from structlog.typing import EventDict, Processor
+finally:
+    if sys.modules.get("rich") is None:
+        del sys.modules["rich"]
 
 _log = structlog.get_logger()
 
