@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from loopd.patch.paths import why_taken
 from loopd.patch.transfer import transfer
 from loopd.repo.git import Change
 from loopd.state.notes import NoteFolder
@@ -28,6 +27,8 @@ def read(path: Path) -> bytes | None:
 
 def write(root: Path, change: Change, ledger: NoteFolder) -> None:
     """Write all of the change, or write none and raise Moved. The note stays until `keep` or `undo`."""
+    from loopd.patch.paths import why_taken  # noqa: PLC0415
+
     created = [file for file, (before, _) in change.items() if before is None]
     if any(why_taken(root, file) for file in created):  # before the note, or `undo` could take that file for ours
         raise Moved
