@@ -49,13 +49,27 @@ def scripted(project: Project, answer: Callable[[Json], Json | None]) -> Iterato
     """
     requests: list[Json] = []
 
+    def respond(_path: str, asked: bytes) -> tuple[int, bytes]:
+        requests.append(request := json.loads(asked))
+        reply = answer(request)
+        body = _completion(reply) if reply else {"error": {"message": "Refused."}}
+        return 200 if reply else 401, json.dumps(body).encode()
+
+    with serving(respond) as url:
+        table = {"kind": "openai", "base_url": f"{url}/v1", "model": "scripted"}
+        project.configure(providers={"scripted": table}, fixer={"order": ["scripted"]})
+        yield requests
+
+
+@contextmanager
+def serving(respond: Callable[[str, bytes], tuple[int, bytes]]) -> Iterator[str]:
+    """Give the URL of a local port. `respond` turns each POST's path and body into a status and JSON."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             with suppress(OSError, ValueError):  # loopd may be killed at any moment
-                requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-                reply = answer(request)
-                body = json.dumps(_completion(reply) if reply else {"error": {"message": "Refused."}}).encode()
-                self.send_response(200 if reply else 401)
+                status, body = respond(self.path, self.rfile.read(int(self.headers["Content-Length"])))
+                self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
@@ -65,11 +79,9 @@ def scripted(project: Project, answer: Callable[[Json], Json | None]) -> Iterato
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        table = {"kind": "openai", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "model": "scripted"}
-        project.configure(providers={"scripted": table}, fixer={"order": ["scripted"]})
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield requests
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

@@ -1,15 +1,13 @@
 """A local port that passes requests on to a real provider, and counts their tokens."""
 
 import json
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from bench.support.provider import shared_length
+from bench.support.provider import serving, shared_length
 
 
 @dataclass(frozen=True)
@@ -38,33 +36,19 @@ def relay(base_url: str, key: str | None) -> Iterator[tuple[str, list[Exchange]]
     exchanges: list[Exchange] = []
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            asked = self.rfile.read(int(self.headers["Content-Length"]))
-            try:
-                with urlopen(Request(base_url.rstrip("/") + self.path, asked, headers)) as answer:
-                    status, body = answer.status, answer.read()
-                exchanges.append(_exchange(asked, body))
-            except HTTPError as error:
-                status, body = error.code, error.read()
-            except (OSError, ValueError) as error:
-                status, body = 502, json.dumps({"error": {"message": f"{base_url}: {error}"}}).encode()
-            with suppress(OSError):  # loopd may have stopped waiting
-                self.send_response(status)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    def respond(path: str, asked: bytes) -> tuple[int, bytes]:
         try:
-            yield f"http://127.0.0.1:{server.server_port}", exchanges
-        finally:
-            server.shutdown()
+            with urlopen(Request(base_url.rstrip("/") + path, asked, headers)) as answer:
+                status, body = answer.status, answer.read()
+            exchanges.append(_exchange(asked, body))
+        except HTTPError as error:
+            return error.code, error.read()
+        except (OSError, ValueError) as error:
+            return 502, json.dumps({"error": {"message": f"{base_url}: {error}"}}).encode()
+        return status, body
+
+    with serving(respond) as url:
+        yield url, exchanges
 
 
 def _exchange(asked: bytes, answered: bytes) -> Exchange:
