@@ -6,10 +6,9 @@ Each file is redacted whole first, so no excerpt holds a part of a secret and no
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from pathlib import PurePosixPath
 
 from loopd.languages import role_of
-from loopd.languages.indentation import CLASS, MAX_ROW_CHARACTERS, PREFIX, Layout
+from loopd.languages.indentation import MAX_ROW_CHARACTERS, PREFIX, Layout
 from loopd.languages.language import lines_of
 from loopd.locate.bundle import Passage
 from loopd.locate.sources import Sources
@@ -70,13 +69,6 @@ class Symbols:
             return None
         name, first, last = next((each for each in around if layout.fits(*each[1:])), around[-1])
         return name, self._with_decorators(file, first, last, line)
-
-    def belongs_to(self, definition: Passage, owner: str) -> bool:
-        """Tell whether a definition is a member of this class, object or module."""
-        layout, line = self.layout(definition.file), definition.lines[0]
-        heads = (layout.code.get(at, "") for at in range(1, line + 1) if layout.block_end(at) >= line)
-        names = ([found[1]] if (found := CLASS.match(head)) else _WORD.findall(head) for head in heads)
-        return PurePosixPath(definition.file).stem == owner or any(owner in each for each in names)
 
     def _matches(
         self, name: str, names_in: Callable[[str], list[str]], files: Iterable[str]
