@@ -59,7 +59,7 @@ class Answer:
         if self is NOT_SENT:
             return "nothing, since it may not be sent"
         if not self.status:
-            return f"nothing within {SECONDS} s"
+            return f"nothing: it hangs up, or takes over {SECONDS} s"
         return f"{self.status} {json.dumps(self.json)}" if self.json else str(self.status)
 
 

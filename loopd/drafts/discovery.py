@@ -17,6 +17,7 @@ from loopd.drafts.explorer import Explorer
 from loopd.drafts.findings import Findings
 from loopd.drafts.login import OwnLogin
 from loopd.drafts.maps import FieldNames
+from loopd.drafts.names import under_present_names
 from loopd.drafts.own_login import own_login
 from loopd.drafts.source import MARK
 from loopd.drafts.suite_files import suite_folder, suite_texts
@@ -58,9 +59,8 @@ def explore(context: Context, given: Sequence[DraftRequest] = ()) -> Findings:
         try:
             with opened(context, given, calls, avoided) as service:
                 findings = service.explorer.explore(service.variables, service.requests, service.own_login)
-                findings.drafts = [
-                    replace(each, is_vouched_for=not context.settings.takes_writes) for each in findings.drafts
-                ]
+                drafts = under_present_names(findings.drafts, suite_texts(suite_folder(context.settings)))
+                findings.drafts = [replace(each, is_vouched_for=not context.settings.takes_writes) for each in drafts]
                 if death := service.live.death():
                     findings.problems.append(("The service", f"While it was explored, {death}."))
                 routes_found = map(str, findings.operations)

@@ -32,6 +32,7 @@ class Findings:
         default_factory=lambda: {"api": 0, "loopd_http": 1, "loopd_cleanup": 2}
     )  # in order
     _test_names: set[str] = field(default_factory=set)
+    _shapes: dict[str, str] = field(default_factory=dict)  # the name of each, by its source
 
     def add_test(
         self,
@@ -66,10 +67,11 @@ class Findings:
         source = shape_source(replies, schema, is_own, self.names)
         if len(source) < 40:
             return source
-        names = (name + (f"_{number}" if number > 1 else "") for number in count(1))
-        return next(
-            each for each in names if self.definitions.setdefault(each, f"{each} = {source}") == f"{each} = {source}"
-        )
+        if source not in self._shapes:
+            names = (name + (f"_{number}" if number > 1 else "") for number in count(1))
+            self._shapes[source] = free = next(each for each in names if each not in self.definitions)
+            self.definitions[free] = f"{free} = {source}"
+        return self._shapes[source]
 
     def add_problem(self, operation: Operation, problem: str) -> None:
         if operation.summary != GUESSED and (str(operation), problem) not in self.problems:

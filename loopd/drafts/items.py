@@ -8,6 +8,7 @@ from loopd.drafts.call_plans import CallPlan, SentPlan
 from loopd.drafts.caller import REFUSALS, Answer, Caller, Identity, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, is_id_name, made, written
+from loopd.drafts.names import with_article
 from loopd.drafts.openapi import Schema
 from loopd.drafts.relations import echoed, first_state, relations
 from loopd.drafts.resources import Resource, Row, RowMaker, places_in, singular
@@ -137,7 +138,7 @@ class ItemDrafter:
             if again.status == response.status and at(self._read(row), [spare]) is None:
                 lines += ["", f"del body[{literal(spare)}]", *_sends(plan, "body", response)]
                 lines += [f"read = {self._read_source()}", f"assert read.get({literal(spare)}) is None"]
-        self._add(f"a_put_replaces_the_{self.name}", lines, ["PUT"], "writes")
+        self._add(f"a_put_replaces_the_{self.name}", lines, ["PUT"], _fault_of_a_change(follows))
 
     def draft_patch(self) -> None:
         if "PATCH" not in self.resource.on_item:
@@ -159,7 +160,9 @@ class ItemDrafter:
                 lines.append(f"assert after[{literal(name)}] == change[{literal(name)}]")
                 if others:
                     lines += [f"for field in {literal(others)}:", "    assert after[field] == before[field], field"]
-                self._add(f"a_patch_changes_one_field_of_the_{self.name}", lines, ["PATCH"], "writes")
+                self._add(
+                    f"a_patch_changes_one_field_of_the_{self.name}", lines, ["PATCH"], _fault_of_a_change(follows)
+                )
                 return
 
     def draft_delete(self) -> None:
@@ -239,7 +242,7 @@ class ItemDrafter:
         """Draft the delete of a row that no route reads by itself."""
         if "DELETE" in self.resource.on_item and (response := self._call("DELETE", self._new_row())).ok:
             lines = [f"expect_status(api.delete({self._path('DELETE')}), {response.status})"]
-            self._add(f"a_{self.name}_can_be_deleted", lines, ["DELETE"], "status")
+            self._add(f"{with_article(self.name)}_can_be_deleted", lines, ["DELETE"], "status")
 
     def _follow(self, row: Row, response: Answer) -> tuple[Row, list[str]]:
         """Give the row after a change, which may have given it a new key, and the lines that go to its new path."""
@@ -301,6 +304,11 @@ class ItemDrafter:
     def _add(self, name: str, lines: Sequence[str], methods: Sequence[str], fault: str) -> None:
         checks = [self.create.operation, *(self.resource.on_item[method] for method in methods)]
         self.findings.add_test(self.resource.plural, name, lines, checks, fault)
+
+
+def _fault_of_a_change(follows: Sequence[str]) -> str:
+    """A row that has moved to a new path has no earlier reply there, which the trial could give again."""
+    return "GET values" if follows else "writes"
 
 
 def _for_each_variant(lines: Sequence[str]) -> list[str]:

@@ -8,9 +8,10 @@ from loopd.drafts.call_plans import CallPlan, SentPlan, learn
 from loopd.drafts.caller import FORM, Answer, Caller, Identity, at
 from loopd.drafts.findings import Findings
 from loopd.drafts.inputs import SHOWN, Input, InputMaker, made, written
-from loopd.drafts.openapi import GUESSED, Operation
+from loopd.drafts.names import name_of_call
+from loopd.drafts.openapi import GUESSED, Operation, Schema
 from loopd.drafts.relations import relations
-from loopd.drafts.resources import Resource, RowMaker, last_word, singular
+from loopd.drafts.resources import Resource, RowMaker, last_word
 from loopd.drafts.source import literal, names_in, renamed, snake_case, subscripts
 
 # Changing one of these fields of a setting or a profile cannot lock anyone out.
@@ -94,14 +95,12 @@ class CallDrafter:
         lines += [f"sent = {written(plan.fields, variant=None if tries[1:] else 0)}"] if plan.fields else []
         call = plan.call_source("sent" if plan.fields else "{}")
         replies = [each.response.json for each in tries]
-        words = [snake_case(each) for each in operation.path.split("/") if each and "{" not in each]
-        name = "_".join(word for word in words if not re.fullmatch(r"api|v\d+", word))[-60:]
-        name = f"{operation.method.lower()}_{name.strip('_') or 'root'}"
-        shape = (
-            self.findings.add_shape(name.upper(), operation, first.status, replies, False)
-            if first.json is not None
-            else ""
-        )
+        shape = ""
+        if first.json is not None:
+            title = (operation.reply_schema(first.status) or Schema()).keywords.get("title")
+            name = snake_case(title) if isinstance(title, str) and title.isidentifier() else ""
+            name = name or f"{operation.method}_{last_word(operation.path) or 'root'}"
+            shape = self.findings.add_shape(f"{name}_reply".upper(), operation, first.status, replies, False)
         if shape:
             used = [each for each in names_in("\n".join([*lines, call])) if each in self.known]
             scenes = [
@@ -117,9 +116,8 @@ class CallDrafter:
         varies = "variant" in names_in("\n".join(lines))
         decorator = f'@pytest.mark.parametrize("variant", range({SHOWN}))' if varies else ""
         fault = f"{operation.method} types" if shape not in ("", "dict", "list") else "status"
-        self.findings.add_test(
-            self._topic(plan), f"{name}_answers_as_before", renamed(lines, "api", client), [operation], fault, decorator
-        )
+        lines = renamed(lines, "api", client)
+        self.findings.add_test(self._topic(plan), name_of_call(operation), lines, [operation], fault, decorator)
 
     def draft_setting(self, operation: Operation, arguments: Mapping[str, Input], things: RowMaker) -> None:
         """Draft a change to a single thing that is always there, and put it back afterwards."""
@@ -157,9 +155,7 @@ class CallDrafter:
             f"expect_status({plan.call_source('change', 'path')}, {response.status})",
             f"assert {read}[{key}] == change[{key}]",
         ]
-        word = last_word(operation.path) or "root"
-        title = f"a_{operation.method.lower()}_changes_the_{singular(word) if arguments else word}"
-        self.findings.add_test(self._topic(plan), title, lines, [operation], "writes")
+        self.findings.add_test(self._topic(plan), name_of_call(operation), lines, [operation], "writes")
 
     def _topic(self, plan: CallPlan) -> str:
         owners = [name for each in plan.arguments.values() for name in names_in(each.source) if name in self.known]

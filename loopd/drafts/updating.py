@@ -15,6 +15,7 @@ from loopd import hidden
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.findings import Findings
+from loopd.drafts.names import is_file_of
 from loopd.drafts.own_login import for_trial
 from loopd.drafts.rewriting import CRASHES, CannotRewrite, DraftFiles, Rewrite, redrafted, with_the_new_value
 from loopd.drafts.suite_files import suite_folder
@@ -108,7 +109,7 @@ class _Updater:
             test: draft
             for test in tests
             for draft in self._findings.drafts
-            if draft.name == test.name and re.fullmatch(rf"test_{re.escape(draft.topic)}(_\d+)?\.py", test.file)
+            if draft.name == test.name and is_file_of(draft, test.file)
         }
         self._faults = {draft.name: draft.fault for draft in fresh.values()}
         mended: dict[TestName, Rewrite] = {}

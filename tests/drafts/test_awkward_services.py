@@ -1,6 +1,7 @@
 """Services that limit, stream, rename or misdescribe get sound drafts, and no false accusation."""
 
 import math
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -11,7 +12,8 @@ from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.openapi import Operation, api_of
 from loopd.drafts.source import HELPERS_FILE, render, render_files
-from loopd.probes.suite._loopd_suite.client import seconds_to_wait
+from loopd.probes.drafts.trial import METHODS, SpoiledService
+from loopd.probes.suite._loopd_suite.client import Client, seconds_to_wait
 from loopd.redaction import Redactor
 from tests.drafts.store import Store, shaped, takes
 from tests.drafts.test_exploring import explored, failing, serving
@@ -66,7 +68,7 @@ def test_an_endless_stream_is_called_once(kind, monkeypatch):
     assert "stream" in found.obstacles["GET /events"]
 
 
-def test_a_change_may_give_a_row_a_new_path():
+def test_a_change_may_give_a_row_a_new_path(monkeypatch):
     class Slugs(Store):
         def answer(self, method, path, query, body, headers):
             rows = self.tables["products"].values()
@@ -78,6 +80,11 @@ def test_a_change_may_give_a_row_a_new_path():
     found = explored(Slugs())
     assert (found.problems, failing(found, Slugs())) == ([], set())
     assert failing(found, Slugs(fault="put")) == {"test_a_put_replaces_the_product"}
+    (put,) = (each for each in found.drafts if each.name == "test_a_put_replaces_the_product")
+    spoiled = SpoiledService(Client.request, put.fault)
+    for method in METHODS:
+        monkeypatch.setattr(Client, method.lower(), spoiled.sender(method))
+    assert failing(replace(found, drafts=[put]), Slugs()) == {put.name}  # or the trial would drop it
 
 
 def test_only_what_a_second_look_confirms_is_reported():

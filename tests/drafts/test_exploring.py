@@ -87,7 +87,7 @@ def test_drafts_from_an_empty_store_hold_and_cover_it(findings):
         ("count", "products_are_counted"),
         ("put", "a_put_replaces_the_product"),
         ("delete", "a_deleted_product_is_gone"),
-        ("type", "get_health_answers_as_before"),
+        ("type", "health_can_be_read"),
     ],
 )
 def test_a_silent_fault_is_noticed(findings, fault, noticed_by):
