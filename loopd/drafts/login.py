@@ -204,10 +204,9 @@ class Login:
             self.findings.add_test("login", "the_user_can_log_in", lines, [self._way.operation], "status")
         return identity, f"{username}, with {self._way.about}"
 
-    def _define(self, fixture: str, account: str, is_shared: bool = True) -> None:
+    def _define(self, fixture: str, account: str) -> None:
         statuses = sorted({*REFUSALS, *(status for _, status in self.refused.values())})
-        options = [f"log_in=lambda: log_in({self._visitor}, {account})"]
-        options += [f'shared_as="{fixture}"'] if is_shared else []
+        options = [f"log_in=lambda: log_in({self._visitor}, {account})", f'shared_as="{fixture}"']
         options += [f"refusals={literal(statuses)}"] if len(statuses) > len(REFUSALS) else []
         self.findings.add_fixture(fixture, [f"return {self._visitor}.session({', '.join(options)})"])
 
@@ -287,7 +286,9 @@ class Login:
         ]
         self.findings.definitions["sign_up"] = function("sign_up", ["client"], lines)
         self._define("api", f"*own_account({self._visitor})")
-        self._define("newcomer", f"*sign_up({self._visitor})", is_shared=False)
+        # It is never logged in again, so that a test can see its login end.
+        visitor = self._visitor
+        self.findings.add_fixture("newcomer", [f"return {visitor}.session(log_in({visitor}, *sign_up({visitor})))"])
         self.username, self.new_user = done.sent[user], lambda: Identity(self._headers(sign_up()) or {})
         assert self._way
         self._draft_wrong_password(self._way, operation, sign_up()[0])

@@ -148,3 +148,11 @@ def test_the_users_own_command_or_fixture_gives_the_headers(project, login):
     assert (report["login"], report["dropped"]) == (f"target.{next(iter(login))}", [])
     assert "test_products_are_listed" in project.read("invariants/test_products.py")
     assert project.loopd("check", "-k", "products_are_listed").code == 0
+
+
+def test_a_newcomer_is_the_same_account_after_a_refusal():
+    found, service = explored(Expiring()), Expiring()
+    found.drafts.clear()
+    found.add_test("login", "refused", ['expect_status(newcomer.post("/products", json={}), 403)'], [], "")
+    assert failing(found, service) == set()
+    assert service.requests == ["POST /register", "POST /login"]
