@@ -281,7 +281,7 @@ class Isolation:
     def _run_step(self, key: str, command: str, environment: Environment) -> None:
         """Run a command without which the service cannot start."""
         if self.journal:
-            self.journal.emit(Progress(text=f"Running {key}"))
+            self.journal.emit(Progress(text=f"Running {key}", within=True))
         environment = environment.with_variables(**{orphans.RUN_TAG: self.shell.run_id})
         done = self.shell.run(command, environment)
         if not done.ok:
