@@ -44,6 +44,8 @@ WEIGHTS = {
     "swappable": 0.3,
     "string": 0.2,
 }
+# These may stand alone on a line, as in a signature or a table, that a tracer never names.
+_NO_STEPS = ("binding", "parameter", "string", "number", "variable", "attribute")
 SUCCESS_STATUSES = (200, 201, 202, 204)  # any test would catch a change to one, whatever it is about
 
 
@@ -143,6 +145,13 @@ def faults_in(texts: Mapping[str, str], ran: Mapping[str, Collection[int]], abou
         share = (1 + len(shared)) ** 2 * chance.uniform(0.5, 1)
         ranked += [(weight * share / (1 + place), fault) for place, (weight, fault) in enumerate(faults)]
     return [fault for _, fault in sorted(ranked, key=lambda each: -each[0])]
+
+
+def lines_not_run(file: str, text: str, ran: Collection[int]) -> list[int]:
+    """Give the lines of functions that did not run, and where no fault can therefore show."""
+    starts = [0, *accumulate(map(len, lines_of(text)))]
+    sites = (site for site in language_of(file).sites(text) if site.local and site.kind not in _NO_STEPS)
+    return sorted({bisect_right(starts, site.span.start) for site in sites}.difference(ran))
 
 
 def _faults_of(file: str, text: str, ran: Collection[int], read: set[str]) -> Iterator[tuple[float, Fault]]:

@@ -4,10 +4,14 @@ import pytest
 
 from loopd.drafts.model_files import ModelFile
 from loopd.languages.python_module import Module
+from loopd.probes.drafts.trial import ReplySpoiler
+from loopd.probes.suite._loopd_suite.client import Client
 from loopd.run.known_routes import reached
 from loopd.system import sandbox
 from loopd.traffic.calls import Call, HttpReply, HttpRequest
+from tests.drafts.store import Store
 from tests.drafts.test_draft import add_store
+from tests.drafts.test_exploring import serving
 
 RULES = """\
 import pytest
@@ -59,17 +63,19 @@ def test_a_provider_explores_reads_writes_and_mends(shop, provider):
         },
         {"files": files, "done": True},
         {"files": [{"name": "test_rules.py", "source": "ONE = 12"}], "done": True},
+        {"done": True},
     )
     shop.use(model)
     shop.commit()
 
     report = shop.loopd("draft", "--ask", "--json").json
 
-    _, explored, tried = (request.body["messages"][-1]["content"] for request in model.requests)
+    _, explored, tried, gaps = (request.body["messages"][-1]["content"] for request in model.requests)
     for told in ("def shipping_fee", "def test_total_includes_shipping", '{"value": 11}', "names a host"):
         assert told in explored
     for told in ("Kept: 1 test", "assert 12 == 99", "new process", "PermissionError", "still passed"):
         assert told in tried
+    assert "that no test runs" in gaps
     assert not elsewhere.requests and not (shop.home / "left").exists()
     kept = {"file": "invariants/test_rules.py", "invariants": ["test_a_total_has_shipping", "test_wrong"]}
     assert (report["files"][-1], len(report["dropped"]), report["asked"]["stopped"]) == (kept, 4, "")
@@ -101,9 +107,8 @@ def test_a_provider_is_logged_in_and_overwrites_no_file(project, provider):
 @pytest.mark.slow
 def test_a_provider_is_shown_the_faults_that_the_suite_misses(shop, provider):
     shop.configure(target={"disposable": True})
-    shop.write(
-        "shop.py", shop.read("shop.py").replace("    return price *", "    price = min(price, 100)\n    return price *")
-    )
+    more = "    price = min(price, 100)\n    if price == 13:\n        return abs(quantity)\n"
+    shop.replace("shop.py", "    return price *", f"{more}    return price *")
     source = (
         'def test_a_price_is_capped(api):\n    assert api.get("/total?price=999&quantity=1").json()["value"] == 105\n'
     )
@@ -111,6 +116,7 @@ def test_a_provider_is_shown_the_faults_that_the_suite_misses(shop, provider):
     shop.commit()
     asked = shop.loopd("draft", "--ask", "--json").json["asked"]
     assert "price = min(price, 100)" in model.requests[1].prompt.partition("faults that no test catches")[2]
+    assert "return abs(quantity)" in model.requests[1].prompt.partition("shop.py that no test runs")[2]
     assert asked["faults_missed"] >= asked["faults_caught"] >= asked["invariants"] == 1
 
 
@@ -129,6 +135,14 @@ def test_a_models_file_gets_what_it_uses_and_keeps_only_definitions():
     module = Module(ModelFile().with_module(Module(source)).text(provided, ""))
     assert list(module.definitions) == ["pytestmark", "unique", "api", "test_a"]
     assert "LOOPD_DISPOSABLE" in module.definitions["pytestmark"].text and "print" not in module.text
+
+
+def test_a_spoiled_reply_has_other_values_and_longer_lists(monkeypatch):
+    with serving(Store()) as url:
+        client = Client(url)
+        client.post("/products", json={"price": 2})
+        ReplySpoiler(Client, monkeypatch).wrong = 0
+        assert client.get("/products").json() == {"items": [{"price": 7, "id": 4}] * 2, "total": 4}
 
 
 def test_which_routes_are_reached():

@@ -1,4 +1,4 @@
-from loopd.drafts.planting import faults_in
+from loopd.drafts.planting import faults_in, lines_not_run
 
 SOURCE = """\
 import shutil
@@ -40,3 +40,9 @@ def test_every_line_has_a_turn_early_and_the_words_of_the_sentence_steer():
     assert len({(each.file, each.line) for each in faults_in(TEXTS, RAN)[:4]}) == 3
     assert faults_in(TEXTS, RAN, "the amount is right")[0].line == 13
     assert faults_in(TEXTS, RAN, "the cost is covered")[0].line == 9
+
+
+def test_lines_that_did_not_run_are_those_in_functions():
+    assert lines_not_run("shop.py", SOURCE, {9, 21}) == [13, 17, 22]
+    script = "const LIMIT = read();\nfunction check(a) {\n  if (a > LIMIT) {\n    throw new Error('big');\n  }\n}\n"
+    assert lines_not_run("shop.js", script, {3}) == [4]

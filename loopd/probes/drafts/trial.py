@@ -133,7 +133,7 @@ class ReplySpoiler:
         if reply.status_code >= 300:
             return dataclasses.replace(reply, status_code=200)
         try:
-            content = json.dumps(spoiled(reply.json(), "values")).encode()
+            content = json.dumps(lengthened(spoiled(reply.json(), "values"))).encode()
         except ValueError:
             content = reply.content and b"spoiled"
         return dataclasses.replace(reply, content=content)
@@ -183,3 +183,9 @@ def spoiled(value: Any, fault: str) -> Any:
     if fault == "values" and isinstance(value, (int, float, str)):
         return value + "x" if isinstance(value, str) else value * 3 + 1
     return value
+
+
+def lengthened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: lengthened(each) for key, each in value.items()}
+    return [*map(lengthened, value), *value[-1:]] if isinstance(value, list) else value
