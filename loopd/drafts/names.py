@@ -15,7 +15,7 @@ from loopd.suites.draft_mark import is_drafted
 from loopd.text import with_lf
 
 MAX_SUBJECT_CHARS = 60
-_OUTCOMES = {"GET": "can_be_read", "PUT": "can_be_replaced", "PATCH": "can_be_changed", "DELETE": "can_be_deleted"}
+_VERBS = {"GET": "read", "PUT": "replaced", "PATCH": "changed", "DELETE": "deleted"}
 _REQUEST = re.compile(r"""\.(get|post|put|patch|delete)\(|["'](/[^"\s]*)["']""")
 
 
@@ -29,7 +29,8 @@ def name_of_call(operation: Operation) -> str:
     owner = next((with_article(singular(words[-1])) for words in reversed(above) if words), "")
     subject = "_".join(last)[-MAX_SUBJECT_CHARS:].strip("_")
     subject = f"the_{subject}_of_{owner}" if subject and owner else subject or owner or "the_root"
-    return f"{subject}_{_OUTCOMES.get(operation.method, 'succeeds')}"
+    verb = _VERBS.get(operation.method)
+    return f"{subject}_can_be_{verb}" if verb else f"a_{operation.method.lower()}_to_{subject}_succeeds"
 
 
 def _words(path: str) -> list[str]:

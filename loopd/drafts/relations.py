@@ -84,7 +84,8 @@ def first_state(scenes: Sequence[Scene], reply: str, sent: str) -> list[str]:
     """Write assertions about what was not sent and is always the same: a flag, a count of zero, or a status."""
     lines = []
     for term in _terms(scenes, reply):
-        if term.path and term.distinct == 1 and term.path[0] not in {*scenes[0][sent], *scenes[0]}:
+        # What is nested may be another thing, such as the row's author, whose state other tests change.
+        if len(term.path) == 1 and term.distinct == 1 and term.path[0] not in {*scenes[0][sent], *scenes[0]}:
             value, name = term.values[0], snake_case(term.path[-1])
             if isinstance(value, bool):
                 lines.append(f"assert {term.source} is {value}")

@@ -16,7 +16,7 @@ from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import NOT_DISPOSABLE, Explorer
 from loopd.drafts.maps import FieldNames
 from loopd.drafts.openapi import Operation, api_of
-from loopd.drafts.relations import relations
+from loopd.drafts.relations import first_state, relations
 from loopd.drafts.source import render
 from loopd.probes.suite._loopd_suite.client import Client
 from loopd.redaction import Redactor
@@ -211,3 +211,8 @@ def test_a_relation_needs_support_and_must_hold_in_every_sample():
     pairs = [(7, 2), (3, 5), (17, 15), (40, 9)]
     assert mined(pairs) == ['assert reply["total"] == sent["price"] * sent["count"]']
     assert mined(pairs[:2]) == mined([(7, 2)] * 4) == mined([*pairs, (5, 120)]) == []
+
+
+def test_the_first_state_of_a_row_leaves_out_the_things_that_it_shows():
+    scenes = [{"sent": {}, "reply": {"done": False, "author": {"followers": 0}}}] * 5
+    assert first_state(scenes, "reply", "sent") == ['assert reply["done"] is False']

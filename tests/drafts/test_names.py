@@ -14,7 +14,7 @@ from loopd.drafts.source import Draft
         ("GET /api/v2/dailyReport/", "daily_report_can_be_read"),
         ("DELETE /users/{id}", "a_user_can_be_deleted"),
         ("GET /shops/{shop}/orders/{id}/invoice", "the_invoice_of_an_order_can_be_read"),
-        ("POST /auth/password/reset", "auth_password_reset_succeeds"),
+        ("POST /auth/password/reset", "a_post_to_auth_password_reset_succeeds"),
         ("PUT /{name}/é", "the_root_can_be_replaced"),
     ],
 )
