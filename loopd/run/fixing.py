@@ -65,8 +65,8 @@ class Fixing:
         self._trials = ScratchTrialRunner(
             repo, runner, context.budget, ranking.current_view, bisector.seconds, verifier.focus
         )
-        may_send = context.abilities.runs_many_versions and config.loop.compare != "off"
-        self._provider_trials = ProviderTrials(verifier, recorded, behaviour if may_send else None, context.budget)
+        sender = behaviour if replies.replays else None
+        self._provider_trials = ProviderTrials(verifier, recorded, sender, context.budget)
         self._diagnoser = Diagnoser(ranking, bundles, verifier, intent, self._gate, config, replies.gather)
         self._require = Require(config.commands.require, repo, context.target, context.shell, journal)
         self._acceptance = Acceptance(

@@ -58,7 +58,7 @@ class ReplyCheck:
 
     def gather(self, before: Verdicts) -> None:
         """Get the unpatched code's replies while a provider thinks."""
-        if self._replays and before.commit:
+        if self.replays and before.commit:
             with suppress(Exception):  # the comparison meets it again
                 self.behaviour.gather(Code(before.commit), hidden.visible(before.calls()))
 
@@ -75,7 +75,7 @@ class ReplyCheck:
             return Review(f"its replies could not be compared: {why.rstrip('.')}")
 
     @property
-    def _replays(self) -> bool:
+    def replays(self) -> bool:
         return abilities(self.config.target).runs_many_versions and self.config.loop.compare != "off"
 
     def _review(self, claim: Claim) -> Review:
@@ -83,7 +83,7 @@ class ReplyCheck:
             return Review(self.source.weakening(claim))
         calls = self.recorded.passes(claim.after, 1)[0] if abilities(self.config.target).starts_each_pass else ()
         requests = [request for attempt in claim.attempts for request in attempt.requests]
-        if self._replays and (requests or any(call.replayable for call in hidden.visible(calls))):
+        if self.replays and (requests or any(call.replayable for call in hidden.visible(calls))):
             return self._review_replayed(claim, calls, Wanted(requests, THE_PATCH))
         if requests:
             text = "A patch's requests were not sent, since that needs a disposable start target and loop.compare on."
