@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from loopd import hidden
 from loopd.drafts.consent import DraftRequest
 from loopd.drafts.discovery import explore
 from loopd.drafts.explorer import NOT_DISPOSABLE
@@ -12,13 +13,17 @@ from loopd.drafts.findings import Findings
 from loopd.drafts.own_login import for_trial
 from loopd.drafts.source import HELPERS_FILE, STRING, Draft, render, render_files
 from loopd.drafts.suite_files import suite_folder, suite_texts, write_new
-from loopd.drafts.trial import TrialRound, trial_runner
-from loopd.errors import CannotJudge
+from loopd.drafts.trial import TrialRound, suite_runner, test_of, trial_runner
+from loopd.errors import CannotJudge, SuiteBroken
+from loopd.languages.python_module import Module
 from loopd.redaction import Redactor
 from loopd.reports.values import DraftReport
 from loopd.results import BEFORE
 from loopd.run.context import Context
-from loopd.state.events import Progress
+from loopd.state.events import Noted, Progress
+from loopd.steps.observations import FAILURES
+from loopd.system.files import write_whole
+from loopd.targets.abilities import abilities
 from loopd.targets.target import Code
 from loopd.text import decode, one_line
 
@@ -48,6 +53,9 @@ def draft_found(context: Context, findings: Findings) -> DraftReport:
         return one_line(redactor.body(text))
 
     written = write_drafts(folder, [each for each in new if each.name not in dropped], findings.definitions)
+    if written and texts and abilities(settings.config.target).runs_many_versions and not settings.other_url:
+        dropped |= (failures := _failures_in_the_suite(context, written))
+        written = _without(written, failures)
     files = {os.path.relpath(file, settings.project): names for file, names in written.items()}
     checked = {route for each in findings.drafts if each.name not in dropped for route in each.routes}
     covered, uncovered = [], {}
@@ -83,6 +91,37 @@ def write_drafts(folder: Path, drafts: Sequence[Draft], definitions: Mapping[str
     texts = render_files(topics, definitions, existing)
     tests = {f"test_{topic}.py": [each.name for each in own] for topic, own in topics.items()}
     return {write_new(folder, name, text): tests.get(name, []) for name, text in texts.items()}
+
+
+def _failures_in_the_suite(context: Context, written: Mapping[Path, list[str]]) -> dict[str, str]:
+    """Run the new drafts in their place, where they meet what the other tests leave behind, and those meet theirs."""
+    context.journal.emit(Progress(text="Running the suite with the drafts"))
+    names = {file.name for file in written}
+    with suite_runner(context) as runner:
+        try:
+            results = runner.run(Code()).results
+        except SuiteBroken:  # by one of its own files, since the drafts have just run
+            return {}
+        others = frozenset(each.id for each in results if test_of(each).file not in names)
+        failed = [each for each in results if each.verdict in FAILURES]
+        before = runner.run(Code(), others).passing if any(each.id in others for each in failed) else frozenset()
+    if lost := [each for each in failed if each.id in before]:
+        text = f"With the new drafts, {hidden.names(lost)} fails. It may rely on fresh data, which they change."
+        context.journal.emit(Noted(topic="draft", text=text))
+    why = "It passes among the new drafts, but not in the suite."
+    return {test_of(each).name: f"{why} {each.message}" for each in failed if each.id not in others}
+
+
+def _without(written: Mapping[Path, list[str]], tests: Collection[str]) -> dict[Path, list[str]]:
+    """Take these tests out of the new files again."""
+    kept = {file: [name for name in names if name not in tests] for file, names in written.items()}
+    for file in (each for each in written if kept[each] != written[each]):
+        if kept[file]:
+            write_whole(file, Module(file.read_text("utf-8")).without(tests).text.encode())
+        else:
+            file.unlink()
+            del kept[file]
+    return kept
 
 
 def _holds_secret(draft: Draft, findings: Findings, redactor: Redactor) -> bool:

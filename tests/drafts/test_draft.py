@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from loopd.config.load import load
 from loopd.drafts.drafting import failures_of
 from loopd.drafts.findings import Findings
@@ -33,6 +35,27 @@ def test_drafts_are_written_once_and_write_only_to_the_projects_own_target(proje
     with serving(elsewhere := store.Store("form")) as url:
         assert project.loopd("check", "--target-url", url).code == 0
     assert {request.split()[0] for request in elsewhere.requests} == {"GET"}
+
+
+LEAVES_A_ROW = """\
+def test_a_product_needs_no_name(loopd_http):
+    loopd_http.post("/register", json={"username": "a", "password": "b"})
+    assert loopd_http.post("/products", json={"price": 1}, headers={"Authorization": "Bearer t0ken"}).json()["id"]
+"""
+NEEDS_FRESH_DATA = LEAVES_A_ROW.replace('["id"]', '["id"] == 2')
+
+
+@pytest.mark.slow
+def test_drafts_are_also_tried_among_the_tests_that_are_there(project):
+    add_store(project)
+    project.write("invariants/test_a.py", LEAVES_A_ROW)
+    project.write("invariants/test_z.py", NEEDS_FRESH_DATA)
+    project.commit()
+    ran = project.loopd("draft", "--json")
+    assert "not in the suite" in ran.json["dropped"][0]["reason"]
+    failing = [name for name, verdict in project.loopd("check", "--json").verdicts.items() if verdict != "passed"]
+    assert failing == ["invariants/test_z.py::test_a_product_needs_no_name"]
+    assert f"With the new drafts, {failing[0]} fails" in ran.stderr
 
 
 def test_the_trial_drops_what_cannot_fail_or_runs_only_once(project, monkeypatch):
