@@ -55,8 +55,8 @@ what is refused and with which status, both sides of each limit, and what a writ
 Reply with one JSON object, which has any of these keys:
 {reading.HOW_TO_ASK}\
 - Explore: {{"requests": [...]}}, up to {model_requests.MAX_REQUESTS}. {extra_requests.FORM} They are sent as the \
-fixture `api`, or with "login": "{model_requests.ADMIN}" as `admin`. The data is throwaway, and is reset whenever \
-tests are tried.
+fixture `api`, or with "login": "{model_requests.ADMIN}" as `admin`, if there is one. The data is throwaway, and is \
+reset whenever tests are tried.
 - Write: {{"files": [{{"name": "order_rules", "source": "..."}}]}}, each under {MAX_SOURCE_CHARS:,} characters. Trying \
 them is slow, so send many tests at once. You are told why any was dropped. To mend one, send a file of the same name \
 with only the definitions that change: the rest of it is remembered.
@@ -130,7 +130,7 @@ class _Conversation:
             context.repo, workspace.scratch(), workspace.base.commit, context.settings, Selection(), verdicts,
             verdicts.coverage,
         )  # fmt: skip
-        self._ran = self._own(file for lines in (verdicts.coverage or Coverage()).lines.values() for file in lines)
+        self._ran = list(self._lines_run())
         readable = Sources(view.root, view.sources.files | view.visible_tests)
         self._reader = reading.Reader(readable, view.visible_tests, self._ran, self._redactor)
         self._missed: int | None = None  # faults, once they have been planted
@@ -230,16 +230,20 @@ class _Conversation:
         return Quote("Planted faults that no test catches", self._redactor.text("\n".join(listed)), 1).within(10_000)
 
     def _lines_not_run(self) -> str:
-        coverage, listed = self._drafts.verdicts.coverage or Coverage(), []
-        parts = [*coverage.lines.values(), coverage.startup]
-        for file in self._own(file for lines in parts for file in lines) if coverage.lines else ():
-            ran = set().union(*(lines.get(file, ()) for lines in parts))
-            if missed := lines_not_run(file, self._view.sources.text(file) or "", ran):
-                listed.append(Quote(f"Lines of {file} that no test runs", self._shown(file, missed), 1))
+        listed = [
+            Quote(f"Lines of {file} that no test runs", self._shown(file, missed), 1)
+            for file, ran in self._lines_run().items()
+            if (missed := lines_not_run(file, self._view.sources.text(file) or "", ran))
+        ]
         return share_out(listed, GAP_CHARS)
 
-    def _own(self, files: Iterable[str]) -> list[str]:
-        return sorted(file for file in self._view.sources.files.intersection(files) if not is_vendored(file))
+    def _lines_run(self) -> dict[str, set[int]]:
+        """Give the lines that the service has run, as it started or for the suite, in each of its own files."""
+        coverage = self._drafts.verdicts.coverage or Coverage()
+        parts = [*coverage.lines.values(), coverage.startup]
+        files = sorted(self._view.sources.files.intersection(file for lines in parts for file in lines))
+        own = (file for file in files if not is_vendored(file))
+        return {file: {number for lines in parts for number in lines.get(file, ())} for file in own}
 
     def _shown(self, file: str, numbers: Iterable[int]) -> str:
         rows = self._redactor.text(self._view.sources.text(file) or "").split("\n")
