@@ -93,6 +93,7 @@ class Job:
     wait: Callable[[], None]
     deadline: float  # time.monotonic(); past it the suite is stopped with OverBudget
     only: frozenset[str] | None = None  # ids; a runner that cannot select may run and return more
+    until_failure: bool = False  # a runner that can may skip what follows the first failure
     # Called before each invariant with its id, and with None after it, while the suite waits.
     # When given, invariants run one at a time. A runner that cannot tell never calls it.
     switch: Callable[[str | None], None] | None = None

@@ -44,6 +44,8 @@ MAX_FILES = 20  # of one reply
 SAMPLES = 30
 REASON_CHARS = 900
 GAP_CHARS = 15_000
+MAX_REMARKS = 30
+REMARK_CHARS = 400
 SYSTEM = f"""\
 You write invariants of a running HTTP service: pytest tests that pass today, and fail when its behaviour changes. \
 Simple drafts exist already. Add what they lack:
@@ -62,10 +64,12 @@ them is slow, so send many tests at once. You are told why any was dropped. To m
 with only the definitions that change: the rest of it is remembered.
 - Finish: {{"done": true}}, once every route that can be reached is, and the rules are written. You are then shown \
 the lines that no test ran, and planted faults that no test caught.
+- Tell the user: {{"remarks": ["..."]}}, beside any of the above. Say once, in a sentence each, why a route cannot be \
+reached, and what looks like a bug.
 
 Tests:
 - Write plain functions, each named as a sentence, such as test_only_the_owner_can_cancel_an_order. Only imports, \
-functions and constants are kept. Import nothing but pytest and the standard library.
+functions, fixtures and constants are kept. Import nothing but pytest and the standard library.
 - The fixtures and helpers that you are shown need no import. Call the service only through them or `loopd_http`. A \
 client has get, post, put, patch, delete and request, which take a path that starts with /, and params=, json=, data= \
 (a form), content= (bytes) and headers=. It keeps no cookies and follows no redirect. client.session(headers) gives \
@@ -93,6 +97,7 @@ class ExploringTurn(BaseModel):
     files: Annotated[list[WrittenFile], WithJsonSchema({"type": "array", "items": _FILE})] = Field(
         default=[], max_length=MAX_FILES
     )
+    remarks: list[str] = []
     done: bool = False
 
 
@@ -133,10 +138,12 @@ class _Conversation:
         self._ran = list(self._lines_run())
         readable = Sources(view.root, view.sources.files | view.visible_tests)
         self._reader = reading.Reader(readable, view.visible_tests, self._ran, self._redactor)
+        self._planted = 0
         self._missed: int | None = None  # faults, once they have been planted
 
     def hold(self, questions: Questions) -> Asked:
         turns, stopped = [self._first_question()], f"the limit is {MAX_TURNS} turns"
+        clean, remarks = self._redactor.text, list[str]()
         try:
             for number in range(1, MAX_TURNS + 1):
                 self._context.journal.emit(Progress(text=f"Asking the provider: turn {number}"))
@@ -144,6 +151,7 @@ class _Conversation:
                     stopped = questions.why_unanswered() or "no provider answered"
                     break
                 turns.append(turn.model_dump_json(exclude_defaults=True))
+                remarks += (one_line(clean(each), REMARK_CHARS) for each in turn.remarks if each.strip())
                 if not (answer := self._answer(turn)):
                     stopped = ""
                     break
@@ -153,7 +161,14 @@ class _Conversation:
         provider = questions.last_try.provider if questions.last_try else "The provider"
         missed, kept = self._missed or 0, sum(map(len, self._drafts.kept.values()))
         return Asked(
-            provider, len(turns) // 2, kept, missed, missed - len(self._drafts.missed), self._redactor.text(stopped)
+            provider,
+            turns=len(turns) // 2,
+            invariants=kept,
+            faults_planted=self._planted,
+            faults_missed=missed,
+            faults_caught=missed - len(self._drafts.missed),
+            remarks=list(dict.fromkeys(remarks))[:MAX_REMARKS],
+            stopped=clean(stopped),
         )
 
     def reached(self) -> set[str]:
@@ -181,10 +196,11 @@ class _Conversation:
             return ""
         self._requests.close()
         with suppress(CannotJudge):  # no line was seen to run
-            self._drafts.find_missed_faults()
+            self._planted = self._drafts.plant_faults()
         self._view.enter()
         self._missed = len(self._drafts.missed)
-        advice = "Write tests that run those lines and catch those faults, where a reply can show them. Then finish. "
+        told += f"The tests caught {self._planted - self._missed} of {count(self._planted, 'planted fault')}.\n\n"
+        advice = "Write tests for what is listed, where a reply can show it. Then finish. "
         return f"{told}{gaps}{advice}" if (gaps := self._lines_not_run() + self._faults()) else ""
 
     def _first_question(self) -> str:

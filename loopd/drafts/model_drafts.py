@@ -14,7 +14,7 @@ from loopd.drafts.own_login import for_trial
 from loopd.drafts.planting import Fault, Planter
 from loopd.drafts.proving import problem_with, prove_each
 from loopd.drafts.source import HELPERS_FILE
-from loopd.drafts.strength import uncaught
+from loopd.drafts.strength import plant_by_line
 from loopd.drafts.suite_files import file_name, suite_folder, write_new
 from loopd.drafts.trial import TestName, test_of
 from loopd.errors import SuiteBroken
@@ -80,10 +80,13 @@ class ModelDrafts:
         self.dropped = {test: why for test, why in (self.dropped | dropped).items() if test not in mended}
         return sorted(kept), dropped
 
-    def find_missed_faults(self) -> None:
+    def plant_faults(self) -> int:
+        """Find the faults that the suite misses, and give how many were planted."""
         deadline = time.monotonic() + self._context.settings.config.fixer.builtin_seconds
         self._planter.clean = replace(self._planter.clean, overlay=self._overlay(self._files))
-        self.missed = list(uncaught(self._context, self._planter, self.verdicts, deadline))
+        planted = list(plant_by_line(self._context, self._planter, self.verdicts, deadline))
+        self.missed = [fault for fault, is_caught in planted if not is_caught]
+        return len(planted)
 
     def _problem_with(self, source: str) -> str:
         if MARK in source or self._context.journal.redactor.text(source) != Redactor().text(source):

@@ -110,11 +110,16 @@ class Planter:
         return replace(self.clean, overlay={**self.clean.overlay, fault.file: fault.edit.apply(text).encode(encoding)})
 
     def run_with(
-        self, fault: Fault, only: frozenset[str] | None = None, runner: Runner | None = None
+        self,
+        fault: Fault,
+        only: frozenset[str] | None = None,
+        runner: Runner | None = None,
+        until_failure: bool = False,
     ) -> Verdicts | None:
         """Make a pass with this fault. Give None if the service does not start, or the pass hangs."""
+        code = replace(self.code_with(fault), until_failure=until_failure)
         try:
-            return (runner or self._runner).run(self.code_with(fault), only, seconds=self._seconds)
+            return (runner or self._runner).run(code, only, seconds=self._seconds)
         except (WillNotStart, SuiteBroken, OverBudget):
             self._context.budget.seconds_left()  # the pass's own time running out ends nothing
             return None

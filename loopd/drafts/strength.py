@@ -27,8 +27,10 @@ def strength(
         return _measure(context, runner, time.monotonic() + seconds)
 
 
-def uncaught(context: Context, planter: Planter, traced: Verdicts, deadline: float) -> Iterator[Fault]:
-    """Give the faults that the suite misses, one for each line. For speed, only the invariants that ran it are run."""
+def plant_by_line(
+    context: Context, planter: Planter, traced: Verdicts, deadline: float
+) -> Iterator[tuple[Fault, bool]]:
+    """Plant one fault on each line, and say whether the invariants that ran that line catch it."""
     lines, tried = traced.coverage.lines if traced.coverage else {}, set()
     for fault in planter.faults(traced):
         if time.monotonic() >= deadline:
@@ -37,8 +39,9 @@ def uncaught(context: Context, planter: Planter, traced: Verdicts, deadline: flo
             tried.add((fault.file, fault.line))
             context.journal.emit(Progress(text=f"Planting fault {len(tried)}, in {fault.file}"))
             only = frozenset(each for each in traced.passing if fault.line in lines.get(each, {}).get(fault.file, ()))
-            if (verdicts := planter.run_with(fault, only or None)) and (only or traced.passing) <= verdicts.passing:
-                yield fault
+            only = only or traced.passing
+            if verdicts := planter.run_with(fault, only, until_failure=True):
+                yield fault, not only <= verdicts.passing
 
 
 def _measure(context: Context, runner: Runner, deadline: float) -> StrengthReport:
@@ -49,14 +52,15 @@ def _measure(context: Context, runner: Runner, deadline: float) -> StrengthRepor
     if not (steady := traced.having("passed") & plain.having("passed")):
         raise CannotJudge("No invariant passes, so none can catch a fault.", "`loopd check` says why.")
     faults, calls = planter.faults(traced), plain.calls()
+    left_out = plain.having("failed", "timeout", "infra", "passed") - steady
     behaviour = context.behaviour()
     behaviour.remember(planter.clean, calls)
     outcomes: list[Survivor | Literal["caught", "unusable"]] = []
 
     def judge(fault: Fault) -> Survivor | Literal["caught", "unusable"]:
-        if (verdicts := planter.run_with(fault)) is None:
+        if (verdicts := planter.run_with(fault, until_failure=not left_out)) is None:
             return "unusable"
-        if steady & verdicts.having("failed", "timeout", "infra"):
+        if verdicts.having("failed", "timeout", "infra") - left_out:
             return "caught"
         code, clean = planter.code_with(fault), journal.redactor.text
         changed: tuple[ChangedReply, ...] = ()
@@ -77,7 +81,7 @@ def _measure(context: Context, runner: Runner, deadline: float) -> StrengthRepor
         survivors=[each for each in outcomes if isinstance(each, Survivor)],
         unusable=outcomes.count("unusable"),
         untried=len(faults) - len(outcomes),
-        left_out=len(plain.having("failed", "timeout", "infra", "passed") - steady),
+        left_out=len(left_out),
     )
     if not report.planted:
         raise CannotJudge("No fault could be planted in the lines that ran.", "Check that the invariants call it.")

@@ -273,6 +273,8 @@ def _drafts(report: values.DraftReport) -> Iterator[Line]:
         text = 'Name each route that is safe to call, as in --route "GET /orders". If the service\'s data is'
         yield f"{text} throwaway, set disposable = true in loopd.toml instead: that gives far more.", "yellow"
     if report.asked:
+        remarks = [(each, "") for each in report.asked.remarks]
+        yield from _section("The provider's remarks, which loopd has not checked:", remarks)
         yield one_line(str(report.asked), 1000), "yellow" if report.asked.stopped else ""
     yield _drafts_conclusion(report), "bold"
 

@@ -89,15 +89,17 @@ class Asked(NamedTuple):
     provider: str
     turns: int
     invariants: int
-    faults_missed: int  # planted, and missed by the suite when the provider was told of them
+    faults_planted: int
+    faults_missed: int  # by the suite, when the provider was told of them
     faults_caught: int  # of those, by what it then wrote
+    remarks: Sequence[str]  # the provider's own words on routes and bugs, which nothing has checked
     stopped: str = ""  # why it ended before the provider had done
 
     def __str__(self) -> str:
         text = f"{self.provider} wrote {count(self.invariants, 'invariant')} in {count(self.turns, 'turn')}."
-        if self.faults_missed:
-            missed = count(self.faults_missed, "planted fault")
-            text += f" They catch {self.faults_caught} of {missed} that the suite had missed."
+        if self.faults_planted:
+            caught = self.faults_planted - self.faults_missed + self.faults_caught
+            text += f" The suite now catches {caught} of {count(self.faults_planted, 'planted fault')}."
         if self.invariants:
             text += " Read them with care: once kept, they run outside the sandbox."
         return f"{text} It stopped early: {self.stopped}" if self.stopped else text

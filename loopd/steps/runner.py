@@ -347,6 +347,7 @@ class Runner:
             wait,
             order.deadline,
             order.only,
+            until_failure=order.code.until_failure,
             switch=switch if live.tracer else None,
             flush_log=live.flush_log,
             report=report,

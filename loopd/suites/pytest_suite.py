@@ -88,7 +88,10 @@ class PytestPass:
             elif left and len(self.results) == done:
                 raise SuiteBroken(f"pytest ended with {len(left)} invariants still to run.\n{output}", BY_HAND)
             self._require_explained_exit(output)
-            if self.expired or not left:
+            has_failed = any(result.verdict not in ("passed", "skipped") for result in self.results.values())
+            if self.job.until_failure and has_failed:
+                self.results |= {result.id: result for result in left}
+            if self.expired or self.results.keys() >= self.planned.keys():
                 return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
 
     def _require_explained_exit(self, output: str) -> None:
@@ -155,6 +158,7 @@ class PytestPass:
             "live": self.config.live,
             "left_out": [str(self.folder / path) for path in self.job.left_out],
             "timeout": self.config.timeout,
+            "until_failure": self.job.until_failure,
             "switch": self.job.switch is not None,
             "serial": self.job.switch is not None or self._is_few(),
         }

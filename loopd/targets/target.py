@@ -23,6 +23,7 @@ class Code:
     lists_routes: bool = False  # True lets `Live.route_tables` ask the service's framework
     recorded: bool = True  # False keeps the recording proxy out of the pass
     logged: bool = False  # True gives the invariants that pass the service's log too
+    until_failure: bool = False  # True lets a suite skip what follows its first failure
     reads_history: bool = True  # False withholds git's objects, in which hidden invariants can be found
     tests_of: str | None = None  # for a suite that is not live: a commit whose tests and runner's config judge it
     built: bool = True  # False skips target.build

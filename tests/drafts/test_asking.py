@@ -62,8 +62,8 @@ def test_a_provider_explores_reads_writes_and_mends(shop, provider):
             "requests": ["GET /total?price=2&quantity=3", f"GET {elsewhere.url}/"],
         },
         {"files": files, "done": True},
-        {"files": [{"name": "test_rules.py", "source": "ONE = 12"}], "done": True},
-        {"done": True},
+        {"files": [{"name": "test_rules.py", "source": "ONE = 12"}], "remarks": ["A fee\nis odd."], "done": True},
+        {"remarks": ["A fee is odd.", " "], "done": True},
     )
     shop.use(model)
     shop.commit()
@@ -79,6 +79,7 @@ def test_a_provider_explores_reads_writes_and_mends(shop, provider):
     assert not elsewhere.requests and not (shop.home / "left").exists()
     kept = {"file": "invariants/test_rules.py", "invariants": ["test_a_total_has_shipping", "test_wrong"]}
     assert (report["files"][-1], len(report["dropped"]), report["asked"]["stopped"]) == (kept, 4, "")
+    assert report["asked"]["remarks"] == ["A fee is odd."]
     assert shop.read(kept["file"]).count("# loopd: draft\n") == 2 and "HOME" not in shop.read(kept["file"])
 
 
@@ -117,7 +118,7 @@ def test_a_provider_is_shown_the_faults_that_the_suite_misses(shop, provider):
     asked = shop.loopd("draft", "--ask", "--json").json["asked"]
     assert "price = min(price, 100)" in model.requests[1].prompt.partition("faults that no test catches")[2]
     assert "return abs(quantity)" in model.requests[1].prompt.partition("shop.py that no test runs")[2]
-    assert asked["faults_missed"] >= asked["faults_caught"] >= asked["invariants"] == 1
+    assert asked["faults_planted"] > asked["faults_missed"] >= asked["faults_caught"] >= asked["invariants"] == 1
 
 
 def test_no_provider_is_asked_about_a_target_that_is_not_disposable(shop, provider):

@@ -151,3 +151,22 @@ def test_a_failed_invariant_does_not_explain_pytests_own_failure(runner, ending)
     runner.project.write("invariants/conftest.py", f"def pytest_sessionfinish(session): {ending}")
     with pytest.raises(SuiteBroken, match="do not explain"):
         runner.run("def test_known(): assert 0")
+
+
+@pytest.mark.parametrize("failure", ["assert 0", "os._exit(1)"])
+def test_a_pass_may_end_at_its_first_failure(runner, server, failure):
+    source = f"""
+        import os, pytest, urllib.request
+
+        @pytest.fixture(scope="session", autouse=True)
+        def shared():
+            yield
+            urllib.request.urlopen(os.environ["TARGET_URL"] + "/tidied")
+
+        def test_a(): pass
+        def test_b(): {failure}
+        def test_c(): pass
+    """
+    verdicts = runner.verdicts(source, job=runner.job(until_failure=True))
+    assert verdicts == {"test_a": "passed", "test_b": "failed", "test_c": "skipped"}
+    assert server.seen == ["GET /tidied"] * (failure == "assert 0")

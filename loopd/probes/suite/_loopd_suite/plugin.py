@@ -82,6 +82,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
     reporter = config.stash[REPORTER]
     _force(config.option, {**FORCED_OPTIONS, **(LIVE_OPTIONS if reporter.job["live"] else IN_PROCESS_OPTIONS)})
     _force(config.option, SERIAL_OPTIONS if reporter.job["serial"] else {})
+    _force(config.option, {"maxfail": 1} if reporter.job["until_failure"] else {})
     config.pluginmanager.register(reporter)
     reporter.take_failed_start((yield).excinfo)
 
