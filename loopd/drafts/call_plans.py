@@ -1,5 +1,6 @@
 """Find a request that an operation accepts, by changing the fields that its error replies name."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -205,7 +206,7 @@ def _mend(options: dict[str, list[Any]], refusal: Answer, maker: InputMaker, sch
             del remaining[0]
     for name, listed in _CHOICES.findall(text):
         options[name] = maker.options(name, Schema({"enum": re.findall(r"[\w-]+", listed)}), True, len(options))
-    for found in _MISSING.findall(refusal.body[:4000].decode(errors="replace")):
+    for found in _MISSING.findall((json.dumps(refusal.json, ensure_ascii=False) if refusal.json else text)[:4000]):
         name = "".join(found)
         if name not in options and name.lower() not in ("field", "body", "value", "input", "it", "data", "a", "an"):
             options[name] = maker.options(name, schemas.get(name, Schema()), True, len(options))

@@ -102,22 +102,15 @@ def _service(
     ready = path if (path := settings.config.target.ready or "").startswith("/") else ""
     headers = json.loads(environment.variables.get("LOOPD_HEADERS", "{}"))
     names = FieldNames(_sources(settings.root, files).values())
-    caller = Caller(environment.url, headers, None, context.budget.deadline, names, avoided, ready)
+    consent, watched = (None, ready or "/") if settings.takes_writes else (Consent((), ()), ready)
+    caller = Caller(environment.url, headers, consent, context.budget.deadline, names, avoided, watched)
     caller.progress = lambda text: context.journal.emit(Progress(text=text))
     caller.progress("Reading the service's routes")
     table = routes.from_tables(live.route_tables(), caller.url)
     caller.asks_fields = bool(table and re.search("Express|Flask|Django", table.source))
-
-    def read(path: str) -> bytes | None:
-        reply = caller.fetch("GET", path)
-        return reply.body if reply.status == 200 else None
-
-    document = openapi.served_api(read, caller.url, follows_pages=settings.takes_writes)
-    document = document or openapi.stored_api(settings.root, files, caller.url)
+    document = routes.served_document(caller, table) or openapi.stored_api(settings.root, files, caller.url)
     exact = [DraftRequest.of("GET", ready)] if ready else []
-    if settings.takes_writes:
-        caller.ready = ready or "/"
-    else:
+    if not settings.takes_writes:
         exact += _repeatable(calls, caller.url, "\n".join(text for _, text in suite_texts(suite_folder(settings))))
         caller.consent = Consent(given, document.operations if document else (), exact)
     others = [*(each.operation for each in given), *routes.from_traffic(calls, caller.url)]

@@ -224,10 +224,10 @@ class Login:
             if found:
                 way, identity = found
                 self._way = self._way or way
-                self.used |= {str(way.operation)} if way.operation.method == "POST" else set()
+                self.used |= set() if request.headers else {str(way.operation)}
                 self.findings.definitions.update(self._way.definitions)
                 return replace(identity, renew=lambda: self._headers(credentials))
-            if request.operation.method == "POST" or reply.header("www-authenticate").lower().startswith("basic"):
+            if not request.is_basic or reply.header("www-authenticate").lower().startswith("basic"):
                 after = f" Nothing in that reply opens {closed[0]}." if is_taken and closed else ""
                 rank = 0 if is_taken else 1 if reply.status in REFUSALS else 2
                 self._failures.append((rank, f"{tried}{after}"))
@@ -243,7 +243,10 @@ class Login:
         for operation in (each for each in self._logins if str(each) not in forms):
             yield from login_ways.posted_ways(operation, list(dict.fromkeys(self._wrappers)), self._csrf_page)
         yield from self._pages.values()
-        yield from (login_ways.basic_way(each, nowhere(each)) for each in closed[:3] if each.method == "GET")
+        readable = [each for each, _ in self.refused.values() if each.method == "GET" and _is_like(_LOGS_IN, each)]
+        bodiless = (each for each in (*self._logins, *readable) if str(each) not in forms and not body_fields(each)[1])
+        yield from map(login_ways.exchange_way, bodiless)
+        yield from (login_ways.basic_way(each) for each in closed[:3] if each.method == "GET")
 
     def _sign_ups(self) -> Iterator[Operation]:
         for operation in filter(self.caller.may_call, self.findings.operations):

@@ -9,7 +9,7 @@ from functools import partialmethod
 from typing import Any
 
 from loopd.drafts.call_plans import CallPlan
-from loopd.drafts.caller import FORM, Answer, Caller, parsed_json
+from loopd.drafts.caller import FORM, Answer, Caller, nowhere, parsed_json
 from loopd.drafts.inputs import PASSWORD
 from loopd.drafts.openapi import GUESSED, Operation, Schema, SecurityScheme
 from loopd.drafts.pages import HtmlForm
@@ -22,6 +22,7 @@ MAX_TOKENS = 5
 USER = re.compile(r"^(?:email|user_?name|login|user|id|identifier|name)$")
 CSRF = re.compile(r"(?i)[cx]srf")
 _TOKEN = re.compile(r"(?i)token|key|jwt|access|auth|session")
+_BASIC = "basic(username, password)"
 _ARGUMENTS = ("client", "username", "password")
 
 Credentials = tuple[str, str]
@@ -35,6 +36,7 @@ class LoginWay:
     replies: str = "reply"  # those whose cookies make the session
     headers: str = ""  # an expression in terms of that reply
     status: int = 200
+    is_basic: bool = False  # the name and password go in a header
 
     @property
     def definitions(self) -> dict[str, str]:
@@ -129,9 +131,15 @@ def form_way(page: str, action: str, form: HtmlForm) -> LoginWay:
     return LoginWay(f"the form at {page}", Operation("POST", action), lines, "*client.responses[-2:]")
 
 
-def basic_way(probe: Operation, path: str) -> LoginWay:
-    call = f"client.get({literal(quoted_path(path))}, headers=basic(username, password))"
-    return LoginWay("basic authentication", probe, [f"return {call}"], headers="basic(username, password)")
+def exchange_way(operation: Operation) -> LoginWay:
+    """Send the name and password as basic authentication, for a token or a cookie in return."""
+    given = literal(quoted_path(nowhere(operation))) + ", json={}" * (operation.method == "POST")
+    call = f"client.{operation.method.lower()}({given}, headers={_BASIC})"
+    return LoginWay(str(operation), operation, [f"return {call}"], is_basic=True)
+
+
+def basic_way(probe: Operation) -> LoginWay:
+    return replace(exchange_way(probe), about="basic authentication", headers=_BASIC)
 
 
 def carrying(token: str, schemes: Sequence[SecurityScheme]) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from loopd.drafts.caller import FORM, NOT_SENT, REFUSALS, Caller, nowhere, parsed_json
 from loopd.drafts.inputs import is_id_name, schema_of
-from loopd.drafts.openapi import GUESSED, METHODS, Api, Operation, Parameter, Schema, api_of
+from loopd.drafts.openapi import GUESSED, METHODS, Api, Operation, Parameter, Schema, api_of, parse_api, served_api
 from loopd.traffic.calls import Call, header
 from loopd.traffic.compare import leaves
 from loopd.traffic.slots import Routes, is_id
@@ -27,26 +27,44 @@ def pattern(path: str) -> str:
     return re.sub(r"\{[^{}/]*\}", "{}", path).rstrip("/")
 
 
+def _by_route(operations: Iterable[Operation]) -> dict[tuple[str, str], Operation]:
+    """Of operations that differ only in their parameters' names, keep the first, which a framework tries first."""
+    found: dict[tuple[str, str], Operation] = {}
+    for each in operations:
+        found.setdefault((each.method, pattern(each.path)), each)
+    return found
+
+
 def from_tables(documents: Sequence[Mapping[str, Any]], url: str) -> Api | None:
     """Join the tables that the service's probes gave. The source of the result names the frameworks."""
     tables = [api for each in documents if (api := api_of(each, each["x-framework"]))]
     mounted = urlsplit(url).path.rstrip("/")
-    operations: dict[tuple[str, str], Operation] = {}
-    for each in (each for table in tables for each in table.operations if each.path.startswith(f"{mounted}/")):
-        path = each.path.removeprefix(mounted)
-        operations.setdefault((each.method, pattern(path)), replace(each, path=path))
+    below = (each for table in tables for each in table.operations if each.path.startswith(f"{mounted}/"))
+    operations = _by_route(replace(each, path=each.path.removeprefix(mounted)) for each in below)
     schemes = tuple(scheme for table in tables for scheme in table.schemes)
     frameworks = " and ".join(dict.fromkeys(table.source for table in tables))
     return Api(frameworks, tuple(operations.values()), schemes) if operations else None
+
+
+def served_document(caller: Caller, table: Api | None) -> Api | None:
+    """Ask the service for its document: at the usual addresses and, if it is disposable, at each GET of its table."""
+
+    def read(path: str) -> bytes | None:
+        reply = caller.fetch("GET", path)
+        return reply.body if reply.status == 200 else None
+
+    own = table.operations if table and not caller.consent else ()
+    paths = (each.path for each in own if each.method == "GET" and "{" not in each.path and not each.is_built_in)
+    replies = (parse_api(caller.get(path).body, path, read, caller.url) for path in paths)
+    return served_api(read, caller.url, follows_pages=not caller.consent) or next(filter(None, replies), None)
 
 
 def joined(table: Api | None, document: Api | None) -> Api | None:
     """Give the routes of both, each as the document describes it, with what only the table knows."""
     if not (table and document):
         return table or document
-    operations = {(each.method, pattern(each.path)): each for each in table.operations}
-    for each in document.operations:
-        key = (each.method, pattern(each.path))
+    operations = _by_route(table.operations)
+    for key, each in _by_route(document.operations).items():
         own = operations.get(key, each)
         body, media_type = (each.body, each.media_type) if each.body and not own.model else (own.body, own.media_type)
         operations[key] = replace(

@@ -123,7 +123,7 @@ class CallDrafter:
         """Draft a change to a single thing that is always there, and put it back afterwards."""
         plan = CallPlan(operation, arguments)
         reader = Operation("GET", operation.path, GUESSED)
-        whole = self.caller.send(reader, plan.path(things)).json
+        whole = read_now.json if (read_now := self.caller.send(reader, plan.path(things))).ok else None
         place = tuple(whole) if isinstance(whole, dict) and [type(each) for each in whole.values()] == [dict] else ()
         plan, before = replace(plan, wrapper="".join(place)), at(whole, place)
         described = operation.body.properties if operation.body and not place else {}

@@ -3,14 +3,18 @@
 import math
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+from flask import Flask, request
+from werkzeug.serving import make_server
 
 from loopd.drafts import caller as calling
 from loopd.drafts.caller import Caller
 from loopd.drafts.consent import Consent, given_route
 from loopd.drafts.explorer import Explorer
 from loopd.drafts.openapi import Operation, api_of
+from loopd.drafts.routes import from_tables, joined, served_document
 from loopd.drafts.source import HELPERS_FILE, render, render_files
 from loopd.probes.drafts.trial import METHODS, SpoiledService
 from loopd.probes.suite._loopd_suite.client import Client, seconds_to_wait
@@ -106,6 +110,43 @@ def test_only_what_a_second_look_confirms_is_reported():
         "GET /always": "It answers 500.",
         "GET /old": "The document names it, but the service has no such route.",
     }
+
+
+def test_fields_are_learned_from_an_indented_error_and_no_error_is_taken_for_a_setting():
+    app, sent = Flask(__name__), []
+    app.json.compact = False
+
+    @app.post("/quote")
+    def quote():
+        return {"price": 3} if "city" in request.json else ({"errors": {"city": ["Missing data."]}}, 400)
+
+    @app.route("/settings", methods=["GET", "PUT"])
+    def settings():
+        sent.append(request.method)
+        return {"description": "Not found"}, 404
+
+    service = SimpleNamespace(server=lambda: make_server("127.0.0.1", 0, app))
+    found = explored(service, others=lambda _: [Operation("POST", "/quote"), Operation("PUT", "/settings")])
+    assert covered(found) == {"POST /quote"} and "PUT" not in sent
+
+
+def test_a_document_is_found_at_any_route_of_the_frameworks_table():
+    class Elsewhere(Store):
+        def answer(self, method, path, *rest):
+            return super().answer(method, {"/about": "/openapi.json", "/openapi.json": "/"}.get(path, path), *rest)
+
+    table = api_of({"openapi": "3.1.0", "paths": {"/health": {"get": {}}, "/about": {"get": {}}}}, "Flask")
+    with serving(store := Elsewhere()) as url:
+        assert served_document(Caller(url, {}, Consent([], ()), math.inf), table) is None
+        assert "GET /health" not in store.requests
+        assert served_document(Caller(url, {}, None, math.inf), table).source == "/about"
+
+
+def test_of_two_routes_that_differ_only_in_a_parameter_the_first_is_drafted():
+    paths = {"/users/{id}": {"get": {}}, "/users/{name}": {"get": {}}}
+    document = {"openapi": "3.1.0", "x-framework": "Flask", "paths": paths}
+    both = joined(from_tables([document], ""), api_of(document, "/openapi.json"))
+    assert list(map(str, both.operations)) == ["GET /users/{id}"]
 
 
 def test_recursive_schemas_give_a_short_draft_in_the_documents_own_media_type():

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,26 @@ def test_a_wrapped_body_is_sent_and_the_token_is_found_anywhere(place):
     found = explored(Wrapped(place), others=lambda _: routes)
     assert (found.login, found.problems) == ("a new account, with a token from POST /login", [])
     assert failing(found, Wrapped(place)) == set()
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+def test_basic_authentication_is_exchanged_for_a_token(method):
+    class Exchanging(Store):
+        def document(self):
+            whole = super().document()
+            whole["paths"]["/login"] = {method.lower(): {}}
+            return whole
+
+        def answer(self, verb, path, query, body, headers):
+            if path != "/login":
+                return super().answer(verb, path, query, body, headers)
+            pairs = (b64encode(":".join(each).encode()).decode() for each in self.users.items())
+            is_right = verb == method and headers.get("Authorization", "").removeprefix("Basic ") in pairs
+            return (200, {"access_token": "t0ken"}) if is_right else (401, {})
+
+    found = explored(Exchanging("bearer"))
+    assert found.login == f"a new account, with a token from {method} /login"
+    assert (covered(found), failing(found, Exchanging("bearer"))) == (set(map(str, found.operations)), set())
 
 
 def test_an_administrator_stands_beside_the_user_and_tokens_are_renewed(monkeypatch):
