@@ -62,7 +62,7 @@ class ModelDrafts:
         for name, source in sources:
             file = self._name_for(name)
             if problem := self._problem_with(source := with_lf(source)):
-                dropped[TestName(file, WHOLE_FILE)] = problem
+                dropped[TestName(file, WHOLE_FILE)] = f"{problem} None of this source is remembered, so send it whole."
             else:
                 files[file] = files.get(file, ModelFile()).with_module(module := Module(source))
                 tests.update(TestName(file, each) for each in module.tests)

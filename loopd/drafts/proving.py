@@ -102,9 +102,9 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
     try:
         change = read_change(FILE, b"", source.encode(errors="replace"))
     except Refused as refusal:
-        return refusal.reason.replace("would no longer", "does not")
+        return refusal.reason.replace("would no longer", "does not").replace(FILE, "It", 1)
     broken = broken_rules(change, "", Protection(set(), ()), is_critical=False)
-    return next((reason for rule, reason in broken if rule in _BARRED and rule not in allowed), "")
+    return next((why.replace(FILE, "It", 1) for rule, why in broken if rule in _BARRED and rule not in allowed), "")
 
 
 def admit_unreviewed_code(context: Context) -> None:

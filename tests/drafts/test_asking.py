@@ -75,6 +75,7 @@ def test_a_provider_explores_reads_writes_and_mends(shop, provider):
         assert told in explored
     for told in ("Kept: 1 test", "assert 12 == 99", "new process", "PermissionError", "still passed"):
         assert told in tried
+    assert "send it whole" in tried and "test_draft.py" not in tried
     assert "that no test runs" in gaps
     assert not elsewhere.requests and not (shop.home / "left").exists()
     kept = {"file": "invariants/test_rules.py", "invariants": ["test_a_total_has_shipping", "test_wrong"]}
