@@ -135,7 +135,7 @@ def learn(
 
 def _fields_read(start: CallPlan, attempt: Callable[[CallPlan, int], SentPlan]) -> Schema | None:
     """Ask the service's probe which fields the handler reads. Each is sent as an object, to see what is read of it."""
-    plan = replace(start, operation=replace(start.operation, summary=GUESSED), wrapper="")
+    plan = replace(start, operation=replace(start.operation, summary=GUESSED, asks_fields=True), wrapper="")
     read: dict[str, list[str]] = {}
     for _ in range(3):
         body = {name: dict.fromkeys(inner, one_of(["x"])) for name, inner in read.items()}

@@ -24,6 +24,7 @@ from loopd.traffic.replay import ENDLESS, TOO_LARGE, Address, send
 
 MAX_REQUESTS = 100_000
 SECONDS = 10
+ASKING_SECONDS = 3  # a handler that throws on a wrong body may never answer
 SECOND_LOOK_SECONDS = 0.5  # a write may take a moment to show
 FORM = "application/x-www-form-urlencoded"
 FIELDS_HEADER = "x-loopd-fields"  # asks the service's probe which fields of the body were read
@@ -129,11 +130,12 @@ class Caller:
         if body is not None:
             content = (urlencode(body, doseq=True) if operation.media_type == FORM else json.dumps(body)).encode()
             more["Content-Type"] = content_type(operation)
-            more |= {FIELDS_HEADER: "?"} if self.asks_fields and operation.summary == GUESSED else {}
+            more |= {FIELDS_HEADER: "?"} if operation.asks_fields else {}
 
         def call() -> Call:
             sent = {**(self.headers if headers is None else headers), **who.headers, **more}
-            return self._exchange(operation.method, quoted_path(path) + query, sent, content)
+            seconds = ASKING_SECONDS if operation.asks_fields else SECONDS
+            return self._exchange(operation.method, quoted_path(path) + query, sent, content, seconds)
 
         began, done = time.monotonic(), call()
         if self.is_refusal(_answer(done)) and self._has_ended(who) and self._renewed(who):
@@ -143,7 +145,7 @@ class Caller:
             self._seen.add(kind)
             self.progress(f"Exploring the service: {route}")
             self._check_after(route, who, call)
-        has_hung = not response.status and time.monotonic() - began >= SECONDS
+        has_hung = not (response.status or operation.asks_fields) and time.monotonic() - began >= SECONDS
         if why := f"It answers {response}." if has_hung else _why_to_avoid(response):
             self.avoided[route] = why
             return Answer(0) if response.ok else response
@@ -159,7 +161,7 @@ class Caller:
 
     def fetch(self, method: str, target: str, who: Identity | None = None) -> Answer:
         """Send a request with no body. Whoever calls this has seen to it that the request may be sent."""
-        return _answer(self._exchange(method, target, {**self.headers, **(who or self.user).headers}, b""))
+        return _answer(self._exchange(method, target, {**self.headers, **(who or self.user).headers}, b"", SECONDS))
 
     def pause(self) -> None:
         time.sleep(SECOND_LOOK_SECONDS)
@@ -186,7 +188,7 @@ class Caller:
             return None
         return whole.removeprefix(self.url) if whole.startswith(f"{self.url}/") else None
 
-    def _exchange(self, method: str, target: str, headers: Mapping[str, str], content: bytes) -> Call:
+    def _exchange(self, method: str, target: str, headers: Mapping[str, str], content: bytes, limit: float) -> Call:
         """Send a request, and send it again after any wait that a rate limit asks for."""
         pairs = tuple({name.lower(): value for name, value in headers.items()}.items())
         request, waited = HttpRequest(method, urlsplit(self.url).path + target, pairs, content), 0.0
@@ -194,7 +196,7 @@ class Caller:
             self._sent += 1
             if self._sent > MAX_REQUESTS or time.monotonic() > self.deadline:
                 raise OverBudget(f"{MAX_REQUESTS:,} requests" if self._sent > MAX_REQUESTS else "budget.seconds")
-            reply = send(self._address, request, SECONDS, is_stream=None) or HttpReply(0)
+            reply = send(self._address, request, limit, is_stream=None) or HttpReply(0)
             seconds = seconds_to_wait(reply.status, header(reply.headers, "retry-after"), tries)
             if not seconds or (waited := waited + seconds) > MAX_WAIT_SECONDS:
                 break

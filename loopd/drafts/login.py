@@ -166,12 +166,9 @@ class Login:
         ]
         theirs = [(each, reply.status) for each, reply in replies if caller.is_refusal(reply)]
         self._failures = []
-        found = (
-            self._as_given("LOOPD_ADMIN_", "admin", [each for each, _ in theirs][:MAX_PROBES], variables)
-            if theirs
-            else None
-        )
-        if found:
+        # A route that checks its body first refuses the user only later, so any closed one will do to try the login.
+        closed = [each for each, _ in theirs] or [each for each, _ in replies]
+        if found := closed and self._as_given("LOOPD_ADMIN_", "admin", closed[:MAX_PROBES], variables):
             caller.admin, self.findings.login = found[0], f"{user}, and by {found[1]}"
             caller.admin_routes.update(str(each) for each, _ in theirs)
             self._draft_refusals("by_an_ordinary_user", "api", theirs)

@@ -130,6 +130,7 @@ class Operation:
     protected: bool = False  # it takes no caller without a login
     model: str = ""  # the framework's name for the kind of row that it serves
     is_built_in: bool = False  # one of the framework's own, such as a page of Django's admin
+    asks_fields: bool = False  # its body is wrong on purpose, and is sent to learn which fields the handler reads
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"

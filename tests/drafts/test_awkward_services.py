@@ -1,6 +1,7 @@
 """Services that limit, stream, rename or misdescribe get sound drafts, and no false accusation."""
 
 import math
+import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -128,6 +129,23 @@ def test_fields_are_learned_from_an_indented_error_and_no_error_is_taken_for_a_s
     service = SimpleNamespace(server=lambda: make_server("127.0.0.1", 0, app))
     found = explored(service, others=lambda _: [Operation("POST", "/quote"), Operation("PUT", "/settings")])
     assert covered(found) == {"POST /quote"} and "PUT" not in sent
+
+
+def test_a_route_that_hangs_when_asked_for_its_fields_is_still_drafted(monkeypatch):
+    monkeypatch.setattr(calling, "ASKING_SECONDS", 1)
+    app, over = Flask(__name__), threading.Event()
+
+    @app.post("/quote")
+    def quote():
+        if isinstance(city := request.json.get("city"), dict):
+            over.wait()
+        return {"price": 3}, 200 if city else 400, {calling.FIELDS_HEADER: "city"}
+
+    with serving(SimpleNamespace(server=lambda: make_server("127.0.0.1", 0, app, threaded=True))) as url:
+        caller = Caller(url, {}, None, math.inf, asks_fields=True)
+        found = Explorer(caller, None, [Operation("POST", "/quote")], Redactor()).explore({})
+        over.set()
+    assert (covered(found), found.avoided) == ({"POST /quote"}, {})
 
 
 def test_a_document_is_found_at_any_route_of_the_frameworks_table():

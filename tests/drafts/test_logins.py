@@ -150,6 +150,11 @@ def test_an_administrator_stands_beside_the_user_and_tokens_are_renewed(monkeypa
     assert "given-" not in render(found.drafts, found.definitions)
 
 
+def test_an_administrator_is_logged_in_before_any_route_is_seen_to_need_one():
+    found = explored(Expiring("anyone"), variables=ROOT)
+    assert "LOOPD_ADMIN_USERNAME" in found.login and "admin" in found.fixtures
+
+
 @pytest.mark.parametrize(
     "login",
     [
