@@ -17,6 +17,7 @@ class Findings:
     document: str = ""  # where the OpenAPI document is
     login: str = ""  # how drafts log in, in words
     login_problem: str = ""  # why a login failed
+    credentials: list[str] = field(default_factory=list)  # the names of the variables in which the user gave any
     framework: str = ""  # whose table of routes was read; without one, the service may have any number more
     operations: list[Operation] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)  # a real success of each operation, unredacted

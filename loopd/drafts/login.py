@@ -22,6 +22,7 @@ MAX_PROBES = 8
 WRONG_PASSWORD = "Not-the-1-chosen"
 _LOGS_IN = re.compile(r"(?:log_?in|sign_?in|tokens?|sessions?|auth|authenticate|jwt|jwt_create)$")
 _SIGNS_UP = re.compile(r"(?:register|registration|sign_?up|users?|accounts?)$")
+_CREDENTIAL = re.compile(r"LOOPD_(?:ADMIN_)?(?:TOKEN|USERNAME|PASSWORD)")
 _TEXT = {"type": "string"}
 
 
@@ -56,6 +57,7 @@ class Login:
     def establish(self, variables: Mapping[str, str], own: OwnLogin | None = None) -> None:
         """Log the caller in if any route needs that, and define the fixtures that give the drafts their clients."""
         caller, findings = self.caller, self.findings
+        findings.credentials = sorted(filter(_CREDENTIAL.fullmatch, variables))
         findings.add_fixture("stranger", ["return loopd_http.session()"])
         if caller.headers:
             findings.add_fixture("visitor", ['return loopd_http.session(json.loads(os.environ["LOOPD_HEADERS"]))'])

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -9,7 +11,8 @@ from pydantic import BaseModel, Field
 from loopd.drafts.caller import parsed_json
 from loopd.drafts.planting import Fault, Planter
 from loopd.drafts.source import HELPERS_FILE
-from loopd.drafts.trial import UNSPOILED, Notes, TestName, failed_an_assertion, test_of, trial_runner
+from loopd.drafts.suite_files import drafts_suite
+from loopd.drafts.trial import UNSPOILED, Notes, TestName, failed_an_assertion, suite_runner, test_of, trial_runner
 from loopd.errors import SuiteBroken, WillNotStart
 from loopd.patch.change import read_change
 from loopd.patch.protected import Protection
@@ -19,6 +22,7 @@ from loopd.reports.quoting import clip
 from loopd.results import Result
 from loopd.run.context import Context
 from loopd.state.events import Progress
+from loopd.steps.observations import FAILURES
 from loopd.steps.runner import Runner
 from loopd.steps.verdicts import Verdicts
 from loopd.targets.target import Code
@@ -108,18 +112,27 @@ def problem_with(source: str, allowed: tuple[str, ...]) -> str:
 
 
 def admit_unreviewed_code(context: Context) -> None:
-    """Treat the draft as a patch: it runs in the sandbox or not at all. Learn first what the service needs."""
+    """Treat the draft as a patch: it runs in the sandbox or not at all. Learn first whether the service works there."""
+    sandbox, own = context.shell.sandbox, Code(context.workspace.look().commit)
+    with suite_runner(context) as runner:
+        passing_outside = cache(lambda: runner.run(Code()).passing)
 
-    def starts() -> bool:
-        try:
-            with context.target.serve(Code(context.workspace.base.commit)) as live:
-                live.wait(context.budget.deadline)
-        except WillNotStart:
+        def works() -> bool:
+            """A service may start without a secret that the sandbox withholds, and then fail at its login."""
+            with suppress(WillNotStart):
+                with suppress(SuiteBroken):  # it may have no invariant yet
+                    if drafts_suite(context.settings.config):
+                        failing = runner.run(own).having(*FAILURES, "infra")
+                        return not (failing and failing & passing_outside())
+                with context.target.serve(own) as live:
+                    live.wait(context.budget.deadline)
+                return True
             return False
-        return True
 
-    context.shell.sandbox.works(starts)
-    context.shell.sandbox.admit_patch()
+        if sandbox.is_on:
+            context.journal.emit(Progress(text="Trying the service in the sandbox"))
+            sandbox.works(works)
+        sandbox.admit_patch()
 
 
 def _prove(context: Context, runner: Runner, about: str) -> InvariantProof:

@@ -86,16 +86,18 @@ class StrengthReport(NamedTuple):
 
 
 class Asked(NamedTuple):
-    provider: str
-    turns: int
-    invariants: int
-    faults_planted: int
-    faults_missed: int  # by the suite, when the provider was told of them
-    faults_caught: int  # of those, by what it then wrote
-    remarks: Sequence[str]  # the provider's own words on routes and bugs, which nothing has checked
+    provider: str = ""  # empty if none was tried
+    turns: int = 0
+    invariants: int = 0
+    faults_planted: int = 0
+    faults_missed: int = 0  # by the suite, when the provider was told of them
+    faults_caught: int = 0  # of those, by what it then wrote
+    remarks: Sequence[str] = ()  # the provider's own words on routes and bugs, which nothing has checked
     stopped: str = ""  # why it ended before the provider had done
 
     def __str__(self) -> str:
+        if not self.provider:
+            return f"No provider was asked: {self.stopped}"
         text = f"{self.provider} wrote {count(self.invariants, 'invariant')} in {count(self.turns, 'turn')}."
         if self.faults_planted:
             caught = self.faults_planted - self.faults_missed + self.faults_caught

@@ -12,6 +12,7 @@ from loopd.traffic.calls import Call, HttpReply, HttpRequest
 from tests.drafts.store import Store
 from tests.drafts.test_draft import add_store
 from tests.drafts.test_exploring import serving
+from tests.drafts.test_logins import ADA
 
 RULES = """\
 import pytest
@@ -98,12 +99,13 @@ def test_a_provider_is_logged_in_and_overwrites_no_file(project, provider):
     project.use(model := provider({"requests": requests}, {"files": files}, {"done": True}))
     project.commit()
 
-    report = project.loopd("draft", "--ask", "--json").json
+    report = project.loopd("draft", "--ask", "--json", env=ADA).json
 
     assert "GET /products/1\n200" in model.requests[1].prompt and "GET /products\n401" in model.requests[1].prompt
     assert "t0ken" not in model.requests[-1].prompt.partition("Real exchanges")[2].partition("Files that ran")[0]
     assert report["files"][-1]["file"] == "invariants/test_products_2.py"
-    assert project.loopd("check").code == 0
+    assert "no `admin`" in model.requests[0].prompt and "LOOPD_USERNAME" in model.requests[0].prompt
+    assert project.loopd("check", env=ADA).code == 0
 
 
 @pytest.mark.slow
@@ -120,6 +122,19 @@ def test_a_provider_is_shown_the_faults_that_the_suite_misses(shop, provider):
     assert "price = min(price, 100)" in model.requests[1].prompt.partition("faults that no test catches")[2]
     assert "return abs(quantity)" in model.requests[1].prompt.partition("shop.py that no test runs")[2]
     assert asked["faults_planted"] > asked["faults_missed"] >= asked["faults_caught"] >= asked["invariants"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(sandbox.why_unavailable()), reason="needs Landlock")
+def test_no_provider_is_asked_about_a_service_that_starts_in_the_sandbox_but_fails_there(shop, provider):
+    shop.configure(target={"disposable": True})
+    shop.replace("shop.py", "def total(price, quantity):", 'def total(price, quantity):\n    os.environ["SIGNING_KEY"]')
+    shop.write("shop.py", f"import os\n{shop.read('shop.py')}")
+    shop.use(model := provider({"done": True}, {"done": True}))
+    shop.commit()
+    ran = shop.loopd("draft", "--ask", "--json", env={"SIGNING_KEY": "made-up"})
+    assert 'pass_env = ["SIGNING_KEY"]' in ran.json["asked"]["stopped"]
+    assert (ran.code, model.requests) == (1, []) and "GET /total" in ran.json["covered"]
 
 
 def test_no_provider_is_asked_about_a_target_that_is_not_disposable(shop, provider):
