@@ -63,7 +63,8 @@ fixture `api`, or with "login": "{model_requests.ADMIN}" as `admin`, if there is
 reset whenever tests are tried.
 - Write: {{"files": [{{"name": "order_rules", "source": "..."}}]}}, each under {MAX_SOURCE_CHARS:,} characters. Trying \
 them is slow, so send many tests at once. You are told why any was dropped. To mend one, send a file of the same name \
-with only the definitions that change: the rest of it is remembered.
+with only the definitions that change: the rest of it is remembered. To withdraw a test, make its body `pass`. You \
+cannot edit the tests that exist.
 - Finish: {{"done": true}}, once every route that can be reached is, and the rules are written. You are then shown \
 the lines that no test ran, and planted faults that no test caught.
 - Tell the user: {{"remarks": ["..."]}}, beside any of the above. Say once, in a sentence each, why a route cannot be \
@@ -78,8 +79,9 @@ client has get, post, put, patch, delete and request, which take a path that sta
 one with more headers. A response has status_code, headers, text and json(). loopd_cleanup(function, *arguments) runs \
 after the test. Write no file, start no process, and name no other host.
 - Tests run many times, in any order, on fresh data and on what earlier tests left. So create what a test needs, with \
-unique values, and assume no ids, counts or times. Leave the shared accounts as they are: to change or delete an \
-account, or to log out, make a new one. A shared client that is refused logs in again, and repeats the request once.
+unique values, and assume no ids, counts or times. To change or delete an account, or to log out, make a new one. If \
+no new one can log in, change a shared account, and put it back with loopd_cleanup. A shared client that is refused \
+logs in again, and repeats the request once.
 - A test is kept only if an assertion fails when a reply is spoiled: its values changed, a list lengthened, or a \
 refusal turned into 200. A successful status alone is not enough, so assert on values. No request may get a 5xx. Never \
 pin what is plainly a bug.

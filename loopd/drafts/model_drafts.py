@@ -140,7 +140,7 @@ class ModelDrafts:
             said = "".join(f"\n{each.message}" for each in hidden.visible(lost)[:1])
             told = f"One of these new tests changes data that others rely on. With them, {hidden.names(lost)} fails."
             self._waiting.update(tests)
-            return dict.fromkeys(tests, f"{told} Mend that one, and all are tried again.{said}")
+            return dict.fromkeys(tests, f"{told} Mend the new test, and all are tried again.{said}")
         own = {
             test: f"It passes alone, but not in the suite.\n{failed[test].message}" for test in tests if test in failed
         }
