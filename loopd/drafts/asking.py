@@ -275,7 +275,7 @@ class _Conversation:
 
 def _about_logins(findings: Findings) -> str:
     told = [
-        f"`api` logs in by {findings.login}." if findings.login else "`api` has no login.",
+        f"The fixtures log in by {findings.login}." if findings.login else "`api` has no login.",
         findings.login_problem,
         "There is no `admin`." * ("admin" not in findings.fixtures),
         "If routes need another login, write a fixture that makes it." * bool(findings.login_problem),
