@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Literal
 
@@ -119,20 +118,29 @@ def admit_unreviewed_code(context: Context) -> None:
 
         def works() -> bool:
             """A service may start without a secret that the sandbox withholds, and then fail at its login."""
-            with suppress(WillNotStart):
-                with suppress(SuiteBroken):  # it may have no invariant yet
-                    if drafts_suite(context.settings.config):
-                        failing = runner.run(own).having(*FAILURES, "infra")
-                        return not (failing and failing & passing_outside())
-                with context.target.serve(own) as live:
-                    live.wait(context.budget.deadline)
-                return True
-            return False
+            if not drafts_suite(context.settings.config):
+                return _starts(context, own)
+            try:
+                failing = runner.run(own).having(*FAILURES, "infra")
+                return not (failing and failing & passing_outside())
+            except WillNotStart:
+                return False
+            except SuiteBroken:  # it may have no invariant yet
+                return _starts(context, own)
 
         if sandbox.is_on:
             context.journal.emit(Progress(text="Trying the service in the sandbox"))
             sandbox.works(works)
         sandbox.admit_patch()
+
+
+def _starts(context: Context, code: Code) -> bool:
+    try:
+        with context.target.serve(code) as live:
+            live.wait(context.budget.deadline)
+    except WillNotStart:
+        return False
+    return True
 
 
 def _prove(context: Context, runner: Runner, about: str) -> InvariantProof:

@@ -88,16 +88,19 @@ class PytestPass:
             elif left and len(self.results) == done:
                 raise SuiteBroken(f"pytest ended with {len(left)} invariants still to run.\n{output}", BY_HAND)
             self._require_explained_exit(output)
-            has_failed = any(result.verdict not in ("passed", "skipped") for result in self.results.values())
-            if self.job.until_failure and has_failed:
-                self.results |= {result.id: result for result in left}
-            if self.expired or self.results.keys() >= self.planned.keys():
-                return tuple(self.results[name] for name in self.planned) or self._nothing(paths)
+            if self.expired or not left or (self.job.until_failure and self._has_failed()):
+                # What did not run stays as it was planned, which is skipped.
+                return tuple(self.results.get(name, each) for name, each in self.planned.items()) or self._nothing(
+                    paths
+                )
+
+    def _has_failed(self) -> bool:
+        return any(result.verdict not in ("passed", "skipped") for result in self.results.values())
 
     def _require_explained_exit(self, output: str) -> None:
         if self.exit_code in CLEAN_EXITS:
             return
-        if all(result.verdict in ("passed", "skipped") for result in self.results.values()):
+        if not self._has_failed():
             raise SuiteBroken(f"No invariant failed, but pytest did.\n{output}", BY_HAND)
         if self.exit_code != TESTS_FAILED and not (self.was_cut_short or self.expired):
             how = "did not end cleanly" if self.exit_code is None else f"exited with {self.exit_code}"
