@@ -206,7 +206,9 @@ def _mend(options: dict[str, list[Any]], refusal: Answer, maker: InputMaker, sch
             del remaining[0]
     for name, listed in _CHOICES.findall(text):
         options[name] = maker.options(name, Schema({"enum": re.findall(r"[\w-]+", listed)}), True, len(options))
-    for found in _MISSING.findall((json.dumps(refusal.json, ensure_ascii=False) if refusal.json else text)[:4000]):
+    # JSON is written again, since the pattern allows no indentation.
+    whole = json.dumps(refusal.json, ensure_ascii=False) if refusal.json else refusal.body.decode(errors="replace")
+    for found in _MISSING.findall(whole[:4000]):
         name = "".join(found)
         if name not in options and name.lower() not in ("field", "body", "value", "input", "it", "data", "a", "an"):
             options[name] = maker.options(name, schemas.get(name, Schema()), True, len(options))
